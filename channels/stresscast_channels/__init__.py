@@ -1,0 +1,1 @@
+"""Channel studies: which channels are related, useful, used and truly needed."""

@@ -1,0 +1,1 @@
+"""Find out why a forecaster degrades under stress."""

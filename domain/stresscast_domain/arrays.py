@@ -1,0 +1,113 @@
+"""The arrays that pass between packages.
+
+A *series* is one channel of one task. Arrays hold a row per series, tasks in id order and a task's
+channels side by side, so a batch that mixes channel counts is still one rectangular array.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stresscast_domain.layout import Cell, Layout, PairingKey
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# Forecasts beyond this magnitude are refused, which keeps every squared error finite.
+MAX_MAGNITUDE = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesTable:
+    """Named series of one length, each with one or more channels."""
+
+    ids: tuple[str, ...]  # ascending
+    channels: Integers  # [id]
+    values: Floats  # [series, step]
+
+    @cached_property
+    def first_rows(self) -> Integers:
+        """The row of each id's first channel."""
+        return np.cumsum(self.channels) - self.channels
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.ids)}
+
+    def rows(self, positions: Integers) -> Integers:
+        """Rows `[id, channel]` of the ids at `positions`, which must have one channel count."""
+        return self.first_rows[positions, None] + np.arange(self.channels[positions[0]])
+
+    def stack(self, positions: Integers) -> Floats:
+        """A fresh array `[id, step, channel]` of the ids at `positions`, which must have one channel count."""
+        return self.values[self.rows(positions)].transpose(0, 2, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks(SeriesTable):
+    """All that a forecaster may see: `values` are the contexts."""
+
+    horizons: tuple[int, ...]  # ascending
+    # [task]. Tasks of one group share no noise, so they may go into one call of an untrusted model.
+    # Groups rise with the origin, so a model that takes them in order never meets a future early.
+    groups: Integers
+    # [task]. Tasks with the same training history have the same id. None where histories are not served.
+    history_ids: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What stays in the vault. Arrays are in the suite's own units, with channels in served order.
+
+    A served value is `level + scale * value`.
+    """
+
+    keys: tuple[PairingKey, ...]  # [task]
+    channels: Integers  # [task]
+    future: Floats  # [series, lead]
+    mean: Floats  # [series, lead]
+    variance: Floats  # [series, lead]
+    level: Floats  # [series]
+    scale: Floats  # [series]
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """A suite, drawn."""
+
+    layout: Layout
+    tasks: Tasks
+    histories: SeriesTable | None
+    truth: Truth
+
+
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """One run's forecasts for every task, in served units.
+
+    The longest horizon is always present, and an absent horizon is its start. A model trained with
+    several seeds gives one run per seed; their scores are averaged, never their forecasts.
+    """
+
+    points: Mapping[int, Floats]  # horizon -> [series, lead]
+    levels: tuple[float, ...] = ()  # ascending
+    quantiles: Mapping[int, Floats] = field(default_factory=dict)  # horizon -> [level, series, lead]
+
+    def point(self, horizon: int) -> Floats:
+        return _at_horizon(self.points, horizon)
+
+    def quantile(self, horizon: int) -> Floats:
+        return _at_horizon(self.quantiles, horizon)
+
+
+def _at_horizon(arrays: Mapping[int, Floats], horizon: int) -> Floats:
+    return arrays[horizon] if horizon in arrays else arrays[max(arrays)][..., :horizon]
+
+
+# One metric of one submission: cell -> [arm, replicate, origin, lead], in the layout's order.
+MetricScores = Mapping[Cell, Floats]
+# Metric name -> its scores. A stored mapping loads each metric when first asked for it.
+Scores = Mapping[str, MetricScores]

@@ -1,0 +1,58 @@
+"""The shape of a drawn batch: everything about it except the numbers."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Arm = Literal["base", "shift"]
+ARMS: tuple[Arm, Arm] = ("base", "shift")
+
+BatchKind = Literal["open", "sealed"]
+ModelProtocol = Literal["statistical", "trained", "frozen", "adapted"]
+PointKind = Literal["mean", "median"]
+
+
+class PairingKey(NamedTuple):
+    """Where a task belongs. The replicate is the unit of all inference."""
+
+    mechanism: str
+    arm: Arm
+    replicate: int
+    origin: int
+
+
+class Cell(NamedTuple):
+    mechanism: str
+    horizon: int
+
+
+@dataclass(frozen=True)
+class MechanismLayout:
+    """A mechanism has one task for each arm, replicate and origin.
+
+    Replicates are seeds in an open batch, where mechanisms with a seed in common share its noise.
+    In a sealed batch they count from 0, and every task is independent of every other.
+    """
+
+    name: str
+    description: str
+    horizons: tuple[int, ...]
+    origins: tuple[int, ...]
+    replicates: tuple[int, ...]
+    channels: int = 1
+    # False for t3 noise: squared error then has no variance, so its intervals are unreliable.
+    finite_fourth_moment: bool = True
+    # False for real noise: its centre is not a conditional mean, so error cannot be attributed.
+    has_oracle: bool = True
+
+
+@dataclass(frozen=True)
+class Layout:
+    suite: str
+    kind: BatchKind
+    mechanisms: tuple[MechanismLayout, ...]
+    # Half-width, in oracle standard deviations, of the band outside which forecasts are counted.
+    scale_band: float | None = None
+
+    @property
+    def horizons(self) -> tuple[int, ...]:
+        return tuple(sorted({horizon for mechanism in self.mechanisms for horizon in mechanism.horizons}))

@@ -1,0 +1,1 @@
+"""Scores, attribution and inference: pure functions on arrays."""

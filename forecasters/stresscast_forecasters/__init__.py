@@ -1,0 +1,1 @@
+"""Reference forecasters behind one small interface."""

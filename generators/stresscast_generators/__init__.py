@@ -1,0 +1,1 @@
+"""Processes, their oracles, suites, and drawing a batch."""

@@ -1,0 +1,1 @@
+"""Tables, stored arrays and the job ledger."""
