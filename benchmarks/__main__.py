@@ -9,9 +9,7 @@ from benchmarks.harness import Result
 
 
 def table_row(result: Result) -> str:
-    bounds = [
-        (sign, bound) for sign, bound in (("≥", result.at_least), ("≤", result.at_most)) if bound is not None
-    ]
+    bounds = [(sign, bound) for sign, bound in (("≥", result.at_least), ("≤", result.at_most)) if bound is not None]
     target = ", ".join(f"{sign} {bound:g}" for sign, bound in bounds) + ("" if result.holds else " MISSED")
     figure = f"{result.value:.0f}" if result.value >= 100 else f"{result.value:.3g}"
     return f"| {result.name} | {figure} {result.unit} | {target} | {result.detail} |"

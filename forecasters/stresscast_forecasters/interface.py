@@ -34,9 +34,7 @@ class Forecaster(ABC):
     piece_size: int = 4096
 
     @abstractmethod
-    def predict(
-        self, contexts: Floats, horizon: int, histories: TrainingHistories | None
-    ) -> list[Prediction]:
+    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
         """Forecast from `contexts[context, step, channel]`: one prediction per training seed, else just one."""
 
     def provenance(self) -> dict[str, str]:
