@@ -1,0 +1,157 @@
+"""Run a forecaster over a batch's tasks, in pieces that can be spread over workers and resumed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Forecasts, Integers, SeriesTable, Tasks
+from stresscast_domain.errors import ForecastFailedError, InvalidInputError
+from stresscast_forecasters.checks import check_predictions
+from stresscast_forecasters.interface import Forecaster, TrainingHistories, Workload
+
+# `levels` [level], and for each horizon H, `point_H` [run, task, channel, lead] and, if there are levels,
+# `quantiles_H` [run, level, task, channel, lead]. A run is one training seed.
+PieceResult = Mapping[str, Floats]
+# Called with the work done and the work in all.
+Progress = Callable[[int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Tasks of one channel count, and the horizons to forecast for them."""
+
+    positions: Integers
+    horizons: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.positions) * len(self.horizons)
+
+
+def run_forecaster(
+    forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, progress: Progress | None = None
+) -> list[Forecasts]:
+    """Forecast every task. There is one result per training seed, and just one for a forecaster without any."""
+    pieces = plan_pieces(forecaster, tasks)
+    done, total = 0, sum(piece.size for piece in pieces)
+    results = []
+    for piece in pieces:
+        if progress:
+            progress(done, total)
+        results.append(run_piece(forecaster, piece, tasks, histories))
+        done += piece.size
+    if progress:
+        progress(done, total)
+    return assemble(pieces, results, tasks)
+
+
+def measure_workload(tasks: Tasks) -> Workload:
+    return Workload(len(tasks.ids), len(set(tasks.history_ids or ())), int(tasks.channels.max()), tasks.horizons)
+
+
+def plan_pieces(forecaster: Forecaster, tasks: Tasks) -> list[Piece]:
+    """Cut the work up. The same forecaster and tasks always give the same pieces in the same order."""
+    everything = np.arange(len(tasks.ids))
+    if forecaster.needs_histories:
+        units = np.unique(_history_ids(tasks), return_inverse=True)[1]
+    else:
+        units = everything
+    horizons = tasks.horizons[-1:] if forecaster.horizons_are_prefixes else tasks.horizons
+    # A forecaster that may remember its calls finishes every horizon of a group before it meets the next group.
+    horizon_sets = [(horizon,) for horizon in horizons] if forecaster.isolates_contexts else [horizons]
+    by_group = not (forecaster.isolates_contexts or forecaster.needs_histories)
+
+    pieces: list[Piece] = []
+    for related in _split(everything, tasks.groups) if by_group else [everything]:
+        for alike in _split(related, tasks.channels[related]):
+            ranks = np.unique(units[alike], return_inverse=True)[1]
+            for positions in _split(alike, ranks // forecaster.piece_size):
+                pieces.extend(Piece(positions, horizon_set) for horizon_set in horizon_sets)
+    return pieces
+
+
+def run_piece(forecaster: Forecaster, piece: Piece, tasks: Tasks, histories: SeriesTable | None) -> dict[str, Floats]:
+    """Forecast one piece, and check what comes back. Every call gets its own copy of its inputs."""
+    slots = np.arange(len(piece.positions))
+    calls = [slots] if forecaster.isolates_contexts else _split(slots, tasks.groups[piece.positions])
+    channels = int(tasks.channels[piece.positions[0]])
+    result: dict[str, Floats] = {}
+    outline = None
+    for call in calls:
+        positions = piece.positions[call]
+        ids = [tasks.ids[position] for position in positions]
+        for horizon in piece.horizons:
+            training = _training_histories(tasks, histories, positions) if forecaster.needs_histories else None
+            predictions = forecaster.predict(np.ascontiguousarray(tasks.stack(positions)), horizon, training)
+            check_predictions(predictions, ids, horizon, channels)
+            runs, levels = len(predictions), predictions[0].levels
+            outline = _require_same_outline(outline, (runs, levels))
+            shape = (len(slots), channels, horizon)
+            points = result.setdefault(f"point_{horizon}", np.empty((runs, *shape)))
+            for run, prediction in enumerate(predictions):
+                points[run, call] = prediction.point.swapaxes(-1, -2)
+                if prediction.quantiles is not None:
+                    quantiles = result.setdefault(f"quantiles_{horizon}", np.empty((runs, len(levels), *shape)))
+                    quantiles[run][:, call] = prediction.quantiles.swapaxes(-1, -2)
+            result["levels"] = np.array(levels, dtype=np.float64)
+    return result
+
+
+def assemble(pieces: Sequence[Piece], results: Sequence[PieceResult], tasks: Tasks) -> list[Forecasts]:
+    """Join the results of all pieces, given in the pieces' order, into one `Forecasts` per training seed."""
+    series = len(tasks.values)
+    points: dict[int, Floats] = {}
+    quantiles: dict[int, Floats] = {}
+    outline = None
+    for piece, result in zip(pieces, results, strict=True):
+        rows = tasks.rows(piece.positions)
+        levels = tuple(result["levels"].tolist())
+        for horizon in piece.horizons:
+            point = result[f"point_{horizon}"]
+            runs = len(point)
+            outline = _require_same_outline(outline, (runs, levels))
+            points.setdefault(horizon, np.empty((runs, series, horizon)))[:, rows] = point
+            if levels:
+                whole = quantiles.setdefault(horizon, np.empty((runs, len(levels), series, horizon)))
+                whole[:, :, rows] = result[f"quantiles_{horizon}"]
+    return [
+        Forecasts(
+            {horizon: values[run] for horizon, values in points.items()},
+            levels,
+            {horizon: values[run] for horizon, values in quantiles.items()},
+        )
+        for run in range(runs)
+    ]
+
+
+def _split(items: Integers, keys: Integers) -> Iterator[Integers]:
+    """The items of each distinct key, keys rising and items in their given order."""
+    order = np.argsort(keys, kind="stable")
+    yield from np.split(items[order], np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def _history_ids(tasks: Tasks) -> tuple[str, ...]:
+    if tasks.history_ids is None:
+        raise InvalidInputError("This forecaster is trained on histories, and this batch does not serve them.")
+    return tasks.history_ids
+
+
+def _training_histories(tasks: Tasks, histories: SeriesTable | None, positions: Integers) -> TrainingHistories:
+    history_ids = _history_ids(tasks)
+    if histories is None:
+        raise InvalidInputError("This forecaster is trained on histories, and none were given.")
+    wanted = [histories.positions[history_ids[position]] for position in positions]
+    distinct, of_context = np.unique(wanted, return_inverse=True)
+    return TrainingHistories(np.ascontiguousarray(histories.stack(distinct)), of_context)
+
+
+_Outline = tuple[int, tuple[float, ...]]
+
+
+def _require_same_outline(earlier: _Outline | None, latest: _Outline) -> _Outline:
+    if earlier not in (None, latest):
+        raise ForecastFailedError(
+            f"Every call must give the same number of runs and the same quantile levels; got {earlier}, then {latest}."
+        )
+    return latest

@@ -1,0 +1,52 @@
+"""Autoregression with a constant and a trend, fitted to many series at once."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from stresscast_domain.arrays import Floats
+
+LAGS = 12
+# Added to the diagonal of the normal equations, relative to their trace. Far below the effect of any noise, it
+# picks the smallest coefficients where lags are collinear, as on a noiseless sinusoid.
+_RIDGE = 1e-13
+# Variation this small beside the values themselves is rounding error, and not worth modelling.
+_ROUNDING = 1e-13
+
+
+def forecast_autoregression(series: Floats, horizon: int) -> Floats:
+    """Least squares for y[t] = c + d·t + Σ a[k]·y[t-k], then iterate it: `[n, step]` to `[n, lead]`.
+
+    This is statsmodels' `AutoReg(y, 12, trend="ct")`. A context under 52 steps gets fewer lags, so that at least
+    three equations remain for each.
+    """
+    count, steps = series.shape
+    if steps < 3:
+        return np.repeat(series[:, -1:], horizon, axis=1)
+    lags = min(LAGS, max(0, steps // 4 - 1))
+    # The model absorbs any straight line, so taking one out changes no forecast and conditions the equations well.
+    time = np.arange(steps + horizon) - (steps - 1) / 2
+    slope = series @ time[:steps] / (time[:steps] @ time[:steps])
+    line = series.mean(axis=1, keepdims=True) + slope[:, None] * time
+    residual = series - line[:, :steps]
+    spread = np.abs(residual).max(axis=1, keepdims=True)
+    varies = spread > _ROUNDING * np.abs(series).max(axis=1, keepdims=True)
+    residual = np.divide(residual, spread, out=np.zeros_like(residual), where=varies)
+
+    # Rows: two orthonormal deterministic terms, the lags from oldest to latest, and the target.
+    equations = steps - lags
+    centred = np.arange(equations + horizon) - (equations - 1) / 2
+    terms = np.stack([np.full_like(centred, equations**-0.5), centred / np.linalg.norm(centred[:equations])])
+    design = np.empty((count, lags + 3, equations))
+    design[:, :2] = terms[:, :equations]
+    design[:, 2:] = sliding_window_view(residual, equations, axis=1)
+    products = design[:, :-1] @ design.swapaxes(1, 2)
+    normal, moments = products[..., :-1], products[..., -1:]
+    normal += _RIDGE * np.trace(normal, axis1=1, axis2=2)[:, None, None] * np.eye(lags + 2)
+    coefficients = np.linalg.solve(normal, moments)[..., 0]
+
+    path = np.concatenate([residual[:, steps - lags :], coefficients[:, :2] @ terms[:, equations:]], axis=1)
+    weights = coefficients[:, 2:]
+    for lead in range(horizon):
+        path[:, lags + lead] += np.vecdot(weights, path[:, lead : lags + lead])
+    forecast: Floats = line[:, steps:] + spread * path[:, lags:]
+    return forecast

@@ -1,0 +1,17 @@
+"""Forecasts that copy the context."""
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+
+PERIOD = 24
+
+
+def forecast_naive(series: Floats, horizon: int) -> Floats:
+    return np.repeat(series[:, -1:], horizon, axis=1)
+
+
+def forecast_seasonal_naive(series: Floats, horizon: int) -> Floats:
+    """Repeat the last period, or the whole context if it is shorter."""
+    last_period = series[:, -PERIOD:]
+    return last_period[:, np.arange(horizon) % last_period.shape[1]]
