@@ -53,10 +53,7 @@ def measure_workload(tasks: Tasks) -> Workload:
 def plan_pieces(forecaster: Forecaster, tasks: Tasks) -> list[Piece]:
     """Cut the work up. The same forecaster and tasks always give the same pieces in the same order."""
     everything = np.arange(len(tasks.ids))
-    if forecaster.needs_histories:
-        units = np.unique(_history_ids(tasks), return_inverse=True)[1]
-    else:
-        units = everything
+    units = np.unique(_history_ids(tasks), return_inverse=True)[1] if forecaster.needs_histories else everything
     horizons = tasks.horizons[-1:] if forecaster.horizons_are_prefixes else tasks.horizons
     # A forecaster that may remember its calls finishes every horizon of a group before it meets the next group.
     horizon_sets = [(horizon,) for horizon in horizons] if forecaster.isolates_contexts else [horizons]
