@@ -1,1 +1,22 @@
 """The database schema's history, with its roles and grants."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+from stresscast_store.database import Database, lock
+
+
+def migrate(database: Database, revision: str = "head") -> None:
+    """Bring the schema up to `revision` in one transaction. On Postgres the roles must already exist."""
+    with database.write() as connection:
+        lock(connection, "migrate")
+        command.upgrade(alembic_config(connection), revision)
+
+
+def alembic_config(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    return config

@@ -1,0 +1,110 @@
+"""Documents that hold arrays, kept in the database in large parts.
+
+A document is eight bytes giving the length of a MessagePack header, that header, then the arrays' raw
+little-endian bytes, each starting at a multiple of 64. In the header an array is extension type 1,
+holding `[dtype, shape, offset]`. Arrays stream in and out without a second copy in memory.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from typing import Any
+
+import msgspec
+import numpy as np
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select
+
+PART_BYTES = 16 * 2**20
+_ALIGNMENT = 64
+_ARRAY = 1
+_KEYS_PER_QUERY = 200
+
+
+def write(connection: Connection, table: Table, documents: Mapping[str, object]) -> int:
+    """Store each document under its key, and return the bytes stored."""
+    rows: list[dict[str, object]] = []
+    stored = waiting = 0
+    for key, document in documents.items():
+        for part, data in enumerate(_parts(_encode(document))):
+            rows.append({"key": key, "part": part, "data": data})
+            stored += len(data)
+            waiting += len(data)
+            if waiting >= PART_BYTES:
+                connection.execute(insert(table), rows)
+                rows, waiting = [], 0
+    if rows:
+        connection.execute(insert(table), rows)
+    return stored
+
+
+def read(connection: Connection, table: Table, key: str) -> Any:
+    return dict(read_many(connection, table, [key]))[key]
+
+
+def read_many(connection: Connection, table: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
+    """The documents that exist among `keys`, in any order. Their arrays are read-only."""
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        wanted = table.c.key.in_(keys[start : start + _KEYS_PER_QUERY])
+        for key, first in connection.execute(select(table.c.key, table.c.data).where(wanted, table.c.part == 0)).all():
+            yield key, _decode(first if len(first) < PART_BYTES else _join_parts(connection, table, key, first))
+
+
+def exists(connection: Connection, table: Table, key: str) -> bool:
+    return connection.scalar(select(table.c.part).where(table.c.key == key, table.c.part == 0)) is not None
+
+
+def remove(connection: Connection, table: Table, keys: Iterable[str]) -> None:
+    if rows := [{"doomed": key} for key in keys]:
+        connection.execute(delete(table).where(table.c.key == bindparam("doomed")), rows)
+
+
+def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> bytearray:
+    whole = bytearray(first)
+    for part in count(1):
+        data = connection.scalar(select(table.c.data).where(table.c.key == key, table.c.part == part))
+        if data is None:
+            break
+        whole += data
+    return whole
+
+
+def _encode(document: object) -> list[memoryview]:
+    buffers: list[memoryview] = []
+    offset = 0
+
+    def set_aside(array: Any) -> msgspec.msgpack.Ext:
+        nonlocal offset
+        flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
+        place = msgspec.msgpack.encode((flat.dtype.str, array.shape, offset))
+        padding = bytes(-flat.nbytes % _ALIGNMENT)
+        buffers.extend((flat.view(np.uint8).data, memoryview(padding)))
+        offset += flat.nbytes + len(padding)
+        return msgspec.msgpack.Ext(_ARRAY, place)
+
+    header = msgspec.msgpack.encode(document, enc_hook=set_aside)
+    start = len(header).to_bytes(8, "little") + header
+    return [memoryview(start + bytes(-len(start) % _ALIGNMENT)), *buffers]
+
+
+def _decode(data: bytes | bytearray) -> Any:
+    view = memoryview(data).toreadonly()
+    header_end = 8 + int.from_bytes(view[:8], "little")
+    arrays_start = header_end + -header_end % _ALIGNMENT
+
+    def take(_code: int, place: memoryview) -> Any:
+        dtype, shape, offset = msgspec.msgpack.decode(place)
+        return np.ndarray(shape, dtype, buffer=view, offset=arrays_start + offset)
+
+    return msgspec.msgpack.decode(view[8:header_end], ext_hook=take)
+
+
+def _parts(buffers: list[memoryview]) -> Iterator[bytes]:
+    pieces: list[memoryview] = []
+    room = PART_BYTES
+    for buffer in buffers:
+        while len(buffer) >= room:
+            yield b"".join([*pieces, buffer[:room]])
+            pieces, buffer, room = [], buffer[room:], PART_BYTES
+        pieces.append(buffer)
+        room -= len(buffer)
+    if room < PART_BYTES:
+        yield b"".join(pieces)
