@@ -1,0 +1,87 @@
+"""The paper's percentile bootstrap over replicates. It is seeded, so a figure never changes between requests."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+from stresscast_evaluator.replicates import CONFIDENCE, Interval, Sample
+
+PAPER_DRAWS = 50_000
+TWO_SIDED = ((1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
+
+_SEED = 20_260_910
+_BLOCK_COUNTS = 65_536
+# Reports resample the same few sizes again and again, so counts up to this many are kept.
+_KEPT_COUNTS = 600_000
+
+
+def bootstrap_means(values: Floats, draws: int, stream: int = 0) -> Floats:
+    """Means `[figure, draw]` of `values[figure, replicate]`. All figures get the same resamples, so they stay paired.
+
+    A resample is a vector of counts, which makes all the means one matrix product.
+    """
+    count = values.shape[1]
+    blocks = _kept_counts(count, draws, stream) if count * draws <= _KEPT_COUNTS else _counts(count, draws, stream)
+    means = np.empty((len(values), draws))
+    shares, start = values / count, 0
+    for block in blocks:
+        np.matmul(shares, block.T, out=means[:, start : start + len(block)])
+        start += len(block)
+    return means
+
+
+def bootstrap_estimates(estimates: Floats, sample: Sample, draws: int) -> Floats:
+    """Means `[figure, draw]` of `estimates[figure]`, resampling each independent group on its own."""
+    means = estimates[:, :1]
+    for stream, group in enumerate(sample.groups):
+        residuals = estimates[:, group] * math.sqrt(len(group) * (len(group) - 1))
+        resampled = bootstrap_means(residuals, draws, stream)
+        means = np.add(resampled, means, out=resampled)
+    return means
+
+
+def ratio_percentiles(numerators: Floats, denominators: Floats, probabilities: Sequence[float]) -> list[float | None]:
+    """Percentiles of a ratio's draws, rounded outwards to a draw.
+
+    A draw whose denominator is not positive has no ratio. It counts as lying beyond both tails, and a
+    percentile that falls among such draws is None.
+    """
+    defined = denominators > 0
+    ratios = np.sort(numerators / denominators if defined.all() else numerators[defined] / denominators[defined])
+    draws, undefined = len(numerators), len(numerators) - len(ratios)
+    positions = [
+        math.ceil(probability * (draws - 1)) if probability > 0.5 else math.floor(probability * (draws - 1)) - undefined
+        for probability in probabilities
+    ]
+    return [float(ratios[position]) if 0 <= position < len(ratios) else None for position in positions]
+
+
+def ratio_interval(numerator: Floats, denominator: Floats, sample: Sample, draws: int) -> Interval | None:
+    """The percentile interval of the ratio of two estimates."""
+    if not sample.has_spread:
+        return None
+    numerators, denominators = bootstrap_estimates(np.stack([numerator, denominator]), sample, draws)
+    return percentile_interval(*ratio_percentiles(numerators, denominators, TWO_SIDED))
+
+
+def percentile_interval(low: float | None, high: float | None) -> Interval | None:
+    return None if low is None or high is None else Interval(low, high)
+
+
+def _counts(count: int, draws: int, stream: int) -> Iterator[Floats]:
+    """Blocks `[draw, replicate]` of how often each replicate is drawn."""
+    generator = np.random.default_rng([_SEED, stream])
+    step = max(1, _BLOCK_COUNTS // count)
+    for start in range(0, draws, step):
+        size = min(step, draws - start)
+        picks = generator.integers(count, size=(size, count))
+        picks += np.arange(0, size * count, count)[:, None]
+        yield np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(np.float64)
+
+
+@lru_cache(maxsize=8)
+def _kept_counts(count: int, draws: int, stream: int) -> tuple[Floats, ...]:
+    return tuple(_counts(count, draws, stream))

@@ -1,0 +1,130 @@
+"""Student-t inference over replicates.
+
+An *estimate* is an array `[..., 1 + replicate]`: a mean, then each replicate's deviation from it, scaled so
+that the squares add up to the mean's variance. Replicates have the same columns in every mechanism, so any
+linear combination of estimates (over leads, arms, mechanisms or models) is again an estimate, and it keeps
+the dependence between mechanisms that share seeds.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import compress
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.layout import MechanismLayout
+
+CONFIDENCE = 0.95
+# A change below this share of the level that it changes is rounding error.
+ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A two-sided 95% interval. It is unreliable where the quantity has no variance, as MSE under t3 noise."""
+
+    low: float
+    high: float
+    reliable: bool = True
+
+    def sign(self, tolerance: float = 0.0) -> int:
+        """1 or -1 if the interval lies above or below zero by more than `tolerance`, else 0."""
+        return (self.low > tolerance) - (self.high < -tolerance)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The replicates behind some estimates, as independent groups of columns."""
+
+    groups: tuple[Integers, ...]
+    # False if a mechanism has one replicate, which says nothing about its spread.
+    has_spread: bool
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.groups))
+
+    def spread(self, estimates: Floats) -> tuple[Floats, Floats | int]:
+        """Standard errors, and degrees of freedom (Welch-Satterthwaite's, if there are several groups)."""
+        if len(self.groups) == 1:
+            deviations = estimates[..., 1:]
+            return np.sqrt(np.vecdot(deviations, deviations)), self.size - 1
+        variances = np.stack([np.square(estimates[..., group]).sum(axis=-1) for group in self.groups], axis=-1)
+        total = variances.sum(axis=-1, keepdims=True)
+        shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
+        return np.sqrt(total[..., 0]), 1 / (np.square(shares) @ [1 / (len(group) - 1) for group in self.groups])
+
+    def bounds(self, estimates: Floats) -> tuple[Floats, Floats] | None:
+        """The ends of the t intervals, or None where there are none."""
+        if not self.has_spread:
+            return None
+        error, freedom = self.spread(estimates)
+        half_width = error * (_cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom))
+        return estimates[..., 0] - half_width, estimates[..., 0] + half_width
+
+    def interval(self, estimate: Floats, reliable: bool = True) -> Interval | None:
+        bounds = self.bounds(estimate)
+        return None if bounds is None else Interval(float(bounds[0]), float(bounds[1]), reliable)
+
+
+class Replicates:
+    """Gives each replicate of some mechanisms its column.
+
+    A sealed batch's mechanisms are independent, yet replicate r of each still shares a column: sums over a
+    column are independent of one another either way, so the same intervals hold.
+    """
+
+    def __init__(self, mechanisms: Sequence[MechanismLayout]) -> None:
+        distinct = {mechanism.replicates: np.array(mechanism.replicates) for mechanism in mechanisms}
+        every = np.unique(np.concatenate(list(distinct.values())))
+        columns = {replicates: 1 + np.searchsorted(every, array) for replicates, array in distinct.items()}
+        self.width = 1 + len(every)
+        self.columns: dict[str, Integers] = {mechanism.name: columns[mechanism.replicates] for mechanism in mechanisms}
+
+    def estimate(self, mechanism: str, values: Floats) -> Floats:
+        """The estimate of the mean of one mechanism's `values[..., replicate]`."""
+        own = estimate_mean(values)
+        estimates = np.zeros((*values.shape[:-1], self.width))
+        estimates[..., 0] = own[..., 0]
+        estimates[..., self.columns[mechanism]] = own[..., 1:]
+        return estimates
+
+    def sample(self, mechanisms: Iterable[str]) -> Sample:
+        """The sample behind a combination of these mechanisms. Those linked by a seed form one group."""
+        distinct = {id(columns): columns for columns in map(self.columns.__getitem__, mechanisms)}.values()
+        groups: list[Integers] = []
+        for columns in distinct:
+            linked = [bool(np.isin(group, columns).any()) for group in groups]
+            merged = reduce(np.union1d, compress(groups, linked), columns)
+            groups = [group for group, is_linked in zip(groups, linked, strict=True) if not is_linked] + [merged]
+        return Sample(tuple(groups), has_spread=all(len(columns) > 1 for columns in distinct))
+
+
+def estimate_mean(values: Floats) -> Floats:
+    """The estimate of the mean of `values[..., replicate]`."""
+    count = values.shape[-1]
+    mean = values.sum(axis=-1, keepdims=True) / count
+    return np.concatenate([mean, (values - mean) / max(1, count * (count - 1)) ** 0.5], axis=-1)
+
+
+def simple_sample(count: int) -> Sample:
+    """The sample behind `estimate_mean`."""
+    return Sample((np.arange(1, count + 1),), has_spread=count > 1)
+
+
+def estimate_ratio(numerator: Floats, denominator: Floats, floor: float) -> Floats:
+    """The estimate of a ratio of means, by the delta method. The denominator counts as at least `floor`."""
+    divisor = np.maximum(denominator[..., :1], floor)
+    ratio = numerator[..., :1] / divisor
+    return np.concatenate([ratio, (numerator[..., 1:] - ratio * denominator[..., 1:]) / divisor], axis=-1)
+
+
+def _t_quantile(freedom: Floats | int) -> Floats:
+    from scipy.special import stdtrit
+
+    return np.asarray(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+
+
+_cached_t_quantile = lru_cache(maxsize=256)(_t_quantile)
