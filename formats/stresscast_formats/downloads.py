@@ -1,0 +1,85 @@
+"""Tasks and training histories as files."""
+
+import sys
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stresscast_domain.arrays import Floats, SeriesTable, Tasks
+from stresscast_formats import npz
+from stresscast_formats.limits import Limits
+from stresscast_formats.media import DownloadFormat, check_choice, decoding
+from stresscast_formats.naming import Style
+
+# A download is as large as its batch, and the client chose the server.
+_DOWNLOAD_LIMITS = Limits(cells=sys.maxsize, max_bytes=sys.maxsize)
+
+
+def write_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
+    """Every context. `style` names the columns of CSV and Parquet."""
+    details: dict[str, list[Any]] = {"horizon": [tasks.horizons[-1]] * len(tasks.ids), "group": tasks.groups.tolist()}
+    if tasks.history_ids is not None:
+        details["history"] = list(tasks.history_ids)
+    return _write(tasks, format, style, "tasks", "context", details, {"horizons": list(tasks.horizons)})
+
+
+def write_histories(histories: SeriesTable, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
+    return _write(histories, format, style, "histories", "values", {}, {})
+
+
+def read_tasks(data: bytes) -> Tasks:
+    """The tasks of an npz download."""
+    arrays = npz.read_arrays(data, _DOWNLOAD_LIMITS)
+    with decoding("a download of tasks"):
+        table = _series_table(arrays, "context")
+        history_ids = tuple(arrays["history"].tolist()) if "history" in arrays else None
+        horizons = tuple(arrays["horizons"].tolist())
+        return Tasks(table.ids, table.channels, table.values, horizons, arrays["group"], history_ids)
+
+
+def read_histories(data: bytes) -> SeriesTable:
+    """The histories of an npz download."""
+    with decoding("a download of histories"):
+        return _series_table(npz.read_arrays(data, _DOWNLOAD_LIMITS), "values")
+
+
+def json_values(table: SeriesTable, values: Floats, position: int) -> msgspec.Raw:
+    """One id's rows of `values[series, step]` as `[step]` or `[step][channel]`.
+
+    They are encoded at once, so that a whole batch never exists as Python floats.
+    """
+    first, channels = table.first_rows[position], table.channels[position]
+    rows = values[first] if channels == 1 else values[first : first + channels].T
+    return msgspec.Raw(msgspec.json.encode(rows.tolist()))
+
+
+def _series_table(arrays: npz.Arrays, name: str) -> SeriesTable:
+    channels = arrays["channels"]
+    return SeriesTable(tuple(arrays["id"].tolist()), channels, npz.by_series(arrays[name], channels))
+
+
+def _write(
+    table: SeriesTable,
+    format: DownloadFormat,
+    style: Style,
+    list_name: str,
+    values_name: str,
+    details: dict[str, list[Any]],
+    shared: dict[str, list[Any]],
+) -> bytes:
+    check_choice("format", format, DownloadFormat)
+    check_choice("style", style, Style)
+    if format == "json":
+        items = [
+            {"id": name, values_name: json_values(table, table.values, position)}
+            | {key: values[position] for key, values in details.items()}
+            for position, name in enumerate(table.ids)
+        ]
+        return msgspec.json.encode({**shared, list_name: items})
+    if format == "npz":
+        arrays = {"id": table.ids, values_name: npz.by_task(table.values, table.channels), "channels": table.channels}
+        return npz.write_arrays({name: np.asarray(values) for name, values in (arrays | details | shared).items()})
+    from stresscast_formats.tables import writing
+
+    return writing.encode(writing.series_frame(table, style, details), format)

@@ -1,0 +1,140 @@
+"""The checks that forecasts pass whatever file they came in."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stresscast_domain.arrays import MAX_MAGNITUDE, Floats, Forecasts, Tasks
+from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_formats.limits import MAX_LEVELS
+from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.naming import series_owners
+
+SAMPLE_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a file gives for each lead, under the file's own names."""
+
+    point: str | None = None
+    quantiles: Mapping[float, str] = field(default_factory=dict)
+    samples: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if len(self.quantiles) > MAX_LEVELS:
+            raise TooLargeError(f"The file has {len(self.quantiles):,} quantile levels, and the limit is {MAX_LEVELS}.")
+        if self.point is None and not self.samples and 0.5 not in self.quantiles:
+            raise fault("the file has no point forecast. Add 'point', the 0.5 quantile or samples.", column="point")
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(sorted(self.quantiles))
+
+    @property
+    def names(self) -> list[str]:
+        """The order of a block's first axis."""
+        point = [] if self.point is None else [self.point]
+        return [*point, *(self.quantiles[level] for level in self.levels), *self.samples]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The forecasts made for one horizon."""
+
+    values: Floats  # [output, series, lead]
+    given: NDArray[np.bool_]  # [series]
+
+    @classmethod
+    def empty(cls, tasks: Tasks, outputs: int, horizon: int) -> "Block":
+        series = len(tasks.values)
+        return cls(np.zeros((outputs, series, horizon)), np.zeros(series, dtype=bool))
+
+
+@dataclass(eq=False)
+class Contents:
+    """What a reader found in a file."""
+
+    outputs: Outputs
+    blocks: dict[int, Block]
+    keys: dict[str, str] = field(default_factory=dict)  # role -> the column that played it
+    notes: list[str] = field(default_factory=list)
+    model: str | None = None
+    protocol: ModelProtocol | None = None
+    point: PointKind | None = None
+
+
+def position_of(tasks: Tasks, name: str) -> int:
+    position = tasks.positions.get(name)
+    if position is None and (position := tasks.positions.get(name.strip().lower())) is None:
+        raise fault(f"this batch has no such task. Its ids look like {quoted(tasks.ids[0])}.", task=name)
+    return position
+
+
+def wrong_length(tasks: Tasks, task: str, length: int, column: str) -> InvalidInputError:
+    problem = f"the forecast has {counted(length, 'lead')}, and this batch's horizons are {listed(tasks.horizons)}."
+    return fault(problem, task=task, lead=min(length, tasks.horizons[-1]) + 1, column=column)
+
+
+def series_fault(
+    tasks: Tasks, series: int, problem: str, *, lead: int | None = None, column: str | None = None
+) -> InvalidInputError:
+    positions, channels = series_owners(tasks)
+    if tasks.channels[positions[series]] > 1:
+        problem = f"in channel {channels[series]} (counting from 0), {problem}"
+    return fault(problem, task=tasks.ids[positions[series]], lead=lead, column=column)
+
+
+def check_forecasts(forecasts: Forecasts, tasks: Tasks) -> None:
+    """Refuse NaN, infinity and values beyond ±1e12, naming the first task and lead at fault."""
+    for points in forecasts.points.values():
+        _check_values(tasks, points[None], ["point"])
+    for quantiles in forecasts.quantiles.values():
+        _check_values(tasks, quantiles, [str(level) for level in forecasts.levels])
+
+
+def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
+    outputs = contents.outputs
+    longest = _complete_longest(tasks, contents.blocks)
+    points, quantiles = {}, {}
+    first_quantile = int(outputs.point is not None)
+    first_sample = first_quantile + len(outputs.quantiles)
+    for horizon, block in sorted(contents.blocks.items()):
+        block.values[:, ~block.given] = longest.values[:, ~block.given, :horizon]
+        _check_values(tasks, block.values, outputs.names)
+        samples = block.values[first_sample:]
+        if outputs.quantiles:
+            quantiles[horizon] = block.values[first_quantile:first_sample]
+        elif outputs.samples:
+            quantiles[horizon] = np.quantile(samples, SAMPLE_LEVELS, axis=0)
+        if outputs.point is not None:
+            points[horizon] = block.values[0]
+        else:
+            points[horizon] = samples.mean(axis=0) if outputs.samples else block.values[outputs.levels.index(0.5)]
+    return Forecasts(points, outputs.levels or (SAMPLE_LEVELS if outputs.samples else ()), quantiles)
+
+
+def _complete_longest(tasks: Tasks, blocks: Mapping[int, Block]) -> Block:
+    horizon = tasks.horizons[-1]
+    absent = np.flatnonzero(~blocks[horizon].given) if horizon in blocks else np.arange(len(tasks.values))
+    if not absent.size:
+        return blocks[horizon]
+    series = int(absent[0])
+    reached = max((length for length, block in blocks.items() if block.given[series]), default=0)
+    problem = f"the forecast stops at lead {reached}" if reached else "the forecast is missing"
+    lacking = len(np.unique(series_owners(tasks)[0][absent]))
+    problem += f". Every task needs leads 1 to {horizon}, which the file lacks for {lacking:,} of {len(tasks.ids):,}."
+    raise series_fault(tasks, series, problem, lead=reached + 1)
+
+
+def _check_values(tasks: Tasks, values: Floats, names: Sequence[str]) -> None:
+    for name, output in zip(names, values, strict=True):
+        if not (output.min() >= -MAX_MAGNITUDE and output.max() <= MAX_MAGNITUDE):
+            series, lead = divmod(int(np.argmin(np.abs(output) <= MAX_MAGNITUDE)), output.shape[1])
+            value = output[series, lead]
+            problem = "the value is NaN or missing" if np.isnan(value) else f"the value is {value:.15g}"
+            problem += f". Forecasts must be finite and within ±{MAX_MAGNITUDE:.0e}."
+            raise series_fault(tasks, series, problem, lead=lead + 1, column=name)

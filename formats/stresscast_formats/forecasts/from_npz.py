@@ -1,0 +1,99 @@
+"""Forecasts as NumPy arrays whose axes are `[task, lead]` or `[task, lead, channel]`, beside an array of ids."""
+
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers, Tasks
+from stresscast_formats import npz
+from stresscast_formats.forecasts.assembly import Block, Contents, position_of, wrong_length
+from stresscast_formats.forecasts.names import ID_NAMES, choose_outputs, levels_of, plain
+from stresscast_formats.limits import MAX_COLUMNS, Limits
+from stresscast_formats.messages import fault, listed
+
+_LEVEL_NAMES = ("levels", "quantile_levels")
+# What a download holds besides ids, in case it comes back with forecasts added.
+_DOWNLOADED = ("context", "channels", "horizon", "horizons", "group", "history")
+
+
+def read_npz(data: bytes, tasks: Tasks, limits: Limits, column: str | None) -> Contents:
+    arrays = npz.read_arrays(data, limits)
+    id_name = next((name for name in arrays if plain(name) in ID_NAMES), None)
+    if id_name is None:
+        problem = f"the file has no task ids, only {listed(arrays)}. Write it with numpy.savez(id=..., point=...)."
+        raise fault(problem, column="id")
+    order = _order(tasks, arrays.pop(id_name), id_name)
+    ignored = [name for name, array in arrays.items() if array.dtype.kind in "US" or name in _DOWNLOADED]
+    numbers = {name: npz.as_floats(name, array) for name, array in arrays.items() if name not in ignored}
+
+    by_horizon = _split_outputs(numbers)
+    outputs = choose_outputs(list(by_horizon[max(by_horizon, key=lambda horizon: horizon or np.inf)]), column)
+    blocks: dict[int, Block] = {}
+    for suffix, named in by_horizon.items():
+        if absent := [name for name in outputs.names if name not in named]:
+            raise fault(f"horizon {suffix} lacks it, though the longest has it.", column=absent[0])
+        horizon = _horizon(tasks, named[outputs.names[0]], len(order), outputs.names[0])
+        if horizon in blocks or suffix not in (None, horizon):
+            raise fault(f"the arrays for horizon {suffix} have {horizon} leads, or repeat others.", lead=horizon)
+        blocks[horizon] = block = Block.empty(tasks, len(outputs.names), horizon)
+        block.given[:] = True
+        for index, name in enumerate(outputs.names):
+            if _horizon(tasks, named[name], len(order), name) != horizon:
+                raise fault(
+                    f"its shape is {named[name].shape}, but '{outputs.names[0]}' has {horizon} leads.", column=name
+                )
+            block.values[index] = npz.by_series(named[name][order], tasks.channels)
+        ignored += [name for name in named if name not in outputs.names and name not in ignored]
+    return Contents(outputs, blocks, {"id": id_name}, [f"Ignored the arrays {listed(ignored)}."] if ignored else [])
+
+
+def _order(tasks: Tasks, array: np.ndarray, name: str) -> Integers:
+    """The file's row for each task."""
+    order = np.full(len(tasks.ids), -1)
+    # One more id than there are tasks is enough to find the unknown or repeated one.
+    for row, task in enumerate(npz.as_texts(name, np.atleast_1d(array)[: len(order) + 1])):
+        position = position_of(tasks, task)
+        if order[position] >= 0:
+            raise fault("the task is repeated.", task=task, lead=1, column=name)
+        order[position] = row
+    if (absent := np.flatnonzero(order < 0)).size:
+        problem = f"the forecast is missing. The file lacks {len(absent):,} of the {len(order):,} tasks."
+        raise fault(problem, task=tasks.ids[absent[0]], lead=1)
+    return order
+
+
+def _split_outputs(arrays: dict[str, Floats]) -> dict[int | None, dict[str, Floats]]:
+    """One array per output, by the horizon after the name's "@". Quantiles and samples are taken apart."""
+    levels = next((arrays.pop(name) for name in _LEVEL_NAMES if name in arrays), None)
+    by_horizon: dict[int | None, dict[str, Floats]] = defaultdict(dict)
+    for full_name, array in arrays.items():
+        suffixed = re.fullmatch(r"(.+)@(\d{1,9})", full_name)
+        name, named = (suffixed[1], by_horizon[int(suffixed[2])]) if suffixed else (full_name, by_horizon[None])
+        if plain(name) == "quantiles":
+            if levels is None or levels.ndim != 1 or levels.size > MAX_COLUMNS or array.shape[-1:] != levels.shape:
+                raise fault(f"its shape is {array.shape}, and its last axis must match an array 'levels'.", column=name)
+            # Seven digits undo the rounding of levels saved as float32.
+            labels = [f"quantile {level:.7g}" for level in levels]
+            if len(levels_of(labels)) < len(labels):
+                raise fault("a level is repeated.", column="levels")
+            named.update(zip(labels, np.moveaxis(array, -1, 0), strict=True))
+        elif plain(name) == "samples":
+            if array.ndim < 3 or array.shape[1] > MAX_COLUMNS:
+                raise fault(f"its shape is {array.shape}, and its axes must be [task, sample, lead].", column=name)
+            named.update((f"sample {index}", array[:, index]) for index in range(array.shape[1]))
+        else:
+            named[name] = array
+    return by_horizon or {None: {}}
+
+
+def _horizon(tasks: Tasks, array: Floats, count: int, name: str) -> int:
+    """The number of leads of an array that has the right shape."""
+    channels = int(tasks.channels.max())
+    expected = (count, tasks.horizons[-1], channels)[: 2 if channels == 1 else 3]
+    if array.ndim < 2 or len(array) != count or array.shape[2:] not in (expected[2:], (channels,)):
+        axes = "[task, lead]" if channels == 1 else "[task, lead, channel]"
+        raise fault(f"its shape is {array.shape}, but must be {expected}, that is {axes}.", column=name)
+    if array.shape[1] not in tasks.horizons:
+        raise wrong_length(tasks, tasks.ids[0], array.shape[1], name)
+    return int(array.shape[1])

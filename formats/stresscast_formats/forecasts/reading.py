@@ -1,0 +1,89 @@
+"""From an uploaded file to checked forecasts, and an account of how it was read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stresscast_domain.arrays import Forecasts, Tasks
+from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_formats.forecasts.assembly import Contents, assemble
+from stresscast_formats.forecasts.from_json import read_json
+from stresscast_formats.forecasts.from_npz import read_npz
+from stresscast_formats.limits import Limits
+from stresscast_formats.media import Format, check_choice, unpack
+from stresscast_formats.messages import counted, fault, printable
+
+
+@dataclass(frozen=True, eq=False)
+class Upload:
+    forecasts: Forecasts
+    # How the file was read: its format, the columns by role, the quantiles by level, the horizons, and notes.
+    reading: dict[str, Any]
+    model: str | None = None
+    protocol: ModelProtocol | None = None
+    point: PointKind | None = None
+
+
+def read_forecasts(
+    data: bytes, tasks: Tasks, *, format: Format | None = None, column: str | None = None, sheet: str | None = None
+) -> Upload:
+    """Read and check a forecast for every task.
+
+    The format is recognised from the bytes, and `format` only insists on one. `column` picks among several
+    models in one file, and `sheet` among a workbook's sheets.
+    """
+    limits = Limits.for_forecasts(tasks)
+    data, found = unpack(data, limits)
+    if format is not None and format != found:
+        check_choice("format", format, Format)
+        raise fault(f"the file is {found}, not {format}.")
+    if found == "json":
+        contents = read_json(data, tasks, limits)
+    elif found == "npz":
+        contents = read_npz(data, tasks, limits, column)
+    else:
+        from stresscast_formats.forecasts.from_table import read_table_file
+
+        contents = read_table_file(data, found, tasks, limits, column, sheet)
+    forecasts = assemble(tasks, contents)
+    is_median = contents.outputs.point is None and not contents.outputs.samples
+    point = contents.point or ("median" if is_median else None)
+    return Upload(forecasts, _reading(found, contents, forecasts, tasks), contents.model, contents.protocol, point)
+
+
+def _reading(format: Format, contents: Contents, forecasts: Forecasts, tasks: Tasks) -> dict[str, Any]:
+    outputs, notes, columns = contents.outputs, list(contents.notes), dict(contents.keys)
+    if outputs.point is not None:
+        columns["point"] = outputs.point
+    elif outputs.samples:
+        notes.append(f"The point forecast is the mean of {counted(len(outputs.samples), 'sample')}.")
+    else:
+        notes.append("The file has no point forecast, so the 0.5 quantile stands for it.")
+    if outputs.samples and not outputs.quantiles:
+        notes.append(f"The quantiles 0.1 to 0.9 are those of {counted(len(outputs.samples), 'sample')}.")
+    if _looks_standardised(forecasts, tasks):
+        notes.append(
+            "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"
+            " standard deviation and added to its mean. They are scored as sent."
+        )
+    return {
+        "format": format,
+        "columns": {role: printable(name) for role, name in columns.items()},
+        "quantiles": {str(level): printable(outputs.quantiles[level]) for level in outputs.levels},
+        "horizons": sorted(forecasts.points),
+        "notes": notes,
+    }
+
+
+def _looks_standardised(forecasts: Forecasts, tasks: Tasks) -> bool:
+    some = slice(None, None, max(len(tasks.values) // 64, 1))
+    contexts, points = tasks.values[some], forecasts.point(tasks.horizons[-1])[some]
+    if not np.ptp(points):
+        return False
+    # Averages over a few dozen steps, so that noise and season matter little.
+    recent, early = contexts[:, -48:].mean(axis=1), points[:, :48].mean(axis=1)
+    spread = contexts.std(axis=1)
+    as_sent = np.abs(early - recent).mean()
+    restored = np.abs(early * spread + contexts.mean(axis=1) - recent).mean()
+    return bool(as_sent > 3 * restored and as_sent > 0.5 * spread.mean())

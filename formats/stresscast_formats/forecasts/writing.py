@@ -1,0 +1,51 @@
+"""Forecasts as files that `read_forecasts` reads back exactly."""
+
+import msgspec
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Forecasts, Tasks
+from stresscast_formats import npz
+from stresscast_formats.downloads import json_values
+from stresscast_formats.media import DownloadFormat, check_choice
+
+
+def write_forecasts(
+    forecasts: Forecasts, tasks: Tasks, format: DownloadFormat = "npz", *, model: str | None = None
+) -> bytes:
+    """Only JSON has a place for the model's name."""
+    check_choice("format", format, DownloadFormat)
+    outputs = {horizon: _outputs(forecasts, horizon) for horizon in sorted({*forecasts.points, *forecasts.quantiles})}
+    if format == "json":
+        entries = [_entry(tasks, named, position) for position in range(len(tasks.ids)) for named in outputs.values()]
+        return msgspec.json.encode(({} if model is None else {"model": model}) | {"forecasts": entries})
+    if format == "npz":
+        arrays = {
+            name if horizon == max(outputs) else f"{name}@{horizon}": npz.by_task(values, tasks.channels)
+            for horizon, named in outputs.items()
+            for name, values in named.items()
+        }
+        return npz.write_arrays({"id": np.array(tasks.ids), **arrays})
+    from stresscast_formats.tables import writing
+
+    return writing.encode(writing.forecast_frame(tasks, outputs), format)
+
+
+def write_sample(tasks: Tasks, format: DownloadFormat) -> bytes:
+    """A submission that is accepted as it stands: each context's last value, repeated."""
+    horizon = tasks.horizons[-1]
+    forecasts = Forecasts({horizon: np.repeat(tasks.values[:, -1:], horizon, axis=1)})
+    return write_forecasts(forecasts, tasks, format, model="sample")
+
+
+def _outputs(forecasts: Forecasts, horizon: int) -> dict[str, Floats]:
+    quantiles = {
+        f"q{np.format_float_positional(level)}": forecasts.quantile(horizon)[index]
+        for index, level in enumerate(forecasts.levels)
+    }
+    return {"point": forecasts.point(horizon), **quantiles}
+
+
+def _entry(tasks: Tasks, outputs: dict[str, Floats], position: int) -> dict[str, object]:
+    arrays = {name.removeprefix("q"): json_values(tasks, values, position) for name, values in outputs.items()}
+    entry: dict[str, object] = {"id": tasks.ids[position], "point": arrays.pop("point")}
+    return entry | {"quantiles": arrays} if arrays else entry

@@ -1,0 +1,99 @@
+"""The file formats, and telling them apart by their first bytes."""
+
+import gzip
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, get_args
+
+from stresscast_domain.errors import InvalidInputError, StresscastError
+from stresscast_formats.limits import Limits
+from stresscast_formats.messages import cause, listed, quoted
+
+DownloadFormat = Literal["json", "csv", "parquet", "npz"]
+Format = Literal["json", "csv", "parquet", "npz", "xlsx"]
+
+MEDIA_TYPES: dict[str, str] = {
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
+    "npz": "application/x-npz",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+NPY_SIGNATURE = b"\x93NUMPY"
+_UNREAD = {
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle, which could run code",
+    (b"ARROW1", b"FEA1"): "an Arrow file",
+    (b"\x89HDF",): "an HDF5 file",
+    (b"\xd0\xcf\x11\xe0",): "an .xls or password-protected workbook",
+    (b"\x28\xb5\x2f\xfd", b"BZh9", b"\xfd7zXZ", b"\x1f\x8b"): "compressed by something other than one round of gzip",
+}
+_SEND = "Send CSV, Parquet, npz or xlsx, or JSON for forecasts."
+
+
+def check_choice(option: str, value: str, choices: Any) -> None:
+    """Refuse a value outside the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise InvalidInputError(f"The {option} {quoted(value)} is not one of {listed(get_args(choices))}.")
+
+
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Report whatever a decoding library raises as damage to the file."""
+    try:
+        yield
+    except (StresscastError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in a Rust library is not an Exception.
+        raise InvalidInputError(f"The file cannot be read as {kind}: {cause(error)}") from error
+
+
+def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
+    """The file without its gzip wrapping, as UTF-8 if it is text, and its format."""
+    if data.startswith(b"\x1f\x8b"):
+        data = _gunzip(data, limits)
+    if data.startswith((b"PAR1", b"PARE")):
+        return data, "parquet"
+    if data.startswith(NPY_SIGNATURE):
+        return data, "npz"
+    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return data, _zip_format(data, limits)
+    for signatures, kind in _UNREAD.items():
+        if data.startswith(signatures):
+            raise InvalidInputError(f"The file is {kind}. {_SEND}")
+    text = data.decode(json.detect_encoding(data), errors="replace").encode()
+    if not text or text.isspace():
+        raise InvalidInputError("The file is empty.")
+    if b"\0\0" in text[:1024]:
+        raise InvalidInputError(f"The file is in an unknown binary format. {_SEND}")
+    # A comment or a code fence is not JSON, but the JSON reader gives the clearer message for it.
+    return text, "json" if re.match(rb'\s*+(?:(?://|```).*+\s*+)?(?:\{|\[\s*+[\[{\]"])', text) else "csv"
+
+
+def _gunzip(data: bytes, limits: Limits) -> bytes:
+    expanded = io.BytesIO()
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+            while piece := stream.read(1 << 20):
+                expanded.write(piece)
+                limits.check_expansion(expanded.tell())
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInputError(f"The gzip file is damaged or cut short: {cause(error)}") from error
+    return expanded.getvalue()
+
+
+def _zip_format(data: bytes, limits: Limits) -> Format:
+    # Listing an archive takes far more memory than its directory's bytes, so count the entries first.
+    limits.check_table(rows=0, columns=data.count(b"PK\x01\x02"))
+    with decoding("npz or xlsx"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        names = archive.namelist()
+    if names and all(name.endswith(".npy") for name in names):
+        return "npz"
+    if any(name.startswith("xl/") for name in names):
+        return "xlsx"
+    raise InvalidInputError(f"The file is a zip archive of {listed(names) or 'nothing'}. {_SEND}")

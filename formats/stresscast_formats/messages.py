@@ -1,0 +1,42 @@
+"""Quoting what users sent, so that a message stays short and printable whatever the file holds."""
+
+from collections.abc import Collection
+from itertools import islice
+
+from stresscast_domain.errors import InvalidInputError
+
+_LISTED = 12
+
+
+def printable(text: str, length: int = 80) -> str:
+    short = text if len(text) <= length else text[: length - 1] + "…"
+    return "".join(character if character.isprintable() else " " for character in short)
+
+
+def quoted(value: object) -> str:
+    return f"'{printable(str(value))}'"
+
+
+def listed(values: Collection[object]) -> str:
+    shown = ", ".join(quoted(value) if isinstance(value, str) else str(value) for value in islice(values, _LISTED))
+    return shown + (f" and {len(values) - _LISTED:,} more" if len(values) > _LISTED else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cause(error: BaseException) -> str:
+    """The first line of a library's complaint."""
+    return printable(str(error).strip().partition("\n")[0], 200) or type(error).__name__
+
+
+def fault(
+    problem: str, *, task: str | None = None, lead: int | None = None, column: str | None = None
+) -> InvalidInputError:
+    """An error that opens with where it lies: "Task 't1', lead 3, column 'point': ..."."""
+    task, column = (None if text is None else printable(text) for text in (task, column))
+    places = {"task": task, "lead": lead, "column": column}
+    where = ", ".join(f"{kind} {place!r}" for kind, place in places.items() if place is not None)
+    message = f"{where}: {problem}" if where else problem
+    return InvalidInputError(message[0].upper() + message[1:], task=task, lead=lead, column=column)

@@ -1,0 +1,87 @@
+"""NumPy archives, and the task-by-task layout of the arrays in them."""
+
+import io
+import math
+import zipfile
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from stresscast_domain.arrays import Floats, Integers
+from stresscast_formats.limits import Limits
+from stresscast_formats.media import NPY_SIGNATURE, decoding
+from stresscast_formats.messages import fault, printable
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def read_arrays(data: bytes, limits: Limits) -> Arrays:
+    """The arrays of an npz file, or of an npy file under the name "data". None is decoded unless all fit."""
+    with decoding("npz"):
+        if data.startswith(NPY_SIGNATURE):
+            _check_sizes([_declared_size("data", io.BytesIO(data))], limits)
+            return {"data": npy.read_array(io.BytesIO(data), allow_pickle=False)}
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = {printable(member.filename.removesuffix(".npy")): member for member in archive.infolist()}
+            # zipfile expands bzip2 and LZMA without bound, and NumPy writes neither.
+            if any(member.compress_type > zipfile.ZIP_DEFLATED for member in members.values()):
+                raise fault("the archive is not compressed as numpy.savez_compressed does it.")
+            limits.check_expansion(sum(member.file_size for member in members.values()))
+            _check_sizes([_declared_size(name, archive.open(member)) for name, member in members.items()], limits)
+            return {name: npy.read_array(archive.open(member), allow_pickle=False) for name, member in members.items()}
+
+
+def _declared_size(name: str, stream: IO[bytes]) -> tuple[int, int]:
+    """The cells and bytes that an array's header announces."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise fault("it holds pickled objects, which are never loaded. Save text with .astype(str).", column=name)
+    cells = math.prod(max(abs(length), 1) for length in shape)
+    return cells, cells * dtype.itemsize
+
+
+def _check_sizes(sizes: list[tuple[int, int]], limits: Limits) -> None:
+    limits.check_cells(sum(cells for cells, _ in sizes))
+    limits.check_expansion(sum(size for _, size in sizes))
+
+
+def write_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    stream = io.BytesIO()
+    np.savez(stream, allow_pickle=False, **arrays)
+    return stream.getvalue()
+
+
+def as_floats(name: str, array: NDArray[Any]) -> Floats:
+    if array.dtype.kind not in "fiu":
+        raise fault(f"it holds {printable(array.dtype.name)} values, not numbers.", column=name)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return array.astype(np.float64, copy=False)
+
+
+def as_texts(name: str, array: NDArray[Any]) -> list[str]:
+    if array.ndim != 1 or array.dtype.kind not in "US":
+        raise fault(f"it must be a list of text, not {printable(array.dtype.name)} {array.shape}.", column=name)
+    with decoding("npz"):
+        return [str(text).strip() for text in array.astype(str).tolist()]
+
+
+def by_task(values: Floats, channels: Integers) -> Floats:
+    """`[series, step]` as `[task, step]`, or as `[task, step, channel]` with NaN for the channels a task lacks."""
+    if channels.max() == 1:
+        return values
+    padded = np.full((len(channels), values.shape[1], channels.max()), np.nan)
+    padded.transpose(0, 2, 1)[_present(channels)] = values
+    return padded
+
+
+def by_series(values: Floats, channels: Integers) -> Floats:
+    """The inverse of `by_task`."""
+    return values if values.ndim == 2 else values.transpose(0, 2, 1)[_present(channels)]
+
+
+def _present(channels: Integers) -> NDArray[np.bool_]:
+    return np.arange(channels.max()) < channels[:, None]
