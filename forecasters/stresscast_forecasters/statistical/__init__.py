@@ -51,5 +51,5 @@ ENTRIES = (
     _entry("naive", "Repeats the last value.", forecast_naive, 2e-6),
     _entry("seasonal-naive", "Repeats the last 24 values.", forecast_seasonal_naive, 2e-6),
     _entry("ar", "Autoregression on 12 lags, a constant and a trend.", forecast_autoregression, 1e-4),
-    _entry("ets", "Exponential smoothing with a damped additive trend.", forecast_damped_holt, 2e-3),
+    _entry("ets", "Exponential smoothing with a damped additive trend.", forecast_damped_holt, 1e-3),
 )

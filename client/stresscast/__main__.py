@@ -1,0 +1,3 @@
+from stresscast.cli import main
+
+main(prog_name="stresscast")

@@ -1,0 +1,69 @@
+"""Figures and tables as text for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Cell = str | int | float | None
+
+MISSING = "–"
+# Below this, a figure in the suites' units is rounding error.
+_NEGLIGIBLE = 1e-12
+_UNLIMITED_WIDTH = 1000
+
+
+def figure(value: float | None, *, signed: bool = False) -> str:
+    """Four decimals, as in the papers' tables, or three digits where those would hide or bloat the value."""
+    if value is None:
+        return MISSING
+    if abs(value) < _NEGLIGIBLE:
+        return "0"
+    sign = "+" if signed else ""
+    return f"{value:{sign}.4f}" if 1e-3 <= abs(value) < 1e4 else f"{value:{sign}.3g}"
+
+
+def percent(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2%}" if abs(value) < 0.1 else f"{value:.1%}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return MISSING if low is None or high is None else f"[{figure(low)}, {figure(high)}]"
+
+
+def plain(text: str) -> str:
+    """Spell out whatever a terminal would obey instead of showing, such as escapes and direction overrides."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+
+def console(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
+    """A console that reads no markup, and wraps only where someone is watching."""
+    made = Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = _UNLIMITED_WIDTH
+    return made
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
+    """Columns of figures are set to the right. A narrow terminal folds a cell rather than cutting it."""
+    cells = [[_cell_text(cell) for cell in row] for row in rows]
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column, header in enumerate(headers):
+        numeric = all(_looks_numeric(row[column]) for row in cells)
+        made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        made.add_row(*map(Text, row))
+    return made
+
+
+def _cell_text(cell: Cell) -> str:
+    if cell is None or isinstance(cell, float):
+        return figure(cell)
+    return plain(str(cell)).replace("\n", r"\n")
+
+
+def _looks_numeric(text: str) -> bool:
+    return not text.strip("0123456789+-.,e%[]*= " + MISSING)

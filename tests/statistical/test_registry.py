@@ -1,0 +1,50 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from stresscast_domain.errors import InvalidInputError, UnavailableError
+from stresscast_forecasters import registry
+
+
+def test_a_name_has_one_spelling():
+    choice = registry.parse(" Seasonal_Naive@seeds = 1, epochs=5")
+    assert choice.name == "seasonal-naive@epochs=5,seeds=1"
+    assert choice.settings == {"seeds": "1", "epochs": "5"}
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("arima", "no forecaster named 'arima'. Choose from: naive, "),
+        ("ar@", "Settings are written as"),
+        ("ar@lags", "got 'lags'"),
+        ("ar@lags=1,lags=2", "'lags' appears twice"),
+        ("ar@lags=3", "ar takes no settings; got lags"),
+        ("a" * 201, "at most 200 characters"),
+    ],
+)
+def test_a_bad_name_is_explained(name, message):
+    with pytest.raises(InvalidInputError, match=message):
+        registry.load(name)
+
+
+def test_a_forecaster_stays_loaded_until_others_displace_it():
+    first = registry.load("ar")
+    assert registry.load("AR") is first
+    registry.load("naive")
+    registry.load("ets")
+    assert registry.load("ar") is not first
+
+
+def test_a_missing_extra_is_answered_with_its_command(monkeypatch):
+    entry = replace(registry.ENTRIES["ar"], name="absent", unavailable=lambda: "Run: pip install absent")
+    monkeypatch.setitem(registry.ENTRIES, "absent", entry)
+    with pytest.raises(UnavailableError, match="pip install absent"):
+        registry.load("absent")
+
+
+def test_listing_forecasters_imports_nothing_heavy():
+    code = "import sys, stresscast_forecasters.registry; print({'torch', 'scipy', 'statsmodels'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
