@@ -1,1 +1,37 @@
-"""Processes, their oracles, suites, and drawing a batch."""
+"""Processes with exact oracles, suites of them, and open and sealed draws."""
+
+from stresscast_generators.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
+from stresscast_generators.donors import donor_suite
+from stresscast_generators.open_draw import draw_open, open_layout
+from stresscast_generators.processes.process import Process
+from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
+from stresscast_generators.sealed_draw import DEFAULT_PAIRS, KEY_BYTES, draw_sealed, sealed_layout
+from stresscast_generators.suite import Mechanism, Suite
+from stresscast_generators.suite_file import parse_suite, suite_from_definition
+from stresscast_generators.verification import Verification, commitment, verify_sealed
+from stresscast_generators.version import VERSION
+
+__all__ = [
+    "BUILTIN_SUITES",
+    "DEFAULT_PAIRS",
+    "KEY_BYTES",
+    "VERSION",
+    "Mechanism",
+    "Process",
+    "Suite",
+    "VectorAutoregression",
+    "Verification",
+    "builtin_suite",
+    "builtin_suites",
+    "commitment",
+    "donor_suite",
+    "draw_open",
+    "draw_sealed",
+    "open_layout",
+    "parse_suite",
+    "sealed_layout",
+    "spectral_radius",
+    "suite_from_definition",
+    "var_systems",
+    "verify_sealed",
+]

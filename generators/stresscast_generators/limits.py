@@ -1,0 +1,26 @@
+"""The stated limits on a suite and on a draw. docs/suites.md lists them for users."""
+
+MAX_JSON_BYTES = 16 * 2**20
+MAX_TOML_BYTES = 2**20
+MAX_NESTING = 16
+# Counted after inheritance and crossing, which can multiply what a small file holds.
+MAX_NUMBERS = 500_000
+
+MAX_MECHANISMS = 256
+MAX_LENGTH = 65_536
+MAX_CONTEXT = 8_192
+MAX_HORIZON = 2_048
+MAX_HORIZONS = 16
+MAX_ORIGINS = 16
+MAX_CHANNELS = 32
+MAX_STATES = 8
+MAX_SEED = 2**32 - 1
+MAX_SEEDS = 10_000
+
+MAX_TASKS = 400_000
+MAX_STORED_VALUES = 180_000_000  # 1.44 GB of contexts, futures, moments and histories
+MAX_SIMULATED_VALUES = 1_000_000_000
+
+MAX_DONOR_VALUES = 400_000
+# Robust STL takes time in proportion to values × period.
+MAX_DONOR_WORK = 50_000_000

@@ -1,0 +1,89 @@
+"""The predictable centre μ[t]: a trend, and optionally a cycle on top of it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+from stresscast_domain.errors import InvalidInputError
+from stresscast_generators.limits import MAX_LENGTH
+from stresscast_generators.schema import Between, Entries, NonNegative, Real, Variant
+from stresscast_generators.streams import Streams
+
+Period = Annotated[float, Between(2, 1e6)]
+
+
+class Centre(Variant, ABC):
+    @abstractmethod
+    def path(self, length: int) -> Floats:
+        """`[step]`."""
+
+    @property
+    def change_points(self) -> tuple[int, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Linear(Centre):
+    """intercept + slope t."""
+
+    kind = "linear"
+    intercept: Real = 0.0
+    slope: Real = 0.0
+
+    def path(self, length: int) -> Floats:
+        return self.intercept + self.slope * np.arange(length, dtype=float)
+
+
+@dataclass(frozen=True)
+class Piecewise(Centre):
+    """Straight lines through (steps[i], values[i]), level before the first point and after the last."""
+
+    kind = "piecewise"
+    steps: Annotated[tuple[Annotated[int, Between(0, MAX_LENGTH)], ...], Entries(2, 1024)]
+    values: Annotated[tuple[Real, ...], Entries(2, 1024)]
+
+    def __post_init__(self) -> None:
+        if len(self.steps) != len(self.values):
+            raise InvalidInputError(f"Give one value per step; got {len(self.values)} for {len(self.steps)} steps.")
+        for earlier, later in pairwise(self.steps):
+            if later <= earlier:
+                raise InvalidInputError(f"The steps must rise; got {later} after {earlier}.")
+
+    def path(self, length: int) -> Floats:
+        return np.interp(np.arange(length), self.steps, self.values)
+
+    @property
+    def change_points(self) -> tuple[int, ...]:
+        return self.steps
+
+
+class Cycle(Variant, ABC):
+    @abstractmethod
+    def paths(self, streams: Streams, length: int) -> Floats:
+        """`[path, step]`, or one row for all."""
+
+
+@dataclass(frozen=True)
+class NoCycle(Cycle):
+    kind = "none"
+
+    def paths(self, streams: Streams, length: int) -> Floats:
+        return np.zeros((1, length))
+
+
+@dataclass(frozen=True)
+class Sinusoid(Cycle):
+    """amplitude sin(2π Σ_{j≤t} f[j]), with f moving linearly from 1/period to 1/final_period along the path."""
+
+    kind = "sinusoid"
+    period: Period
+    final_period: Period | None = None
+    amplitude: NonNegative = 1.0
+
+    def paths(self, streams: Streams, length: int) -> Floats:
+        turns = np.cumsum(np.linspace(1 / self.period, 1 / (self.final_period or self.period), length))
+        return self.amplitude * np.sin(2 * np.pi * (turns + streams.phase()))

@@ -1,0 +1,75 @@
+"""Where paths get their randomness. Each path has its own generator, so no path depends on which others are drawn."""
+
+import hmac
+import operator
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+
+
+class Streams:
+    """One generator per path. Every draw has a row per path."""
+
+    def __init__(self, generators: Sequence[np.random.Generator]) -> None:
+        self._generators = generators
+
+    def __len__(self) -> int:
+        return len(self._generators)
+
+    def each(self, draw: Callable[[np.random.Generator], Floats]) -> Floats:
+        return np.stack([draw(generator) for generator in self._generators])
+
+    def normal(self, *shape: int) -> Floats:
+        return self.each(lambda generator: generator.standard_normal(shape))
+
+    def uniform(self, *shape: int) -> Floats:
+        return self.each(lambda generator: generator.random(shape))
+
+    def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
+        return self.uniform(length), self.normal(length)
+
+    def phase(self) -> Floats:
+        """Where in its period a cycle starts, in turns: `[path, 1]`."""
+        return self.uniform(1)
+
+
+class SeededStreams(Streams):
+    """The published protocol: `default_rng(seed)` in the paper's draw order, and no random phase."""
+
+    def __init__(self, seeds: Sequence[int]) -> None:
+        self.seeds = tuple(seeds)
+        self._alternating: dict[int, Floats] = {}
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Start again, so that the next process meets the same noise."""
+        self._generators = [np.random.default_rng(seed) for seed in self.seeds]
+
+    def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
+        """Must be a path's only draw."""
+        # The paper alternates the two, which takes a call per value. Both arms need the same values, so keep them.
+        if length not in self._alternating:
+            self._alternating[length] = self.each(
+                lambda generator: np.fromiter(
+                    map(operator.call, (generator.random, generator.standard_normal) * length), float, 2 * length
+                )
+            )
+        return self._alternating[length][:, 0::2], self._alternating[length][:, 1::2]
+
+    def phase(self) -> Floats:
+        return np.zeros((len(self), 1))
+
+
+def derive(key: bytes, label: str) -> bytes:
+    """256 bits that say nothing of the key, nor of what any other label gives."""
+    return hmac.digest(key, label.encode(), "sha256")
+
+
+def secret_streams(key: bytes, labels: Sequence[str]) -> Streams:
+    """A ChaCha20 stream for each label. Unlike NumPy's own generators, its output does not give away its state."""
+    from randomgen import ChaCha
+
+    keys = (int.from_bytes(derive(key, label), "little") for label in labels)
+    return Streams([np.random.Generator(ChaCha(key=stream_key, rounds=20)) for stream_key in keys])

@@ -1,0 +1,182 @@
+"""Suites and their mechanisms."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import Arm, MechanismLayout
+from stresscast_generators import limits
+from stresscast_generators.processes.composed import Composed
+from stresscast_generators.processes.innovations import Donor
+from stresscast_generators.processes.process import Process
+from stresscast_generators.schema import Between, Entries, Name, Positive, Text, write
+
+Seeds = Annotated[tuple[Annotated[int, Between(0, limits.MAX_SEED)], ...], Entries(1, limits.MAX_SEEDS)]
+Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
+Origins = Annotated[tuple[Annotated[int, Between(1, limits.MAX_LENGTH)], ...], Entries(1, limits.MAX_ORIGINS)]
+
+
+def refuse_repeats(values: Iterable[object], what: str) -> None:
+    for value, count in Counter(values).items():
+        if count > 1:
+            raise InvalidInputError(f"The {what} {value!r} is given {count} times; give each once.")
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    name: Name
+    base: Process
+    shift: Process
+    description: Text = ""
+    seeds: Seeds = tuple(range(1101, 1111))
+    horizons: Horizons = (1, 24, 96, 192)
+    # Shift's context repeats its last visible value over this many final steps. The oracle still sees them.
+    hidden_steps: Annotated[int, Between(0, limits.MAX_CONTEXT)] = 0
+
+    def __post_init__(self) -> None:
+        refuse_repeats(self.seeds, "seed")
+        refuse_repeats(self.horizons, "horizon")
+        if self.base.channels != self.shift.channels:
+            raise InvalidInputError(
+                f"Both arms need the same channels; base has {self.base.channels} and shift {self.shift.channels}."
+            )
+
+    @property
+    def arms(self) -> dict[Arm, Process]:
+        return {"base": self.base, "shift": self.shift}
+
+    @property
+    def has_oracle(self) -> bool:
+        return self.base.has_oracle and self.shift.has_oracle
+
+    def check_seeds(self, seeds: tuple[int, ...], length: int) -> None:
+        """Refuse seeds that would share a block of real noise."""
+        for process in self.arms.values():
+            if isinstance(process, Composed) and isinstance(process.innovation, Donor):
+                process.innovation.blocks(seeds, length)
+
+    def layout(self, replicates: Iterable[int], origins: Iterable[int]) -> MechanismLayout:
+        return MechanismLayout(
+            name=self.name,
+            description=self.description,
+            horizons=tuple(sorted(self.horizons)),
+            origins=tuple(sorted(origins)),
+            replicates=tuple(sorted(replicates)),
+            channels=self.base.channels,
+            finite_fourth_moment=self.base.finite_fourth_moment and self.shift.finite_fourth_moment,
+            has_oracle=self.has_oracle,
+        )
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: Name
+    mechanisms: Annotated[tuple[Mechanism, ...], Entries(1, limits.MAX_MECHANISMS)]
+    description: Text = ""
+    length: Annotated[int, Between(33, limits.MAX_LENGTH)] = 4096
+    context: Annotated[int, Between(32, limits.MAX_CONTEXT)] = 512
+    origins: Origins | None = None
+    scale_band: Positive | None = None
+    # The author's reason why the suite must not be sealed.
+    open_only: Text | None = None
+
+    def __post_init__(self) -> None:
+        refuse_repeats((mechanism.name for mechanism in self.mechanisms), "mechanism name")
+        refuse_repeats(self.open_origins, "origin")
+        if len(self.horizons) > limits.MAX_HORIZONS:
+            raise InvalidInputError(f"Use at most {limits.MAX_HORIZONS} horizons in all; got {len(self.horizons)}.")
+        first, last = self.context, self.length - self.horizons[-1]
+        if last < first:
+            raise InvalidInputError(
+                f"A length of {self.length} cannot hold a context of {first} and a horizon of {self.horizons[-1]}."
+            )
+        for origin in self.open_origins:
+            if not first <= origin <= last:
+                raise InvalidInputError(
+                    f"An origin needs the context before it and the longest horizon after it, so it must lie "
+                    f"between {first} and {last}; got {origin}."
+                )
+        for mechanism in self.mechanisms:
+            self._check_fits(mechanism)
+
+    def _check_fits(self, mechanism: Mechanism) -> None:
+        mechanism.check_seeds(mechanism.seeds, self.length)
+        if mechanism.hidden_steps >= self.context:
+            raise InvalidInputError(
+                f"{mechanism.name} hides {mechanism.hidden_steps} steps, which leaves none of its {self.context}."
+            )
+        for step in (*mechanism.base.change_points, *mechanism.shift.change_points):
+            if step > self.length:
+                raise InvalidInputError(f"{mechanism.name} changes at step {step}, past the length of {self.length}.")
+
+    @cached_property
+    def horizons(self) -> tuple[int, ...]:
+        return tuple(sorted({horizon for mechanism in self.mechanisms for horizon in mechanism.horizons}))
+
+    @cached_property
+    def open_origins(self) -> tuple[int, ...]:
+        """The stated origins, or else those of the path's last two windows (the last alone in a short path)."""
+        last = self.length - self.horizons[-1]
+        earlier = last - self.horizons[-1]
+        return tuple(sorted(self.origins or ((earlier, last) if earlier >= self.context else (last,))))
+
+    def sealed_origins(self, mechanism: Mechanism) -> tuple[int, ...]:
+        """Every origin where a change point gives each its own meaning, and otherwise the last."""
+        changes = mechanism.base.change_points or mechanism.shift.change_points
+        return self.open_origins if changes else self.open_origins[-1:]
+
+    @property
+    def history_length(self) -> int:
+        """The first 80% of a path, or less where that would hold a future or a hidden step."""
+        hidden = max(mechanism.hidden_steps for mechanism in self.mechanisms)
+        return min(self.length - self.length // 5, self.open_origins[0] - hidden)
+
+    @property
+    def why_not_sealable(self) -> str | None:
+        if self.open_only is not None:
+            return self.open_only or "Its author marked it open only."
+        if not all(mechanism.has_oracle for mechanism in self.mechanisms):
+            return "Real noise comes from one finite series, so its tasks cannot be made secret and independent."
+        if any(mechanism.hidden_steps for mechanism in self.mechanisms):
+            return "A context with hidden steps shows which arm it belongs to."
+        return None
+
+    def definition(self) -> dict[str, Any]:
+        """JSON-able data with every default stated, which `suite_from_definition` turns back into this suite."""
+        definition: dict[str, Any] = write(self)
+        return definition
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SHA-256 of the definition as compact JSON with sorted keys."""
+        return hashlib.sha256(json.dumps(self.definition(), sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        """The JSON-able catalogue entry. It holds no parameter of any process."""
+        return {
+            "name": self.name,
+            "description": self.description,
+            "length": self.length,
+            "context": self.context,
+            "horizons": list(self.horizons),
+            "origins": list(self.open_origins),
+            "scale_band": self.scale_band,
+            "sealable": self.why_not_sealable is None,
+            "why_not_sealable": self.why_not_sealable,
+            "mechanisms": [
+                {
+                    "name": mechanism.name,
+                    "description": mechanism.description,
+                    "horizons": sorted(mechanism.horizons),
+                    "seeds": sorted(mechanism.seeds),
+                    "channels": mechanism.base.channels,
+                    "has_oracle": mechanism.has_oracle,
+                }
+                for mechanism in self.mechanisms
+            ],
+        }
