@@ -1,0 +1,50 @@
+"""The fifteen target-trained forecasters. Importing this package does not import torch."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+from stresscast_domain.errors import UnavailableError
+from stresscast_forecasters.interface import Entry, Forecaster, Workload
+from stresscast_forecasters.trained.procedure import Procedure
+from stresscast_forecasters.trained.roster import ARCHITECTURES, Architecture
+
+
+def torch_missing() -> str | None:
+    """None, or the cause and the command that fixes it."""
+    return None if find_spec("torch") else "PyTorch is not installed. Run: pip install 'stresscast[torch]'"
+
+
+def _has_gpu() -> bool:
+    if torch_missing():
+        return False
+    import torch
+
+    # Unlike `is_available`, this leaves CUDA uninitialised, so the process can still fork workers.
+    return torch.cuda.device_count() > 0
+
+
+def _entry(architecture: Architecture) -> Entry:
+    def load(settings: Mapping[str, str]) -> Forecaster:
+        procedure = Procedure.of(architecture, settings)
+        if cause := torch_missing():
+            raise UnavailableError(cause)
+        from stresscast_forecasters.trained.forecaster import TrainedForecaster
+
+        return TrainedForecaster(procedure)
+
+    def estimate_seconds(settings: Mapping[str, str], workload: Workload) -> float:
+        return Procedure.of(architecture, settings).estimate_seconds(workload, on_gpu=_has_gpu())
+
+    return Entry(
+        architecture.name,
+        "trained",
+        architecture.description,
+        load,
+        estimate_seconds,
+        queue="gpu",
+        unavailable=torch_missing,
+        reduction=lambda settings: Procedure.of(architecture, settings).reduction,
+    )
+
+
+ENTRIES = tuple(_entry(architecture) for architecture in ARCHITECTURES.values())

@@ -1,0 +1,79 @@
+"""What differs between a CPU and a GPU: the choice, arithmetic, random state and replayed steps."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from stresscast_forecasters.trained.recipe import Precision
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for the CPU and `device`, and give the caller's state back afterwards."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu].manual_seed(seed)
+        yield
+
+
+def usable_precision(precision: Precision, device: torch.device) -> Precision:
+    """Both short formats need a GPU of the Ampere generation or later."""
+    return precision if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else "float32"
+
+
+@contextmanager
+def arithmetic(precision: Precision) -> Iterator[None]:
+    """Allow TF32 products unless told not to, and flush denormals, which Adam's decaying moments reach."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest" if precision == "float32" else "high")
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_float32_matmul_precision(before)
+
+
+@cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for the process, because libraries keep a workspace for each stream that they meet."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+
+
+class Replayed:
+    """Runs `step(index)` as a CUDA graph, one for each batch size, which removes the cost of launching kernels.
+
+    A size's first step runs plainly, since libraries and the optimiser allocate their state then.
+    """
+
+    def __init__(self, step: Callable[[Tensor], None]) -> None:
+        self.step = step
+        self.indices: dict[int, Tensor] = {}
+        self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
+
+    def __call__(self, index: Tensor) -> None:
+        size, stream = len(index), _capture_stream(index.device)
+        if size not in self.indices:
+            self.indices[size] = index.clone()
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                self.step(index)
+            torch.cuda.current_stream().wait_stream(stream)
+            return
+        if size not in self.graphs:
+            graph = torch.cuda.CUDAGraph()
+            pool = next((other.pool() for other in self.graphs.values()), None)
+            with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+                self.step(self.indices[size])
+            self.graphs[size] = graph
+        self.indices[size].copy_(index)
+        self.graphs[size].replay()

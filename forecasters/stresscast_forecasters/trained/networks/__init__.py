@@ -1,0 +1,1 @@
+"""The fifteen architectures, one to a module."""

@@ -1,0 +1,26 @@
+"""DLinear (Zeng et al., 2023): one linear map for the moving average and one for the remainder."""
+
+import torch
+from torch import Tensor, nn
+
+from stresscast_forecasters.trained.configs import DLinearConfig, Shape
+from stresscast_forecasters.trained.layers import Linear, MovingAverage
+from stresscast_forecasters.trained.network import Features, Network
+
+
+class DLinear(Network):
+    def __init__(self, shape: Shape, config: DLinearConfig) -> None:
+        super().__init__(shape)
+        self.average = MovingAverage(shape.lookback, config.moving_average)
+        # The two maps side by side, so that one product serves both. Adam steps each bias, so there are still two.
+        self.maps = Linear(2 * shape.lookback, shape.horizon, bias=False)
+        nn.init.constant_(self.maps.weight, 1 / shape.lookback)
+        bound = shape.lookback**-0.5
+        self.biases = nn.Parameter(torch.empty(2, shape.horizon).uniform_(-bound, bound))
+
+    def prepare(self, contexts: Tensor) -> Features:
+        trend = self.average(contexts)
+        return (torch.cat([contexts - trend, trend], -1),)
+
+    def forecast(self, features: Features) -> Tensor:
+        return (self.maps(features[0]) + self.biases.sum(0)).mT

@@ -1,0 +1,94 @@
+"""Koopa (Liu et al., 2023): learned Koopman operators for the steady frequencies, fitted ones for the rest."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_forecasters.trained.configs import KoopaConfig, Shape
+from stresscast_forecasters.trained.layers import Linear, Perceptron, restore, standardise
+from stresscast_forecasters.trained.network import Features, Network
+
+STEADY_SHARE = 0.2
+# Relative to the Gram matrix's trace. It damps the directions that a single-precision solver would discard.
+RIDGE = 1e-10
+
+
+def _whiten(gram: Tensor, rows: Tensor) -> Tensor:
+    """L⁻¹ rows, where LLᵀ is the Gram matrix with its ridge."""
+    ridge = RIDGE * gram.detach().diagonal(dim1=-2, dim2=-1).sum(-1) + 1e-30
+    identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
+    factor = torch.linalg.cholesky_ex(gram + ridge[:, None, None] * identity).L
+    whitened: Tensor = torch.linalg.solve_triangular(factor, rows, upper=False)
+    return whitened
+
+
+def advance(snapshots: Tensor) -> Tensor:
+    """ZK for `snapshots[batch, segment, feature]` = Z, where K is the least-norm solution of Z[:-1] K ≈ Z[1:].
+
+    It solves with the smaller of the two Gram matrices, in double precision, and never forms K.
+    """
+    z = snapshots.double()
+    past, following = z[:, :-1], z[:, 1:]
+    if past.shape[1] <= past.shape[2]:
+        products = past @ z.mT
+        whitened = _whiten(products[..., :-1], torch.cat([products, following], -1))
+        left, right = whitened.split([z.shape[1], z.shape[2]], -1)
+        return (left.mT @ right).to(snapshots.dtype)
+    whitened = _whiten(past.mT @ past, z.mT)
+    return (whitened.mT @ (whitened[..., :-1] @ following)).to(snapshots.dtype)
+
+
+class Koopa(Network):
+    varying: Tensor  # [frequency], 0 at the steady ones; saved with the weights
+
+    def __init__(self, shape: Shape, config: KoopaConfig) -> None:
+        super().__init__(shape)
+        lookback, horizon, channels = shape
+        if horizon >= lookback:
+            raise InvalidInputError(f"Koopa needs a horizon shorter than its context of {lookback}; got {horizon}.")
+        width, hidden, dropout = config.width, config.feedforward, config.dropout
+        self.register_buffer("varying", torch.ones(lookback // 2 + 1))
+        self.steady_encoder = Perceptron(lookback, hidden, width, torch.relu, dropout)
+        self.steady_decoder = Perceptron(width, hidden, horizon, torch.relu, dropout)
+        self.operators = nn.ModuleList(Linear(width, width, bias=False) for _ in range(config.layers))
+        for weight in self.operators.parameters():
+            nn.init.orthogonal_(weight)
+        self.varying_encoder = Perceptron(horizon * channels, hidden, width, torch.tanh, dropout)
+        self.varying_decoder = Perceptron(width, hidden, horizon * channels, torch.tanh, dropout)
+
+    def calibrate(self, contexts: Tensor) -> None:
+        """The steady frequencies are those of greatest mean amplitude over the training contexts."""
+        amplitudes = torch.stack([torch.fft.rfft(part.mT).abs().sum((0, 1)) for part in contexts.split(4096)]).sum(0)
+        self.varying.fill_(1).index_fill_(0, amplitudes.topk(int(len(amplitudes) * STEADY_SHARE)).indices, 0)
+
+    def prepare(self, contexts: Tensor) -> Features:
+        return standardise(contexts)
+
+    def evolve(self, segments: Tensor) -> Tensor:
+        """The embedding of the first of `segments[batch, segment, value]`, then of the successor of each."""
+        encoder = self.varying_encoder
+        hidden = encoder.hidden(segments)
+        if hidden.shape[1] > hidden.shape[2] + 1 and hidden.shape[2] < encoder.second.out_features:
+            # Embeddings are an injective affine image of the narrower hidden layer, so with enough snapshots
+            # a regression on that layer and a constant has the same fitted values.
+            advanced = advance(functional.pad(hidden, (0, 1), value=1.0))[..., :-1]
+            return encoder.second(torch.cat([hidden[:, :1], advanced], 1))
+        embedded = encoder.second(hidden)
+        return torch.cat([embedded[:, :1], advance(embedded)], 1)
+
+    def forecast(self, features: Features) -> Tensor:
+        residual, mean, deviation = features
+        lookback, horizon, channels = self.shape
+        padding = -lookback % horizon
+        parts = []
+        for operator in self.operators:
+            varying = torch.fft.irfft(torch.fft.rfft(residual) * self.varying, lookback)
+            steady = self.steady_decoder(operator(self.steady_encoder(residual - varying)))
+            # As published, the context's end fills up the first segment and the backcast is not shifted back.
+            padded = torch.cat([varying[..., lookback - padding :], varying], -1)
+            segments = padded.mT.reshape(len(padded), -1, horizon * channels)
+            path = self.varying_decoder(self.evolve(segments)).reshape(len(padded), -1, channels).mT
+            residual = residual - path[..., :lookback]
+            parts.append(steady + path[..., -horizon:])
+        return restore(torch.stack(parts).sum(0), mean, deviation)
