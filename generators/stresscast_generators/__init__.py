@@ -2,6 +2,7 @@
 
 from stresscast_generators.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
 from stresscast_generators.donors import donor_suite
+from stresscast_generators.informed.forecast import has_informed_forecaster, informed_forecast
 from stresscast_generators.open_draw import draw_open, open_layout
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
@@ -27,6 +28,8 @@ __all__ = [
     "donor_suite",
     "draw_open",
     "draw_sealed",
+    "has_informed_forecaster",
+    "informed_forecast",
     "open_layout",
     "parse_suite",
     "sealed_layout",

@@ -3,6 +3,8 @@
 MAX_JSON_BYTES = 16 * 2**20
 MAX_TOML_BYTES = 2**20
 MAX_NESTING = 16
+MAX_KEYS = 20_000
+MAX_KEYS_PER_TABLE = 256
 # Counted after inheritance and crossing, which can multiply what a small file holds.
 MAX_NUMBERS = 500_000
 

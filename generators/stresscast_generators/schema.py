@@ -114,8 +114,11 @@ class Reader:
         for key in table:
             refuse_unknown(key, [*annotations, "kind"] if issubclass(cls, Variant) else annotations, "key", where)
         for field in dataclasses.fields(cast(Any, cls)):
-            if field.name not in table and field.default is dataclasses.MISSING:
-                raise InvalidInputError(f"{where} needs the key {field.name!r}.")
+            if field.name not in table:
+                if field.default is dataclasses.MISSING:
+                    raise InvalidInputError(f"{where} needs the key {field.name!r}.")
+                # Defaults count towards the limit too, or a file could pass it and its definition not.
+                table[field.name] = write(field.default)
         values = {key: self.value(annotations[key], value, f"{where}.{key}") for key, value in table.items()}
         try:
             return cls(**values)
@@ -123,6 +126,8 @@ class Reader:
             raise InvalidInputError(f"{where}: {error}") from None
 
     def value(self, annotation: Any, data: Any, where: str) -> Any:
+        if annotation is float or annotation is int:
+            return self._number(annotation, data, where)
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin in (Union, UnionType):
             return None if data is None else self.value(arguments[0], data, where)
@@ -140,8 +145,6 @@ class Reader:
             if not isinstance(data, str):
                 raise InvalidInputError(f"{where} must be text in quotes; got {show(data)}.")
             return data.replace("\r\n", "\n")
-        if annotation in (int, float):
-            return self._number(annotation, data, where)
         return self.read(annotation, data, where)
 
     def _number(self, annotation: type, data: object, where: str) -> float:
@@ -168,5 +171,5 @@ def write(value: Any) -> Any:
         return [write(entry) for entry in value]
     if not dataclasses.is_dataclass(value):
         return value
-    kind = {"kind": value.kind} if isinstance(value, Variant) else {}
+    kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Variant) else {}
     return kind | {field.name: write(getattr(value, field.name)) for field in dataclasses.fields(value)}

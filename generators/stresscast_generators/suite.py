@@ -54,6 +54,10 @@ class Mechanism:
     def has_oracle(self) -> bool:
         return self.base.has_oracle and self.shift.has_oracle
 
+    @property
+    def change_points(self) -> tuple[int, ...]:
+        return self.base.change_points + self.shift.change_points
+
     def check_seeds(self, seeds: tuple[int, ...], length: int) -> None:
         """Refuse seeds that would share a block of real noise."""
         for process in self.arms.values():
@@ -110,7 +114,7 @@ class Suite:
             raise InvalidInputError(
                 f"{mechanism.name} hides {mechanism.hidden_steps} steps, which leaves none of its {self.context}."
             )
-        for step in (*mechanism.base.change_points, *mechanism.shift.change_points):
+        for step in mechanism.change_points:
             if step > self.length:
                 raise InvalidInputError(f"{mechanism.name} changes at step {step}, past the length of {self.length}.")
 
@@ -126,9 +130,12 @@ class Suite:
         return tuple(sorted(self.origins or ((earlier, last) if earlier >= self.context else (last,))))
 
     def sealed_origins(self, mechanism: Mechanism) -> tuple[int, ...]:
-        """Every origin where a change point gives each its own meaning, and otherwise the last."""
-        changes = mechanism.base.change_points or mechanism.shift.change_points
-        return self.open_origins if changes else self.open_origins[-1:]
+        """Every origin where a change point gives each its own meaning, and otherwise the last.
+
+        A context that overlaps its history shows its origin, so all mechanisms with one channel count use the same.
+        """
+        alike = (other for other in self.mechanisms if other.base.channels == mechanism.base.channels)
+        return self.open_origins if any(other.change_points for other in alike) else self.open_origins[-1:]
 
     @property
     def history_length(self) -> int:

@@ -22,6 +22,7 @@ Table = Mapping[str, Any]
 
 _INHERITED = ("base", "seeds", "horizons")
 _TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors")
+_DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
 # The TOML parser takes quadratic time over a long dotted key, so such a key is refused unparsed.
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{limits.MAX_NESTING}}}""")
 _TOO_DEEP = f"A suite may nest at most {limits.MAX_NESTING} levels deep."
@@ -46,6 +47,8 @@ def parse_suite(text: str | bytes) -> Suite:
         text = (text.decode() if isinstance(text, bytes) else text).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         raise InvalidInputError(f"The suite file is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    if sum(map(text.count, ",[{")) > 2 * limits.MAX_NUMBERS:  # parsed, each of these costs about 60 bytes
+        raise TooLargeError(f"A suite may hold at most {limits.MAX_NUMBERS:,} numbers.")
     is_json = text.lstrip().startswith("{")
     if not is_json:
         _refuse_long(text, limits.MAX_TOML_BYTES, "A TOML suite")
@@ -63,7 +66,7 @@ def parse_suite(text: str | bytes) -> Suite:
 def suite_from_definition(definition: object) -> Suite:
     """Read a suite from plain data: `Suite.definition()`, or the contents of a suite file."""
     table = dict(expect_table(definition, "The suite"))
-    _refuse_deep(table)
+    _refuse_oversized(table)
     for key in table:
         refuse_unknown(key, _TOP_LEVEL_KEYS, "key", "The suite")
     shared = {key: table.pop(key) for key in _INHERITED if key in table}
@@ -92,8 +95,11 @@ def _complete(mechanism: Table, shared: Table) -> Table:
 
 
 def _override(inherited: object, changes: object) -> object:
-    """A table that names a `kind` stands alone. One that does not changes only the keys that it gives."""
-    if not isinstance(inherited, Mapping) or not isinstance(changes, Mapping) or "kind" in changes:
+    """A table changes only the keys that it gives, unless it names another `kind`, when it stands alone."""
+    if not isinstance(inherited, Mapping) or not isinstance(changes, Mapping):
+        return changes
+    same_kinds = [inherited["kind"]] if "kind" in inherited else _DEFAULT_KINDS
+    if "kind" in changes and changes["kind"] not in same_kinds:
         return changes
     return {**inherited, **{key: _override(inherited.get(key), value) for key, value in changes.items()}}
 
@@ -110,8 +116,6 @@ def _read_factors(data: object) -> dict[str, Table]:
             for key in expect_table(changes, f"suite.factors.{factor}.{level}"):
                 if owners.setdefault(key, factor) != factor:
                     raise InvalidInputError(f"The factors {owners[key]} and {factor} both set {show(key)}; one may.")
-        if len(owners) > limits.MAX_MECHANISMS:
-            raise TooLargeError(f"The factors may set at most {limits.MAX_MECHANISMS} keys.")
     return factors
 
 
@@ -139,9 +143,17 @@ def _refuse_long(text: str | bytes, limit: int, what: str) -> None:
         raise TooLargeError(f"{what} may be at most {limit // 2**20} MiB; got {len(text):,} bytes.")
 
 
-def _refuse_deep(table: Table) -> None:
+def _refuse_oversized(table: Table) -> None:
+    """Bound the tables before inheritance copies them."""
     level: list[Any] = [table]
+    keys = 0
     for _ in range(limits.MAX_NESTING):
+        sizes = [len(outer) for outer in level if isinstance(outer, Mapping)]
+        keys += sum(sizes)
+        if keys > limits.MAX_KEYS or max(sizes, default=0) > limits.MAX_KEYS_PER_TABLE:
+            raise TooLargeError(
+                f"A suite may have at most {limits.MAX_KEYS:,} keys, and {limits.MAX_KEYS_PER_TABLE} in one table."
+            )
         entries = (entry for outer in level for entry in (outer.values() if isinstance(outer, Mapping) else outer))
         level = [entry for entry in entries if isinstance(entry, dict | list | tuple)]
     if level:

@@ -45,7 +45,7 @@ def follow_states(successors: NDArray[np.int8]) -> Integers:
     reached = in_blocks(successors, 0)
     for step in range(1, len(reached)):
         reached[step] = np.take_along_axis(reached[step], reached[step - 1], axis=0)
-    starts = np.zeros(reached.shape[2:], np.int64)
+    starts: Integers = np.zeros(reached.shape[2:], np.int64)
     paths = np.arange(len(starts))
     for block in range(1, starts.shape[1]):
         starts[:, block] = reached[-1, starts[:, block - 1], paths, block - 1]

@@ -95,7 +95,7 @@ class EventFeedback(Scale):
     kind = "feedback"
     persistence: NonNegative
     gain: NonNegative
-    sigma: Positive = 0.2
+    sigma: Positive
 
     def __post_init__(self) -> None:
         _require_reversion(self.persistence)
@@ -118,7 +118,7 @@ class StochasticVolatility(Scale):
     kind = "stochastic"
     persistence: NonNegative
     volatility: NonNegative
-    sigma: Positive = 0.2
+    sigma: Positive
 
     def __post_init__(self) -> None:
         _require_reversion(self.persistence)

@@ -1,0 +1,1 @@
+"""A forecaster that knows the processes of `discovery` but sees only the context."""
