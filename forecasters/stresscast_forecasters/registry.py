@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from stresscast_domain.errors import InvalidInputError, UnavailableError
-from stresscast_forecasters import statistical
+from stresscast_forecasters import foundation, statistical
 from stresscast_forecasters.interface import Entry, Forecaster, Workload
 
-ENTRIES: Mapping[str, Entry] = {entry.name: entry for entry in (*statistical.ENTRIES,)}
+ENTRIES: Mapping[str, Entry] = {entry.name: entry for entry in (*statistical.ENTRIES, *foundation.ENTRIES)}
 STATISTICAL_NAMES = tuple(entry.name for entry in statistical.ENTRIES)
 
 MAX_NAME_LENGTH = 200

@@ -1,0 +1,68 @@
+"""The five foundation models, frozen and adapted. Importing this package does not import torch."""
+
+from collections.abc import Iterator, Mapping
+
+from stresscast_domain.errors import UnavailableError
+from stresscast_domain.layout import PointKind
+from stresscast_forecasters.foundation.roster import MODELS, Model, extra_missing
+from stresscast_forecasters.foundation.settings import read_settings
+from stresscast_forecasters.interface import Entry, Forecaster, Workload
+
+
+def _frozen_entry(model: Model, name: str, point: PointKind, description: str) -> Entry:
+    def load(given: Mapping[str, str]) -> Forecaster:
+        settings = read_settings(model, given, adapts=False)
+        _require_extra()
+        from stresscast_forecasters.foundation.frozen import FrozenForecaster
+        from stresscast_forecasters.foundation.loading import Source
+
+        return FrozenForecaster(Source.of(model, settings.precision), point)
+
+    def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
+        return model.series_seconds * workload.contexts * workload.channels
+
+    def reduction(given: Mapping[str, str]) -> str | None:
+        read_settings(model, given, adapts=False)
+        return model.shortfall()
+
+    return Entry(name, "frozen", description, load, estimate_seconds, point, "cpu", model.unavailable, reduction)
+
+
+def _adapted_entry(model: Model, name: str, point: PointKind, description: str, *, pretrained: bool) -> Entry:
+    def load(given: Mapping[str, str]) -> Forecaster:
+        settings = read_settings(model, given, adapts=True)
+        _require_extra()
+        from stresscast_forecasters.foundation.adaptation import AdaptedForecaster
+        from stresscast_forecasters.foundation.loading import Source
+
+        return AdaptedForecaster(Source.of(model, settings.precision), settings, point, pretrained=pretrained)
+
+    def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
+        settings = read_settings(model, given, adapts=True)
+        fits = workload.histories * len(workload.horizons) * len(settings.seeds)
+        return fits * workload.channels * settings.budget.steps * model.step_seconds
+
+    def reduction(given: Mapping[str, str]) -> str | None:
+        reductions = [*read_settings(model, given, adapts=True).reductions(model), model.shortfall()]
+        return "; ".join(filter(None, reductions)) or None
+
+    return Entry(name, "adapted", description, load, estimate_seconds, point, "cpu", model.unavailable, reduction)
+
+
+def _require_extra() -> None:
+    if cause := extra_missing():
+        raise UnavailableError(cause)
+
+
+def _entries(model: Model) -> Iterator[Entry]:
+    point: PointKind = "median" if model.has_quantiles else "mean"
+    yield _frozen_entry(model, model.name, point, f"{model.title}, frozen. Its point is the {point}, as in the paper.")
+    if model.has_quantiles:
+        yield _frozen_entry(model, f"{model.name}-mean", "mean", f"{model.title}, frozen, with its mean as the point.")
+    adapted = f"{model.title}, adapted to 64 windows of each history."
+    yield _adapted_entry(model, f"{model.name}-adapted", point, adapted, pretrained=True)
+    random = f"{model.title} from random weights, on the same windows: the control for adaptation."
+    yield _adapted_entry(model, f"{model.name}-random", point, random, pretrained=False)
+
+
+ENTRIES = tuple(entry for model in MODELS.values() for entry in _entries(model))

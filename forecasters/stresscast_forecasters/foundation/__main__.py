@@ -1,0 +1,36 @@
+"""Download pinned weights: `python -m stresscast_forecasters.foundation chronos-2 ttm`."""
+
+import argparse
+import sys
+
+from stresscast_domain.errors import UnavailableError
+from stresscast_forecasters.foundation.checkpoints import FOLDER_VARIABLE, download
+from stresscast_forecasters.foundation.roster import MODELS, extra_missing
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m stresscast_forecasters.foundation",
+        description=f"Download pinned weights into the Hugging Face cache, and into ${FOLDER_VARIABLE} if it is set.",
+    )
+    parser.add_argument("models", nargs="+", choices=MODELS)
+    names = parser.parse_args(arguments).models
+    if cause := extra_missing():
+        parser.exit(1, f"{cause}\n")
+
+    status = 0
+    for model in (MODELS[name] for name in names):
+        for checkpoint in filter(None, (model.checkpoint, model.long_checkpoint)):
+            try:
+                print(f"{checkpoint.name}: {download(checkpoint).folder}")
+            except (UnavailableError, OSError) as error:
+                print(f"{checkpoint.name}: {error}", file=sys.stderr)
+        if model.unavailable():
+            status = 1
+        elif shortfall := model.shortfall():
+            print(f"{model.name} will run with {shortfall}.", file=sys.stderr)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

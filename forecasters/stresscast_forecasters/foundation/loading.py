@@ -1,0 +1,85 @@
+"""Turn a checkpoint into a network on this machine's best device, in a precision that its hardware has."""
+
+import json
+from dataclasses import dataclass
+from importlib import import_module
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from stresscast_domain.errors import UnavailableError
+from stresscast_forecasters.foundation.checkpoints import CONFIGURATION_FILE, WEIGHTS_FILE, LocalCopy
+from stresscast_forecasters.foundation.layers import Projection
+from stresscast_forecasters.foundation.network import Network
+from stresscast_forecasters.foundation.roster import Model
+from stresscast_forecasters.trained.devices import best_device
+
+# What the shorter of a model's two checkpoints forecasts in one step. Only TTM has two.
+SHORT_HORIZON = 96
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that decides which networks a forecaster runs."""
+
+    model: Model
+    copy: LocalCopy
+    long_copy: LocalCopy | None
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def of(cls, model: Model, precision: str) -> "Source":
+        device = best_device()
+        if precision == "bfloat16" and not has_bfloat16(device):
+            raise UnavailableError(f"This {device.type} has no bfloat16 arithmetic. Use precision=auto or float32.")
+        # TTM has no transformer, and its products are too small to gain anything.
+        reduced = precision != "float32" and model.uses_lora and has_bfloat16(device)
+        return cls(model, *model.obtain(), device, torch.bfloat16 if reduced else torch.float32)
+
+    def copy_for(self, horizon: int) -> LocalCopy:
+        return self.long_copy if self.long_copy and horizon > SHORT_HORIZON else self.copy
+
+    def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> Network:
+        """A network of its own, in evaluation mode and with no parameter trainable."""
+        module, name = self.model.network.split(".")
+        network_class: type[Network] = getattr(import_module(f"{__package__}.{module}"), name)
+        try:
+            configuration = json.loads((copy.folder / CONFIGURATION_FILE).read_bytes())
+            with torch.device("meta" if pretrained else "cpu"):
+                network = network_class(configuration)
+            if pretrained:
+                network.load_state_dict(network.translate(load_file(copy.folder / WEIGHTS_FILE)), assign=True)
+        except (SafetensorError, OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+            raise UnavailableError(
+                f"The files in {copy.folder} are damaged or are not a checkpoint of {self.model.title}. "
+                f"Remove them and run: {self.model.download_command}"
+            ) from error
+        network.requires_grad_(False).eval().to(self.device, torch.float32)
+        if frozen:
+            network.freeze()
+        for layer in network.modules():
+            if isinstance(layer, Projection):
+                layer.to(self.dtype)
+        return network
+
+    def provenance(self) -> dict[str, str]:
+        record = self.copy.provenance()
+        if self.long_copy:
+            record |= {f"long_{key}": value for key, value in self.long_copy.provenance().items()}
+        elif self.model.long_checkpoint:
+            record["long_revision"] = f"missing, so {self.copy.checkpoint.name} was rolled forward"
+        return record | {
+            "precision": str(self.dtype).removeprefix("torch."),
+            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "torch": str(torch.__version__),
+        }
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it is native. Emulated, it is both slower and less exact than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))
