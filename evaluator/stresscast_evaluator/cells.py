@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.metrics import Measure, Metric
+from stresscast_evaluator.replicates import Replicates
 
 EVERYTHING = Selection()
 
@@ -56,11 +58,9 @@ class Part(NamedTuple):
         """This part's share of a figure: `values[..., origin, lead]` with the last two axes summed away."""
         origin_weights = np.zeros(values.shape[-2])
         origin_weights[list(self.origins)] = 1 / len(self.origins)
-        shares = [
+        return _total(
             values[..., start:stop].sum(axis=-1) @ (weight * origin_weights) for start, stop, weight in self.blocks
-        ]
-        total: Floats = sum(shares[1:], shares[0])
-        return total
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +96,31 @@ class Scope:
             return np.array([-1.0, 1.0])
         return np.array([(arm in self.arms) / len(self.arms) for arm in range(len(ARMS))])
 
-    def formula(self, measure: Measure) -> str:
-        """Check that the measure means something on this selection, and say in words how its figure is made."""
-        label = measure.label(self.has_oracle)
+    def check(self, measure: Measure) -> None:
+        """Refuse a measure that means nothing on this selection."""
         if measure.is_change and len(self.arms) == 1:
-            raise InvalidInputError(f"The {label} is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
+            raise InvalidInputError(f"A change is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
         if measure.metric.needs_oracle and not self.has_oracle:
             known = listed(mechanism.name for mechanism in self.mechanisms if mechanism.has_oracle)
             raise InvalidInputError(f"Real noise has no {measure.metric.label}. Mechanisms that have it: {known}.")
-        return f"Mean {label} ({'Shift minus Base' if measure.is_change else self.arm_words}) over {self.words}."
+
+    def formula(self, measure: Measure) -> str:
+        """Check the measure, and say in words how its figure is made."""
+        self.check(measure)
+        arms = "Shift minus Base" if measure.is_change else self.arm_words
+        return f"Mean {measure.label(self.has_oracle)} ({arms}) over {self.words}."
+
+    def by_replicate(self, scores: Scores, metric: Metric) -> Floats:
+        """A metric's level `[arm, replicate]`. Only for mechanisms that have the same replicates."""
+        return _total(part.weighted_sum(scores[name][part.cell]) for part in self.parts for name in metric.stored)
+
+    def estimate(self, scores: Scores, metric: Metric, replicates: Replicates) -> Floats:
+        """The estimates `[arm]` of a metric's level."""
+        return _total(
+            replicates.estimate(part.mechanism.name, part.weighted_sum(scores[name][part.cell]))
+            for part in self.parts
+            for name in metric.stored
+        )
 
     @property
     def arm_words(self) -> str:
@@ -156,8 +172,7 @@ def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
 
 def read_cell(scores: Scores, metric: Metric, cell: Cell) -> Floats:
     """A stored or derived metric's scores `[arm, replicate, origin, lead]`."""
-    first, *others = (scores[name][cell] for name in metric.stored)
-    return sum(others, first)
+    return _total(scores[name][cell] for name in metric.stored)
 
 
 def listed(items: Iterable[object]) -> str:
@@ -166,6 +181,10 @@ def listed(items: Iterable[object]) -> str:
 
 def lead_words(first: int, last: int) -> str:
     return f"lead {first}" if first == last else f"leads {first}–{last}"
+
+
+def _total(arrays: Iterable[Floats]) -> Floats:
+    return reduce(np.add, arrays)
 
 
 def _check(noun: str, chosen: Sequence[object], choices: Iterable[object]) -> None:

@@ -31,15 +31,15 @@ def diagnose(
     if max(abs(environment), abs(distance)) <= rounding:
         return "unchanged", "Nothing changes: the future is as predictable and the forecast as close to the oracle."
     parts = (
-        f"environmental risk {_moves(environment, intervals.get('delta_environmental_risk'), rounding)} "
-        f"and oracle distance {_moves(distance, intervals.get('delta_oracle_distance'), rounding)}"
+        f"environmental risk {moves(environment, intervals.get('delta_environmental_risk'), rounding)} "
+        f"and oracle distance {moves(distance, intervals.get('delta_oracle_distance'), rounding)}"
     )
     if not intervals:
         return "inconclusive", f"One replicate gives no interval, so this may be chance: {parts}."
 
     total_interval = intervals["delta_expected_risk"]
     trend = total_interval.sign(rounding)
-    net = f"expected error {_moves(total, total_interval, rounding)}"
+    net = f"expected error {moves(total, total_interval, rounding)}"
     if intervals["delta_environmental_risk"].sign(rounding) * intervals["delta_oracle_distance"].sign(rounding) < 0:
         return "opposed", f"The two parts move in opposite directions: {parts}, so {net}."
     if trend < 0:
@@ -68,7 +68,7 @@ def _share_out(fraction: float, interval: Interval | None, added: str, parts: st
     return diagnosis, f"{percent(share)} of the added error ({added}) is {cause}."
 
 
-def _moves(change: float, interval: Interval | None, rounding: float) -> str:
+def moves(change: float, interval: Interval | None, rounding: float) -> str:
     if abs(change) <= rounding:
         return "stays the same"
     if interval is not None and not interval.sign(rounding):

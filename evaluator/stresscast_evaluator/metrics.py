@@ -68,6 +68,11 @@ class Measure:
     metric: Metric
     is_change: bool
 
+    @property
+    def ideal(self) -> float | None:
+        """The best value, where that is not the lowest."""
+        return 0.0 if self.is_change and self.metric.ideal is not None else self.metric.ideal
+
     def label(self, has_oracle: bool) -> str:
         label = self.metric.label.replace("oracle distance", distance_name(has_oracle))
         return f"change in {label}" if self.is_change else label

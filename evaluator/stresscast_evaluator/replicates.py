@@ -56,13 +56,17 @@ class Sample:
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
         return np.sqrt(total[..., 0]), 1 / (np.square(shares) @ [1 / (len(group) - 1) for group in self.groups])
 
+    def half_widths(self, estimates: Floats) -> Floats:
+        """Half the width of the t intervals. Only for a sample that has a spread."""
+        error, freedom = self.spread(estimates)
+        return error * (_cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom))
+
     def bounds(self, estimates: Floats) -> tuple[Floats, Floats] | None:
         """The ends of the t intervals, or None where there are none."""
         if not self.has_spread:
             return None
-        error, freedom = self.spread(estimates)
-        half_width = error * (_cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom))
-        return estimates[..., 0] - half_width, estimates[..., 0] + half_width
+        half_widths = self.half_widths(estimates)
+        return estimates[..., 0] - half_widths, estimates[..., 0] + half_widths
 
     def interval(self, estimate: Floats, reliable: bool = True) -> Interval | None:
         bounds = self.bounds(estimate)

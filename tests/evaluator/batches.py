@@ -6,6 +6,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Forecasts, Truth
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout, PairingKey
+from stresscast_domain.selection import Selection
 
 SEEDS = tuple(range(1, 11))
 
@@ -19,6 +20,13 @@ def layout_of(*mechanisms, kind="open", scale_band=None):
 
 
 LAYOUT = layout_of(mechanism("trend", (1, 6, 16)), mechanism("switching"), mechanism("outliers", (16,)))
+SELECTIONS = [
+    Selection(),
+    Selection(arms=("shift",), origins=(200,)),
+    Selection(leads=(4, 13)),
+    Selection(horizons=(1, 6)),
+    Selection(mechanisms=("switching", "trend"), horizons=(6, 16), leads=(2, 6)),
+]
 
 
 def random_truth(layout, seed=0):
@@ -50,15 +58,16 @@ def random_forecasts(truth, seed=0, horizons=(), levels=()):
 
 
 def scores_from(layout, **metrics):
-    """Scores from functions of (mechanism, shape), or from values that broadcast to `[arm, replicate, origin, lead]`."""
+    """Scores from functions of (mechanism, shape), or from values that broadcast to each cell's shape."""
     scores = {}
-    for name in ("environmental_risk", "oracle_distance", "mse", "smse", *metrics):
+    for name in dict.fromkeys(("environmental_risk", "oracle_distance", "mse", "smse", *metrics)):
         source = metrics.get(name, 1.0)
         scores[name] = {}
-        for each, horizon in ((each, horizon) for each in layout.mechanisms for horizon in each.horizons):
-            shape = (2, len(each.replicates), len(each.origins), horizon)
-            values = source(each, shape) if callable(source) else source
-            scores[name][Cell(each.name, horizon)] = np.broadcast_to(np.asarray(values, float), shape)
+        for each in layout.mechanisms:
+            for horizon in each.horizons:
+                shape = (2, len(each.replicates), len(each.origins), horizon)
+                values = source(each, shape) if callable(source) else source
+                scores[name][Cell(each.name, horizon)] = np.broadcast_to(np.asarray(values, float), shape)
     return scores
 
 

@@ -1,0 +1,281 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import Cell
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.atlas import build_atlas, reordering
+from stresscast_evaluator.leaderboard import Entry, Ranker
+from stresscast_evaluator.losses import DECILES
+from stresscast_evaluator.report import build_report
+from stresscast_evaluator.scoring import lead_means
+from stresscast_evaluator.weights import parse_weights, preset_choices
+from tests.evaluator.batches import (
+    LAYOUT,
+    SELECTIONS,
+    by_arm,
+    layout_of,
+    mechanism,
+    random_scores,
+    replicate_values,
+    scores_from,
+)
+from tests.evaluator.results import assert_round_trips, assert_t_interval
+
+MODELS = {f"m{number}": random_scores(LAYOUT, number) for number in range(12)}
+
+
+class Service:
+    """Stands where the database would, and notes what is read."""
+
+    def __init__(self, models, layout=LAYOUT, **options):
+        self.models, self.means_read, self.scores_read = models, [], []
+        self.ranker = Ranker(layout, self.load_means, self.load_scores, **options)
+
+    def load_means(self, ids, metric):
+        self.means_read += ids
+        return [lead_means({metric: self.models[name][metric]})[metric] for name in ids]
+
+    def load_scores(self, name, metric):
+        self.scores_read.append(name)
+        return self.models[name][metric]
+
+    def roster(self, names=None, unranked=()):
+        return self.ranker.roster(Entry(name, name, "frozen", name not in unranked) for name in names or self.models)
+
+
+def with_distances(**distances):
+    return {name: scores_from(LAYOUT, oracle_distance=values) for name, values in distances.items()}
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+@pytest.mark.parametrize("metric", ["oracle_distance", "expected_risk", "delta_smse"])
+def test_order_intervals_and_ties_match_a_loop_and_scipy(selection, metric):
+    selection = replace(selection, arms=()) if metric.startswith("delta") else selection
+    board = Service(MODELS).roster().leaderboard(selection, metric)
+    values = {name: replicate_values(scores, LAYOUT, selection, metric) for name, scores in MODELS.items()}
+    order = sorted(values, key=lambda name: values[name].mean())
+    assert [(row.rank, row.model) for row in board.rows] == list(enumerate(order, 1))
+    assert (board.leader, board.rows[0].tied_with_leader) == (order[0], True)
+    for row in board.rows[1:]:
+        assert_t_interval(row.value, row, values[row.model])
+        assert row.tied_with_leader == (stats.ttest_rel(values[row.model], values[order[0]]).pvalue >= 0.05)
+    assert_round_trips(board)
+
+
+@pytest.mark.parametrize("horizon", [1, 2, 11, 24])
+def test_every_range_of_leads_is_right(horizon):
+    layout = layout_of(mechanism("only", (horizon,), replicates=(1, 2)))
+    scores = random_scores(layout)
+    roster = Service({"m": scores}, layout).roster()
+    for start, stop in combinations(range(horizon + 1), 2):
+        [row] = roster.leaderboard(Selection(leads=(start + 1, stop))).rows
+        assert row.value == pytest.approx(scores["oracle_distance"][Cell("only", horizon)][..., start:stop].mean())
+
+
+def test_an_absurd_first_lead_does_not_hide_the_error_of_later_ones():
+    models = with_distances(honest=1.0, absurd=lambda _, shape: np.r_[1e24, np.full(shape[-1] - 1, 2.0)])
+    rows = Service(models).roster().leaderboard(Selection(leads=(2, 16))).rows
+    assert [(row.model, row.value) for row in rows] == [("honest", pytest.approx(1)), ("absurd", pytest.approx(2))]
+
+
+def test_mechanisms_with_different_seeds_get_the_reports_interval():
+    layout = layout_of(mechanism("a"), mechanism("b", replicates=range(50, 54)), mechanism("c", (16,), origins=(7,)))
+    scores = random_scores(layout)
+    [row] = Service({"m": scores}, layout).roster().leaderboard().rows
+    summary = build_report(scores, layout).summary
+    interval = summary.intervals["oracle_distance"]
+    assert (row.value, row.low, row.high) == pytest.approx((summary.oracle_distance, interval.low, interval.high))
+
+
+def test_a_small_steady_gap_is_told_from_the_leader_although_the_intervals_overlap():
+    noise = by_arm(np.arange(10.0), np.arange(10.0))
+    models = with_distances(leader=noise, steady=noise + 0.01, erratic=noise[:, ::-1] + 0.5)
+    leader, steady, erratic = Service(models).roster().leaderboard().rows
+    assert steady.low < leader.value
+    assert (steady.tied_with_leader, erratic.tied_with_leader) == (False, True)
+
+
+def test_unranked_entries_are_placed_and_equal_entries_share_a_rank():
+    models = with_distances(worst=0.9, oracle=0.0, twin=0.3, mine=0.5, other_twin=0.1 + 0.2)
+    roster = Service(models).roster(unranked=("oracle", "mine"))
+    board = roster.leaderboard()
+    assert [(row.rank, row.place) for row in board.rows] == [(None, 1), (1, 1), (1, 1), (None, 3), (3, 3)]
+    assert [row.tied_with_leader for row in board.rows] == [False, True, True, False, False]
+    assert "twin" in board.leader
+    assert sum((roster.leaderboard(offset=offset, limit=2).rows for offset in (0, 2, 4, 6)), ()) == board.rows
+
+
+def test_empty_rosters_and_those_with_no_leader_or_no_spread():
+    service = Service(MODELS)
+    assert service.ranker.roster([]).leaderboard().rows == ()
+    assert build_atlas(service.ranker.roster([])).mechanisms[0].profiles == ()
+    assert reordering(service.ranker.roster([])).spearman is None
+    board = service.roster(["m1"], unranked=["m1"]).leaderboard()
+    assert (board.leader, board.rows[0].tied_with_leader) == (None, None)
+    layout = layout_of(mechanism("only", replicates=(1,)))
+    [row] = Service({"m": random_scores(layout)}, layout).roster().leaderboard().rows
+    assert (row.rank, row.low, row.high, row.tied_with_leader) == (1, None, None, None)
+
+
+def test_replicates_are_read_once_and_only_for_the_rows_shown_and_the_leader():
+    service = Service(MODELS)
+    roster = service.roster()
+    board = roster.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
+    roster.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
+    roster.leaderboard(Selection(mechanisms=("trend",), leads=(5, 6)), limit=0)
+    assert sorted(service.scores_read) == sorted([board.leader, *(row.id for row in board.rows)])
+    assert service.means_read == list(MODELS)
+
+
+def test_a_new_entry_loads_only_itself_and_stays_hidden_from_older_rosters():
+    service = Service(MODELS)
+    public = service.roster(["m0", "m1"])
+    before = public.leaderboard()
+    assert service.roster().leaderboard() == Service(MODELS).roster().leaderboard()
+    assert service.means_read == list(MODELS)
+    assert public.leaderboard() == before
+
+
+def test_a_full_cache_reads_again_and_gives_the_same_answer():
+    service = Service(MODELS, cache_bytes=20_000)
+    roster = service.roster()
+    assert roster.leaderboard() == roster.leaderboard() == Service(MODELS).roster().leaderboard()
+    assert len(service.scores_read) > 2 * len(MODELS)
+
+
+@pytest.mark.parametrize("cache_bytes", [100_000, 2**30])
+def test_threads_that_fill_the_index_together_get_the_right_order(cache_bytes):
+    models = with_distances(**{f"m{number}": float(number) for number in range(80)})
+    service = Service(models, cache_bytes=cache_bytes)
+
+    def values(count):
+        board = service.roster(list(models)[:count]).leaderboard(Selection(leads=(1, 1 + count % 16)), offset=count - 1)
+        return board.rows[0].rank, round(board.rows[0].value, 9)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(values, range(1, 81))) == [(count, count - 1) for count in range(1, 81)]
+
+
+def test_protocols_filter_and_quantile_metrics_rank_only_the_deciles():
+    coverages = {"narrow": 0.6, "right": 0.79, "wide": 0.95, "other-levels": 0.8}
+    models = {name: scores_from(LAYOUT, coverage=value) for name, value in coverages.items()} | {"point": MODELS["m0"]}
+    entries = [Entry(name, name, "frozen", levels=DECILES) for name in ("narrow", "right", "wide")]
+    entries += [Entry("other-levels", "other-levels", "trained", levels=(0.4, 0.6)), Entry("point", "point", "trained")]
+    roster = Service(models).ranker.roster(entries)
+    assert [row.model for row in roster.leaderboard(metric="coverage").rows] == ["right", "wide", "narrow"]
+    board = roster.leaderboard(protocols=["trained"])
+    assert (board.total, {row.model for row in board.rows}) == (2, {"other-levels", "point"})
+    assert roster.leaderboard(protocols=["adapted"]).total == 0
+
+
+def weighted_value(text):
+    roster = Service(MODELS).roster(["m0"])
+    board = roster.leaderboard(metric="delta_oracle_distance", weights=parse_weights(text, LAYOUT))
+    return board.rows[0].value
+
+
+@pytest.mark.parametrize(
+    ("text", "by_mechanism", "by_lead"),
+    [
+        ("uniform", [1, 1, 1], [1] * 16),
+        ("short-lead", [1, 1, 1], [1, 1] + [0] * 14),
+        ("Long_Lead", [1, 1, 1], [0] * 8 + [1] * 8),
+        ("trend-heavy", [4, 1, 1], [1] * 16),
+        ("regime-heavy", [1, 4, 1], [1] * 16),
+        ("tail-heavy", [1, 1, 4], [1] * 16),
+        ("switching:0.7, trend = .3,", [0.3, 0.7, 0], [1] * 16),
+        ("trend:3,*:1,9-16:1,1:5,2-4:0.5", [3, 1, 1], [5, 0.5, 0.5, 0.5, 0, 0, 0, 0] + [1] * 8),
+    ],
+)
+def test_weights_give_the_weighted_stress_profile(text, by_mechanism, by_lead):
+    cells = [MODELS["m0"]["oracle_distance"][Cell(each.name, 16)] for each in LAYOUT.mechanisms]
+    profile = [(shift - base).mean(axis=(0, 1)) for base, shift in cells]
+    assert weighted_value(text) == pytest.approx(np.average(profile, weights=np.outer(by_mechanism, by_lead)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("heavy", r"a preset \(uniform, short-lead, long-lead, trend-heavy"),
+        ("trend:-1", "weights of 0 or from"),
+        ("trend:nan", "weights of 0 or from"),
+        ("trend:1e999", "weights of 0 or from"),
+        ("trend:1e-320", "weights of 0 or from"),
+        ("trend:0,5", "got '5'"),
+        ("garch:1", "Choose from trend, switching, outliers"),
+        ("trend:1,trend:2", "weighted twice"),
+        ("1-8:1,8-9:2", "Lead 8 is weighted twice"),
+        ("1-17:1", "longest horizon, 16"),
+        ("trend:0", "give nothing to the selection"),
+        ("x" * 9_000, "8,192 characters"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_weights_are_refused(text, message):
+    with pytest.raises(InvalidInputError, match=message):
+        weighted_value(text)
+
+
+def test_a_preset_is_offered_only_where_it_tells_mechanisms_apart():
+    assert list(preset_choices(layout_of(mechanism("ring_26"), mechanism("hub")))) == [
+        "uniform",
+        "short-lead",
+        "long-lead",
+    ]
+
+
+def test_the_formula_states_the_selection_and_the_weights():
+    selection = Selection(mechanisms=("trend", "switching"), arms=("shift",), origins=(200,), leads=(3, 9))
+    board = Service(MODELS).roster().leaderboard(selection, weights=parse_weights("trend:3,*:1", LAYOUT))
+    assert board.formula == (
+        "Mean oracle distance (Shift) over trend, switching; horizon 16; leads 3–9; origin 200; with own weights "
+        "scaled to sum to 1 (trend ×3, switching ×1, outliers ×1; leads alike). Lowest ranks first."
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "mape"}, "Choose from oracle_distance, mse, smse"),
+        ({"metric": "outside_band"}, "no metric 'outside_band'"),
+        ({"metric": "delta_mse", "selection": Selection(arms=("base",))}, "takes no arm"),
+        ({"offset": -1}, "cannot be negative"),
+    ],
+)
+def test_bad_queries_are_refused(options, message):
+    with pytest.raises(InvalidInputError, match=message):
+        Service(MODELS).roster().leaderboard(**options)
+
+
+def mean_of(name, metric, **selection):
+    return replicate_values(MODELS[name], LAYOUT, Selection(**selection), metric).mean()
+
+
+def test_the_atlas_matches_a_loop_and_reads_no_replicates():
+    service = Service(MODELS)
+    atlas = build_atlas(service.roster(["m7", "m3"]), Selection(origins=(200,)))
+    panel, where = atlas.mechanisms[1], {"mechanisms": ("switching",), "origins": (200,)}
+    assert (panel.name, panel.early_leads, panel.late_leads) == ("switching", (1, 2), (15, 16))
+    expected = [mean_of("m3", "delta_oracle_distance", leads=(lead, lead), **where) for lead in panel.leads]
+    assert panel.profiles[1] == pytest.approx(expected)
+    assert panel.late[0].delta_smse == pytest.approx(mean_of("m7", "delta_smse", leads=(15, 16), **where))
+    assert panel.overall[0].delta_mse == pytest.approx(mean_of("m7", "delta_mse", horizons=(16,), **where))
+    assert service.scores_read == []
+    assert_round_trips(atlas)
+
+
+def test_the_change_of_order_matches_scipy():
+    result = reordering(Service(MODELS).roster())
+    short, long = (
+        [mean_of(row.model, "delta_oracle_distance", leads=leads) for row in result.rows] for leads in ((1, 2), (9, 16))
+    )
+    assert [row.short_rank for row in result.rows] == stats.rankdata(short).tolist() == list(range(1, 13))
+    assert [row.long_rank for row in result.rows] == stats.rankdata(long).tolist()
+    assert result.spearman == pytest.approx(stats.spearmanr(short, long).statistic)
+    assert_round_trips(result)

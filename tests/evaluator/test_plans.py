@@ -1,0 +1,248 @@
+import hashlib
+import json
+import tomllib
+
+import numpy as np
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.plan import MAX_PLAN_BYTES, parse_plan, shipped_plan
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.confirmation import check_plan, evaluate_plan
+from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
+from tests.evaluator.results import assert_round_trips, assert_t_interval
+
+PLAN = """
+name = "mine"
+
+[[batches]]
+name = "a"
+suite = "discovery"
+
+[[batches]]
+name = "b"
+suite = "discovery"
+pairs = 10
+
+[[contrasts]]
+name = "late"
+direction = "positive"
+terms = [{ models = ["ar"], mechanism = "trend", leads = "9-16" }]
+"""
+OPEN = PLAN.replace("pairs = 10", 'kind = "open"\nseeds = { first = 1, last = 10 }')
+LAYOUTS = {"a": LAYOUT, "b": LAYOUT}
+WOBBLE = np.linspace(-1, 1, 10)
+
+
+def test_defaults_are_written_into_the_definition_that_is_hashed():
+    plan = parse_plan(PLAN)
+    assert plan.definition == (
+        '{"alpha":0.05,"batches":[{"forecasters":null,"histories":false,"kind":"sealed","name":"a","pairs":256,'
+        '"seeds":null,"suite":"discovery"},{"forecasters":null,"histories":false,"kind":"sealed","name":"b","pairs":10,'
+        '"seeds":null,"suite":"discovery"}],"contrasts":[{"description":"","direction":"positive","family":"primary",'
+        '"metric":"oracle_distance","name":"late","terms":[{"horizon":null,"leads":[9,16],"mechanism":"trend",'
+        '"models":["ar"],"origin":null,"weight":1.0}]}],"description":"","name":"mine"}'
+    )
+    assert plan.sha256 == hashlib.sha256(plan.definition.encode()).hexdigest()
+    assert parse_plan(PLAN.replace("9-16", "9-15")).sha256 != plan.sha256
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        OPEN.replace("\n", "\r\n").encode("utf-8-sig"),
+        "\ufeff# A comment.\n" + OPEN,
+        json.dumps(tomllib.loads(OPEN), indent=2),
+        parse_plan(OPEN).definition,
+        OPEN.replace("{ first = 1, last = 10 }", str(list(range(1, 11)))),
+        OPEN.replace('"9-16"', "[9, 16], weight = 1"),
+        OPEN.replace("9-16", "9 – 16"),
+    ],
+    ids=["windows", "comment", "json", "definition", "seed list", "lead pair", "dash"],
+)
+def test_other_spellings_give_the_same_hash(saved):
+    assert parse_plan(saved).sha256 == parse_plan(OPEN).sha256
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('name = "mine"', "", r"plan\.name is missing"),
+        ('"mine"', '"my plan"', "letters, digits"),
+        ('"mine"', '"mine"\nalpha = 5', r"alpha must be a number from 1e-06 to 0\.5; got 5"),
+        ('"mine"', '"mine"\nalpha = nan', "got nan"),
+        ('"mine"', '"mine"\ndescription = "\\u0000"', "description must be text"),
+        ("direction", "directon", r"contrasts\[0\] has an unknown key 'directon'. Choose from name, description"),
+        ('"positive"', '"up"', "one of positive, negative, two-sided; got 'up'"),
+        ('name = "b"', 'name = "a"', "batches must all differ; 'a' comes 2 times"),
+        ("pairs = 10", "pairs = 1", "whole number from 2 to 10,000; got 1"),
+        ("pairs = 10", "pairs = true", "got True"),
+        ("pairs = 10", "pairs = 0x" + "f" * 5_000, "got a huge number"),
+        ("pairs = 10", "seeds = [1, 2]", "is sealed, so it takes no seeds"),
+        ("pairs = 10", 'kind = "open"', "seeds is missing"),
+        ("pairs = 10", 'kind = "open"\nseeds = [1, 2, 1]', "seeds must all differ; 1 comes 2 times"),
+        ("pairs = 10", 'kind = "open"\nseeds = { first = 1, last = 999999999 }', "from 2 to 10,000"),
+        ('["ar"]', '"ar"', "models must be a list of 1 to 100 items; got 'ar'"),
+        ('"9-16"', '"16-9"', r"terms\[0\]\.leads: Leads must be"),
+        ('"9-16"', "[1, 2, 3]", "got a list of 3"),
+        ('"9-16"', '"9-16", weight = 0', "weight cannot be 0"),
+        ("terms = [", "terms = [1, ", r"terms\[0\] must be a table"),
+        ("[[contrasts]]", "[[contrasts]", "TOML or a JSON object.* line 13"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_plan_is_refused_with_its_place_and_cause(old, new, message):
+    with pytest.raises(InvalidInputError, match=message):
+        parse_plan(PLAN.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ('{"name": "a", "name": "b"}', InvalidInputError, "'name' comes 2 times"),
+        (PLAN.encode("utf-16"), InvalidInputError, "UTF-8"),
+        ("", InvalidInputError, "name is missing"),
+        (" " * (MAX_PLAN_BYTES + 1), TooLargeError, "262,144 bytes"),
+        ('{"name":' + "[" * 100_000, TooLargeError, "nested"),
+        ("name = " + "[" * 100_000, TooLargeError, "nested"),
+        ("a." * 100_000 + "a = 1", TooLargeError, "dots"),
+    ],
+    ids=["repeated key", "utf-16", "empty", "long", "deep json", "deep toml", "dotted"],
+)
+def test_a_bad_file_is_refused(text, error, message):
+    with pytest.raises(error, match=message):
+        parse_plan(text)
+
+
+def test_any_value_anywhere_gives_a_plan_or_a_refusal():
+    def tables(node):
+        if isinstance(node, dict):
+            yield node
+        for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+            yield from tables(child)
+
+    data, refusals = json.loads(parse_plan(OPEN).definition), 0
+    for table in tables(data):
+        for key, original in table.items():
+            for table[key] in (
+                None,
+                True,
+                -1,
+                10**400,
+                1.5,
+                float("inf"),
+                "",
+                "\ud800",
+                [],
+                [[]],
+                [None],
+                {},
+                {"a": 1},
+            ):
+                try:
+                    plan = parse_plan(json.dumps(data))
+                    assert parse_plan(plan.definition) == plan
+                except InvalidInputError as error:
+                    refusals += len(str(error).encode()) < 400
+            table[key] = original
+    assert refusals > 300
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"trend"', '"garch"', "Contrast 'late' does not fit batch 'a'.* Choose from trend"),
+        ("9-16", "9-17", "at most the horizon, 16"),
+        ('name = "late"', 'name = "late"\nmetric = "pinball"', "one of oracle_distance, mse"),
+    ],
+)
+def test_a_plan_that_does_not_fit_its_suite_is_refused_before_locking(old, new, message):
+    with pytest.raises(InvalidInputError, match=message):
+        check_plan(parse_plan(PLAN.replace(old, new)), LAYOUTS)
+
+
+def test_the_shipped_plan_computes_eqs_9_to_12():
+    plan = shipped_plan("paper")
+    assert [(batch.seeds[0], len(batch.seeds)) for batch in plan.batches] == [(2101, 10), (2201, 10), (2301, 10)]
+    layout = layout_of(mechanism("trend", (24, 192)), mechanism("switching", (24, 192)))
+    scores = {
+        batch.name: {model: random_scores(layout, 10 * number + seed) for seed, model in enumerate(batch.forecasters)}
+        for number, batch in enumerate(plan.batches)
+    }
+    result = evaluate_plan(plan, dict.fromkeys(scores, layout), scores)
+
+    def profile(model, name, leads=(169, 192)):
+        selection = Selection(mechanisms=(name,), leads=leads)
+        return np.array(
+            [replicate_values(each[model], layout, selection, "delta_oracle_distance") for each in scores.values()]
+        )
+
+    def interaction(first, second):
+        return (
+            profile(first, "trend")
+            - profile(first, "switching")
+            - profile(second, "trend")
+            + profile(second, "switching")
+        )
+
+    panel = ("ar", "chronos-2", "timesfm", "tsmixer")
+    hypotheses = [
+        (interaction("chronos-2", "timesfm"), "two-sided"),
+        (profile("tsmixer", "trend") - profile("tsmixer", "trend", (1, 24)), "greater"),
+        (np.mean([profile(model, "switching", (1, 24)) for model in panel], axis=0), "greater"),
+        (np.mean([profile(model, "switching") for model in panel], axis=0), "less"),
+        (interaction("segrnn", "nonstationary-transformer"), "two-sided"),
+    ]
+    for column in range(4):
+        samples = [([*values, values.ravel()][column], alternative) for values, alternative in hypotheses]
+        outcomes = [(*contrast.batches, contrast.pool)[column] for contrast in result.contrasts]
+        for outcome, (values, _) in zip(outcomes, samples, strict=True):
+            assert outcome.values == pytest.approx(values)
+            assert_t_interval(outcome.effect, outcome.interval, values)
+        p_values = [stats.ttest_1samp(values, 0, alternative=alternative).pvalue for values, alternative in samples]
+        expected = [*multipletests(p_values[:4], method="holm")[1], p_values[4]]
+        assert [outcome.p_t_holm for outcome in outcomes] == pytest.approx(expected)
+    assert result.reproduction
+    assert result.contrasts[1].formula.startswith(
+        "Δ(tsmixer; trend; leads 169–192) − Δ(tsmixer; trend; leads 1–24) > 0"
+    )
+    assert_round_trips(result)
+
+
+def with_effects(**effects):
+    return {
+        name: {"ar": scores_from(LAYOUT, oracle_distance=by_arm(9, 9 + effect))} for name, effect in effects.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("direction", "first", "second", "verdict"),
+    [
+        ("positive", 1 + WOBBLE, 1 + WOBBLE, "supported"),
+        ("two-sided", -1 + WOBBLE, -1 + WOBBLE, "supported"),
+        ("negative", 1 + WOBBLE, 1 + WOBBLE, "opposite"),
+        ("positive", 1 + WOBBLE, 0.2 + WOBBLE, "batch-limited"),
+        ("positive", WOBBLE, WOBBLE, "not replicated"),
+        ("two-sided", 1 + WOBBLE, -1 + WOBBLE, "not replicated"),
+        ("positive", 1e-14, 1e-14, "not replicated"),
+        ("negative", 1e-14, 1e-14, "not replicated"),
+    ],
+)
+def test_verdicts(direction, first, second, verdict):
+    result = evaluate_plan(parse_plan(PLAN.replace("positive", direction)), LAYOUTS, with_effects(a=first, b=second))
+    assert (result.contrasts[0].verdict, result.reproduction) == (verdict, False)
+
+
+def test_a_contrast_that_has_not_run_counts_as_p_of_one_in_its_family():
+    waiting = (
+        '[[contrasts]]\nname = "waiting"\ndirection = "negative"\nterms = [{ models = ["new"], mechanism = "trend" }]'
+    )
+    plan = parse_plan(PLAN + waiting)
+    late, absent = evaluate_plan(plan, LAYOUTS, with_effects(a=2 + WOBBLE, b=2 + WOBBLE)).contrasts
+    assert (absent.verdict, absent.missing, absent.pool.effect, absent.pool.p_t_holm) == ("not run", ("new",), None, 1)
+    assert (late.pool.p_t_holm, late.batches[0].p_sign_flip_holm) == (2 * late.pool.p_t, 2 / 1024)
+
+    late, _ = evaluate_plan(plan, {"a": LAYOUT}, with_effects(a=2 + WOBBLE)).contrasts
+    assert (late.verdict, late.batches[0].effect, late.pool.effect) == ("not run", pytest.approx(2), None)
