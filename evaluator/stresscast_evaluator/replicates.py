@@ -8,8 +8,7 @@ the dependence between mechanisms that share seeds.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from itertools import compress
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class Interval:
 
     def sign(self, tolerance: float = 0.0) -> int:
         """1 or -1 if the interval lies above or below zero by more than `tolerance`, else 0."""
-        return (self.low > tolerance) - (self.high < -tolerance)
+        return 1 if self.low > tolerance else -1 if self.high < -tolerance else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +38,13 @@ class Sample:
     """The replicates behind some estimates, as independent groups of columns."""
 
     groups: tuple[Integers, ...]
-    # False if a mechanism has one replicate, which says nothing about its spread.
-    has_spread: bool
+    # Each group's degrees of freedom: one less than the fewest replicates that any of its mechanisms has.
+    freedoms: tuple[int, ...]
+
+    @property
+    def has_spread(self) -> bool:
+        """False if a mechanism has one replicate, which says nothing about its spread."""
+        return min(self.freedoms) > 0
 
     @property
     def size(self) -> int:
@@ -50,11 +54,11 @@ class Sample:
         """Standard errors, and degrees of freedom (Welch-Satterthwaite's, if there are several groups)."""
         if len(self.groups) == 1:
             deviations = estimates[..., 1:]
-            return np.sqrt(np.vecdot(deviations, deviations)), self.size - 1
+            return np.sqrt(np.vecdot(deviations, deviations)), self.freedoms[0]
         variances = np.stack([np.square(estimates[..., group]).sum(axis=-1) for group in self.groups], axis=-1)
         total = variances.sum(axis=-1, keepdims=True)
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
-        return np.sqrt(total[..., 0]), 1 / (np.square(shares) @ [1 / (len(group) - 1) for group in self.groups])
+        return np.sqrt(total[..., 0]), 1 / (np.square(shares) / self.freedoms).sum(axis=-1)
 
     def half_widths(self, estimates: Floats) -> Floats:
         """Half the width of the t intervals. Only for a sample that has a spread."""
@@ -97,13 +101,17 @@ class Replicates:
 
     def sample(self, mechanisms: Iterable[str]) -> Sample:
         """The sample behind a combination of these mechanisms. Those linked by a seed form one group."""
-        distinct = {id(columns): columns for columns in map(self.columns.__getitem__, mechanisms)}.values()
-        groups: list[Integers] = []
-        for columns in distinct:
-            linked = [bool(np.isin(group, columns).any()) for group in groups]
-            merged = reduce(np.union1d, compress(groups, linked), columns)
-            groups = [group for group, is_linked in zip(groups, linked, strict=True) if not is_linked] + [merged]
-        return Sample(tuple(groups), has_spread=all(len(columns) > 1 for columns in distinct))
+        groups: list[tuple[Integers, int]] = []
+        # Mechanisms with the same replicates hold the same array, so most are skipped here.
+        for own in {id(columns): columns for columns in map(self.columns.__getitem__, mechanisms)}.values():
+            merged, freedom, apart = own, len(own) - 1, []
+            for columns, other_freedom in groups:
+                if np.isin(columns, own).any():
+                    merged, freedom = np.union1d(merged, columns), min(freedom, other_freedom)
+                else:
+                    apart.append((columns, other_freedom))
+            groups = [*apart, (merged, freedom)]
+        return Sample(*zip(*groups, strict=True))
 
 
 def estimate_mean(values: Floats) -> Floats:
@@ -115,7 +123,7 @@ def estimate_mean(values: Floats) -> Floats:
 
 def simple_sample(count: int) -> Sample:
     """The sample behind `estimate_mean`."""
-    return Sample((np.arange(1, count + 1),), has_spread=count > 1)
+    return Sample((np.arange(1, count + 1),), (count - 1,))
 
 
 def estimate_ratio(numerator: Floats, denominator: Floats, floor: float) -> Floats:

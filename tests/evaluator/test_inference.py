@@ -110,7 +110,7 @@ def test_intervals_over_several_mechanisms_hold_their_coverage(seeds, shared):
         for each in mechanisms
     )
     sample = replicates.sample(each.name for each in mechanisms)
-    assert coverage(sample.bounds(total), 3) == pytest.approx(0.95, abs=0.015)
+    assert 0.94 < coverage(sample.bounds(total), 3) < 0.975
 
 
 def test_a_ratios_interval_holds_its_coverage():
