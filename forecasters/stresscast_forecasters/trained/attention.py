@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -41,7 +42,7 @@ class Attention(Projections):
         if sharpness is not None:
             queries = queries * sharpness.to(queries.dtype)
         queries, keys, values = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2)
             for part in (queries, self.key(sources), self.value(sources))
         )
         rate = self.dropout.rate if self.training else 0.0

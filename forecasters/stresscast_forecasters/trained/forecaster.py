@@ -92,7 +92,7 @@ class TrainedForecaster(Forecaster):
         self, initial: Network, seed: int, split: Split, histories: Floats, contexts: Floats, owners: Integers
     ) -> Floats:
         first = copy.deepcopy(initial).to(self.device)
-        networks = [first, *(copy.deepcopy(first) for _ in histories[1:])]
+        networks = [first, *(first.twin() for _ in histories[1:])]
         progress = fit_together(networks, self._tensor(histories), split, self.procedure.recipe, seed=seed)
         # One context at a time, so that not even rounding depends on the others.
         with torch.no_grad(), arithmetic("float32"):

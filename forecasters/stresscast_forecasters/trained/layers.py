@@ -108,19 +108,23 @@ class ChannelAffine(Layer):
         return (values - self.offset) / (self.gain + 1e-10)
 
 
-class MovingAverage(Layer):
+def moving_average(series: Tensor, window: int) -> Tensor:
     """A centred moving average along the last axis. The first and last values stand in beyond the ends."""
+    if window % 2 == 0:
+        raise InvalidInputError(f"moving_average must be odd; got {window}.")
+    totals = functional.pad(series, (window // 2 + 1, window // 2), "replicate").cumsum(-1, dtype=torch.float64)
+    return (totals[..., window:] - totals[..., :-window]).to(series.dtype) / window
+
+
+class MovingAverage(Layer):
+    """`moving_average` as a matrix, which is the quicker form inside a training step."""
 
     counts: Tensor  # [source step, averaged step]; whole numbers, which every precision holds exactly
 
     def __init__(self, length: int, window: int) -> None:
         super().__init__()
-        if window % 2 == 0:
-            raise InvalidInputError(f"moving_average must be odd; got {window}.")
         self.window = window
-        sources = (torch.arange(length) + torch.arange(window)[:, None] - window // 2).clamp(0, length - 1)
-        counts = torch.zeros(length, length).scatter_add_(0, sources, torch.ones(window, length))
-        self.register_buffer("counts", counts, persistent=False)
+        self.register_buffer("counts", (moving_average(torch.eye(length), window) * window).round(), persistent=False)
 
     def forward(self, series: Tensor) -> Tensor:
         return series @ self.counts / self.window

@@ -54,7 +54,7 @@ class Learner(ABC):
     def validate(self) -> list[float]:
         """Each fit's loss over all its validation windows."""
         self.network.eval()
-        batches = torch.arange(self.validation.count, device=self.device).split(2 * self.recipe.batch_size)
+        batches = torch.split(torch.arange(self.validation.count, device=self.device), 2 * self.recipe.batch_size)
         totals = torch.stack([self.losses(*self.validation.take(index)) * len(index) for index in batches])
         return (totals.double().sum(0) / self.validation.count).reshape(-1).tolist()
 

@@ -1,6 +1,7 @@
 """What the trainer asks of a network."""
 
-from typing import ClassVar
+import copy
+from typing import ClassVar, Self
 
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
@@ -50,6 +51,11 @@ class Network(nn.Module):
     def loss(self, features: Features, targets: Features) -> Tensor:
         """What training minimises or, in evaluation mode, what selects the best epoch."""
         return mse_loss(self.forecast(features).to(targets[0].dtype), targets[0])
+
+    def twin(self) -> Self:
+        """A copy with weights of its own. Buffers that are not saved with the weights are constant, and shared."""
+        saved = self.state_dict().keys()
+        return copy.deepcopy(self, {id(buffer): buffer for name, buffer in self.named_buffers() if name not in saved})
 
     def calibrate(self, contexts: Tensor) -> None:
         """Set any buffers that depend on the training `contexts[window, lookback, channel]`."""

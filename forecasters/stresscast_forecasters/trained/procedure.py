@@ -39,7 +39,8 @@ class Procedure:
         """Apply the `key=value` settings of a name such as `dlinear@epochs=5,seeds=1`."""
         history_seconds = architecture.epoch_seconds[1] * TYPICAL_EPOCHS * PUBLISHED_SEEDS
         piece = architecture.stack if architecture.stack > 1 else max(1, round(PIECE_SECONDS / history_seconds))
-        values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS) | {"piece": piece}
+        values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS)
+        values["piece"] = piece
         for key, text in settings.items():
             if key not in values:
                 raise InvalidInputError(

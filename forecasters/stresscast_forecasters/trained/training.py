@@ -85,7 +85,7 @@ def fit_together(
         network.calibrate(sliding(own, split.training, network.shape)[:, : network.shape.lookback])
 
     learner = _learner(networks, series, split, recipe, marks)
-    with seeded(seed, series.device), arithmetic(recipe.precision), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with seeded(seed, series.device), arithmetic(recipe.precision), torch.enable_grad():
         progress = _run_epochs(learner, recipe, seed, on_epoch)
     if not all(one.best_epoch for one in progress):
         raise ForecastFailedError("Training diverged: no epoch had a finite validation loss. Lower learning_rate.")
@@ -118,8 +118,8 @@ def _run_epochs(learner: Learner, recipe: Recipe, seed: int, on_epoch: OnEpoch |
     step, multiple = _stepper(learner), 1.0
     for epoch in range(recipe.epochs):
         learner.network.train()
-        batches = torch.randperm(learner.training.count, generator=shuffler).to(learner.device).split(recipe.batch_size)
-        batches = batches[: recipe.max_batches]
+        order = torch.randperm(learner.training.count, generator=shuffler).to(learner.device)
+        batches = torch.split(order, recipe.batch_size)[: recipe.max_batches]
         for number, index in enumerate(batches):
             if (wanted := recipe.schedule(epoch + number / len(batches))) != multiple:
                 multiple = wanted

@@ -19,6 +19,7 @@ from stresscast_forecasters.trained.layers import (
     Perceptron,
     StepEmbedding,
     decoder_start,
+    moving_average,
 )
 from stresscast_forecasters.trained.network import Features, Network
 
@@ -110,7 +111,7 @@ class Autoformer(Network):
         lookback, horizon, channels = shape
         self.start = decoder_start(lookback, config.overlap)
         self.calendar = Calendar(lookback + horizon)
-        self.average = MovingAverage(lookback, config.moving_average)
+        self.window = config.moving_average
         self.encoder_embedding = StepEmbedding(channels, config.width, config.dropout)
         self.encoder = nn.Sequential(*(EncoderBlock(lookback, config) for _ in range(config.layers)))
         self.encoder_norm = SeasonalNorm(config.width)
@@ -122,7 +123,7 @@ class Autoformer(Network):
         self.projection = Linear(config.width, channels)
 
     def prepare(self, contexts: Tensor) -> Features:
-        season = (contexts - self.average(contexts))[..., self.start :]
+        season = (contexts - moving_average(contexts, self.window))[..., self.start :]
         return contexts.mT, functional.pad(season, (0, self.shape.horizon)).mT, contexts.mean(-1)[:, None]
 
     def forecast(self, features: Features) -> Tensor:

@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from stresscast_forecasters.trained.configs import DLinearConfig, Shape
-from stresscast_forecasters.trained.layers import Linear, MovingAverage
+from stresscast_forecasters.trained.layers import Linear, moving_average
 from stresscast_forecasters.trained.network import Features, Network
 
 
 class DLinear(Network):
     def __init__(self, shape: Shape, config: DLinearConfig) -> None:
         super().__init__(shape)
-        self.average = MovingAverage(shape.lookback, config.moving_average)
+        self.window = config.moving_average
         # The two maps side by side, so that one product serves both. Adam steps each bias, so there are still two.
         self.maps = Linear(2 * shape.lookback, shape.horizon, bias=False)
         nn.init.constant_(self.maps.weight, 1 / shape.lookback)
@@ -19,7 +19,7 @@ class DLinear(Network):
         self.biases = nn.Parameter(torch.empty(2, shape.horizon).uniform_(-bound, bound))
 
     def prepare(self, contexts: Tensor) -> Features:
-        trend = self.average(contexts)
+        trend = moving_average(contexts, self.window)
         return (torch.cat([contexts - trend, trend], -1),)
 
     def forecast(self, features: Features) -> Tensor:

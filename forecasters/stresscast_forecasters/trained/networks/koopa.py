@@ -33,7 +33,7 @@ def advance(snapshots: Tensor) -> Tensor:
     if past.shape[1] <= past.shape[2]:
         products = past @ z.mT
         whitened = _whiten(products[..., :-1], torch.cat([products, following], -1))
-        left, right = whitened.split([z.shape[1], z.shape[2]], -1)
+        left, right = torch.split(whitened, [z.shape[1], z.shape[2]], -1)
         return (left.mT @ right).to(snapshots.dtype)
     whitened = _whiten(past.mT @ past, z.mT)
     return (whitened.mT @ (whitened[..., :-1] @ following)).to(snapshots.dtype)
@@ -59,7 +59,8 @@ class Koopa(Network):
 
     def calibrate(self, contexts: Tensor) -> None:
         """The steady frequencies are those of greatest mean amplitude over the training contexts."""
-        amplitudes = torch.stack([torch.fft.rfft(part.mT).abs().sum((0, 1)) for part in contexts.split(4096)]).sum(0)
+        parts = torch.split(contexts.mT, 4096)
+        amplitudes = torch.stack([torch.fft.rfft(part).abs().sum((0, 1)) for part in parts]).sum(0)
         self.varying.fill_(1).index_fill_(0, amplitudes.topk(int(len(amplitudes) * STEADY_SHARE)).indices, 0)
 
     def prepare(self, contexts: Tensor) -> Features:

@@ -47,7 +47,7 @@ class SliceStatistics(Network):
         self.blend = nn.Parameter(torch.ones(2, shape.channels, 1))
 
     def prepare(self, contexts: Tensor) -> Features:
-        return contexts, *_moments(contexts.unflatten(-1, (-1, self.period)))
+        return contexts, *_moments(torch.unflatten(contexts, -1, (-1, self.period)))
 
     def forecast(self, features: Features) -> Tensor:
         contexts, means, deviations = features
@@ -80,7 +80,7 @@ class SanDLinear(Network):
     def prepare(self, contexts: Tensor) -> Features:
         period = self.config.period
         _, means, deviations = past = self.statistics.prepare(contexts)
-        normal = (contexts.unflatten(-1, (-1, period)) - means[..., None]) / (deviations[..., None] + EPSILON)
+        normal = (torch.unflatten(contexts, -1, (-1, period)) - means[..., None]) / (deviations[..., None] + EPSILON)
         future = self.statistics.forecast(past).repeat_interleave(period, 1)
         mean, deviation = (part[:, : self.shape.horizon] for part in future.chunk(2, 1))
         return mean, deviation + EPSILON, *self.backbone.prepare(normal.flatten(-2))

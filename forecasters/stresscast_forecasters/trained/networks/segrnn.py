@@ -88,12 +88,13 @@ class SegRNN(Network):
 
     def forecast(self, features: Features) -> Tensor:
         changes, last = features
-        segments = changes.flatten(0, 1).unflatten(1, (-1, self.segment)).transpose(0, 1)
+        segments = torch.unflatten(changes.flatten(0, 1), 1, (-1, self.segment)).transpose(0, 1)
         from_inputs = self.from_input(self.embedding(segments).relu())
         state = Recurrence.apply(from_inputs, self.from_state.weight, self.from_state.bias)[0]  # type: ignore[no-untyped-call]
 
         # All future segments start from one state, and all windows share the codes, so each product is formed once.
         state = state.unflatten(0, (-1, self.shape.channels, 1))
-        codes = torch.cat(torch.broadcast_tensors(self.positions, self.channels[:, None]), -1)
+        positions = self.positions.expand(self.shape.channels, -1, -1)
+        codes = torch.cat([positions, self.channels[:, None].expand_as(positions)], -1)
         decoded = gru_step(self.from_input(codes), self.from_state(state), state)[0]
         return (self.head(self.dropout(decoded)).flatten(2) + last).mT

@@ -50,7 +50,8 @@ def convolve(grid: Tensor, kernel: Kernel) -> Tensor:
 def convolve_folded(tokens: Tensor, period: int, first: Kernel, second: Kernel) -> Tensor:
     """Fold `tokens[batch, step, feature]` into rows of one period, convolve twice and unfold."""
     length = tokens.shape[1]
-    grid = functional.pad(tokens, (0, 0, 0, -length % period)).unflatten(1, (-1, period)).permute(0, 3, 1, 2)
+    padded = functional.pad(tokens, (0, 0, 0, -length % period))
+    grid = torch.unflatten(padded, 1, (-1, period)).permute(0, 3, 1, 2)
     return convolve(functional.gelu(convolve(grid, first)), second).permute(0, 2, 3, 1).flatten(1, 2)[:, :length]
 
 
