@@ -8,9 +8,10 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_formats import npz
 from stresscast_formats.forecasts.assembly import Block, Contents, position_of, wrong_length
-from stresscast_formats.forecasts.names import ID_NAMES, choose_outputs, levels_of, plain
+from stresscast_formats.forecasts.names import choose_outputs, levels_of
 from stresscast_formats.limits import MAX_COLUMNS, Limits
 from stresscast_formats.messages import fault, listed
+from stresscast_formats.naming import ID_NAMES, plain
 
 _LEVEL_NAMES = ("levels", "quantile_levels")
 # What a download holds besides ids, in case it comes back with forecasts added.

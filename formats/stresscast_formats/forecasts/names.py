@@ -7,20 +7,8 @@ from dataclasses import dataclass, field
 
 from stresscast_formats.forecasts.assembly import Outputs
 from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.naming import plain
 
-ID_NAMES = (
-    "id",
-    "ids",
-    "task",
-    "task_id",
-    "unique_id",
-    "item_id",
-    "series_id",
-    "series",
-    "item",
-    "instance",
-    "instances",
-)
 # In order of preference, where a file has several.
 POINT_NAMES = (
     *("point", "point_forecast", "mean", "prediction", "predictions", "forecast", "forecasts"),
@@ -47,10 +35,8 @@ _QUANTILE_PATTERNS = [
 _SAMPLE_PATTERN = re.compile(_MODEL + r"(?:s|sample|draw)_?\d+")
 
 
-def plain(name: str) -> str:
-    """A name in lower case with one kind of separator: "Point.Forecast" and "('y', 0.1)" become "point_forecast" and "y_0.1"."""
-    name = re.sub(r"(?<=\d),(?=\d)", ".", name.casefold())
-    return re.sub(r"(?:[\s_,:'\"()\[\]-]|(?<=[a-z]{2})\.|\.(?!\d))+", "_", name).strip("_")
+def is_point_name(name: str) -> bool:
+    return plain(name) in POINT_NAMES + _LAST_RESORT_NAMES
 
 
 def quantile_of(name: str) -> tuple[str, float] | None:

@@ -1,0 +1,45 @@
+"""Series saved by NumPy. Rows are always the first axis."""
+
+import numpy as np
+
+from stresscast_formats import npz
+from stresscast_formats.limits import SERIES_LIMITS
+from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.naming import unique_names
+from stresscast_formats.series.recording import Recording
+
+
+def from_arrays(arrays: npz.Arrays) -> Recording:
+    notes: list[str] = []
+    stamps = [array for array in arrays.values() if array.dtype.kind == "M" and not np.isnat(array).any()]
+    arrays = {name: array for name, array in arrays.items() if array.dtype.kind != "M"}
+    numbers = {name: array for name, array in arrays.items() if array.dtype.kind in "fiu" and array.ndim > 0}
+    blocks = [name for name, array in numbers.items() if array.ndim > 1]
+    name = "data" if "data" in numbers else blocks[0] if len(blocks) == 1 else None
+    if name is None:
+        if blocks or len({len(array) for array in numbers.values()}) != 1:
+            raise fault(f"the file has the arrays {listed(arrays)}. Name the series 'data', with axes [row, channel].")
+        values, names = np.column_stack(list(numbers.values())), list(numbers)
+        notes.append("Read each array as a channel.")
+    else:
+        values = numbers[name].reshape(-1, 1) if numbers[name].ndim == 1 else numbers[name]
+        if values.ndim > 3 or values.size == 0 or len(values) < values.shape[1]:
+            raise fault(
+                f"its shape is {values.shape}, but its axes must be [row, channel], with more rows.", column=name
+            )
+        if values.ndim == 3:
+            notes.append(
+                f"Read {quoted(name)} as [row, sensor, feature] and took feature 0, which in PeMS is the flow."
+            )
+            values = values[..., 0]
+        labels = next((key for key in ("names", "columns") if key in arrays), None)
+        names = npz.as_texts(labels, arrays[labels]) if labels else [str(channel) for channel in range(values.shape[1])]
+        if len(names) != values.shape[1]:
+            raise fault(f"it has {len(names):,} names for {values.shape[1]:,} channels.", column=labels)
+        if ignored := [key for key in arrays if key not in (name, labels)]:
+            notes.append(f"Ignored the arrays {listed(ignored)}.")
+    SERIES_LIMITS.check_table(*values.shape)
+    recording = Recording(np.array(npz.as_floats("data", values)), unique_names(names), notes)
+    if len(stamps) == 1 and stamps[0].shape == (len(values),):
+        recording.times, recording.dated = stamps[0].astype("datetime64[us]").astype(np.int64), True
+    return recording

@@ -1,0 +1,41 @@
+"""A series as its file gives it, before any cleaning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers
+
+
+@dataclass(eq=False)
+class Recording:
+    values: Floats  # [row, channel], NaN where missing
+    names: list[str]
+    notes: list[str]
+    # [row]. Microseconds since 1970 if `dated`, else millionths of the time column's own unit.
+    times: Integers | None = None
+    dated: bool = False
+
+    def keep_rows(self, rows: slice | np.ndarray) -> None:
+        self.values = self.values[rows]
+        self.times = None if self.times is None else self.times[rows]
+
+    def drop_channels(self, dropped: np.ndarray) -> list[str]:
+        """Drop the channels where `dropped` is true, and give their names."""
+        names = [name for name, drop in zip(self.names, dropped, strict=True) if drop]
+        if names:
+            self.values = self.values[:, ~dropped]
+            self.names = [name for name, drop in zip(self.names, dropped, strict=True) if not drop]
+        return names
+
+
+def average_by(slots: Integers, values: Floats, size: int) -> Floats:
+    """`[size, channel]`: the mean of the values present in each slot's rows, or NaN."""
+    means = np.empty((values.shape[1], size))
+    for channel, column in enumerate(values.T):
+        present = ~np.isnan(column)
+        with np.errstate(invalid="ignore", over="ignore"):
+            means[channel] = np.bincount(slots[present], column[present], size) / np.bincount(
+                slots[present], None, size
+            )
+    return means.T

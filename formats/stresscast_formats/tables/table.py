@@ -1,0 +1,119 @@
+"""A user's table with its cells settled into numbers, times and text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from stresscast_domain.arrays import Floats, Integers
+from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.naming import ID_NAMES, plain
+from stresscast_formats.tables import numerals
+
+_TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(eq=False)
+class Table:
+    frame: pl.DataFrame
+    # Each row's number as its owner sees it: the line of a text file, or the row of a sheet.
+    row_numbers: Integers
+    notes: list[str]
+    # Columns of numbers that stay text because of a cell that is no number, and the first such row.
+    spoiled: dict[str, int] = field(default_factory=dict)
+    empty_columns: list[str] = field(default_factory=list)
+
+    def find(self, names: Iterable[str]) -> str | None:
+        """The column that has the first of these plain names."""
+        columns = {plain(column): column for column in reversed(self.frame.columns)}
+        return next((columns[name] for name in names if name in columns), None)
+
+    def named(self, name: str) -> str:
+        """The column that the user means by `name`."""
+        column = name if name in self.frame.columns else self.find([plain(name)])
+        if column is None:
+            raise fault(f"the file has no values under this name. It has {listed(self.frame.columns)}.", column=name)
+        return column
+
+    def is_numeric(self, name: str) -> bool:
+        return name in self.spoiled or self.frame[name].dtype.is_numeric()
+
+    def complaint(self, name: str) -> str:
+        """What is wrong with a spoiled column."""
+        row = self.spoiled[name]
+        text = self.frame[name][row]
+        problem = f"{quoted(text)} in row {self.row_numbers[row]:,}"
+        if numerals.is_ambiguous(text):
+            return f"{problem} could have a decimal comma or a thousands comma. Save numbers with a decimal point."
+        return f"{problem} is not a number."
+
+    def numbers(self, name: str) -> Floats:
+        """The column, with NaN for empty cells."""
+        if name in self.spoiled:
+            raise fault(self.complaint(name), column=name)
+        if not self.is_numeric(name):
+            raise fault(f"it holds {quoted(self.frame[name].drop_nulls()[0])}, not numbers.", column=name)
+        return self.frame[name].cast(pl.Float64).to_numpy()
+
+    def labels(self, name: str) -> tuple[list[str], Integers]:
+        """The column's distinct cells as text in order of appearance, and each row's index into them."""
+        column = self.frame[name]
+        if column.dtype.is_nested():
+            raise fault("it holds lists, not single values.", column=name)
+        if column.has_nulls():
+            raise fault(f"the cell in row {self.row_numbers[column.is_null().arg_max()]:,} is empty.", column=name)
+        runs = column.rle().struct.unnest()
+        texts = runs["value"].cast(pl.String)
+        if column.dtype.is_float():
+            texts = texts.str.strip_suffix(".0")
+        distinct = texts.unique(maintain_order=True)
+        codes = texts.replace_strict(distinct, pl.int_range(len(distinct), eager=True), return_dtype=pl.Int64)
+        return distinct.to_list(), np.repeat(codes.to_numpy(), runs["len"].to_numpy())
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Drop every row but those where `rows` is true."""
+        self.frame, self.row_numbers = self.frame.filter(rows), self.row_numbers[rows]
+
+
+def settle(frame: pl.DataFrame, notes: list[str], *, first_row: int = 1, semicolons: bool = False) -> Table:
+    """Trim text, read text that holds numbers as numbers, and drop what is empty."""
+    frame = pl.DataFrame([_trimmed(column) for column in frame])
+    table = Table(frame, np.arange(first_row, first_row + frame.height), notes)
+    table.empty_columns = [column.name for column in frame if column.null_count() == frame.height]
+    if len(table.empty_columns) == frame.width:
+        raise fault("the file has no rows of data.")
+    table.frame = frame.drop(table.empty_columns)
+    if all(column.has_nulls() for column in table.frame):
+        filled = table.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy()
+        if not filled.all():
+            notes.append(f"Skipped {counted(int((~filled).sum()), 'empty row')}.")
+            table.keep(filled)
+    texts = [column for column in table.frame if column.dtype == pl.String]
+    if table.frame.height > 1 and any(_is_total(column) for column in texts):
+        notes.append(f"Skipped the totals in row {table.row_numbers[-1]:,}.")
+        table.keep(np.arange(table.frame.height) < table.frame.height - 1)
+    candidates = [table.frame[column.name] for column in texts if plain(column.name) not in ID_NAMES]
+    parsed, table.spoiled, decimal_comma = numerals.parse_columns(candidates, semicolons)
+    table.frame = table.frame.with_columns(parsed)
+    if decimal_comma:
+        notes.append("Read commas in numbers as decimal marks.")
+    return table
+
+
+def _is_total(column: pl.Series) -> bool:
+    last = column[-1]
+    return last is not None and last.casefold().rstrip(":") in _TOTALS and (column == last).sum() == 1
+
+
+def _trimmed(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Binary):
+        column = column.cast(pl.String)
+    if column.dtype != pl.String:
+        return column
+    # Ids come in long runs, and most columns need no change, so look before rewriting.
+    runs = column.rle().struct.field("value")
+    if runs.str.strip_chars(numerals.PADDING).equals(runs) and not runs.is_in(numerals.MISSING).any():
+        return column
+    column = column.str.strip_chars(numerals.PADDING)
+    return column.set(column.is_in(numerals.MISSING).fill_null(False), None)
