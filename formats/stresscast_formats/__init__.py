@@ -4,27 +4,41 @@ from stresscast_formats.downloads import read_histories, read_tasks, write_histo
 from stresscast_formats.forecasts.assembly import check_forecasts
 from stresscast_formats.forecasts.reading import Upload, read_forecasts
 from stresscast_formats.forecasts.writing import write_forecasts, write_sample
+from stresscast_formats.frames import FrameForecast, contexts_frame, read_forecast_frame
 from stresscast_formats.limits import MAX_MODEL_BYTES
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
-from stresscast_formats.naming import Style
+from stresscast_formats.naming import DateOrder, Style
+from stresscast_formats.onnx_model import check_onnx
 from stresscast_formats.results import escape_latex, write_csv, write_latex
+from stresscast_formats.series.reading import Series, read_donor, read_series
+from stresscast_formats.truth import read_truth, write_truth
 
 __all__ = [
     "MAX_MODEL_BYTES",
     "MEDIA_TYPES",
+    "DateOrder",
     "DownloadFormat",
     "Format",
+    "FrameForecast",
+    "Series",
     "Style",
     "Upload",
     "check_forecasts",
+    "check_onnx",
+    "contexts_frame",
     "escape_latex",
+    "read_donor",
+    "read_forecast_frame",
     "read_forecasts",
     "read_histories",
+    "read_series",
     "read_tasks",
+    "read_truth",
     "write_csv",
     "write_forecasts",
     "write_histories",
     "write_latex",
     "write_sample",
     "write_tasks",
+    "write_truth",
 ]

@@ -1,6 +1,5 @@
 """Tasks and training histories as files."""
 
-import sys
 from typing import Any
 
 import msgspec
@@ -8,12 +7,9 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, SeriesTable, Tasks
 from stresscast_formats import npz
-from stresscast_formats.limits import Limits
+from stresscast_formats.limits import NO_LIMITS
 from stresscast_formats.media import DownloadFormat, check_choice, decoding
 from stresscast_formats.naming import Style
-
-# A download is as large as its batch, and the client chose the server.
-_DOWNLOAD_LIMITS = Limits(cells=sys.maxsize, max_bytes=sys.maxsize)
 
 
 def write_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
@@ -30,7 +26,7 @@ def write_histories(histories: SeriesTable, format: DownloadFormat, *, style: St
 
 def read_tasks(data: bytes) -> Tasks:
     """The tasks of an npz download."""
-    arrays = npz.read_arrays(data, _DOWNLOAD_LIMITS)
+    arrays = npz.read_arrays(data, NO_LIMITS)
     with decoding("a download of tasks"):
         table = _series_table(arrays, "context")
         history_ids = tuple(arrays["history"].tolist()) if "history" in arrays else None
@@ -41,7 +37,7 @@ def read_tasks(data: bytes) -> Tasks:
 def read_histories(data: bytes) -> SeriesTable:
     """The histories of an npz download."""
     with decoding("a download of histories"):
-        return _series_table(npz.read_arrays(data, _DOWNLOAD_LIMITS), "values")
+        return _series_table(npz.read_arrays(data, NO_LIMITS), "values")
 
 
 def json_values(table: SeriesTable, values: Floats, position: int) -> msgspec.Raw:

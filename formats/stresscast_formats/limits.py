@@ -1,5 +1,6 @@
 """How large a file may become once decoded. Readers compare its declared size with these before decoding it."""
 
+import sys
 from dataclasses import dataclass
 
 from stresscast_domain.arrays import Tasks
@@ -44,4 +45,6 @@ class Limits:
             raise TooLargeError(f"The file expands past the limit here, which is {self.expanded_bytes:,} bytes.")
 
 
+# For what the caller's own process made, or chose to download.
+NO_LIMITS = Limits(cells=sys.maxsize, max_bytes=sys.maxsize)
 SERIES_LIMITS = Limits(cells=64_000_000)

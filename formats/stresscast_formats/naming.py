@@ -23,7 +23,19 @@ STEP = np.timedelta64(3600 * SECOND, "us")
 # Libraries that take one series per id get channel 2 of task "t1" as "t1_c2".
 CHANNEL_MARK = "_c"
 
-ID_NAMES = ("id", "ids", "task", "task_id", "unique_id", "item_id", "series_id", "series", "item", "instance")
+ID_NAMES = (
+    "id",
+    "ids",
+    "task",
+    "task_id",
+    "unique_id",
+    "item_id",
+    "series_id",
+    "series",
+    "item",
+    "instance",
+    "instances",
+)
 TIME_NAMES = (
     "timestamp",
     "ds",

@@ -11,7 +11,7 @@ from stresscast_formats.forecasts.assembly import Contents, assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
 from stresscast_formats.limits import Limits
-from stresscast_formats.media import Format, check_choice, unpack
+from stresscast_formats.media import Format, check_choice, decoding, unpack
 from stresscast_formats.messages import counted, fault, printable
 
 
@@ -43,9 +43,11 @@ def read_forecasts(
     elif found == "npz":
         contents = read_npz(data, tasks, limits, column)
     else:
-        from stresscast_formats.forecasts.from_table import read_table_file
+        from stresscast_formats.forecasts.from_table import from_table
+        from stresscast_formats.tables.reading import read_table
 
-        contents = read_table_file(data, found, tasks, limits, column, sheet)
+        with decoding(found):
+            contents = from_table(read_table(data, found, limits, sheet), tasks, limits, column)
     forecasts = assemble(tasks, contents)
     is_median = contents.outputs.point is None and not contents.outputs.samples
     point = contents.point or ("median" if is_median else None)

@@ -101,7 +101,9 @@ def drop_long_outages(recording: Recording) -> None:
         if recording.times is None:
             recording.times = SECOND * np.arange(1, len(missing) + 1)
         recording.keep_rows(~outage)
-        recording.notes.append(f"Left out {counted(int(outage.sum()), 'row')} in runs of missing values too long to fill.")
+        recording.notes.append(
+            f"Left out {counted(int(outage.sum()), 'row')} in runs of missing values too long to fill."
+        )
 
 
 def _longest_filled(rows: int) -> float:
@@ -109,7 +111,9 @@ def _longest_filled(rows: int) -> float:
 
 
 def _longest_stretch(slots: Integers) -> slice:
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(slots) > _longest_filled(len(np.unique(slots)))) + 1, [len(slots)]])
+    edges = np.concatenate(
+        [[0], np.flatnonzero(np.diff(slots) > _longest_filled(len(np.unique(slots)))) + 1, [len(slots)]]
+    )
     longest = int(np.diff(edges).argmax())
     return slice(int(edges[longest]), int(edges[longest + 1]))
 

@@ -40,6 +40,12 @@ def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str
     if not any(map(any, head.rows)):
         raise fault(f"the file has nothing in its first {counted(len(lines), 'line')}.")
     width = max(map(len, head.rows))
+    if (
+        head.separator != ","
+        and len(head.rows[0]) == width - 1
+        and [row[:1] for row in head.rows[1:3]] == [["1"], ["2"]]
+    ):
+        head.rows[0].insert(0, "")  # R's write.table gives its row names no heading.
     limits.check_table(text.count(b"\n") + 1, width)
     heading = find_heading([row + [""] * (width - len(row)) for row in head.rows], width)
     names = _column_names(head, heading, notes)
@@ -111,9 +117,6 @@ def _column_names(head: _Head, heading: Heading, notes: list[str]) -> list[str]:
     named = len(head.rows[heading.header])
     for index, row in enumerate(head.rows[heading.start :], heading.start):
         if any(row[named:]):
-            # R's write.table gives its column of row names no heading.
-            if named == width - 1 and head.separator != "," and row[0] == "1" and index == heading.start:
-                return unique_names(["", *heading.names[:-1]])
             raise _too_many_cells(head.lines_before[index] + 1, len(row), named)
     return unique_names(heading.names)
 

@@ -20,7 +20,7 @@ class Table:
     # Each row's number as its owner sees it: the line of a text file, or the row of a sheet.
     row_numbers: Integers
     notes: list[str]
-    # Columns of numbers that stay text because of a cell that is no number, and the first such row.
+    # Columns of numbers that stay text because of a cell that is no number, and that cell's row number.
     spoiled: dict[str, int] = field(default_factory=dict)
     empty_columns: list[str] = field(default_factory=list)
 
@@ -39,21 +39,25 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         return name in self.spoiled or self.frame[name].dtype.is_numeric()
 
+    def first_fault(self, name: str) -> int:
+        """The first row of a column that holds something other than a number."""
+        column = self.frame[name]
+        if name in self.spoiled:
+            return int(self.row_numbers.searchsorted(self.spoiled[name]).clip(max=len(column) - 1))
+        return column.is_not_null().arg_max() or 0
+
     def complaint(self, name: str) -> str:
-        """What is wrong with a spoiled column."""
-        row = self.spoiled[name]
-        text = self.frame[name][row]
+        row = self.first_fault(name)
+        text = str(self.frame[name][row])
         problem = f"{quoted(text)} in row {self.row_numbers[row]:,}"
-        if numerals.is_ambiguous(text):
+        if "," in text and numerals.is_ambiguous(text):
             return f"{problem} could have a decimal comma or a thousands comma. Save numbers with a decimal point."
         return f"{problem} is not a number."
 
     def numbers(self, name: str) -> Floats:
         """The column, with NaN for empty cells."""
-        if name in self.spoiled:
+        if not self.frame[name].dtype.is_numeric():
             raise fault(self.complaint(name), column=name)
-        if not self.is_numeric(name):
-            raise fault(f"it holds {quoted(self.frame[name].drop_nulls()[0])}, not numbers.", column=name)
         return self.frame[name].cast(pl.Float64).to_numpy()
 
     def labels(self, name: str) -> tuple[list[str], Integers]:
@@ -94,7 +98,8 @@ def settle(frame: pl.DataFrame, notes: list[str], *, first_row: int = 1, semicol
         notes.append(f"Skipped the totals in row {table.row_numbers[-1]:,}.")
         table.keep(np.arange(table.frame.height) < table.frame.height - 1)
     candidates = [table.frame[column.name] for column in texts if plain(column.name) not in ID_NAMES]
-    parsed, table.spoiled, decimal_comma = numerals.parse_columns(candidates, semicolons)
+    parsed, spoiled, decimal_comma = numerals.parse_columns(candidates, semicolons)
+    table.spoiled = {name: int(table.row_numbers[row]) for name, row in spoiled.items()}
     table.frame = table.frame.with_columns(parsed)
     if decimal_comma:
         notes.append("Read commas in numbers as decimal marks.")

@@ -1,0 +1,25 @@
+"""The few ways in which an uploaded model can fail."""
+
+from typing import Literal
+
+from stresscast_domain.errors import ForecastFailedError
+
+Failure = Literal["load", "run", "time", "memory", "signature", "values"]
+
+FIXED_MESSAGES: dict[Failure, str] = {
+    "load": "The model could not be loaded.",
+    "run": "The model failed while running.",
+    "time": "The model ran past its limit of time.",
+    "memory": "The model ran past its limit of memory.",
+    "signature": "The model's inputs or outputs do not fit the tasks.",
+    "values": "The model gave NaN, infinity or a value beyond ±1e12.",
+}
+
+
+class ModelFailedError(ForecastFailedError):
+    """The message may hold text that the model chose. `fixed_message` never does, so a sealed batch shows that."""
+
+    def __init__(self, failure: Failure, detail: str, *, lead: int | None = None) -> None:
+        self.fixed_message = FIXED_MESSAGES[failure]
+        printable = "".join(character if character.isprintable() else " " for character in detail[:600])
+        super().__init__(f"{self.fixed_message} {printable}".strip(), lead=lead)

@@ -1,0 +1,148 @@
+"""Which task, channel and lead each row of a long table forecasts."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from stresscast_domain.arrays import Integers, Tasks
+from stresscast_formats.forecasts.assembly import position_of
+from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.naming import CHANNEL_MARK, FIRST_TIMESTAMP, ID_NAMES, STEP, TIME_NAMES, is_index, plain
+from stresscast_formats.tables import dates
+from stresscast_formats.tables.table import Table
+
+_KEY_NAMES = {
+    "id": (*ID_NAMES, "key"),
+    "channel": ("channel", "target_name", "variable", "component", "dim"),
+    "lead": ("lead", "lead_time", "h", "step", *TIME_NAMES, "t", "period"),
+    "horizon": ("horizon",),
+    "quantile": ("quantile", "quantile_level", "level", "alpha", "q"),
+    "sample": ("sample", "sample_id", "rep", "draw"),
+    "model": ("model", "model_name"),
+}
+_CHANNEL = re.compile(r"(?:target|channel|ch|c|y|dim|var)?_?(\d{1,6})")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Where each row belongs."""
+
+    positions: Integers  # of its task
+    channels: Integers
+    leads: Integers
+
+
+def split_id(tasks: Tasks, name: str) -> tuple[str, int | None]:
+    """The task and channel of a name such as "t1_c2"."""
+    task, mark, channel = name.rpartition(CHANNEL_MARK)
+    if name not in tasks.positions and mark and re.fullmatch(r"[0-9]{1,6}", channel):
+        return task, int(channel)
+    return name, None
+
+
+def is_task(tasks: Tasks, name: str) -> bool:
+    return any(split_id(tasks, spelling)[0] in tasks.positions for spelling in (name, name.lower()))
+
+
+def channel_of(name: str) -> int | None:
+    match = _CHANNEL.fullmatch(plain(name))
+    return int(match[1]) if match else None
+
+
+def find_keys(table: Table, tasks: Tasks) -> dict[str, str]:
+    """Role -> column, for each role that some column plays."""
+    keys = {role: name for role, names in _KEY_NAMES.items() if (name := table.find(names)) is not None}
+    # The ids themselves outrank a name, since a column called "id" may only number the rows.
+    holding_ids = (column.name for column in table.frame if isinstance(column[0], str) and is_task(tasks, column[0]))
+    holders = list(holding_ids)
+    if holders and keys.get("id") not in holders:
+        keys["id"] = holders[0]
+    if "lead" not in keys and (name := next((c.name for c in table.frame if dates.looks_like_dates(c)), None)):
+        keys["lead"] = name
+    if "channel" in keys and tasks.channels.max() == 1 and len(table.frame[keys["channel"]].unique()) == 1:
+        table.frame = table.frame.drop(keys.pop("channel"))
+    return keys
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column is a row index or a second key, which is never a forecast."""
+    return is_index(name) or plain(name) in (*_KEY_NAMES["id"], *_KEY_NAMES["lead"], "cutoff", "group", "history")
+
+
+def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
+    names, codes = table.labels(keys["id"])
+    split = [split_id(tasks, name) if is_task(tasks, name) else (name, None) for name in names[: len(tasks.values) * 4]]
+    known = np.array([position_of(tasks, task) for task, _ in split])
+    if len(split) < len(names):
+        raise fault(f"it has {len(names):,} ids for {counted(len(tasks.ids), 'task')}.", column=keys["id"])
+    positions = known[codes]
+    if "channel" in keys and all(channel is None for _, channel in split):
+        channels = _channels(table, keys["channel"])
+    else:
+        for position, (task, channel) in zip(known, split, strict=True):
+            if channel is None and (count := tasks.channels[position]) > 1:
+                raise fault(
+                    f"it has {count} channels, so the file needs a 'channel' column.", task=task, column="channel"
+                )
+        channels = np.array([channel or 0 for _, channel in split])[codes]
+    return Rows(positions, channels, _leads(table, keys["lead"], tasks, positions))
+
+
+def whole_numbers(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
+    column = table.frame[name]
+    if column.dtype.is_signed_integer() and not column.has_nulls():
+        return column.to_numpy().astype(np.int64, copy=False)
+    numbers = table.numbers(name)
+    is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
+    if not is_whole.all():
+        row = is_whole.argmin()
+        problem = f"row {table.row_numbers[row]:,} has {numbers[row]:g}, which is not a whole number."
+        raise fault(problem, task=tasks.ids[positions[row]], column=name)
+    return numbers.astype(np.int64)
+
+
+def _channels(table: Table, name: str) -> Integers:
+    labels, codes = table.labels(name)
+    numbers = []
+    for label in labels:
+        if (number := channel_of(label)) is None:
+            raise fault(f"{quoted(label)} is not a channel such as 0 or 'target_0'.", column=name)
+        numbers.append(number)
+    if min(numbers) == 1:
+        table.notes.append("The channels count from 1.")
+    return np.array(numbers)[codes] - (min(numbers) == 1)
+
+
+def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
+    column, context, horizon = table.frame[name], tasks.values.shape[1], tasks.horizons[-1]
+    if not table.is_numeric(name):
+        return _leads_of_dates(table, name, tasks, dates.parse_dates(column, table.row_numbers, None, table.notes))
+    if plain(name) in TIME_NAMES and plain(name) != "step" and 10_000 < np.median(table.numbers(name)) < 80_000:
+        return _leads_of_dates(table, name, tasks, dates.from_serial_days(np.nan_to_num(table.numbers(name))))
+    steps = whole_numbers(table, name, tasks, positions)
+    if plain(name) == "lead" or (steps.min() == 1 and steps.max() <= horizon):
+        return steps
+    # Steps may count from 0 or 1, at the forecast's start or the context's. One stray row must not decide which.
+    first = max((1, 0, context + 1, context), key=lambda first: ((steps >= first) & (steps < first + horizon)).sum())
+    if first != 1:
+        table.notes.append(f"Lead 1 is where {quoted(name)} is {first}.")
+    return steps - (first - 1)
+
+
+def _leads_of_dates(table: Table, name: str, tasks: Tasks, moments: Integers) -> Integers:
+    context, horizon = tasks.values.shape[1], tasks.horizons[-1]
+    steps, rest = np.divmod(moments - FIRST_TIMESTAMP.astype(np.int64), STEP.astype(np.int64))
+    if not rest.any() and steps.min() >= 0 and steps.min() < context + horizon:
+        return np.asarray(steps - (context - 1))
+    distinct, ranks = np.unique(moments, return_inverse=True)
+    if len(distinct) != horizon:
+        first = (FIRST_TIMESTAMP + context * STEP).astype("datetime64[m]")
+        shown = listed(distinct[:2].astype("datetime64[us]").astype("datetime64[m]"))
+        raise fault(
+            f"it has {counted(len(distinct), 'timestamp')}, from {shown}. They must run hourly from {first}, where the"
+            f" download's end, or be the same {horizon} for every task.",
+            column=name,
+        )
+    table.notes.append(f"The timestamps in {quoted(name)} are not the download's, so the earliest is taken as lead 1.")
+    return ranks + 1

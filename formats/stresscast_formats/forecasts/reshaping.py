@@ -1,0 +1,134 @@
+"""Turning the other layouts of a table into the long one, with a row for each series and lead."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from stresscast_domain.arrays import Tasks
+from stresscast_formats.forecasts.keys import channel_of, is_bookkeeping, is_task
+from stresscast_formats.forecasts.names import group_by_model
+from stresscast_formats.limits import Limits
+from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.naming import is_index, plain
+from stresscast_formats.tables import dates
+from stresscast_formats.tables.table import Table
+
+# "1", "h1", "lead_1", "t+1", and M4's "F1".
+_LEAD_NAME = re.compile(r"(?:lead|step|horizon|forecast|point|pred|t\+|[fhtvx])?_?(\d{1,6})")
+
+
+def lengthen(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -> None:
+    """Change `table` and `keys` so that there is a column of ids and one of leads."""
+    if "id" not in keys:
+        _stack_task_columns(table, keys, tasks, limits)
+    elif "lead" not in keys:
+        _find_leads(table, keys, limits)
+    if "channel" not in keys and tasks.channels.max() > 1 and table.frame[keys["id"]][0] in tasks.positions:
+        _stack_channel_columns(table, keys, limits)
+
+
+def _stack_task_columns(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -> None:
+    names = [name for name in table.frame.columns if name not in keys.values() and not is_bookkeeping(name)]
+    if not any(is_task(tasks, name) for name in names):
+        problem = (
+            f"the file has no column of task ids, only {listed(table.frame.columns)}. Use the columns id, lead, point."
+        )
+        raise fault(problem, column="id")
+    if "lead" not in keys:
+        lead = keys.pop("horizon", None) or next((name for name in table.frame.columns if is_index(name)), None)
+        if lead is None:
+            raise fault("the file has a column for each task, but none of leads.", column="lead")
+        keys["lead"] = lead
+    table.notes.append("Read a wide table with a column for each task.")
+    _stack(table, keys, limits, "id", pl.Series(names), {"point": names})
+
+
+def _find_leads(table: Table, keys: dict[str, str], limits: Limits) -> None:
+    others = [name for name in table.frame.columns if name not in keys.values()]
+    lists = [name for name in others if isinstance(table.frame[name].dtype, pl.List | pl.Array)]
+    numbered = {name: int(match[1]) for name in others if (match := _LEAD_NAME.fullmatch(plain(name)))}
+    dated = pl.Series(others, dtype=pl.String)
+    if lists:
+        _explode(table, keys, lists, limits)
+    elif numbered:
+        _stack(table, keys, limits, "lead", pl.Series("step", numbered.values()), {"point": list(numbered)})
+    elif others and dates.looks_like_dates(dated):
+        _stack(table, keys, limits, "lead", dated.alias("timestamp"), {"point": others})
+    elif "horizon" in keys:
+        keys["lead"] = keys.pop("horizon")
+    else:
+        problem = f"the file does not say which lead each value is for. It has only {listed(table.frame.columns)}."
+        raise fault(problem, column="lead")
+    if numbered and not lists:
+        table.notes.append(f"Read a wide table with a column for each lead, from {quoted(next(iter(numbered)))}.")
+
+
+def _explode(table: Table, keys: dict[str, str], names: list[str], limits: Limits) -> None:
+    lists = [table.frame[name].cast(pl.List(pl.Float64)) for name in names]
+    lengths = lists[0].list.len().fill_null(0).to_numpy().astype(np.int64)
+    for column in lists:
+        if (uneven := (column.list.len().fill_null(0).to_numpy() != lengths) | (lengths == 0)).any():
+            task = str(table.frame[keys["id"]][int(uneven.argmax())])
+            raise fault(
+                f"its list is empty, or differs in length from {quoted(names[0])}.", task=task, column=column.name
+            )
+    limits.check_table(int(lengths.sum()), len(keys) + len(names) + 1)
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    leads = pl.Series("lead", np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1)
+    _replace(table, keys, rows, [leads, *(column.explode() for column in lists)])
+    keys["lead"] = "lead"
+    table.notes.append("Read each list as leads 1, 2 and so on.")
+
+
+def _stack_channel_columns(table: Table, keys: dict[str, str], limits: Limits) -> None:
+    """Darts and sktime give each channel its own columns: "target_0", "target_0_q0.1"."""
+    models = group_by_model(
+        name for name in table.frame.columns if name not in keys.values() and table.is_numeric(name)
+    )
+    channels = {number: columns for model, columns in models.items() if (number := channel_of(model)) is not None}
+    stacks: dict[str, list[str]] = {}
+    for number, columns in channels.items():
+        outputs = columns.outputs()
+        common = [
+            *(["point"] if outputs.point else []),
+            *(f"q{level}" for level in outputs.levels),
+            *(f"sample_{index}" for index in range(len(outputs.samples))),
+        ]
+        if stacks and common != list(stacks):
+            raise fault(f"channel {number} has other outputs than the first: {listed(outputs.names)}.")
+        for name, column in zip(common, outputs.names, strict=True):
+            stacks.setdefault(name, []).append(column)
+    if stacks:
+        table.notes.append(f"Read a column for each channel: {listed(next(iter(stacks.values())))}.")
+        _stack(table, keys, limits, "channel", pl.Series(list(channels)), stacks)
+
+
+def _stack(
+    table: Table, keys: dict[str, str], limits: Limits, role: str, labels: pl.Series, stacks: dict[str, list[str]]
+) -> None:
+    """Give each row a row per label. `stacks` maps each new column to the columns that fill it, one for each label."""
+    height = table.frame.height
+    limits.check_table(height * len(labels), len(keys) + len(stacks) + 1)
+    keys_after = keys | {role: labels.name or role}
+    stacked = [labels.gather(np.tile(np.arange(len(labels)), height)).alias(keys_after[role])]
+    for new, names in stacks.items():
+        for index, name in enumerate(names):
+            if not table.frame[name].dtype.is_numeric():
+                task = str(table.frame[keys["id"]][table.first_fault(name)]) if "id" in keys else name
+                lead = int(labels.arg_sort().arg_sort()[index]) + 1 if role == "lead" else None
+                raise fault(table.complaint(name), task=task, lead=lead, column=name)
+        stacked.append(pl.Series(new, np.column_stack([table.numbers(name) for name in names]).ravel()))
+    rows = np.repeat(np.arange(height), len(labels))
+    _replace(table, keys, rows, stacked)
+    keys.update(keys_after)
+    if "horizon" in keys and role != "channel":
+        # A shorter horizon leaves its later cells empty.
+        table.keep(table.frame["point"].is_not_nan().to_numpy())
+
+
+def _replace(table: Table, keys: dict[str, str], rows: np.ndarray, columns: list[pl.Series]) -> None:
+    for name in table.spoiled.keys() & {keys.get("lead"), keys.get("horizon")}:
+        raise fault(table.complaint(name), column=name)
+    table.frame = pl.DataFrame([*(table.frame[name].gather(rows) for name in keys.values()), *columns])
+    table.row_numbers, table.spoiled = table.row_numbers[rows], {}

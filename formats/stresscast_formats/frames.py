@@ -1,0 +1,50 @@
+"""Data frames in memory, for forecast functions that take one and return one."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Tasks
+from stresscast_formats.forecasts.assembly import assemble
+from stresscast_formats.limits import NO_LIMITS
+from stresscast_formats.media import check_choice, decoding
+from stresscast_formats.naming import Style
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False)
+class FrameForecast:
+    point: Floats  # [context, lead, channel]
+    levels: tuple[float, ...]
+    quantiles: Floats | None  # [level, context, lead, channel]
+
+
+def contexts_frame(contexts: Floats, *, style: Style = "nixtla") -> "pl.DataFrame":
+    """`contexts[context, step, channel]` in the layout of a download, with ids that count the contexts."""
+    from stresscast_formats.tables.writing import series_frame
+
+    check_choice("style", style, Style)
+    return series_frame(_as_tasks(contexts, horizon=1), style, {})
+
+
+def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: str | None = None) -> FrameForecast:
+    """The pandas or polars frame that a function returned for `contexts_frame(contexts)`, read as a file would be."""
+    from stresscast_formats.forecasts.from_table import from_table
+    from stresscast_formats.tables.reading import from_frame
+
+    tasks = _as_tasks(contexts, horizon)
+    with decoding("a data frame"):
+        forecasts = assemble(tasks, from_table(from_frame(frame), tasks, NO_LIMITS, column))
+    shape = (len(contexts), contexts.shape[2], horizon)
+    quantiles = forecasts.quantile(horizon).reshape(-1, *shape).swapaxes(-1, -2) if forecasts.levels else None
+    return FrameForecast(forecasts.point(horizon).reshape(shape).swapaxes(-1, -2), forecasts.levels, quantiles)
+
+
+def _as_tasks(contexts: Floats, horizon: int) -> Tasks:
+    count, steps, channels = contexts.shape
+    ids = tuple(f"t{position:06}" for position in range(count))
+    values = contexts.swapaxes(1, 2).reshape(-1, steps)
+    return Tasks(ids, np.full(count, channels), values, (horizon,), np.zeros(count, dtype=np.int64))
