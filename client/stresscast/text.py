@@ -1,10 +1,10 @@
 """Figures and tables as text for a terminal."""
 
 from collections.abc import Iterable, Sequence
-from typing import IO
+from io import StringIO
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -13,7 +13,6 @@ Cell = str | int | float | None
 MISSING = "–"
 # Below this, a figure in the suites' units is rounding error.
 _NEGLIGIBLE = 1e-12
-_UNLIMITED_WIDTH = 1000
 
 
 def figure(value: float | None, *, signed: bool = False) -> str:
@@ -27,7 +26,9 @@ def figure(value: float | None, *, signed: bool = False) -> str:
 
 
 def percent(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.2%}" if abs(value) < 0.1 else f"{value:.1%}"
+    if value is None:
+        return MISSING
+    return f"{value:z.2%}" if 0 < abs(value) < 0.1 else f"{value:.1%}" if value else "0%"
 
 
 def interval(low: float | None, high: float | None) -> str:
@@ -39,12 +40,22 @@ def plain(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
-def console(file: IO[str] | None = None, *, stderr: bool = False) -> Console:
-    """A console that reads no markup, and wraps only where someone is watching."""
-    made = Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not made.is_terminal:
-        made.width = _UNLIMITED_WIDTH
-    return made
+def heading(text: str) -> Text:
+    return Text(plain(text), style="bold")
+
+
+def remark(text: str) -> Text:
+    return Text(plain(text), style="dim")
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def as_text(parts: Iterable[RenderableType], width: int = 110) -> str:
+    made = Console(file=(buffer := StringIO()), width=width, color_system=None, force_jupyter=False, markup=False)
+    made.print(Group(*parts))
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
@@ -66,4 +77,4 @@ def _cell_text(cell: Cell) -> str:
 
 
 def _looks_numeric(text: str) -> bool:
-    return not text.strip("0123456789+-.,e%[]*= " + MISSING)
+    return not text.strip("0123456789+-.,e%[]()*→ " + MISSING)

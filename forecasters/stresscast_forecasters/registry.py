@@ -9,7 +9,9 @@ from stresscast_domain.errors import InvalidInputError, UnavailableError
 from stresscast_forecasters import foundation, statistical
 from stresscast_forecasters.interface import Entry, Forecaster, Workload
 
-ENTRIES: Mapping[str, Entry] = {entry.name: entry for entry in (*statistical.ENTRIES, *foundation.ENTRIES)}
+ENTRIES: Mapping[str, Entry] = {
+    entry.name: entry for entry in (*statistical.ENTRIES, *trained.ENTRIES, *foundation.ENTRIES)
+}
 STATISTICAL_NAMES = tuple(entry.name for entry in statistical.ENTRIES)
 
 MAX_NAME_LENGTH = 200

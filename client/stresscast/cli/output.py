@@ -1,29 +1,39 @@
 """What commands print: results on standard output, remarks on standard error."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
 import click
 import msgspec
+from rich.console import Group, RenderableType
 
-from stresscast.text import Cell, console, plain, table
+from stresscast.text import Cell, as_text, console, heading, plain, table
+
+# Piped output keeps each row on one line.
+_UNLIMITED_WIDTH = 1000
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of tables.")
 
 
 def print_json(value: object) -> None:
     """Print dataclasses, containers and arrays. The text is ASCII, so that none of it can steer a terminal."""
-    import json
-
     # Encoding first turns NaN into null, which keeps the output valid JSON.
     encoded = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
     click.echo(json.dumps(msgspec.json.decode(encoded), indent=2))
 
 
 def print_table(title: str | None, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    screen = console()
-    if title:
-        screen.print(plain(title), style="bold")
-    screen.print(table(headers, rows))
+    show(title, [table(headers, rows)])
+
+
+def show(title: str | None, parts: Iterable[RenderableType]) -> None:
+    everything = [heading(title), *parts] if title else parts
+    if (screen := console()).is_terminal:
+        screen.print(Group(*everything))
+    else:
+        click.echo(as_text(everything, _UNLIMITED_WIDTH))
 
 
 def say(text: str = "") -> None:
@@ -32,3 +42,36 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     click.echo(plain(text), err=True)
+
+
+def print_list(items: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool) -> None:
+    """A list from the server: all its fields as JSON, or a table of those `columns` that hold anything."""
+    if as_json:
+        print_json({"items": items})
+    elif not items:
+        note("There are none.")
+    else:
+        shown = [column for column in columns if any(item.get(column) not in (None, "") for item in items)]
+        rows = [[field_text(column, item.get(column)) for column in shown] for item in items]
+        print_table(None, [field_label(column) for column in shown], rows)
+
+
+def field_label(name: str) -> str:
+    return name.removesuffix("_at").removeprefix("is_").replace("_", " ").capitalize()
+
+
+def field_text(name: str, value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case list() | tuple():
+            return ", ".join(map(str, value))
+        case dict():
+            return ", ".join(f"{key}={field_text(key, item)}" for key, item in value.items())
+        case float() if name == "progress":
+            return f"{value:.0%}"
+        case str() if name.endswith("_at"):
+            return f"{datetime.fromisoformat(value).astimezone():%Y-%m-%d %H:%M %Z}"
+    return str(value)

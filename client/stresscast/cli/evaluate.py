@@ -1,0 +1,76 @@
+"""Running a model."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from stresscast import evaluation
+from stresscast.cli.options import declaration_options, seeds_option, selection_options, server_options
+from stresscast.cli.output import json_option, note
+from stresscast.cli.report import present, save_option
+from stresscast.connection import Server
+from stresscast.loading import load_object
+from stresscast.models import is_onnx
+from stresscast.models.calling import Inputs
+from stresscast.selections import Narrowing, narrow
+from stresscast_domain.errors import InvalidInputError
+
+
+@click.command()
+@click.argument("model")
+@click.option("--suite", help="A built-in suite or a suite file, run in this process.  [default: discovery]")
+@seeds_option
+@click.option("--batch", help="A server's batch to submit to.  [default: discovery, if a server is named]")
+@click.option("--name", help="The model's name in reports and on leaderboards.")
+@click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
+@click.option("--longest-only", is_flag=True, help="Score the start of the longest forecast for shorter horizons.")
+@declaration_options
+@selection_options
+@click.option("--rank", is_flag=True, help="Also show the model's place among the reference forecasters.")
+@save_option
+@json_option
+@server_options
+def evaluate(
+    model: str,
+    name: str | None,
+    narrowing: Narrowing,
+    rank: bool,
+    save: tuple[Path, ...],
+    as_json: bool,
+    server: Server,
+    **options: Any,
+) -> None:
+    """Run MODEL under each stress and explain its error.
+
+    MODEL is module:function, file.py:function, an .onnx file, or a reference forecaster such as ar or
+    dlinear@epochs=5. The function may also be a torch module, or an object with fit and predict.
+    """
+    narrow(**narrowing)
+    here = evaluation.runs_here(options["suite"], options["seeds"], options["batch"], bool(server.url))
+    # What the model prints would otherwise break the JSON.
+    with redirect_stdout(sys.stderr):
+        found, default_name = _find_model(model)
+        client = None if here else server.connect()
+        report = evaluation.evaluate(found, client=client, name=name or default_name, **options)
+    try:
+        report = report.select(**narrowing)
+        document = report.to_dict()
+    except InvalidInputError:
+        # The run may have taken hours, so a mistyped selection does not throw it away.
+        note("The selection does not fit, so this is the whole report.")
+        present(report.select(**dict.fromkeys(narrowing)), as_json, save)
+        raise
+    board = report.leaderboard() if rank and document["state"] == "scored" else None
+    present(report, as_json, save, board)
+
+
+def _find_model(reference: str) -> tuple[Any, str | None]:
+    if is_onnx(reference) or ":" not in reference:
+        if reference.endswith(".py"):
+            raise InvalidInputError(f"Say which function of the file to run, as in {reference}:forecast.")
+        return reference, None
+    location, _, name = reference.rpartition(":")
+    return load_object(reference), f"{Path(location).name.removesuffix('.py')}:{name}"

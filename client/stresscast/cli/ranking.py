@@ -1,0 +1,96 @@
+"""Leaderboards and paired comparisons."""
+
+from typing import get_args
+
+import click
+import msgspec
+
+from stresscast.cli.options import batch_argument, batch_option, selection_options, server_options, stacked
+from stresscast.cli.output import json_option, print_json, say, show
+from stresscast.connection import Server
+from stresscast.rendering import render_leaderboard, show_interval
+from stresscast.selections import Narrowing, as_query, narrow
+from stresscast.text import figure, remark, table
+from stresscast.transport import route
+from stresscast_domain.layout import ModelProtocol
+from stresscast_evaluator.atlas import Reordering
+from stresscast_evaluator.comparison import Comparison
+from stresscast_evaluator.metrics import DEFAULT_METRIC
+
+_measure_options = stacked(
+    click.option("--metric", help=f"Such as mse, smse, pinball or delta_oracle_distance.  [default: {DEFAULT_METRIC}]"),
+    click.option("--weights", help="A preset that `batch show` lists, or your own, such as switching:3,trend:1."),
+)
+
+
+@click.command()
+@batch_argument
+@_measure_options
+@selection_options
+@click.option("--protocol", type=click.Choice(get_args(ModelProtocol)), multiple=True, help="Only these protocols.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="At most so many rows.")
+@click.option("--offset", type=click.IntRange(0), default=0, help="Skip so many rows.")
+@click.option("--reordering", is_flag=True, help="Show how the order changes from short to long leads.")
+@click.option("--format", type=click.Choice(["csv", "latex"]), help="Print the table in this format.")
+@json_option
+@server_options
+def leaderboard(
+    batch: str, narrowing: Narrowing, reordering: bool, as_json: bool, server: Server, **query: object
+) -> None:
+    """Rank the models of BATCH (discovery by default)."""
+    if (query["format"] and (as_json or reordering)) or (reordering and query["weights"]):
+        raise click.UsageError("--format goes with neither --json nor --reordering, and --reordering takes no weights.")
+    path = route("batches", batch, "reordering" if reordering else "leaderboard")
+    with server.connect() as client:
+        if query["format"]:
+            click.echo(client.request("GET", path, None, **query, **as_query(narrow(**narrowing))).content, nl=False)
+            return
+        board = client.get(path, **query, **as_query(narrow(**narrowing)))
+    if as_json:
+        print_json(board)
+    elif reordering:
+        _print_reordering(msgspec.convert(board, Reordering))
+    elif board["withheld"]:
+        say(f"Batch {batch} is sealed, so nothing is scored until it closes.")
+    else:
+        show(f"Leaderboard of {batch}", render_leaderboard(board))
+
+
+@click.command()
+@click.argument("first")
+@click.argument("second")
+@batch_option
+@_measure_options
+@selection_options
+@json_option
+@server_options
+def compare(
+    first: str,
+    second: str,
+    batch: str,
+    metric: str | None,
+    weights: str | None,
+    narrowing: Narrowing,
+    as_json: bool,
+    server: Server,
+) -> None:
+    """Give the paired difference, FIRST minus SECOND. Each is a model, account/model or a submission's id."""
+    with server.connect() as client:
+        document = client.compare(batch, first, second, metric or DEFAULT_METRIC, weights=weights, **narrowing)
+    if as_json:
+        print_json(document)
+        return
+    comparison = msgspec.convert(document, Comparison)
+    rows = [
+        (row.name, row.first, row.second, figure(row.difference, signed=True), show_interval(row.interval), row.p_value)
+        for row in (*comparison.mechanisms, comparison.overall)
+    ]
+    headers = ["Mechanism", *comparison.models, "Difference", "95% interval", "p"]
+    show(comparison.sentence, ["", table(headers, rows), "", remark(comparison.formula)])
+
+
+def _print_reordering(reordering: Reordering) -> None:
+    short, long = ("Leads {}-{}".format(*leads) for leads in (reordering.short_leads, reordering.long_leads))
+    rows = [(row.model, row.short_value, row.short_rank, row.long_value, row.long_rank) for row in reordering.rows]
+    moves = table(["Model", short, "Rank", long, "Rank"], rows)
+    show(f"Rank correlation {figure(reordering.spearman)}", [moves, "", remark(reordering.formula)])

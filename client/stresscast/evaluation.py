@@ -1,0 +1,120 @@
+"""From a model to its report in one call."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, get_args
+
+from stresscast.connection import Server
+from stresscast.models import Model, open_model
+from stresscast.models.calling import Inputs
+from stresscast.report import Report
+from stresscast_domain.errors import ConflictError, InvalidInputError
+from stresscast_domain.layout import ModelProtocol, PointKind
+
+if TYPE_CHECKING:
+    from stresscast.client import Client
+
+DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
+
+
+def evaluate(
+    model: Any,
+    suite: str | PathLike[str] | None = None,
+    *,
+    seeds: Iterable[int] | None = None,
+    batch: str | None = None,
+    client: "Client | None" = None,
+    name: str | None = None,
+    inputs: Inputs | None = None,
+    longest_only: bool = False,
+    protocol: ModelProtocol | None = None,
+    point: PointKind | None = None,
+    late: bool = False,
+    progress: bool = True,
+) -> Report:
+    """Run a model under each stress, and say how much of its added error is its own.
+
+    It runs on a server's batch if `batch` or `client` is given or STRESSCAST_URL is set, and otherwise in this
+    process. Naming a `suite` or `seeds` always keeps it in this process. Related contexts never share a call.
+
+    Args:
+        model: One of
+            a function `(contexts[n, step], horizon) -> [n, horizon]`, which may return a `Forecast` instead;
+            a function `(df, horizon) -> df` on a long data frame;
+            a torch module, called like the function;
+            an object with `fit(history)` and `predict(contexts, horizon)`, copied and fitted for each path;
+            the path of an `.onnx` file; or a reference forecaster's name, such as "ar" or "dlinear@epochs=5".
+        suite: A built-in suite's name, or the path of a suite file. The default is "discovery".
+        seeds: The replicates to draw, instead of the suite's own.
+        batch: The server's batch. The default is "discovery".
+        client: The server to use, instead of the one that the environment names.
+        name: The model's name in reports and on leaderboards.
+        inputs: The form of the contexts. "arrays" have a channel axis only where there are several channels,
+            "univariate" never (each channel is a row) and "multivariate" always. "nixtla", "autogluon" and
+            "chronos" are data frames. The default is "nixtla" if the first parameter is `df` or a DataFrame.
+        longest_only: Ask only for the longest horizon, and score its start for the shorter ones.
+        protocol: How the model was made, for leaderboards' filters.
+        point: Whether the point forecast is a "mean" or a "median".
+        late: Accept an unranked report from a batch that has closed.
+        progress: Show progress bars in terminals and notebooks.
+    """
+    _check_choice("protocol", protocol, get_args(ModelProtocol))
+    _check_choice("point", point, get_args(PointKind))
+
+    @contextmanager
+    def declared() -> Iterator[Model]:
+        with open_model(model, inputs=inputs, longest_only=longest_only) as opened:
+            yield replace(
+                opened, name=name or opened.name, protocol=protocol or opened.protocol, point=point or opened.point
+            )
+
+    if runs_here(suite, seeds, batch, bool(client)):
+        from stresscast.local import LocalBatch, LocalResult
+
+        local = LocalBatch.of(suite or DEFAULT_SUITE, seeds)
+        with declared() as ready:
+            return Report(LocalResult(local, ready, local.forecast(ready, progress)))
+
+    from stresscast.client import Client
+
+    return _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress)
+
+
+def runs_here(suite: object, seeds: object, batch: str | None, server_given: bool) -> bool:
+    """Whether these arguments ask for a run in this process. What is said outright beats the environment."""
+    asks_local, asks_server = suite is not None or seeds is not None, batch is not None or server_given
+    if asks_local and asks_server:
+        raise InvalidInputError(
+            "A suite and seeds describe a run in this process, and a server's batch has its own. Give one or the other."
+        )
+    return asks_local or not (asks_server or Server().named)
+
+
+def _submit(client: "Client", batch: str, opening: AbstractContextManager[Model], late: bool, progress: bool) -> Report:
+    from stresscast_formats import write_forecasts
+
+    # Whatever the server would refuse is found before the model spends hours on the tasks.
+    client.get("/v1/me")
+    state = client.wait_for_batch(batch, until="built")
+    if (state["state"] == "closed" or state["closing"]) and not late:
+        raise ConflictError(f"Batch {batch!r} has closed. Ask for a late, unranked report with late=True or --late.")
+    tasks = client.tasks(batch)
+    with opening as model:
+        if model.several_runs:
+            raise InvalidInputError(
+                f"A submission holds one run, and {model.name} trains with several seeds. Add the setting seeds=1, "
+                "or have the server run it: stresscast batch add."
+            )
+        histories = client.histories(batch) if model.forecaster.needs_histories else None
+        forecasts, *others = model.run(tasks, histories, progress)
+    if others:
+        raise InvalidInputError(f"A submission holds one run, and {model.name} made {1 + len(others)}.")
+    file = write_forecasts(forecasts, tasks, "npz")
+    return client.submit(batch, file, model.name, protocol=model.protocol, point=model.point, late=late)
+
+
+def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
+    if value is not None and value not in choices:
+        raise InvalidInputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")

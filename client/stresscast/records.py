@@ -1,0 +1,39 @@
+"""A report's figures as flat rows, for data frames and spreadsheets."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from stresscast_domain.layout import ARMS
+from stresscast_evaluator.profiles import Profile
+from stresscast_evaluator.report import Attribution
+
+
+def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]:
+    records = []
+    for mechanism in mechanisms:
+        record: dict[str, Any] = {"mechanism": mechanism.name}
+        for name, value in vars(mechanism).items():
+            if name.startswith("delta_") or name == "fraction":
+                span = mechanism.intervals.get(name)
+                record |= {name: value, f"{name}_low": span and span.low, f"{name}_high": span and span.high}
+        for arm in ARMS:
+            levels = vars(getattr(mechanism, arm)).items()
+            record |= {f"{arm}_{name}": value for name, value in levels if isinstance(value, float)}
+        record["intervals_reliable"] = all(span.reliable for span in mechanism.intervals.values())
+        records.append(record | {name: getattr(mechanism, name) for name in ("replicates", "diagnosis", "sentence")})
+    return records
+
+
+def lead_records(profiles: Iterable[Profile]) -> list[dict[str, Any]]:
+    records = []
+    for profile in profiles:
+        columns: dict[str, tuple[float, ...]] = {"lead": profile.leads}
+        for name, curve in profile.change.items():
+            columns[name] = curve.values
+            if curve.low and curve.high:
+                columns |= {f"{name}_low": curve.low, f"{name}_high": curve.high}
+        for arm in ARMS:
+            columns |= {f"{arm}_{name}": curve.values for name, curve in getattr(profile, arm).items()}
+        labels = {"mechanism": profile.name, "horizon": profile.horizon}
+        records += [labels | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return records

@@ -1,0 +1,122 @@
+"""Reports and leaderboards, laid out for a terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from stresscast.text import MISSING, Cell, figure, heading, interval, percent, plain, remark, table
+from stresscast_evaluator.metrics import METRICS
+from stresscast_evaluator.replicates import Interval
+from stresscast_evaluator.report import Report as Figures
+
+_UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
+_POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
+
+
+def render_report(figures: Figures) -> Iterator[RenderableType]:
+    yield _summary_table(figures)
+    if (share := figures.summary.removable_share) is not None:
+        yield f"A forecaster that knows the suite but sees only the context removes {percent(share)} of this distance."
+    yield ""
+    yield heading("What the stress adds")
+    yield _changes_table(figures)
+    yield ""
+    sentences = Table.grid(padding=(0, 2))
+    for mechanism in figures.mechanisms:
+        sentences.add_row(heading(mechanism.name), Text(plain(mechanism.sentence)))
+    yield sentences
+    if figures.summary.pinball is not None:
+        nominal = figures.nominal_coverage
+        yield ""
+        yield heading("Quantiles, Base → Shift" + (f" (coverage should be {nominal:.0%})" if nominal else ""))
+        yield _quantiles_table(figures)
+    yield ""
+    yield remark(figures.formula)
+    if not all(span.reliable for span in figures.summary.intervals.values()):
+        yield remark(_UNRELIABLE)
+
+
+def render_leaderboard(board: Mapping[str, Any]) -> Iterator[RenderableType]:
+    rows = board["rows"]
+    columns: dict[str, list[Cell]] = {
+        "Rank": [row["rank"] or f"({row['place']})" for row in rows],
+        "Model": [row["model"] for row in rows],
+        "Account": [row.get("account") for row in rows],
+        "Entered": [row.get("models_entered") for row in rows],
+        "Protocol": [row["protocol"] or None for row in rows],
+        _capitalised(board["label"]): [row["value"] for row in rows],
+        "95% interval": [interval(row["low"], row["high"]) + "*" * (not board["reliable"]) for row in rows],
+        "Note": [_row_note(row, board["leader"]) for row in rows],
+    }
+    shown = {header: cells for header, cells in columns.items() if any(cells) or header == "Model" or 0 in cells}
+    yield table(list(shown), zip(*shown.values(), strict=True))
+    yield ""
+    if len(rows) < board["total"]:
+        yield remark(f"{len(rows)} of {board['total']} entries.")
+    if any(row["rank"] is None for row in rows):
+        yield remark("A place in parentheses is where an unranked entry would stand.")
+    yield remark(board["formula"])
+    if not board["reliable"]:
+        yield remark(_UNRELIABLE)
+
+
+def show_interval(span: Interval | None) -> str:
+    return MISSING if span is None else interval(span.low, span.high) + "*" * (not span.reliable)
+
+
+def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
+    notes = [row["reduction"]] if row.get("reduction") else []
+    if row["tied_with_leader"] and not (row["rank"] == 1 and row["model"] == leader):
+        notes.append("tied with the leader")
+    if row.get("point") == "median":
+        notes.append("median")
+    return "; ".join(notes)
+
+
+def _capitalised(label: str) -> str:
+    return label[0].upper() + label[1:]
+
+
+def _summary_table(figures: Figures) -> Table:
+    labels = {name: METRICS[name].label for name in _POINT_METRICS} | {"oracle_distance": figures.distance_name}
+    columns = (figures.summary, figures.overall.base, figures.overall.shift)
+    rows = []
+    for name, label in labels.items():
+        value, base, shift = (getattr(levels, name) for levels in columns)
+        if value is not None:
+            rows.append((_capitalised(label), value, show_interval(figures.summary.intervals.get(name)), base, shift))
+    return table(["", "Summary", "95% interval", "Base", "Shift"], rows)
+
+
+def _changes_table(figures: Figures) -> Table:
+    listed = (*figures.mechanisms, figures.overall) if len(figures.mechanisms) > 1 else figures.mechanisms
+    rows = [
+        (
+            mechanism.name,
+            figure(mechanism.delta_mse, signed=True),
+            figure(mechanism.delta_environmental_risk, signed=True),
+            figure(mechanism.delta_oracle_distance, signed=True),
+            show_interval(mechanism.intervals.get("delta_oracle_distance")),
+            percent(mechanism.fraction),
+        )
+        for mechanism in listed
+    ]
+    return table(["Mechanism", "ΔMSE", "ΔB risk", "ΔD distance", "95% interval of ΔD", "f"], rows)
+
+
+def _quantiles_table(figures: Figures) -> Table:
+    shown = {"pinball": "Pinball"}
+    if figures.summary.coverage is not None:
+        shown |= {"coverage": "Coverage", "crossing_lead": "Leads crossed"}
+        shown |= {"crossing_pair": "Pairs crossed", "crossing_path": "Paths crossed"}
+    rows = []
+    for mechanism in figures.mechanisms:
+        arms = (mechanism.base, mechanism.shift)
+        cells = (
+            " → ".join((figure if name == "pinball" else percent)(getattr(arm, name)) for arm in arms) for name in shown
+        )
+        rows.append((mechanism.name, *cells))
+    return table(["Mechanism", *shown.values()], rows)

@@ -1,0 +1,168 @@
+"""A model's result, wherever it was scored."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
+
+import msgspec
+from rich.console import RenderableType
+
+from stresscast.records import lead_records, mechanism_records
+from stresscast.rendering import render_report
+from stresscast.selections import Narrowing, narrow
+from stresscast.text import as_text, heading, remark
+from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.metrics import DEFAULT_METRIC
+from stresscast_evaluator.profiles import Profile, Profiles
+from stresscast_evaluator.report import Attribution, Levels
+from stresscast_evaluator.report import Report as Figures
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SAVE_SUFFIXES = (".html", ".json", ".csv")
+
+_UNSCORED = {
+    "queued": "It is waiting for a worker.",
+    "scoring": "It is being scored.",
+    "withheld": "It is stored, and will be scored when the batch closes.",
+}
+
+
+class Result(Protocol):
+    """Where a report's figures come from: this process or a server."""
+
+    def about(self) -> dict[str, Any]: ...
+    def figures(self, selection: Selection) -> Figures: ...
+    def profiles(self, selection: Selection) -> Profiles: ...
+    def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]: ...
+
+
+class Report:
+    """Why a model's error changes under each stress.
+
+    `print(report)` explains it, `report.summary` holds the scores, `report["switching"]` one mechanism's
+    attribution, and `report.select(leads="169-192")` the same report on a part of the batch.
+    """
+
+    def __init__(self, result: Result, selection: Selection | None = None) -> None:
+        self._result = result
+        self.selection = selection or Selection()
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What was run and how: the model, batch, versions and provenance, and how a file was read."""
+        return self._result.about()
+
+    @property
+    def id(self) -> str | None:
+        """The submission's id on its server, or None for a result of this process."""
+        submission: str | None = self.about["id"]
+        return submission
+
+    @property
+    def state(self) -> str:
+        """`scored`, or on a server also `queued`, `scoring`, `withheld` or `failed`. Only `scored` has figures."""
+        return str(self.about["state"])
+
+    @property
+    def title(self) -> str:
+        return "{model} on {batch}".format(**self.about)
+
+    @cached_property
+    def figures(self) -> Figures:
+        return self._result.figures(self.selection)
+
+    @property
+    def summary(self) -> Levels:
+        return self.figures.summary
+
+    @property
+    def overall(self) -> Attribution:
+        """The attribution of all selected mechanisms together."""
+        return self.figures.overall
+
+    @property
+    def mechanisms(self) -> tuple[Attribution, ...]:
+        return self.figures.mechanisms
+
+    @cached_property
+    def profiles(self) -> tuple[Profile, ...]:
+        """Each mechanism's figures lead by lead, at the longest horizon unless one is selected."""
+        return self._result.profiles(self.selection).mechanisms
+
+    def __iter__(self) -> Iterator[Attribution]:
+        return iter(self.mechanisms)
+
+    def __getitem__(self, name: str) -> Attribution:
+        by_name = {mechanism.name: mechanism for mechanism in self.mechanisms}
+        if name not in by_name:
+            raise NotFoundError(f"This report has no mechanism {name!r}. Choose from: {', '.join(by_name)}.")
+        return by_name[name]
+
+    def select(self, **narrowing: Unpack[Narrowing]) -> "Report":
+        """The report for a `mechanism`, `arm`, `origin`, `horizon` or `leads`. Nothing is forecast again."""
+        return Report(self._result, narrow(self.selection, **narrowing))
+
+    def leaderboard(self, metric: str = DEFAULT_METRIC) -> dict[str, Any]:
+        """The model among the reference forecasters, on this report's selection. Its `rows` are best first."""
+        return self._result.leaderboard(self.selection, metric)
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = asdict(self.figures) if self.state == "scored" else {}
+        return {**self.about, "selection": asdict(self.selection), **figures}
+
+    def to_frame(self, by: Literal["mechanism", "lead"] = "mechanism") -> "pd.DataFrame":
+        """A row per mechanism, or per mechanism and lead. Intervals are the columns ending in `_low` and `_high`."""
+        import pandas as pd
+
+        if by not in ("mechanism", "lead"):
+            raise InvalidInputError(f"A report's rows are by 'mechanism' or by 'lead'; got {by!r}.")
+        return pd.DataFrame(mechanism_records(self.mechanisms) if by == "mechanism" else lead_records(self.profiles))
+
+    def to_html(self) -> str:
+        """One page with charts that needs no server and no network."""
+        raise NotImplementedError
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the report as `.html`, `.json` or `.csv`."""
+        path = Path(path)
+        match check_save_suffix(path):
+            case ".html":
+                text = self.to_html()
+            case ".json":
+                text = msgspec.json.format(msgspec.json.encode(self.to_dict())).decode()
+            case _:
+                from stresscast_formats import write_csv
+
+                records = mechanism_records(self.mechanisms)
+                header = list(dict.fromkeys(name for record in records for name in record))
+                text = write_csv(header, [[record.get(name) for name in header] for record in records])
+        path.write_text(text, encoding="utf-8", newline="")
+        return path
+
+    def render(self) -> Iterator[RenderableType]:
+        about = self.about
+        yield heading(f"{self.title} (submission {about['id']})" if about["id"] else self.title)
+        if about["reduction"]:
+            yield remark(f"Reduced from the paper's setting: {about['reduction']}")
+        if about["state"] != "scored":
+            yield remark(_UNSCORED.get(about["state"]) or f"It failed: {about['error']}")
+            return
+        if about["point"] == "median":
+            yield remark("The point forecast is a median, and the oracle is a mean.")
+        yield ""
+        yield from render_report(self.figures)
+
+    def __repr__(self) -> str:
+        return as_text(self.render())
+
+
+def check_save_suffix(path: Path) -> str:
+    if path.suffix.lower() not in SAVE_SUFFIXES:
+        raise InvalidInputError(f"A report is saved as {', '.join(SAVE_SUFFIXES)}; got {path.name!r}.")
+    return path.suffix.lower()
