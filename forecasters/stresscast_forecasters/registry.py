@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from stresscast_domain.errors import InvalidInputError, UnavailableError
-from stresscast_forecasters import foundation, statistical
+from stresscast_domain.errors import InvalidInputError
+from stresscast_forecasters import foundation, statistical, trained
 from stresscast_forecasters.interface import Entry, Forecaster, Workload
 
 ENTRIES: Mapping[str, Entry] = {
@@ -61,13 +61,14 @@ def parse(name: str) -> Choice:
 
 
 def load(name: str) -> Forecaster:
-    """The named forecaster, ready to predict. The last few stay loaded between calls."""
+    """The named forecaster, ready to predict. The last few stay loaded between calls.
+
+    Missing weights are fetched. Where that fails or an extra is missing, UnavailableError names the command to run.
+    """
     return _load_canonical(parse(name).name)
 
 
 @lru_cache(maxsize=_KEPT_LOADED)
 def _load_canonical(name: str) -> Forecaster:
     choice = parse(name)
-    if cause := choice.entry.unavailable():
-        raise UnavailableError(f"{choice.entry.name} cannot run here. {cause}")
     return choice.entry.load(choice.settings)

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -38,11 +37,11 @@ def test_a_forecaster_stays_loaded_until_others_displace_it():
     assert registry.load("ar") is not first
 
 
-def test_a_missing_extra_is_answered_with_its_command(monkeypatch):
-    entry = replace(registry.ENTRIES["ar"], name="absent", unavailable=lambda: "Run: pip install absent")
-    monkeypatch.setitem(registry.ENTRIES, "absent", entry)
-    with pytest.raises(UnavailableError, match="pip install absent"):
-        registry.load("absent")
+@pytest.mark.parametrize(("name", "extra"), [("dlinear", "torch"), ("ttm", "foundation")])
+def test_a_missing_extra_is_answered_with_its_command(name, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(UnavailableError, match=rf"pip install .*\[{extra}\]"):
+        registry.load(name)
 
 
 def test_listing_forecasters_imports_nothing_heavy():
