@@ -25,4 +25,4 @@ MAX_SIMULATED_VALUES = 1_000_000_000
 
 MAX_DONOR_VALUES = 400_000
 # Robust STL takes time in proportion to values × period.
-MAX_DONOR_WORK = 50_000_000
+MAX_DONOR_WORK = 20_000_000

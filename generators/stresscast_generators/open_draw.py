@@ -3,12 +3,15 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
 from stresscast_domain.arrays import Draw, Floats, Integers, SeriesTable
+from stresscast_domain.errors import TooLargeError
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_generators.assembly import Assembly, check_size, chunks, empty_table, make_id, pairing_keys, rows_of
+from stresscast_generators.limits import MAX_SEEDS
 from stresscast_generators.schema import Reader
 from stresscast_generators.streams import SeededStreams
 from stresscast_generators.suite import Seeds, Suite, refuse_repeats
@@ -35,10 +38,8 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
     assembly, histories = Assembly(suite, layout, ids), _Histories(suite)
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         for chunk in chunks(shape.replicates, suite.length * shape.channels):
-            streams = SeededStreams(chunk)
             for arm, process in mechanism.arms.items():
-                streams.rewind()
-                simulation = process.simulate(streams, suite.length)
+                simulation = process.simulate(SeededStreams(chunk), suite.length)
                 for origin in shape.origins:
                     keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
                     rows = assembly.rows(keys)
@@ -72,7 +73,9 @@ class _Histories:
 
 
 def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:
-    given = [seed.item() if isinstance(seed, np.generic) else seed for seed in seeds]
+    given = [seed.item() if isinstance(seed, np.generic) else seed for seed in islice(seeds, MAX_SEEDS + 1)]
+    if len(given) > MAX_SEEDS:
+        raise TooLargeError(f"A batch may have at most {MAX_SEEDS:,} seeds.")
     chosen: tuple[int, ...] = Reader({}).value(Seeds, given, "seeds")
     refuse_repeats(chosen, "seed")
     for mechanism in suite.mechanisms:

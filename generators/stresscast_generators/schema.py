@@ -71,9 +71,14 @@ Text = Annotated[
 ]
 
 
+class _ShortRepr(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return "a huge number" if x.bit_length() > 128 else repr(x)  # repr raises on thousands of digits
+
+
 def show(value: object) -> str:
     """A value as a message may quote it: short, whatever its size or depth."""
-    return "a huge number" if isinstance(value, int) and value.bit_length() > 128 else reprlib.repr(value)
+    return _ShortRepr().repr(value)[:120]
 
 
 def expect_table(data: object, where: str) -> Mapping[str, Any]:

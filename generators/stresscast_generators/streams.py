@@ -1,8 +1,8 @@
 """Where paths get their randomness. Each path has its own generator, so no path depends on which others are drawn."""
 
 import hmac
-import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -40,26 +40,36 @@ class SeededStreams(Streams):
 
     def __init__(self, seeds: Sequence[int]) -> None:
         self.seeds = tuple(seeds)
-        self._alternating: dict[int, Floats] = {}
-        self.rewind()
-
-    def rewind(self) -> None:
-        """Start again, so that the next process meets the same noise."""
-        self._generators = [np.random.default_rng(seed) for seed in self.seeds]
+        super().__init__([np.random.default_rng(seed) for seed in seeds])
 
     def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
-        """Must be a path's only draw."""
-        # The paper alternates the two, which takes a call per value. Both arms need the same values, so keep them.
-        if length not in self._alternating:
-            self._alternating[length] = self.each(
-                lambda generator: np.fromiter(
-                    map(operator.call, (generator.random, generator.standard_normal) * length), float, 2 * length
-                )
-            )
-        return self._alternating[length][:, 0::2], self._alternating[length][:, 1::2]
+        """One uniform and then one normal at each step, as in the paper."""
+        alternate = _alternate_at_once if _shortcut_holds() else _alternate_by_calls
+        draws = self.each(lambda generator: alternate(generator, length))
+        return draws[..., 0], draws[..., 1]
 
     def phase(self) -> Floats:
         return np.zeros((len(self), 1))
+
+
+def _alternate_by_calls(generator: np.random.Generator, length: int) -> Floats:
+    return np.array([(generator.random(), generator.standard_normal()) for _ in range(length)])
+
+
+def _alternate_at_once(generator: np.random.Generator, length: int) -> Floats:
+    """The same values from one call. A call per value would take half the time of drawing `discovery`.
+
+    NumPy draws a von Mises angle as π (2u - 1) where κ is 0, and as z / √κ where κ is huge.
+    """
+    angles = generator.vonmises(0, (0, 2.0**40), (length, 2))
+    return angles * (0.5 / np.pi, 2.0**20) + (0.5, 0)
+
+
+@cache
+def _shortcut_holds() -> bool:
+    """NumPy does not promise how it draws those angles, and a change must not alter a batch."""
+    quick, slow = (draw(np.random.default_rng(0), 256) for draw in (_alternate_at_once, _alternate_by_calls))
+    return np.allclose(quick, slow, rtol=0, atol=1e-15)
 
 
 def derive(key: bytes, label: str) -> bytes:

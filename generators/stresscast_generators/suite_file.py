@@ -59,8 +59,22 @@ def parse_suite(text: str | bytes) -> Suite:
     except RecursionError:
         raise TooLargeError(_TOO_DEEP) from None
     except ValueError as error:
-        raise InvalidInputError(f"The suite is not valid {'JSON' if is_json else 'TOML'}: {error!s:.300}") from None
+        language = "JSON" if is_json else "TOML (a JSON suite must start with {)"
+        raise InvalidInputError(
+            f"The suite is not valid {language}: {error!s:.300}.{_quote_line(text, error)}"
+        ) from None
+    if not data:
+        raise InvalidInputError("The suite file is empty. It needs at least a name and one mechanism.")
     return suite_from_definition(data)
+
+
+def _quote_line(text: str, error: ValueError) -> str:
+    """The line that a parser's message names, escaped so that an invisible character shows."""
+    if not (numbers := re.findall(r"line ([0-9]{1,9}),? column", str(error))):
+        return ""
+    number = int(numbers[-1])
+    lines = text.split("\n", number)[number - 1 : number]
+    return "".join(f" That line starts {line[:60]!r}." for line in lines)
 
 
 def suite_from_definition(definition: object) -> Suite:
