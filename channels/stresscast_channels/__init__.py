@@ -1,1 +1,13 @@
-"""Channel studies: which channels are related, useful, used and truly needed."""
+"""Channel studies: which channels of a multivariate series are related, useful, used and truly needed.
+
+Importing this package does not import torch.
+"""
+
+from stresscast_channels.estimates import hierarchical_mean
+from stresscast_channels.rankings import compare_rankings
+from stresscast_channels.results import Study
+from stresscast_channels.settings import Settings
+from stresscast_channels.study import check_settings, run_study
+from stresscast_channels.systems import study_system
+
+__all__ = ["Settings", "Study", "check_settings", "compare_rankings", "hierarchical_mean", "run_study", "study_system"]

@@ -1,0 +1,46 @@
+"""The four numbers by which the controlled predictors know a history, and the ridge that they share."""
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers
+
+FEATURES = 4
+FEATURE_ROWS = 12
+RIDGE_PENALTY = 1e-3
+_PIECE_VALUES = 1 << 19
+
+
+def feature_weights() -> Floats:
+    """`[feature, row]`: the last value, the means of the last 3 and 12, and the change across those 12."""
+    weights = np.zeros((FEATURES, FEATURE_ROWS))
+    weights[0, -1] = 1
+    weights[1, -3:] = 1 / 3
+    weights[2] = 1 / FEATURE_ROWS
+    weights[3, [0, -1]] = -1, 1
+    return weights
+
+
+def history_features(values: Floats, origins: Integers) -> Floats:
+    """`[channel, feature, origin]`."""
+    weights = feature_weights()
+    features = np.empty((values.shape[1], FEATURES, len(origins)))
+    step = max(1, _PIECE_VALUES // (FEATURE_ROWS * values.shape[1]))
+    for start in range(0, len(origins), step):
+        rows = origins[start : start + step, None] + np.arange(-FEATURE_ROWS, 0)
+        features[..., start : start + step] = (weights @ values[rows]).T
+    return features
+
+
+def design(features: Floats, channels: Integers) -> Floats:
+    """The features of these channels side by side, `[..., input, origin]` for `channels[..., channel]`."""
+    return features[channels].reshape(*channels.shape[:-1], -1, features.shape[-1])
+
+
+def fit_ridge(inputs: Floats, labels: Floats) -> tuple[Floats, Floats]:
+    """Weights `[input, output]` and a free intercept `[output]` for `inputs[input, n]` and `labels[n, output]`."""
+    means = inputs.mean(axis=1)
+    centred = inputs - means[:, None]
+    gram = centred @ centred.T
+    gram[np.diag_indices_from(gram)] += RIDGE_PENALTY
+    weights = np.linalg.solve(gram, centred @ labels)
+    return weights, labels.mean(axis=0) - means @ weights

@@ -1,0 +1,194 @@
+"""A study's results in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stresscast_channels.matrices import scores_of
+from stresscast_channels.results import (
+    Agreement,
+    Comparison,
+    Estimate,
+    Finding,
+    HorizonStudy,
+    Matrix,
+    NeedScore,
+    Related,
+    Support,
+    SupportGain,
+    Transfer,
+    Used,
+    Useful,
+)
+
+# Median rank correlations from which two rankings are said to agree, and to agree in part.
+_AGREES, _AGREES_IN_PART = 0.7, 0.3
+_REPEATABLE = 0.5
+_EXAMPLES = 3
+
+
+def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Sequence[str]) -> tuple[Finding, ...]:
+    primary = [matrix for matrix in study.matrices if matrix.loss == "mse"]
+    return (
+        Finding("related", _drift(study.related)),
+        *(Finding("useful", text) for text in _useful(study.useful)),
+        *(Finding("used", _used(used)) for used in study.used),
+        *(Finding("agreement", text) for text in _agreement(study.agreement, primary)),
+        *(Finding("agreement", text) for text in _first_choices(primary, targets, sources)),
+        *(Finding("needed", _need(used, used.need)) for used in study.used if used.need),
+        *([Finding("transfer", _transfer(study.transfer))] if study.transfer else []),
+        *([Finding("support", _support(study.support))] if study.support else []),
+    )
+
+
+def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGain]) -> tuple[Finding, ...]:
+    ridges = [study.useful.ridge for study in horizons]
+    drifting = sum(study.related.drifts[0].adjusted.low > 0 for study in horizons)
+    own_best = sum(ridge.own_mse < min(ridge.shared_mse, ridge.adaptive_mse) for ridge in ridges)
+    wins = sum(ridge.adaptive_gain.value > 0 for ridge in ridges)
+    clear = sum(ridge.adaptive_gain.low > 0 for ridge in ridges)
+    of_all = f"of {_count(len(horizons), 'horizon')}"
+    findings = [
+        Finding("related", f"The most related sources drift by more than noise at {drifting} {of_all}."),
+        Finding(
+            "useful",
+            f"Adaptive sources beat Shared at {wins} {of_all}, {clear} of them with an interval above zero. "
+            f"The targets' own histories alone beat both at {own_best} {of_all}.",
+        ),
+    ]
+    for summary in support:
+        if summary.calibration == "cross-fitted":
+            text = f"Over all horizons and seeds, cross-fitted support {_changes(summary.gain)} the frozen PatchTST."
+            findings.append(Finding("support", text))
+    return tuple(findings)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _changes(gain: Estimate) -> str:
+    """A phrase that the name of the baseline completes."""
+    if gain.value == gain.low == gain.high == 0:
+        return "gives the same MSE as"
+    doubt = ", which includes no change" if gain.low <= 0 <= gain.high else ""
+    return f"gains {gain.value:+.2f}% (95% interval {gain.low:+.2f}% to {gain.high:+.2f}%{doubt}) over"
+
+
+def _drift(related: Related) -> str:
+    drift, horizon = related.drifts[0], related.offsets[-1]
+    if horizon == 1:
+        return "Horizon 1 has a single offset, so there is no drift to measure."
+    if drift.neighbours == len(drift.by_channel) - 1:
+        return "With so few channels every neighbourhood holds all other channels, so it cannot drift."
+    adjusted = drift.adjusted
+    verdict = "change by more than noise" if adjusted.low > 0 else "do not clearly change by more than noise"
+    return (
+        f"From offset 1 to {horizon}, each channel's {drift.neighbours} most related sources {verdict}: "
+        f"adjusted drift {adjusted.value:.2f} (95% interval {adjusted.low:.2f} to {adjusted.high:.2f})."
+    )
+
+
+def _useful(useful: Useful) -> Iterator[str]:
+    yield _comparison("ridge", useful.ridge)
+    gain, rest = useful.ridge.adaptive_gain.value, useful.sensitivity.without_best_target
+    if rest is not None and gain > 0 and rest < gain / 2:
+        share = "all" if rest <= 0 else "most"
+        target = useful.sensitivity.best_target
+        yield f"One target, {target}, supplies {share} of the Adaptive gain: without it the gain is {rest:+.2f}%."
+    if useful.mlp:
+        yield _comparison("MLP", useful.mlp)
+
+
+def _comparison(predictor: str, result: Comparison) -> str:
+    own_is_best = result.own_mse < min(result.shared_mse, result.adaptive_mse)
+    verdict = "Own history alone does better than either" if own_is_best else "Other channels give no clear gain"
+    if max(result.shared_over_own.low, result.adaptive_over_own.low) > 0:
+        verdict = "Other channels clearly improve on own history"
+    return (
+        f"With the {predictor}, Adaptive {_changes(result.adaptive_gain)} Shared. {verdict}: endpoint MSE "
+        f"{result.own_mse:.3f} alone, {result.shared_mse:.3f} with Shared and {result.adaptive_mse:.3f} with Adaptive."
+    )
+
+
+def _used(used: Used) -> str:
+    if not used.uses_other_channels:
+        return f"Other channels are ignored by {_called(used.model)}: their importance is exactly zero."
+    rises = {group.group: group.mse for group in used.groups}
+    others = f", and replacing all other channels by {rises['all-others']:+.1f}%" if "all-others" in rises else ""
+    text = f"For {_called(used.model)}, replacing a target's own history changes MSE by {rises['own']:+.1f}%{others}."
+    check = used.reliability[0]
+    weakest = min((rho for rho in (check.donor_halves, check.window_halves) if rho is not None), default=1.0)
+    if weakest < _REPEATABLE:
+        return f"{text} Its ranking of single sources is mostly noise (split-half ρ = {weakest:.2f})."
+    if check.time_blocks is not None and check.time_blocks < _AGREES_IN_PART:
+        return f"{text} Its ranking of single sources changes over the test period (ρ = {check.time_blocks:.2f})."
+    return text
+
+
+def _called(model: str) -> str:
+    return {"model": "your model", "oracle": "the oracle", "ridge": "the ridge", "mlp": "the MLP"}.get(model, model)
+
+
+def _label(matrix: Matrix) -> str:
+    if matrix.measure == "used":
+        return f"used by {_called(matrix.key.removeprefix('used:'))}"
+    return "truly needed" if matrix.measure == "needed" else matrix.measure
+
+
+def _agreement(agreements: Sequence[Agreement], primary: Sequence[Matrix]) -> Iterator[str]:
+    """A sentence for each ranking, on all that come before it."""
+    labels = {matrix.key: _label(matrix) for matrix in primary if matrix.measure != "latent"}
+    for key, label in labels.items():
+        by_level: tuple[list[str], ...] = ([], [], [])
+        for pair in agreements:
+            if pair.second == key and pair.first in labels and pair.spearman is not None:
+                level = (pair.spearman >= _AGREES_IN_PART) + (pair.spearman >= _AGREES)
+                by_level[level].append(f"{labels[pair.first]} (ρ = {pair.spearman:.2f})")
+        verdicts = zip(("disagrees", "agrees only in part", "largely agrees"), by_level, strict=True)
+        if parts := [f"{verdict} with what is {_and(others)}" for verdict, others in verdicts if others]:
+            yield f"The ranking of what is {label} {'; it '.join(parts)}."
+
+
+def _first_choices(primary: Sequence[Matrix], targets: Sequence[str], sources: Sequence[str]) -> Iterator[str]:
+    """The targets on which the measures name the most different first sources."""
+    choices: list[dict[str, list[str]]] = [{} for _ in targets]
+    for matrix in primary:
+        for choice, scores in zip(choices, scores_of(matrix), strict=True):
+            best = np.flatnonzero(scores == np.nanmax(scores))
+            if matrix.measure != "latent" and len(best) == 1 and scores[best[0]] > 0:
+                choice.setdefault(sources[best[0]], []).append(_label(matrix))
+    for row in sorted(range(len(targets)), key=lambda row: -len(choices[row]))[:_EXAMPLES]:
+        if len(choices[row]) > 1:
+            parts = (f"{source} is the most {_and(labels)}" for source, labels in choices[row].items())
+            yield f"For {targets[row]}, {'; '.join(parts)}."
+
+
+def _and(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
+
+
+def _need(used: Used, need: NeedScore) -> str:
+    model = _called(used.model)
+    if need.match is None or need.missed is None:
+        verdict = f"yet {model} relies on some" if used.uses_other_channels else f"and {model} uses none"
+        return f"No other channel is truly needed at this horizon, {verdict}."
+    if used.model == "oracle":
+        return f"Measured on these windows, the oracle itself scores {need.match:.2f}; the rest of 1 is sampling noise."
+    excess = "" if need.excess is None else f", and {need.excess:.0%} of its reliance is not needed"
+    return (
+        f"The reliance of {model} matches the truth at {need.match:.2f} out of 1: "
+        f"it misses {need.missed:.0%} of what is needed{excess}."
+    )
+
+
+def _transfer(transfer: Transfer) -> str:
+    return (
+        f"In iTransformer's last block, the horizon-adaptive mask {_changes(transfer.adaptive_gain)} the shared mask, "
+        f"and {_changes(transfer.adaptive_over_dense)} no mask."
+    )
+
+
+def _support(support: Support) -> str:
+    gains = ", ".join(f"{result.gain:+.2f}% {result.calibration}" for result in support.calibrations)
+    return f"Bounded support's gain over the frozen PatchTST (MSE {support.frozen_mse:.3f}) is {gains}."

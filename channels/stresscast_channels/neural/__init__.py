@@ -1,0 +1,1 @@
+"""The parts of a channel study that need torch."""

@@ -1,0 +1,65 @@
+"""Trains and runs networks on one series."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stresscast_channels.neural.recipes import recipe_for
+from stresscast_channels.series import Series, stopping_rows
+from stresscast_channels.settings import Settings
+from stresscast_domain.arrays import Integers
+from stresscast_forecasters.trained.configs import Shape
+from stresscast_forecasters.trained.devices import best_device, seeded
+from stresscast_forecasters.trained.network import Network
+from stresscast_forecasters.trained.recipe import Split
+from stresscast_forecasters.trained.training import fit
+
+_VALUES_PER_BATCH = 1 << 20
+
+
+def initialising(seed: int) -> AbstractContextManager[None]:
+    """Weights are drawn on the CPU, so that a seed gives the same start on every device."""
+    return seeded(seed, torch.device("cpu"))
+
+
+def windows_at_once(shape: Shape) -> int:
+    return max(1, min(256, _VALUES_PER_BATCH // (max(shape.lookback, shape.horizon) * shape.channels)))
+
+
+class Trainer:
+    def __init__(self, series: Series, settings: Settings, tick: Callable[[], None]) -> None:
+        self.series, self.settings, self.tick = series, settings, tick
+        self.device = best_device()
+        self.values = torch.from_numpy(series.values.astype(np.float32)).to(self.device)
+
+    def split(self, horizon: int) -> Split:
+        """The rows that a reference network learns from, and those that choose its epoch."""
+        end, lookback = self.series.training_end, self.settings.lookback
+        if self.settings.stop_on == "validation":
+            return Split.at(end, self.series.test_start - end, lookback)
+        held = stopping_rows(horizon, end)
+        return Split.at(end - held, held, lookback)
+
+    def fit(self, training: str, network: Network, split: Split, seed: int, channels: Integers | None = None) -> None:
+        """Train in place by the recipe named `training`. The trainer is handed no row past the split's end."""
+        seen = self.values[: split.validation.stop]
+        fit(
+            network.to(self.device),
+            seen if channels is None else seen[:, channels.tolist()],
+            split,
+            recipe_for(training, self.settings, network.shape.channels),
+            lookback=network.shape.lookback,
+            horizon=network.shape.horizon,
+            seed=seed,
+            on_epoch=lambda _: self.tick(),
+        )
+
+    def windows(self, origins: Integers, shape: Shape) -> Iterator[tuple[Tensor, Tensor]]:
+        """Batches of contexts `[window, step, channel]` and their futures."""
+        steps = torch.arange(-shape.lookback, shape.horizon, device=self.device)
+        for batch in torch.from_numpy(origins).to(self.device).split(windows_at_once(shape)):  # type: ignore[no-untyped-call]
+            windows = self.values[batch[:, None] + steps]
+            yield windows[:, : shape.lookback], windows[:, shape.lookback :]

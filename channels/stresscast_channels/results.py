@@ -1,0 +1,270 @@
+"""What a study reports: frozen dataclasses of JSON values, with None where a figure is undefined.
+
+Losses are in units of each channel's training deviation. Gains and importances are percentages.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Grid = tuple[tuple[float | None, ...], ...]
+ChannelSets = tuple[tuple[int, ...], ...]  # positions in `Study.channels`, best first
+Measure = Literal["related", "useful", "used", "latent", "needed"]
+Loss = Literal["mse", "mae", "endpoint"]
+Calibration = Literal["uncalibrated", "global", "channel-shrunk", "cross-fitted"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """One score for each shown target and shown source. A larger score means that the source matters more."""
+
+    key: str  # unique within a horizon, such as `related`, `useful:mae` or `used:ridge:endpoint`
+    measure: Measure
+    loss: Loss  # matrices are compared with those of the same loss
+    title: str
+    unit: str
+    values: Grid  # [shown target][shown source], None where the source is the target
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How well the ranking `first` recovers the ranking `second`, over the targets for which both rank anything."""
+
+    first: str
+    second: str
+    targets: int
+    top: int
+    spearman: float | None  # the median over targets; the next three are means at `top`
+    jaccard: float | None
+    recall: float | None
+    ndcg: float | None
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How far the top `neighbours` sources change between offset 1 and the horizon."""
+
+    budget_percent: int
+    neighbours: int
+    adjusted: Estimate  # raw - noise
+    raw: float
+    noise: float
+    positive_share: float
+    over_offset_pairs: float  # the mean adjusted drift over every pair of offsets
+    by_channel: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Related:
+    offsets: tuple[int, ...]
+    drifts: tuple[Drift, ...]  # at the 10% budget, then at 5%
+    rank_drift: Estimate | None
+    overlap: Grid  # [offset][offset], the mean Jaccard similarity of neighbourhoods
+    neighbourhoods: tuple[ChannelSets, ...]  # [offset][shown target]
+
+
+@dataclass(frozen=True)
+class TargetGain:
+    target: str
+    own_mse: float
+    shared_mse: float
+    adaptive_mse: float
+    adaptive_gain: float  # over Shared
+    adaptive_over_own: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Test endpoint MSE from the target's own history, with Shared sources and with Adaptive sources."""
+
+    own_mse: float
+    shared_mse: float
+    adaptive_mse: float
+    adaptive_gain: Estimate  # over Shared
+    shared_over_own: Estimate
+    adaptive_over_own: Estimate
+    win_share: float  # of targets on which Adaptive beats Shared
+    by_target: tuple[TargetGain, ...]
+
+
+@dataclass(frozen=True)
+class Gates:
+    """Test gains over Shared when each target uses Adaptive only if a rule says so."""
+
+    rolling_gain: float
+    rolling_share: float  # of targets sent to Adaptive
+    last_window_gain: float
+    last_window_share: float
+    hindsight_gain: float  # chosen on test outcomes: a bound, not a policy
+
+
+@dataclass(frozen=True)
+class CapGain:
+    candidates: int
+    adaptive_gain: float
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """The Adaptive gain under other choices of targets and candidates."""
+
+    best_target: str
+    without_best_target: float | None
+    subset_size: int
+    subset_gains: tuple[float, ...]
+    cap_targets: int
+    cap_gains: tuple[CapGain, ...]
+
+
+@dataclass(frozen=True)
+class Useful:
+    budget: int  # sources per target
+    ridge: Comparison
+    mlp: Comparison | None
+    shared_sources: ChannelSets  # [target], in the order of `ridge.by_target`
+    adaptive_sources: ChannelSets
+    overlap: float  # their mean Jaccard similarity
+    gates: Gates | None
+    sensitivity: Sensitivity
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """Median Spearman agreement of importance rankings with themselves."""
+
+    loss: Loss
+    donor_halves: float | None
+    window_halves: float | None
+    time_blocks: float | None
+
+
+@dataclass(frozen=True)
+class GroupReliance:
+    """The rise in loss when a whole group of histories comes from one donor; means over shown targets."""
+
+    group: Literal["adaptive", "shared", "random", "all-others", "own"]
+    mse: float
+    endpoint: float
+    by_target: tuple[float, ...]  # full-horizon MSE
+
+
+@dataclass(frozen=True)
+class OffsetReliance:
+    offset: int
+    values: Grid  # [shown target][shown source]
+    with_utility: Agreement  # utility at the same offset
+    with_endpoint: Agreement  # importance at the last offset
+
+
+@dataclass(frozen=True)
+class NeedScore:
+    """How closely a model's importances I match the oracle's N, over other channels."""
+
+    match: float | None  # Σ min(I⁺, N) / Σ max(I⁺, N): 1 for the oracle, 0 for a channel-independent model
+    missed: float | None  # the share of N that the model leaves unused
+    excess: float | None  # the share of I⁺ that the oracle does not need
+    match_by_offset: tuple[float | None, ...]
+
+
+@dataclass(frozen=True)
+class Used:
+    """One forecaster's reliance. Its single-source importances are among the horizon's matrices."""
+
+    model: str
+    mse: float  # on the windows and shown targets that importance is measured on
+    mae: float
+    uses_other_channels: bool
+    groups: tuple[GroupReliance, ...]
+    offsets: tuple[OffsetReliance, ...]
+    reliability: tuple[Reliability, ...]
+    need: NeedScore | None
+
+
+@dataclass(frozen=True)
+class MaskResult:
+    mask: Literal["pretrained", "dense", "shared", "adaptive"]
+    mse: float
+    mae: float
+    endpoint_mse: float
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """iTransformer's test losses after its last block is fine-tuned under each mask."""
+
+    masks: tuple[MaskResult, ...]
+    adaptive_gain: Estimate  # over the shared mask, in full-horizon MSE
+    endpoint_gain: Estimate
+    adaptive_over_dense: Estimate
+
+
+@dataclass(frozen=True)
+class SupportResult:
+    calibration: Calibration
+    mse: float  # the mean over seeds
+    gain: float  # over the frozen forecast
+    gain_by_seed: tuple[float, ...]
+    alpha_by_seed: tuple[float, ...]  # means over channels
+
+
+@dataclass(frozen=True)
+class Support:
+    frozen_mse: float
+    seeds: tuple[int, ...]
+    calibrations: tuple[SupportResult, ...]
+
+
+@dataclass(frozen=True)
+class SupportGain:
+    """The mean gain over horizons and seeds, with a hierarchical bootstrap interval."""
+
+    calibration: Calibration
+    gain: Estimate
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: Literal["related", "useful", "used", "agreement", "needed", "transfer", "support"]
+    text: str
+
+
+@dataclass(frozen=True)
+class HorizonStudy:
+    horizon: int
+    drift: float  # related.drifts[0].adjusted.value
+    adaptive_gain: float  # useful.ridge.adaptive_gain.value
+    related: Related
+    useful: Useful
+    used: tuple[Used, ...]
+    transfer: Transfer | None
+    support: Support | None
+    matrices: tuple[Matrix, ...]
+    agreement: tuple[Agreement, ...]  # of matrices, named by key
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Study:
+    rows: int
+    channels: tuple[str, ...]
+    split: tuple[int, int, int]  # training, validation and test rows
+    block: int
+    shown_targets: tuple[str, ...]  # the rows of every matrix
+    shown_sources: tuple[str, ...]  # the columns
+    settings: dict[str, Any]
+    notes: tuple[str, ...]  # every rule that was applied to the data, those of the file's reader first
+    horizons: tuple[HorizonStudy, ...]
+    support: tuple[SupportGain, ...]
+    needed_by_lead: tuple[Grid, ...]  # [lead][shown target][shown source]; only for a known system
+    findings: tuple[Finding, ...]  # those that span horizons
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)

@@ -1,0 +1,223 @@
+"""A whole channel study, from a series to its report."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stresscast_channels.calibration import CALIBRATIONS
+from stresscast_channels.correlation import CrossLag
+from stresscast_channels.estimates import as_grid, hierarchical_mean
+from stresscast_channels.findings import horizon_findings, study_findings
+from stresscast_channels.matrices import agreements, side_by_side
+from stresscast_channels.needed import Need, Oracle
+from stresscast_channels.panel import choose_panel
+from stresscast_channels.predictors import Model, Predictor, RidgePredictor, as_function, reading_file
+from stresscast_channels.related import Dependency, choose_block
+from stresscast_channels.results import HorizonStudy, Study, SupportGain
+from stresscast_channels.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.settings import Settings
+from stresscast_channels.used import RelianceStudy
+from stresscast_channels.useful import SourceSelection, choose_targets, source_budget
+from stresscast_channels.utility import lead_utility
+from stresscast_domain.arrays import Integers
+from stresscast_domain.errors import UnavailableError
+from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.trained import torch_missing
+
+if TYPE_CHECKING:
+    from stresscast_channels.neural.experiments import Experiments
+    from stresscast_channels.neural.supported_model import SupportedModel
+
+# progress(stages done, stages in all, the stage now running). It is called after every epoch too, and may raise.
+Progress = Callable[[int, int, str], None]
+KeepModel = Callable[["SupportedModel"], None]
+_PROBED_WINDOWS = 8
+
+
+def run_study(
+    values: ArrayLike,
+    names: Sequence[str] | None = None,
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    notes: Sequence[str] = (),
+    step: float | None = None,
+    model: Model | None = None,
+    progress: Progress | None = None,
+    keep_model: KeepModel | None = None,
+    oracle: Oracle | None = None,
+) -> Study:
+    """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
+
+    `notes` are repeated in the report. `model` is measured beside the reference forecasters, under the name `model`.
+    With bounded support, `keep_model` receives each horizon's supported model of the first seed. `oracle` is that of
+    the system that drew the values, if it is known.
+    """
+    settings = check_settings(settings)
+    if model is not None:
+        as_function(model)
+    series = prepare_series(values, names, settings)
+    # These refuse now what would otherwise fail after minutes of work.
+    choose_targets(series.names, settings.targets)
+    source_budget(len(series.names), settings)
+    block, block_note = choose_block(settings.block, step, series.training_end - settings.horizons[-1])
+
+    run = _Run(series, settings, block, model, oracle, progress)
+    horizons = tuple(run.at(horizon, keep_model) for horizon in settings.horizons)
+    run.stages.begin("Done")
+    support = _support_gains(horizons, settings.seed)
+    return Study(
+        rows=len(series.raw),
+        channels=series.names,
+        split=(series.training_end, series.test_start - series.training_end, series.test_end - series.test_start),
+        block=block,
+        shown_targets=run.names_of(run.panel.targets),
+        shown_sources=run.names_of(run.panel.sources),
+        settings={name: list(value) if isinstance(value, tuple) else value for name, value in asdict(settings).items()},
+        notes=tuple(dict.fromkeys(note for note in (*notes, *series.notes, block_note, *run.notes) if note)),
+        horizons=horizons,
+        support=support,
+        needed_by_lead=tuple(
+            as_grid(run.panel.blank_own(run.need.at_offset(lead))) for lead in range(1, settings.horizons[-1] + 1)
+        )
+        if run.need
+        else (),
+        findings=study_findings(horizons, support),
+    )
+
+
+def check_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
+    """Checked settings that this installation can run."""
+    checked = Settings.from_mapping(asdict(settings) if isinstance(settings, Settings) else settings or {})
+    if checked.needs_torch and (cause := torch_missing()):
+        raise UnavailableError(f"The MLP, reference networks, masks and bounded support need the torch extra. {cause}")
+    return checked
+
+
+class _Stages:
+    def __init__(self, total: int, progress: Progress | None) -> None:
+        self._total, self._progress = total, progress
+        self._done, self._name = -1, ""
+
+    def begin(self, name: str) -> None:
+        self._done, self._name = self._done + 1, name
+        self.tick()
+
+    def tick(self) -> None:
+        if self._progress:
+            self._progress(self._done, self._total, self._name)
+
+
+class _Run:
+    """What the horizons of a study share."""
+
+    def __init__(
+        self,
+        series: Series,
+        settings: Settings,
+        block: int,
+        model: Model | None,
+        oracle: Oracle | None,
+        progress: Progress | None,
+    ) -> None:
+        self._series, self._settings, self._model, self._oracle = series, settings, model, oracle
+        self.notes: list[str | None] = []
+        forecasters = len(settings.models) + (model is not None) + (oracle is not None)
+        per_horizon = forecasters + settings.mlp + settings.transfer + settings.support
+        self.stages = _Stages(3 + per_horizon * len(settings.horizons), progress)
+
+        self.stages.begin("Dependency")
+        self._dependency = Dependency(CrossLag(series.training, block), settings.horizons)
+        self.stages.begin("Source selection")
+        self._selection = SourceSelection(series, settings)
+        self.stages.begin("Utility at every lead")
+        self.panel = panel = choose_panel(self._selection, self._dependency.matrices[1], settings)
+        self._utility = lead_utility(
+            self._selection.training.features[panel.sources],
+            series.training[:, panel.sources],
+            self._selection.origins,
+            panel.own,
+            settings.horizons[-1],
+        )
+        self.need = Need(oracle, panel, settings.horizons[-1]) if oracle else None
+        if len(panel.targets) < len(self._selection.targets) or len(panel.sources) < len(series.names):
+            self.notes.append(
+                f"Matrices and importance cover {len(panel.targets)} of {len(self._selection.targets):,} targets and "
+                f"{len(panel.sources)} of {len(series.names):,} sources; the ridge and MLP forecasters read only those."
+            )
+        self._neural: Experiments | None = None
+        if settings.needs_torch:
+            from stresscast_channels.neural import experiments
+
+            self._neural = experiments.Experiments(series, settings, self._selection, panel, self.stages.tick)
+            self.notes.extend(self._neural.notes())
+
+    def names_of(self, channels: Integers) -> tuple[str, ...]:
+        return tuple(self._series.names[channel] for channel in channels)
+
+    def at(self, horizon: int, keep_model: KeepModel | None) -> HorizonStudy:
+        settings, neural, panel = self._settings, self._neural, self.panel
+        index = settings.horizons.index(horizon)
+        trial = RelianceStudy(self._series, settings, panel, self._selection.sets, self._utility, self.need, horizon)
+        origins = trial.interventions.origins
+        reliances = [trial.measure(name, predictor) for name, predictor in self._predictors(horizon, origins)]
+
+        mlp = transfer = support = latent = None
+        if neural and settings.mlp:
+            self.stages.begin(f"MLP confirmation at horizon {horizon}")
+            mlp = neural.confirm(index)
+        if neural and settings.transfer:
+            self.stages.begin(f"Masks at horizon {horizon}")
+            transfer = neural.transfer(index)
+        if neural and settings.support:
+            self.stages.begin(f"Bounded support at horizon {horizon}")
+            support = neural.support(horizon, keep_model)
+        if neural and "itransformer" in settings.networks:
+            latent = neural.latent(horizon)
+
+        related = self._dependency.report(horizon, panel.targets)
+        useful = self._selection.report(index, mlp)
+        matrices = side_by_side(horizon, panel, self._dependency, self._utility, latent, reliances, self.need)
+        study = HorizonStudy(
+            horizon,
+            related.drifts[0].adjusted.value,
+            useful.ridge.adaptive_gain.value,
+            related,
+            useful,
+            tuple(reliance.used for reliance in reliances),
+            transfer,
+            support,
+            matrices,
+            agreements(matrices, settings.top),
+            findings=(),
+        )
+        findings = horizon_findings(study, self.names_of(panel.targets), self.names_of(panel.sources))
+        return replace(study, findings=findings)
+
+    def _predictors(self, horizon: int, origins: Integers) -> Iterator[tuple[str, Predictor]]:
+        """The user's model comes first, so that a fault in it shows before anything is trained."""
+        series, settings, panel = self._series, self._settings, self.panel
+        if (model := self._model) is not None:
+            self.stages.begin(f"Importance for the model at horizon {horizon}")
+            predictor = reading_file(model, series, panel, settings.lookback, horizon, scaled=settings.scaled_inputs)
+            if not (isinstance(model, Forecaster) and model.isolates_contexts):
+                self.notes.append(predictor.probe(origins[evenly_spaced(len(origins), _PROBED_WINDOWS)]))
+            yield "model", predictor
+        for name in settings.models:
+            self.stages.begin(f"Importance for {name} at horizon {horizon}")
+            if name == "ridge":
+                yield name, RidgePredictor(series, panel, self._selection.origins, horizon)
+            elif self._neural:
+                yield name, self._neural.predictor(name, horizon)
+        if self._oracle:
+            self.stages.begin(f"Importance for the oracle at horizon {horizon}")
+            yield "oracle", reading_file(self._oracle.forecast, series, panel, 1, horizon, scaled=False)
+
+
+def _support_gains(horizons: Sequence[HorizonStudy], seed: int) -> tuple[SupportGain, ...]:
+    gains = np.array([[one.gain_by_seed for one in study.support.calibrations] for study in horizons if study.support])
+    if not gains.size:
+        return ()
+    return tuple(SupportGain(name, hierarchical_mean([gains[:, row]], seed)) for row, name in enumerate(CALIBRATIONS))

@@ -1,0 +1,55 @@
+"""Studies of the VAR systems, on which what is truly needed is known."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from numbers import Integral
+from typing import Any
+
+from stresscast_channels.needed import Oracle
+from stresscast_channels.predictors import Model
+from stresscast_channels.results import Study
+from stresscast_channels.settings import Settings
+from stresscast_channels.study import KeepModel, Progress, check_settings, run_study
+from stresscast_domain.errors import InvalidInputError
+from stresscast_generators import VectorAutoregression, var_systems
+
+DEFAULT_ROWS = 30_000
+MAX_ROWS = 1_000_000
+# These systems forget within a few leads, and their small importances need many windows.
+_DEFAULTS = {"horizons": (1, 4, 12), "windows": 4096}
+
+
+def study_system(
+    system: str | VectorAutoregression,
+    settings: Settings | Mapping[str, Any] | None = None,
+    *,
+    rows: int = DEFAULT_ROWS,
+    model: Model | None = None,
+    progress: Progress | None = None,
+    keep_model: KeepModel | None = None,
+) -> Study:
+    """Draw `rows` of a stationary system and study them. The report adds the oracle, measured and in closed form."""
+    asked = asdict(settings) if isinstance(settings, Settings) else settings or {}
+    check_settings(asked)
+    checked = check_settings(_DEFAULTS | {name: value for name, value in asked.items() if value is not None})
+    if not (isinstance(rows, Integral) and 1 <= rows <= MAX_ROWS):
+        raise InvalidInputError(f"A system is drawn for 1 to {MAX_ROWS:,} rows; got {rows!r:.60}.")
+    label = "a VAR system"
+    if not isinstance(system, VectorAutoregression):
+        systems = var_systems()
+        if not isinstance(system, str) or system not in systems:
+            raise InvalidInputError(f"There is no system {system!r:.60}. Choose from: {', '.join(systems)}.")
+        label, system = f"the system {system}", systems[system]
+    transition = system.matrix_at(0)
+    if (system.matrix_at(2**40) != transition).any():
+        raise InvalidInputError("The system changes along its path; only a stationary one has a single oracle.")
+    return run_study(
+        system.sample([checked.seed], rows)[0],
+        [f"y{channel + 1}" for channel in range(system.channels)],
+        checked,
+        notes=[f"The rows were drawn from {label} with seed {checked.seed}."],
+        model=model,
+        progress=progress,
+        keep_model=keep_model,
+        oracle=Oracle(transition),
+    )
