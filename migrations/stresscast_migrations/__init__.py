@@ -9,11 +9,15 @@ from sqlalchemy import Connection
 from stresscast_store.database import Database, lock
 
 
-def migrate(database: Database, revision: str = "head") -> None:
-    """Bring the schema up to `revision` in one transaction. On Postgres the roles must already exist."""
+def migrate(database: Database) -> None:
+    """Bring the schema up to date in one transaction. On Postgres the roles must already exist."""
     with database.write() as connection:
-        lock(connection, "migrate")
-        command.upgrade(alembic_config(connection), revision)
+        upgrade(connection, "head")
+
+
+def upgrade(connection: Connection, revision: str) -> None:
+    lock(connection, "migrate")
+    command.upgrade(alembic_config(connection), revision)
 
 
 def alembic_config(connection: Connection) -> Config:

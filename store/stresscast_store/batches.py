@@ -10,7 +10,7 @@ from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import BatchKind
 from stresscast_store import ledger
 from stresscast_store.database import insert_if_absent, lock
-from stresscast_store.tables import batch_states, batches, now
+from stresscast_store.tables import batch_states, batches, jobs, now
 
 BatchState = Literal["building", "accepting", "closed", "failed"]
 
@@ -43,7 +43,7 @@ class Batch(BatchRequest):
     account: str
     created_at: datetime
     commitment: str | None
-    generators_version: int | None
+    generators_version: str | None
     task_count: int | None
     horizons: list[int] | None
     revision: int | None
@@ -102,6 +102,11 @@ def request_batch(connection: Connection, request: BatchRequest, account: str) -
     return fresh
 
 
+def build_error(connection: Connection, batch: Batch) -> str | None:
+    """Why the batch could not be built, if its build has stopped."""
+    return connection.scalar(select(jobs.c.error).where(jobs.c.key == f"build {batch.name}", ledger.STOPPED))
+
+
 def closing_together(connection: Connection, batch: Batch) -> list[str]:
     """A plan's sealed batches close as one, so that none can be read while another still accepts."""
     if batch.plan is None or batch.kind == "open":
@@ -110,6 +115,10 @@ def closing_together(connection: Connection, batch: Batch) -> list[str]:
     return sorted(connection.scalars(sealed_in_plan))
 
 
+def close_key(batch: Batch) -> str:
+    """The key of the one job that closes this batch and those that close with it."""
+    return f"close plan {batch.plan}" if batch.plan and batch.kind == "sealed" else f"close {batch.name}"
+
+
 def request_close(connection: Connection, batch: Batch) -> int:
-    first = closing_together(connection, batch)[0]
-    return ledger.file(connection, "close", "score", batch.account, key=f"close {first}", batch=first)
+    return ledger.file(connection, "close", "score", batch.account, key=close_key(batch), batch=batch.name)

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
+from stresscast_domain.errors import InvalidInputError
 from stresscast_store.ledger import Queue
 from stresscast_store.tables import now, workers
 
@@ -20,6 +21,12 @@ class Catalogue:
     forecasters: dict[str, dict[str, Any]]
     # The queues that a live worker serves.
     served: set[Queue]
+
+    def named(self, name: str) -> dict[str, Any]:
+        """The forecaster behind a name, which may carry settings after `@`."""
+        if forecaster := self.forecasters.get(name.partition("@")[0].strip().lower()):
+            return forecaster
+        raise InvalidInputError(f"No forecaster is named {name!r}. There are: {', '.join(self.forecasters)}.")
 
 
 def announce(connection: Connection, worker: str, queues: list[Queue], offer: dict[str, Any]) -> None:

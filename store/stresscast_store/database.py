@@ -7,12 +7,13 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.errors import InvalidInputError, UnavailableError
+from stresscast_store.tables import SCHEMA_REVISION
 
 # The database is down, restarting or too busy: the same work can succeed later.
 OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
@@ -60,6 +61,20 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def schema_revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
+
+
+def require_current_schema(database: Database) -> None:
+    with database.read() as connection:
+        found = schema_revision(connection)
+    if found != SCHEMA_REVISION:
+        cure = "Run `stresscast migrate`." if (found or "") < SCHEMA_REVISION else "Install the newer Stresscast."
+        raise UnavailableError(f"The database's schema is {found or 'missing'}, not {SCHEMA_REVISION}. {cure}")
 
 
 def lock(connection: Connection, name: str, *, shared: bool = False) -> None:

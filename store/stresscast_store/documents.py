@@ -95,6 +95,25 @@ def read_metric(
         yield owners[key], {Cell(*cell): values for cell, values in cells}
 
 
+def suite_key(name: str) -> str:
+    """A checked suite's definition, in `belongings`."""
+    return f"suite/{name}"
+
+
+def suite_upload_key(name: str) -> str:
+    """A suite file, or a donor's series, until a worker has checked it."""
+    return f"suite-upload/{name}"
+
+
+def dataset_key(dataset: str) -> str:
+    return f"dataset/{dataset}"
+
+
+def study_keys(study: str) -> tuple[str, str]:
+    """A study's result, and the supported models that it trained."""
+    return f"study/{study}", f"study-models/{study}"
+
+
 def _score_key(form: str, submission: str, version: int, metric: str) -> str:
     return f"{form}/{submission}/{version}/{metric}"
 

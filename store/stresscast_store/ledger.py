@@ -125,7 +125,8 @@ def postpone(connection: Connection, job: Job, seconds: float = 0) -> bool:
 
 
 def fail(connection: Connection, job: Job, message: str) -> None:
-    """`message` is shown to users."""
+    """`message` is shown to users. It can quote their files, which may hold what a database cannot."""
+    message = message[:2000].replace("\0", "").encode(errors="replace").decode()
     if _change_if_held(connection, job, state="failed", error=message, finished_at=now()) and job.submission:
         _stop(connection, (jobs.c.submission == job.submission) & (jobs.c.state == "queued"), "cancelled", message)
 
@@ -160,7 +161,7 @@ def retry(connection: Connection, job_id: int) -> bool:
 
 def startable_counts(connection: Connection) -> dict[Queue, int]:
     counts = select(jobs.c.queue, func.count()).where(_STARTABLE).group_by(jobs.c.queue)
-    return {queue: count for queue, count in connection.execute(counts, {"now": now()})}
+    return dict(connection.execute(counts, {"now": now()}).all())
 
 
 def _with_siblings(connection: Connection, job_id: int) -> ColumnElement[bool]:

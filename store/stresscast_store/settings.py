@@ -20,6 +20,7 @@ class Settings:
     lease_seconds: float = 30
     max_job_losses: int = 5
     max_job_seconds: float = 12 * 3600
+    heartbeat_file: str = ""
 
     max_upload_mib: int = 1024
     max_storage_mib: int = 50 * 1024

@@ -35,6 +35,7 @@ class Submission:
     # None until scored.
     evaluator_version: int | None
     metrics: list[str] | None
+    levels: list[float] | None
 
     @property
     def has_forecasts(self) -> bool:
@@ -89,3 +90,12 @@ def status_of(connection: Connection, submission: Submission, batch: Batch) -> S
         return Status("queued", progress)
     # With its jobs all done, a submission that shows scores was scored just after it was read.
     return Status("scoring" if states - {"done"} or batch.shows_scores else "withheld", progress)
+
+
+def oracle_name(offset: float = 0.0) -> str:
+    """The oracle's row. The controls add rows that stand a known offset from it."""
+    return f"oracle+{offset:g}" if offset else "oracle"
+
+
+def oracle_offset(name: str) -> float:
+    return float(name.partition("+")[2] or 0)

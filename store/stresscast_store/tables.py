@@ -151,7 +151,7 @@ batch_states = Table(
     metadata,
     Column("batch", ForeignKey("batches.name"), primary_key=True),
     Column("commitment", Text, nullable=False),
-    Column("generators_version", Integer, nullable=False),
+    Column("generators_version", Text, nullable=False),
     Column("task_count", Integer, nullable=False),
     Column("horizons", JSON, nullable=False),
     # Rises with every change to the batch's results, so that readers know when their caches are stale.
@@ -199,6 +199,7 @@ results = Table(
     Column("submission", ForeignKey("submissions.id"), primary_key=True),
     Column("evaluator_version", Integer, nullable=False),
     Column("metrics", JSON, nullable=False),
+    Column("levels", JSON, nullable=False),
     _created_at(),
 )
 
@@ -228,6 +229,7 @@ studies = Table(
     _account(),
     Column("dataset", ForeignKey("datasets.id"), nullable=False),
     Column("settings", JSON, nullable=False),
+    Column("size", BigInteger, nullable=False),
     Column("onnx_sha256", Text),
     Column("job", Integer, nullable=False),
     _created_at(),

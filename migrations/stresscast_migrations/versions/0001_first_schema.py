@@ -167,6 +167,7 @@ def _create_records() -> None:
         sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), nullable=False),
         sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
         sa.Column("settings", sa.JSON, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
         sa.Column("onnx_sha256", sa.Text),
         sa.Column("job", sa.Integer, nullable=False),
         _created_at(),
@@ -175,7 +176,7 @@ def _create_records() -> None:
         "batch_states",
         sa.Column("batch", sa.Text, sa.ForeignKey("batches.name"), primary_key=True),
         sa.Column("commitment", sa.Text, nullable=False),
-        sa.Column("generators_version", sa.Integer, nullable=False),
+        sa.Column("generators_version", sa.Text, nullable=False),
         sa.Column("task_count", sa.Integer, nullable=False),
         sa.Column("horizons", sa.JSON, nullable=False),
         sa.Column("revision", sa.Integer, nullable=False),
@@ -232,6 +233,7 @@ def _create_records() -> None:
         sa.Column("submission", sa.Text, sa.ForeignKey("submissions.id"), primary_key=True),
         sa.Column("evaluator_version", sa.Integer, nullable=False),
         sa.Column("metrics", sa.JSON, nullable=False),
+        sa.Column("levels", sa.JSON, nullable=False),
         _created_at(),
     )
     op.create_table(

@@ -1,0 +1,17 @@
+FROM python:3.11-slim AS build
+# The GPU worker's image is this one with EXTRAS="[foundation]".
+ARG EXTRAS=""
+RUN python -m venv /opt/stresscast
+WORKDIR /source
+COPY . .
+RUN /opt/stresscast/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
+
+FROM python:3.11-slim
+RUN useradd --create-home --uid 10001 stresscast \
+    && install --directory --owner stresscast /home/stresscast/weights /home/stresscast/backups
+COPY --from=build /opt/stresscast /opt/stresscast
+ENV PATH=/opt/stresscast/bin:$PATH HF_HOME=/home/stresscast/weights
+USER 10001
+WORKDIR /home/stresscast
+ENTRYPOINT ["stresscast"]
+CMD ["api", "--host", "0.0.0.0"]

@@ -1,0 +1,51 @@
+# Every target installs what it needs into .venv. Only Python 3.11+ and make must be there already.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo install test test-browser lint bench reproduce clean
+
+demo: .venv/.plain
+	$(BIN)/stresscast demo
+
+install: .venv/.everything
+
+test: install
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-browser: install
+	$(BIN)/pytest -m browser
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+# make bench ONLY="service evaluator" runs just those.
+bench: install
+	$(BIN)/python -m benchmarks $(ONLY)
+
+# The papers' tables that need real weights or long training.
+reproduce: install
+	$(BIN)/pytest -m reproduction
+
+# The secrets of docker-compose.yml. An existing file is never replaced.
+.env:
+	umask 077 && for name in OWNER_PASSWORD API_PASSWORD WORKER_PASSWORD REDIS_PASSWORD STRESSCAST_ADMIN_TOKEN; do \
+		echo "$$name=$$($(PYTHON) -c 'import secrets; print(secrets.token_hex(32))')"; \
+	done > $@
+
+clean:
+	rm -rf .venv dist .*_cache .hypothesis
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.plain: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[torch,foundation,dev]"
+	touch .venv/.plain $@

@@ -1,0 +1,121 @@
+"""Checking a request for a batch against the catalogue, and recording it."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import Field
+from sqlalchemy import Connection, select
+
+from stresscast_api.callers import Caller
+from stresscast_api.parameters import Body, Count, Name, Text
+from stresscast_domain.errors import ConflictError, InvalidInputError
+from stresscast_domain.layout import BatchKind
+from stresscast_store.batches import (
+    DEFAULT_FORECASTERS,
+    DEFAULT_PAIRS,
+    SELECT_BATCHES,
+    Batch,
+    BatchRequest,
+    build_error,
+    get_batch,
+    request_batch,
+)
+from stresscast_store.catalogue import Catalogue, read_catalogue
+from stresscast_store.database import lock
+from stresscast_store.tables import batches, now, suites
+
+Forecasters = Annotated[list[Text], Field(max_length=100, examples=[["ar", "dlinear@epochs=5"]])]
+
+
+class BatchOutline(Body):
+    """Omitted seeds are the suite's own; omitted forecasters are the statistical four."""
+
+    name: Name | None = None
+    suite: Name = "discovery"
+    kind: BatchKind = "sealed"
+    seeds: Annotated[list[Count], Field(min_length=1, max_length=10_000)] | None = None
+    pairs: Annotated[int, Field(ge=2, le=100_000)] | None = None
+    histories: bool = Field(False, description="Serve training histories. An open batch always does.")
+    forecasters: Forecasters | None = None
+    closes_at: datetime | None = Field(None, description="A time without a zone is UTC.")
+
+
+class NewBatch(BatchOutline):
+    name: Name
+
+
+def suite_description(connection: Connection, name: str) -> tuple[dict[str, Any], str | None]:
+    """What a worker said of a suite, and the suite's author if it was uploaded."""
+    uploaded = connection.execute(select(suites).where(suites.c.name == name)).first()
+    if uploaded and uploaded.description:
+        return uploaded.description, uploaded.account
+    built_in = read_catalogue(connection).suites
+    if name not in built_in:
+        names = ", ".join(built_in) or "none yet, because no worker has started"
+        raise InvalidInputError(f"No usable suite is named {name!r}. The built-in ones are: {names}.")
+    return built_in[name], None
+
+
+def check_outline(connection: Connection, outline: BatchOutline, plan: str | None = None) -> BatchRequest:
+    # Until the batch is recorded, its suite cannot be deleted or drawn by another request.
+    lock(connection, f"suite {outline.suite}")
+    suite, author = suite_description(connection, outline.suite)
+    sealed = outline.kind == "sealed"
+    if sealed and suite["why_not_sealable"]:
+        raise InvalidInputError(f'{suite["why_not_sealable"]} Ask for "kind": "open".')
+    if sealed and outline.seeds:
+        raise InvalidInputError('A sealed batch has no seeds. Give `pairs`, or ask for "kind": "open".')
+    if not sealed and outline.pairs:
+        raise InvalidInputError("An open batch has no `pairs`. Give `seeds`.")
+    if outline.seeds and len(set(outline.seeds)) < len(outline.seeds):
+        raise InvalidInputError("A seed is repeated, and would count twice in every interval.")
+    histories = outline.histories or not sealed
+    forecasters = list(DEFAULT_FORECASTERS) if outline.forecasters is None else outline.forecasters
+    check_forecasters(read_catalogue(connection), forecasters, histories=histories)
+    return BatchRequest(
+        name=outline.name or "",
+        suite=outline.suite,
+        kind=outline.kind,
+        seeds=outline.seeds,
+        pairs=(outline.pairs or DEFAULT_PAIRS) if sealed else None,
+        histories=histories,
+        forecasters=forecasters,
+        closes_at=outline.closes_at and _deadline(outline.closes_at),
+        plan=plan,
+        suite_author=author,
+    )
+
+
+def check_forecasters(catalogue: Catalogue, names: list[str], *, histories: bool) -> None:
+    """Settings after `@` are left to the worker, which fails that one forecaster if they are wrong."""
+    for name in names:
+        if catalogue.named(name)["needs_histories"] and not histories:
+            raise InvalidInputError(f'{name!r} is trained on histories, so the batch needs "histories": true.')
+
+
+def record_batch(connection: Connection, admin: Caller, request: BatchRequest) -> None:
+    """The same request made twice gives one batch, so that it can be retried."""
+    if request.suite_author:
+        _keep_suite_secret(connection, request)
+    if request_batch(connection, request, admin.name):
+        admin.audit(connection, "create batch", request.name, suite=request.suite, kind=request.kind)
+    elif not vars(request).items() <= vars(get_batch(connection, request.name)).items():
+        raise ConflictError(f"A different batch is already named {request.name!r}.")
+
+
+def _keep_suite_secret(connection: Connection, request: BatchRequest) -> None:
+    others = SELECT_BATCHES.where(batches.c.suite == request.suite, batches.c.name != request.name)
+    for other in (Batch(*row) for row in connection.execute(others).all()):
+        closes_with_it = request.plan is not None and other.plan == request.plan and other.kind == request.kind
+        if other.kind == "sealed" and not other.closed and not closes_with_it and not build_error(connection, other):
+            raise ConflictError(
+                f"Sealed batch {other.name!r} keeps suite {request.suite!r} secret, and another batch of it could"
+                " reveal it early. Close that one first, or put both in one plan."
+            )
+
+
+def _deadline(moment: datetime) -> datetime:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not now() < moment < datetime(9999, 1, 1, tzinfo=UTC):
+        raise InvalidInputError(f"`closes_at` must lie in the future; got {moment.isoformat()}.")
+    return moment

@@ -1,0 +1,65 @@
+"""Example tasks for a report, showing no more of the batch than it has published."""
+
+from dataclasses import dataclass
+
+from stresscast_api.stored import Stored
+from stresscast_domain.arrays import Floats, Forecasts
+from stresscast_domain.layout import ARMS, Arm, PairingKey
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.cells import resolve
+from stresscast_store.batches import Batch
+
+
+@dataclass(frozen=True)
+class Example:
+    """A task's first channel, as served. `future`, `oracle` and `oracle_deviation` wait for the batch to close."""
+
+    mechanism: str
+    arm: Arm
+    task: str
+    context: list[float]
+    forecast: list[float] | None
+    future: list[float] | None
+    oracle: list[float] | None
+    oracle_deviation: list[float] | None
+
+
+@dataclass(frozen=True)
+class Examples:
+    items: list[Example]
+
+
+def pick_examples(stored: Stored, batch: Batch, forecasts: Forecasts | None, selection: Selection) -> Examples:
+    """The first replicate at the last selected origin: a fixed rule, so that no example is picked to flatter."""
+    tasks = stored.tasks(batch.name)
+    truth = stored.revealed_truth(batch.name) if batch.closed else None
+    keys = truth.keys if truth else stored.open_pairing(batch.name)
+    positions = {key: position for position, key in enumerate(keys)}
+
+    def example(key: PairingKey, horizon: int) -> Example:
+        row = tasks.first_rows[positions[key]]
+
+        def served(values: Floats, *, is_spread: bool = False) -> list[float] | None:
+            if truth is None:
+                return None
+            return list((values[row, :horizon] * truth.scale[row] + (0 if is_spread else truth.level[row])).tolist())
+
+        return Example(
+            mechanism=key.mechanism,
+            arm=key.arm,
+            task=tasks.ids[positions[key]],
+            context=tasks.values[row].tolist(),
+            forecast=forecasts.point(horizon)[row].tolist() if forecasts else None,
+            future=truth and served(truth.future),
+            oracle=truth and served(truth.mean),
+            oracle_deviation=truth and served(truth.variance**0.5, is_spread=True),
+        )
+
+    scope = resolve(stored.layout(batch.name), selection, longest=True)
+    return Examples(
+        [
+            example(PairingKey(one.name, ARMS[arm], one.replicates[0], one.origins[origins[-1]]), horizon)
+            for one, horizon, origins, _ in scope.parts
+            for arm in scope.arms
+        ]
+    )

@@ -1,0 +1,119 @@
+"""A batch's files: tasks, histories, a sample submission and, once it has closed, everything else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+import stresscast_formats as formats
+from stresscast_api.answers import answer, download
+from stresscast_api.parameters import Name
+from stresscast_api.service import Service, TheService
+from stresscast_api.standings import require_built
+from stresscast_domain.errors import ConflictError, NotFoundError
+from stresscast_domain.layout import BatchKind, Layout
+from stresscast_store import documents
+from stresscast_store.batches import Batch
+
+router = APIRouter(tags=["downloads"])
+
+FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in formats.MEDIA_TYPES.values()}}}
+
+
+@dataclass(frozen=True)
+class Revelation:
+    """All that is needed to draw the batch again. `key` is hexadecimal, and null for an open batch."""
+
+    name: str
+    kind: BatchKind
+    commitment: str | None
+    key: str | None
+    generators_version: str | None
+    definition: dict[str, Any]
+    seeds: list[int] | None
+    pairs: int | None
+    histories: bool
+    layout: Layout
+
+
+@router.get("/batches/{name}/tasks", responses=FILE_ANSWER)
+def download_tasks(
+    name: Name, service: TheService, format: formats.DownloadFormat = "json", style: formats.Style = "nixtla"
+) -> Response:
+    """As JSON: `{"horizons", "tasks": [{"id", "context", "horizon"}]}`. `style` sets a table's columns."""
+    require_built(service.batch(name))
+    return _file(
+        service,
+        name,
+        "tasks",
+        format,
+        style,
+        lambda: formats.write_tasks(service.stored.tasks(name), format, style=style),
+    )
+
+
+@router.get("/batches/{name}/histories", responses=FILE_ANSWER)
+def download_histories(
+    name: Name, service: TheService, format: formats.DownloadFormat = "json", style: formats.Style = "nixtla"
+) -> Response:
+    """The training histories that the tasks' `history` ids name."""
+    if not require_built(service.batch(name)).histories:
+        raise NotFoundError(f"Batch {name!r} serves no training histories.")
+
+    def write() -> bytes:
+        return formats.write_histories(service.stored.histories(name), format, style=style)
+
+    return _file(service, name, "histories", format, style, write)
+
+
+@router.get("/batches/{name}/sample", responses=FILE_ANSWER)
+def download_sample_submission(name: Name, service: TheService, format: formats.DownloadFormat = "json") -> Response:
+    """A complete submission that repeats each context's last value."""
+    require_built(service.batch(name))
+    return _file(
+        service, name, "sample", format, None, lambda: formats.write_sample(service.stored.tasks(name), format)
+    )
+
+
+@router.get("/batches/{name}/revelation", response_model=Revelation)
+def show_revelation(name: Name, service: TheService) -> Response:
+    batch = _closed(service, name)
+    with service.database.read() as connection:
+        definition = documents.read_definition(connection, name)
+    return answer(
+        Revelation(
+            name=name,
+            kind=batch.kind,
+            commitment=batch.commitment,
+            key=batch.revealed_key,
+            generators_version=batch.generators_version,
+            definition=definition,
+            seeds=batch.seeds,
+            pairs=batch.pairs,
+            histories=batch.histories,
+            layout=service.stored.layout(name),
+        )
+    )
+
+
+@router.get("/batches/{name}/truth", responses=FILE_ANSWER)
+def download_truth(name: Name, service: TheService) -> Response:
+    """A closed batch's pairing keys, futures and oracle moments, as npz."""
+    _closed(service, name)
+    return _file(service, name, "truth", "npz", None, lambda: formats.write_truth(service.stored.revealed_truth(name)))
+
+
+def _closed(service: Service, name: str) -> Batch:
+    if not (batch := service.batch(name)).closed:
+        raise ConflictError(f"Batch {name!r} keeps its key and its oracle until it closes.")
+    return batch
+
+
+def _file(
+    service: Service, batch: str, what: str, format: formats.Format, style: str | None, write: Callable[[], bytes]
+) -> Response:
+    content = service.stored.remember((batch, what, format, style), write, len)
+    if format == "json":
+        return Response(content, media_type=formats.MEDIA_TYPES[format])
+    return download(content, f"{batch}-{what}.{format}", formats.MEDIA_TYPES[format])

@@ -1,0 +1,48 @@
+"""What one API process holds, and how routes get at it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+from sqlalchemy import Connection
+
+from stresscast_api.limits import RateLimiter, UploadGate
+from stresscast_api.standings import Standings
+from stresscast_api.stored import Stored
+from stresscast_store.batches import Batch, get_batch
+from stresscast_store.database import Database
+from stresscast_store.doorbell import Doorbell
+from stresscast_store.ledger import Queue
+from stresscast_store.settings import Settings
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    database: Database
+    doorbell: Doorbell
+    stored: Stored
+    standings: Standings
+    rate: RateLimiter
+    uploads: UploadGate
+
+    def batch(self, name: str) -> Batch:
+        with self.database.read() as connection:
+            return get_batch(connection, name)
+
+    @contextmanager
+    def filing(self, queue: Queue) -> Iterator[Connection]:
+        """A transaction that files jobs. Workers are woken only once it has committed."""
+        with self.database.write() as connection:
+            yield connection
+        self.doorbell.ring(queue)
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(_service)]

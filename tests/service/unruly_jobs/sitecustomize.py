@@ -1,0 +1,34 @@
+"""Jobs that misbehave on demand. Python loads this into every process whose PYTHONPATH names this folder."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+
+def gated(assignment):
+    """Say which process runs the job, wait for the gate to open, then add one to a batch's revision."""
+    from stresscast_store.tables import batch_states
+    from stresscast_worker.assignment import Outcome
+
+    folder = Path(assignment.job.payload["folder"])
+    (folder / f"attempt-{assignment.job.attempt}-{os.getpid()}").touch()
+    while not (folder / "gate").exists():
+        time.sleep(0.02)
+    count = batch_states.update().where(batch_states.c.batch == assignment.job.payload["counter"])
+    return Outcome(lambda connection: connection.execute(count.values(revision=batch_states.c.revision + 1)))
+
+
+def deadly(assignment):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def indiscreet(assignment):
+    raise ValueError("the oracle says 0.123456789")
+
+
+if not {"api", "serve", "migrate", "stresscast_migrations"} & set(sys.orig_argv):
+    from stresscast_worker.jobs import JOBS
+
+    JOBS.update(gated=gated, deadly=deadly, indiscreet=indiscreet)

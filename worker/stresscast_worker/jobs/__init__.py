@@ -1,0 +1,20 @@
+"""Every kind of job in the ledger, and the function that does it."""
+
+from collections.abc import Callable, Mapping
+
+from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.jobs import build, close, estimate, forecast, references, score, suites
+
+JOBS: Mapping[str, Callable[[Assignment], Outcome]] = {
+    "check_suite": suites.check_suite,
+    "estimate": estimate.estimate,
+    "build": build.build,
+    "add_forecasters": references.add_forecasters,
+    "forecast": forecast.forecast,
+    "piece": forecast.forecast_piece,
+    "assemble": forecast.assemble,
+    "run_informed": forecast.run_informed,
+    "run_model": forecast.run_model,
+    "score": score.score,
+    "close": close.close,
+}

@@ -1,0 +1,40 @@
+"""Drawing a batch: its truth goes to the vault, and the rest is published."""
+
+from sqlalchemy import Connection, insert
+
+import stresscast_generators as generators
+from stresscast_store import documents, vault
+from stresscast_store.batches import DEFAULT_PAIRS
+from stresscast_store.tables import batch_states
+from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.jobs.references import enter_forecasters, enter_yardsticks
+from stresscast_worker.materials import suite_named
+
+
+def build(assignment: Assignment) -> Outcome:
+    batch, database = assignment.batch(), assignment.database
+    with database.read() as connection:
+        suite = suite_named(connection, batch.suite)
+    if batch.kind == "sealed":
+        key = vault.draw_key(database, batch.name)
+        draw = generators.draw_sealed(suite, key, batch.pairs or DEFAULT_PAIRS, batch.histories)
+    else:
+        key = b""
+        draw = generators.draw_open(suite, batch.seeds)
+    commitment = generators.commitment(key, suite, draw)
+    vault.write_truth(database, batch.name, commitment, draw.truth)
+
+    def publish(connection: Connection) -> None:
+        documents.write_draw(connection, batch.name, draw, suite.definition())
+        state = {
+            "batch": batch.name,
+            "commitment": commitment,
+            "generators_version": generators.VERSION,
+            "task_count": len(draw.tasks.ids),
+            "horizons": draw.tasks.horizons,
+        }
+        connection.execute(insert(batch_states), state)
+        enter_yardsticks(connection, batch, suite)
+        enter_forecasters(connection, batch.name, batch.forecasters)
+
+    return Outcome(publish)

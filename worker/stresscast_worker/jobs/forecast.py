@@ -1,0 +1,150 @@
+"""Making forecasts on a worker. These jobs read only what any entrant can download, and never the vault."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, func, insert, select
+
+import stresscast_generators as generators
+from stresscast_domain.arrays import Forecasts
+from stresscast_domain.errors import ForecastFailedError
+from stresscast_forecasters import registry, runner
+from stresscast_forecasters.interface import Forecaster
+from stresscast_store import blobs, documents, ledger
+from stresscast_store.batches import hold_batch
+from stresscast_store.database import lock
+from stresscast_store.settings import MEBIBYTE
+from stresscast_store.submissions import Submission, request_scoring
+from stresscast_store.tables import jobs, published, runs
+from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.materials import histories_of, tasks_of
+
+_FIXED_MESSAGE = "The forecaster gave no usable forecast."
+
+
+def forecast(assignment: Assignment) -> Outcome:
+    """Run a reference forecaster, or, if it is long work, cut it into pieces for any worker to take."""
+    submission = assignment.submission()
+    forecaster = registry.load(submission.model)
+    tasks = tasks_of(assignment.database, submission.batch)
+    pieces = runner.plan_pieces(forecaster, tasks)
+    if len(pieces) == 1:
+        result = _run_piece(assignment, forecaster, pieces[0])
+        return _deliver(submission, runner.assemble(pieces, [result], tasks), forecaster.provenance())
+
+    def file_pieces(connection: Connection) -> None:
+        for index, piece in enumerate(pieces):
+            blobs.write(connection, published, {_piece_key(submission, index, "work"): piece})
+            _file(connection, "piece", assignment.job.queue, submission, index=index, count=len(pieces))
+
+    return Outcome(file_pieces)
+
+
+def forecast_piece(assignment: Assignment) -> Outcome:
+    submission, index, count = assignment.submission(), assignment.job.payload["index"], assignment.job.payload["count"]
+    forecaster = registry.load(submission.model)
+    with assignment.database.read() as connection:
+        piece = _read_piece(connection, submission, index)
+    done = {"result": _run_piece(assignment, forecaster, piece), "provenance": forecaster.provenance()}
+
+    def store(connection: Connection) -> None:
+        blobs.write(connection, published, {_piece_key(submission, index, "done"): done})
+        # Under the lock, exactly one of the pieces that finish together sees that it is the last.
+        lock(connection, f"pieces {submission.id}")
+        finished = (jobs.c.submission == submission.id, jobs.c.kind == "piece", jobs.c.state == "done")
+        if connection.scalar(select(func.count()).where(*finished)) == count:
+            _file(connection, "assemble", "score", submission, count=count)
+
+    return Outcome(store)
+
+
+def assemble(assignment: Assignment) -> Outcome:
+    submission, indices = assignment.submission(), range(assignment.job.payload["count"])
+    with assignment.database.read() as connection:
+        pieces = [_read_piece(connection, submission, index) for index in indices]
+        done = [blobs.read(connection, published, _piece_key(submission, index, "done")) for index in indices]
+    tasks = tasks_of(assignment.database, submission.batch)
+    forecasts = runner.assemble(pieces, [piece["result"] for piece in done], tasks)
+    delivery = _deliver(submission, forecasts, _merged([piece["provenance"] for piece in done]))
+
+    def deliver_and_tidy(connection: Connection) -> None:
+        delivery.effects(connection)
+        blobs.remove(connection, published, (_piece_key(submission, i, s) for i in indices for s in ("work", "done")))
+
+    return Outcome(deliver_and_tidy)
+
+
+def run_informed(assignment: Assignment) -> Outcome:
+    submission = assignment.submission()
+    tasks = tasks_of(assignment.database, submission.batch)
+    point = generators.informed_forecast(tasks.values, tasks.horizons[-1], assignment.batch().kind)
+    return _deliver(submission, [Forecasts({tasks.horizons[-1]: point})], {"generators": generators.VERSION})
+
+
+def run_model(assignment: Assignment) -> Outcome:
+    """Run an account's ONNX model: the very file that was pinned when the submission was accepted."""
+    submission = assignment.submission()
+    tasks = tasks_of(assignment.database, submission.batch)
+    with _discreetly(assignment), uploaded_model(assignment, str(submission.sha256)) as model:
+        forecasts = runner.run_forecaster(model, tasks, None, assignment.report_progress)
+        return _deliver(submission, forecasts, model.provenance())
+
+
+@contextmanager
+def uploaded_model(assignment: Assignment, sha256: str) -> Iterator[Forecaster]:
+    from stresscast_forecasters.uploaded import OnnxForecaster
+
+    settings = assignment.settings
+    with assignment.database.read() as connection:
+        file = documents.read_onnx(connection, assignment.job.account, sha256)
+    with OnnxForecaster(file, seconds=settings.onnx_seconds, memory_bytes=settings.onnx_memory_mib * MEBIBYTE) as model:
+        yield model
+
+
+@contextmanager
+def _discreetly(assignment: Assignment) -> Iterator[None]:
+    """On a sealed batch a failure is told in fixed words."""
+    try:
+        yield
+    except ForecastFailedError as error:
+        if assignment.batch().shows_scores:
+            raise
+        raise ForecastFailedError(getattr(error, "fixed_message", _FIXED_MESSAGE)) from None
+
+
+def _run_piece(assignment: Assignment, forecaster: Forecaster, piece: runner.Piece) -> runner.PieceResult:
+    database, batch = assignment.database, str(assignment.job.batch)
+    histories = histories_of(database, batch) if forecaster.needs_histories else None
+    with _discreetly(assignment):
+        return runner.run_piece(forecaster, piece, tasks_of(database, batch), histories)
+
+
+def _deliver(submission: Submission, forecasts: list[Forecasts], provenance: Mapping[str, str]) -> Outcome:
+    def store(connection: Connection) -> None:
+        documents.write_forecasts(connection, submission.id, forecasts, uploaded=False)
+        connection.execute(insert(runs), {"submission": submission.id, "provenance": provenance})
+        if hold_batch(connection, submission.batch).may_score:
+            request_scoring(connection, submission.batch, submission.id, submission.account)
+
+    return Outcome(store)
+
+
+def _merged(provenances: list[dict[str, str]]) -> dict[str, str]:
+    """Pieces can run on different hardware, and the record names all of it."""
+    names = dict.fromkeys(name for provenance in provenances for name in provenance)
+    return {name: "; ".join(sorted({one[name] for one in provenances if name in one})) for name in names}
+
+
+def _file(connection: Connection, kind: str, queue: ledger.Queue, submission: Submission, **payload: int) -> None:
+    ledger.file(
+        connection, kind, queue, submission.account, batch=submission.batch, submission=submission.id, payload=payload
+    )
+
+
+def _read_piece(connection: Connection, submission: Submission, index: int) -> runner.Piece:
+    stored = blobs.read(connection, published, _piece_key(submission, index, "work"))
+    return runner.Piece(stored["positions"], tuple(stored["horizons"]))
+
+
+def _piece_key(submission: Submission, index: int, stage: str) -> str:
+    return f"piece/{submission.id}/{index}/{stage}"

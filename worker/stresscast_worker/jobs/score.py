@@ -1,0 +1,44 @@
+"""Scoring a submission against the vault."""
+
+from sqlalchemy import Connection, bindparam, delete, insert, update
+
+from stresscast_evaluator import VERSION, scoring
+from stresscast_store import documents
+from stresscast_store.submissions import oracle_offset
+from stresscast_store.tables import batch_states, results
+from stresscast_worker.assignment import Assignment, NotYet, Outcome
+from stresscast_worker.materials import answers_of
+
+_DROP_RESULT = (
+    delete(results)
+    .where(results.c.submission == bindparam("submission"))
+    .returning(results.c.evaluator_version, results.c.metrics)
+)
+_RAISE_REVISION = (
+    update(batch_states).where(batch_states.c.batch == bindparam("name")).values(revision=batch_states.c.revision + 1)
+)
+
+
+def score(assignment: Assignment) -> Outcome:
+    # During an upgrade, scoring again is left to the workers that have the new evaluator.
+    if assignment.job.payload.get("evaluator_version", VERSION) > VERSION:
+        raise NotYet
+    submission = assignment.submission()
+    layout, truth = answers_of(assignment.database, submission.batch)
+    if submission.source == "oracle":
+        runs = [scoring.oracle_forecasts(truth, oracle_offset(submission.model))]
+    else:
+        with assignment.database.read() as connection:
+            runs = documents.read_forecasts(connection, submission.id, uploaded=submission.source == "forecasts")
+    scores = scoring.score(truth, layout, runs)
+    means = scoring.lead_means(scores)
+
+    def store(connection: Connection) -> None:
+        for version, metrics in connection.execute(_DROP_RESULT, {"submission": submission.id}).all():
+            documents.remove_scores(connection, submission.id, version, metrics)
+        documents.write_scores(connection, submission.id, VERSION, scores, means)
+        result = {"evaluator_version": VERSION, "metrics": list(scores), "levels": runs[0].levels}
+        connection.execute(insert(results), {"submission": submission.id, **result})
+        connection.execute(_RAISE_REVISION, {"name": submission.batch})
+
+    return Outcome(store)

@@ -1,0 +1,41 @@
+"""What jobs load again and again. A built batch never changes, so the last few stay in memory."""
+
+from functools import lru_cache
+
+from sqlalchemy import Connection, select
+
+import stresscast_generators as generators
+from stresscast_domain.arrays import SeriesTable, Tasks, Truth
+from stresscast_domain.layout import Layout
+from stresscast_store import blobs, documents, vault
+from stresscast_store.batches import get_batch
+from stresscast_store.database import Database
+from stresscast_store.tables import belongings, suites
+
+
+def suite_named(connection: Connection, name: str) -> generators.Suite:
+    if connection.scalar(select(suites.c.name).where(suites.c.name == name)):
+        return generators.suite_from_definition(blobs.read(connection, belongings, documents.suite_key(name)))
+    return generators.builtin_suite(name)
+
+
+@lru_cache(maxsize=2)
+def tasks_of(database: Database, batch: str) -> Tasks:
+    with database.read() as connection:
+        return documents.read_tasks(connection, batch)
+
+
+@lru_cache(maxsize=1)
+def histories_of(database: Database, batch: str) -> SeriesTable:
+    with database.read() as connection:
+        return documents.read_histories(connection, batch)
+
+
+@lru_cache(maxsize=4)
+def answers_of(database: Database, batch: str) -> tuple[Layout, Truth]:
+    """The one way into the vault's arrays, and it stays shut while a sealed batch accepts."""
+    with database.read() as connection:
+        record = get_batch(connection, batch)
+        if not (record.commitment and record.may_score):
+            raise PermissionError("the batch is sealed")
+        return documents.read_layout(connection, batch), vault.read_truth(connection, batch, record.commitment)
