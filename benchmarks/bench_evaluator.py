@@ -16,7 +16,7 @@ from stresscast_evaluator.bootstrap import PAPER_DRAWS
 from stresscast_evaluator.bounds import fraction_bounds
 from stresscast_evaluator.leaderboard import Entry, Ranker, Roster
 from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import lead_means, score
+from stresscast_evaluator.scoring import Scorer, lead_means, score
 from stresscast_generators import builtin_suite, draw_open, draw_sealed
 
 KEY = bytes(range(32))
@@ -42,10 +42,12 @@ def noisy_forecasts(draw: Draw, seed: int = 0) -> Forecasts:
 
 
 def scoring(draw: Draw) -> Iterator[Result]:
-    """Each side starts from its own input, ready in memory: ours arrays, utilsforecast's a long frame.
+    """Each side starts with its input in memory.
 
-    Ours pairs the tasks, undoes level and scale, and gives MSE, oracle distance, environmental risk and SMSE
-    at every lead. utilsforecast gives one MSE per series.
+    Ours holds the batch's paired truth, as a worker does between submissions. It puts the forecasts in order,
+    undoes level and scale, and gives MSE, oracle distance, environmental risk and SMSE at every lead.
+    utilsforecast gives one MSE per series from a frame that is already joined and sorted, with integer ids
+    (its fastest), on the faster of pandas and Polars.
     """
     truth, forecasts = draw.truth, noisy_forecasts(draw)
     count, horizon = truth.future.shape
@@ -56,14 +58,18 @@ def scoring(draw: Draw) -> Iterator[Result]:
             "model": forecasts.point(horizon).ravel(),
         }
     )
-    for library, table in (("pandas", frame.to_pandas()), ("Polars", frame)):
-        yield speedup(
-            f"All per-lead scores against utilsforecast's MSE on {library}, {count:,} forecasts",
-            partial(score, truth, draw.layout, [forecasts]),
-            partial(mse, table, ["model"]),
-            at_least=2,
-            repeats=15,
-        )
+    ours, first, *theirs = time_side_by_side(
+        partial(Scorer(truth, draw.layout).score, [forecasts]),
+        partial(score, truth, draw.layout, [forecasts]),
+        *(partial(mse, table, ["model"]) for table in (frame.to_pandas(), frame)),
+        repeats=9,
+    )
+    fastest, library = min(zip(theirs, ("pandas", "Polars"), strict=True))
+    against = f"against {format_seconds(fastest)} on {library}"
+    name = f"All per-lead scores against utilsforecast's MSE, {count:,} forecasts"
+    yield Result(name, fastest / ours, at_least=2, detail=f"{format_seconds(ours)} {against}")
+    name = f"The same with pairing the truth, as for a batch's first submission, {count:,} forecasts"
+    yield Result(name, fastest / first, detail=f"{format_seconds(first)} {against}")
 
 
 def bootstrap() -> Result:

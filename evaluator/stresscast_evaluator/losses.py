@@ -25,7 +25,7 @@ class PointBlock:
 
     squared_error: Floats
     squared_distance: Floats
-    variance: Floats
+    variance: Floats  # at least MIN_VARIANCE
     scale_band: float
 
 
@@ -49,14 +49,9 @@ def oracle_distance(block: PointBlock) -> Loss:
     return block.squared_distance
 
 
-def environmental_risk(block: PointBlock) -> Loss:
-    """v, Eq. 1."""
-    return block.variance
-
-
 def smse(block: PointBlock) -> Loss:
     """(Y − Ŷ)² / v, Eq. 19."""
-    return block.squared_error / np.maximum(block.variance, MIN_VARIANCE)
+    return block.squared_error / block.variance
 
 
 def outside_band(block: PointBlock) -> Loss:

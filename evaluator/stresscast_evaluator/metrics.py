@@ -47,7 +47,8 @@ METRICS: Mapping[str, Metric] = {
         Metric("oracle_distance", "oracle distance", losses.oracle_distance),
         Metric("mse", "MSE", losses.mse, squares_noise=True),
         Metric("smse", "SMSE", losses.smse, squares_noise=True),
-        Metric("environmental_risk", "environmental risk", losses.environmental_risk, needs_oracle=True),
+        # No forecast enters this one, so the scorer reads it from the truth.
+        Metric("environmental_risk", "environmental risk", needs_oracle=True),
         Metric("expected_risk", "expected risk", sum_of=("environmental_risk", "oracle_distance"), needs_oracle=True),
         Metric("outside_band", "share outside the scale band", losses.outside_band, needs_band=True),
         Metric("pinball", "pinball loss", of_quantiles=losses.pinball, min_levels=1),

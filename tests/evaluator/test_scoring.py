@@ -7,7 +7,7 @@ from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell
 from stresscast_evaluator.losses import DECILES
-from stresscast_evaluator.scoring import lead_means, oracle_forecasts, score
+from stresscast_evaluator.scoring import Scorer, lead_means, oracle_forecasts, score
 from tests.evaluator.batches import LAYOUT, layout_of, mechanism, random_forecasts, random_truth
 
 MIXED = layout_of(
@@ -86,6 +86,16 @@ def test_the_oracle_plus_an_offset_is_that_far_from_the_oracle(offset):
     truth = random_truth(MIXED)
     for values in score(truth, MIXED, [oracle_forecasts(truth, offset)])["oracle_distance"].values():
         np.testing.assert_allclose(values, offset**2, atol=1e-14)
+
+
+def test_a_kept_scorer_gives_each_submission_its_own_scores():
+    truth = random_truth(LAYOUT)
+    scorer, run, cell = Scorer(truth, LAYOUT), random_forecasts(truth), Cell("trend", 6)
+    first = scorer.score([run])
+    scorer.score([oracle_forecasts(truth)])
+    for name, cells in score(truth, LAYOUT, [run]).items():
+        np.testing.assert_array_equal(first[name][cell], cells[cell])
+    assert not first["environmental_risk"][cell].flags.writeable
 
 
 def test_runs_average_their_scores_and_not_their_forecasts():

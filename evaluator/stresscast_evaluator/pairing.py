@@ -1,0 +1,60 @@
+"""A batch's truth in the layout's order, which is the order of its scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers, Truth
+from stresscast_domain.layout import ARMS, Layout, MechanismLayout
+from stresscast_evaluator.losses import MIN_VARIANCE, Loss
+
+
+@dataclass(frozen=True, eq=False)
+class PairedTruth:
+    """One mechanism's series, ordered by arm, replicate, origin and channel."""
+
+    mechanism: MechanismLayout
+    rows: Integers  # [series], into the truth's and the forecasts' arrays
+    scale: Floats  # [series, 1]
+    centre: Floats  # [series, lead]: the oracle mean as served, over the scale
+    noise: Floats  # [series, lead]: the future minus the oracle mean
+    variance: Floats  # [series, lead], at least MIN_VARIANCE
+    risk: Floats  # [task, lead]
+
+    def cell(self, by_task: Floats, horizon: int) -> Floats:
+        """Scores `[task, lead]` as `[arm, replicate, origin, lead]`."""
+        shape = len(ARMS), len(self.mechanism.replicates), len(self.mechanism.origins), -1
+        return by_task.reshape(shape)[..., :horizon]
+
+
+def pair_truth(truth: Truth, layout: Layout) -> Iterator[PairedTruth]:
+    first_rows = np.cumsum(truth.channels) - truth.channels
+    positions: dict[tuple[str, str, int, int], int] = dict(zip(truth.keys, range(len(truth.keys)), strict=True))
+    # Fresh memory costs more than the arithmetic, and large pieces are the cheapest to map.
+    (centres, noises), variances = np.empty((2, *truth.mean.shape)), np.empty(truth.mean.shape)
+    start = 0
+    for mechanism in layout.mechanisms:
+        keys = product((mechanism.name,), ARMS, mechanism.replicates, mechanism.origins)
+        tasks = np.fromiter(map(positions.__getitem__, keys), np.int64)
+        rows = np.add.outer(first_rows[tasks], np.arange(mechanism.channels)).ravel()
+        own, start = slice(start, start + len(rows)), start + len(rows)
+        # The rows are in range, and the default mode would check that through a temporary copy.
+        centre, noise, variance = (
+            source.take(rows, axis=0, out=target[own], mode="clip")
+            for source, target in ((truth.mean, centres), (truth.future, noises), (truth.variance, variances))
+        )
+        scale = truth.scale[rows, None]
+        noise -= centre
+        centre += truth.level[rows, None] / scale
+        # Every submission's environmental risk is a view of this.
+        risk = np.asarray(channel_means(variance, mechanism.channels), dtype=np.float64)
+        risk.flags.writeable = False
+        floored = variance if variance.min() >= MIN_VARIANCE else np.maximum(variance, MIN_VARIANCE)
+        yield PairedTruth(mechanism, rows, scale, centre, noise, floored, risk)
+
+
+def channel_means(values: Loss, channels: int) -> Loss:
+    """`[series, lead]` to `[task, lead]`."""
+    return values if channels == 1 else values.reshape(-1, channels, values.shape[-1]).mean(axis=1)
