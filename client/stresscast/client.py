@@ -160,6 +160,11 @@ class Client(Session):
         batch = self.post(route("batches"), body)
         return self.wait_for_batch(name) if wait else batch
 
+    def add_forecasters(self, name: str, forecasters: Iterable[str], *, wait: bool = True) -> Document:
+        """Have the workers run more reference forecasters on a batch, as an admin."""
+        batch = self.post(route("batches", name, "forecasters"), {"forecasters": list(forecasters)})
+        return self.wait_for_batch(name) if wait else batch
+
     def close_batch(self, name: str, *, wait: bool = True) -> Document:
         """Refuse further submissions, score everything and publish the key. It cannot be undone."""
         batch = self.post(route("batches", name, "close"))

@@ -35,6 +35,13 @@ def interval(low: float | None, high: float | None) -> str:
     return MISSING if low is None or high is None else f"[{figure(low)}, {figure(high)}]"
 
 
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"
+
+
 def plain(text: str) -> str:
     """Spell out whatever a terminal would obey instead of showing, such as escapes and direction overrides."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)

@@ -46,7 +46,7 @@ def download(
 ) -> None:
     """Save the tasks of BATCH (discovery by default), with a filled-in sample submission beside them."""
     with server.connect() as client:
-        client.wait_for_batch(batch, until="built")
+        state = client.wait_for_batch(batch, until="built")
         contents = {"tasks": client.download(batch, "tasks", format, style)}
         contents["sample"] = client.download(batch, "sample", format)
         if histories:
@@ -60,9 +60,11 @@ def download(
     for what, path in paths.items():
         path.write_bytes(contents[what])
     if as_json:
-        print_json({what: str(path) for what, path in paths.items()})
-    else:
-        say("\n".join(map(str, paths.values())))
+        print_json({what: str(path) for what, path in paths.items()} | {"commitment": state["commitment"]})
+        return
+    say("\n".join(map(str, paths.values())))
+    if state["kind"] == "sealed":
+        note(f"Keep this commitment for `stresscast batch verify`: {state['commitment']}")
 
 
 @click.command()

@@ -56,6 +56,16 @@ def print_list(items: Sequence[Mapping[str, Any]], columns: Sequence[str], as_js
         print_table(None, [field_label(column) for column in shown], rows)
 
 
+def print_verdicts(document: object, headers: Sequence[str], rows: Sequence[Sequence[Any]], as_json: bool) -> None:
+    """Print checks whose last cell says whether they passed, and exit with status 1 unless all did."""
+    if as_json:
+        print_json(document)
+    else:
+        print_table(None, [*headers, "Result"], [(*cells, "pass" if passed else "FAIL") for *cells, passed in rows])
+    if failures := sum(not row[-1] for row in rows):
+        raise click.ClickException(f"{failures} of {len(rows)} checks failed.")
+
+
 def field_label(name: str) -> str:
     return name.removesuffix("_at").removeprefix("is_").replace("_", " ").capitalize()
 

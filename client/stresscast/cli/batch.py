@@ -1,0 +1,205 @@
+"""Creating, following, closing and verifying batches."""
+
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from stresscast.cli.options import EXISTING_FILE, seeds_option, server_options, split_forecasters, wait_option
+from stresscast.cli.output import (
+    field_label,
+    field_text,
+    json_option,
+    note,
+    print_json,
+    print_list,
+    print_table,
+    print_verdicts,
+    say,
+)
+from stresscast.client import Client
+from stresscast.connection import Server
+from stresscast.text import duration
+from stresscast.transport import Document, route
+from stresscast_domain.errors import InvalidInputError, UnauthenticatedError
+from stresscast_domain.layout import BatchKind
+
+BATCH_COLUMNS = ["name", "suite", "kind", "state", "task_count", "jobs_pending", "created_at", "closes_at"]
+_SHOWN_FIELDS = (
+    *("name", "suite", "kind", "state", "error", "commitment", "task_count", "horizons", "pairs", "seeds"),
+    *("histories", "plan", "jobs_pending", "jobs_failed", "created_at", "closes_at", "closed_at"),
+)
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"write a time as 2030-05-31T18:00, or with a zone as ...T18:00Z; got {text!r}."
+        ) from None
+
+
+@click.group()
+def batch() -> None:
+    """Create, follow, close and verify batches."""
+
+
+@batch.command()
+@click.argument("name")
+@click.option("--suite", default="discovery", show_default=True, help="A suite that the server knows.")
+@click.option("--kind", type=click.Choice(get_args(BatchKind)), default="sealed", show_default=True)
+@click.option("--pairs", type=int, help="A sealed batch's replicates for each mechanism.  [default: 256]")
+@seeds_option
+@click.option("--histories", is_flag=True, help="Serve training histories. An open batch always does.")
+@click.option(
+    "--forecasters", multiple=True, metavar="NAMES", help="Reference forecasters.  [default: the statistical four]"
+)
+@click.option("--closes-at", type=_moment, metavar="TIME", help="When to close, in local time unless it names a zone.")
+@click.option("--estimate", is_flag=True, help="Only say how long the forecasters would take.")
+@wait_option
+@json_option
+@server_options
+def create(
+    name: str, forecasters: tuple[str, ...], estimate: bool, wait: bool, as_json: bool, server: Server, **outline: Any
+) -> None:
+    """Draw the batch NAME, and run the reference forecasters on it."""
+    outline["forecasters"] = split_forecasters(forecasters) if forecasters else None
+    with server.connect() as client:
+        if estimate:
+            _print_estimate(client, outline, as_json)
+        else:
+            _print_batch(client.create_batch(name, wait=wait, **outline), as_json)
+
+
+@batch.command()
+@click.argument("name")
+@click.argument("forecasters", nargs=-1, required=True)
+@wait_option
+@json_option
+@server_options
+def add(name: str, forecasters: tuple[str, ...], wait: bool, as_json: bool, server: Server) -> None:
+    """Run more reference FORECASTERS on the batch NAME."""
+    with server.connect() as client:
+        _print_batch(client.add_forecasters(name, split_forecasters(forecasters), wait=wait), as_json)
+
+
+@batch.command("list")
+@json_option
+@server_options
+def list_batches(as_json: bool, server: Server) -> None:
+    """List batches, newest first."""
+    with server.connect() as client:
+        print_list(client.items(route("batches")), BATCH_COLUMNS, as_json)
+
+
+@batch.command()
+@click.argument("name")
+@click.option("--wait", is_flag=True, help="Follow its progress until no job is left.")
+@json_option
+@server_options
+def show(name: str, wait: bool, as_json: bool, server: Server) -> None:
+    """Show a batch's state, commitment, reference forecasters, metrics and weightings."""
+    with server.connect() as client:
+        found = client.wait_for_batch(name) if wait else client.batch(name)
+    _print_batch(found, as_json)
+    if found["layout"] and not as_json:
+        say(f"\nMechanisms: {', '.join(mechanism['name'] for mechanism in found['layout']['mechanisms'])}")
+        say(f"Metrics: {', '.join(found['metrics'])}\n")
+        print_table(None, ["Weights", "Meaning"], found["weights"].items())
+
+
+@batch.command()
+@click.argument("name")
+@wait_option
+@json_option
+@server_options
+def close(name: str, wait: bool, as_json: bool, server: Server) -> None:
+    """Refuse further submissions, score everything and publish the key. It cannot be undone."""
+    with server.connect() as client:
+        closed = client.close_batch(name, wait=wait)
+    _print_batch(closed, as_json)
+    if wait and closed["state"] != "closed":
+        raise click.ClickException(f"The batch has not closed. See why with: stresscast jobs list --batch {name}")
+
+
+@batch.command()
+@click.argument("name")
+@click.option("--commitment", metavar="HEX", help="The commitment that you noted before the batch closed.")
+@click.option("--tasks", type=EXISTING_FILE, help="The tasks that you downloaded before it closed.")
+@click.option("--forecasts", type=EXISTING_FILE, help="The file that you submitted.")
+@click.option("--submission", multiple=True, metavar="ID", help="What to score again.  [default: all of yours]")
+@json_option
+@server_options
+def verify(
+    name: str,
+    commitment: str | None,
+    tasks: Path | None,
+    forecasts: Path | None,
+    submission: tuple[str, ...],
+    as_json: bool,
+    server: Server,
+) -> None:
+    """Draw a closed batch again from its key, and check its commitment, its tasks and your scores."""
+    from stresscast.verification import verify_batch
+
+    with server.connect() as client:
+        checks = verify_batch(
+            client,
+            name,
+            commitment=commitment,
+            tasks_file=tasks,
+            forecasts_file=forecasts,
+            submissions=submission or _own_scored_submissions(client, name),
+        )
+    passed = all(check.passed for check in checks)
+    rows = [(check.name, check.detail, check.passed) for check in checks]
+    print_verdicts({"passed": passed, "checks": checks}, ["Check", "Detail"], rows, as_json)
+
+
+def _own_scored_submissions(client: Client, name: str) -> list[str]:
+    try:
+        return [one["id"] for one in client.items(route("submissions"), batch=name) if one["state"] == "scored"]
+    except UnauthenticatedError:
+        note("No scores are checked, since there is no token to find yours by.")
+        return []
+
+
+def _print_batch(found: Document, as_json: bool) -> None:
+    if as_json:
+        print_json(found)
+        return
+    shown = {**found, "state": "closing"} if found["closing"] else found
+    for name in _SHOWN_FIELDS:
+        if shown[name] is not None:
+            say(f"{field_label(name):<13}{field_text(name, shown[name])}")
+    if found["forecasters"]:
+        say()
+        print_list(found["forecasters"], ["name", "state", "progress", "submission", "error"], as_json)
+
+
+def _print_estimate(client: Client, outline: dict[str, Any], as_json: bool) -> None:
+    job = client.wait_for_job(client.post(route("estimates"), outline), "Estimating")
+    if job["state"] != "done":
+        raise InvalidInputError(job["error"] or "The estimate was cancelled.")
+    estimate = job["result"]
+    if as_json:
+        print_json(estimate)
+        return
+    rows = [
+        (row["name"], duration(row["seconds"]), row["unavailable"] or row["reduction"] or "")
+        for row in estimate["forecasters"]
+    ]
+    title = f"About {duration(estimate['seconds'])} on one worker, for {estimate['tasks']:,} tasks"
+    print_table(title, ["Forecaster", "Time", "Note"], rows)
+
+
+def require_scored(found: Document, names: Collection[str]) -> None:
+    """Refuse to draw conclusions from a batch on which one of these reference forecasters has no result."""
+    for run in found["forecasters"]:
+        if run["name"] in names and run["state"] != "scored":
+            raise click.ClickException(
+                f"{run['name']} is {run['state']} on batch {found['name']}. {run['error'] or ''}"
+            )

@@ -1,0 +1,29 @@
+"""A first look at Stresscast."""
+
+from pathlib import Path
+
+import click
+
+from stresscast.cli.options import NewFile
+from stresscast.cli.output import json_option, note
+from stresscast.cli.report import present
+from stresscast.client import Client
+from stresscast.demo import recent_line, temporary_service
+from stresscast.evaluation import evaluate
+from stresscast.report import check_save_suffix
+from stresscast.transport import route
+
+
+@click.command()
+@click.option("--save", type=NewFile(), default="stresscast-demo.html", show_default=True, help="The report's file.")
+@json_option
+def demo(save: Path, as_json: bool) -> None:
+    """Start a temporary service, submit an example model over HTTP, and explain its result."""
+    check_save_suffix(save)
+    note("Starting a service in a temporary folder...")
+    with temporary_service() as admin:
+        with Client(admin.url, admin.post(route("accounts"), {"name": "demo"})["token"]) as client:
+            note(f"Submitting to {client.url} a model that extends the line through its last 96 values.\n")
+            report = evaluate(recent_line, client=client, name="recent-line", protocol="statistical")
+            present(report, as_json, (save,), report.leaderboard())
+    note("The service has stopped. For your own model, run: stresscast evaluate my_module:forecast")

@@ -1,0 +1,150 @@
+"""Checking a closed batch without trusting its server."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import count
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import numpy as np
+
+import stresscast_formats as formats
+import stresscast_generators as generators
+from stresscast.client import Client
+from stresscast.records import lead_records, mechanism_records
+from stresscast.transport import Document, route
+from stresscast_domain.arrays import Draw, Forecasts, Tasks
+from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.layout import Layout
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.profiles import build_profiles
+from stresscast_evaluator.report import build_report
+from stresscast_evaluator.scoring import score
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+def verify_batch(
+    client: Client,
+    batch: str,
+    *,
+    commitment: str | None = None,
+    tasks_file: Path | None = None,
+    forecasts_file: Path | None = None,
+    submissions: Iterable[str] = (),
+) -> list[Check]:
+    """Draw the batch again from its key, and score the given submissions again.
+
+    The `commitment` and the files are the caller's own records from before the close. Without them, the checks
+    show only that what the server says now is consistent.
+    """
+    if client.batch(batch)["kind"] == "open":
+        raise InvalidInputError(f"Batch {batch!r} is open, so it has no key. `evaluate --suite` draws the same data.")
+    revealed = client.get(route("batches", batch, "revelation"))
+    draw = Draw(
+        msgspec.convert(revealed["layout"], Layout),
+        client.tasks(batch),
+        client.histories(batch) if revealed["histories"] else None,
+        formats.read_truth(client.download(batch, "truth")),
+    )
+    checks = list(_check_draw(draw, revealed, commitment))
+    if tasks_file:
+        checks.append(
+            Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
+        )
+    stored = {submission: _stored_runs(client, submission, draw.tasks) for submission in submissions}
+    checks += [_check_scores(client, submission, runs, draw) for submission, runs in stored.items()]
+    if forecasts_file:
+        own = formats.read_forecasts(forecasts_file.read_bytes(), draw.tasks).forecasts
+        kept = [submission for submission, runs in stored.items() if _same_forecasts(own, runs[0], draw.tasks)]
+        checks.append(Check("your forecasts", bool(kept), f"{forecasts_file} is stored as {', '.join(kept) or 'none'}"))
+    return checks
+
+
+def _check_draw(draw: Draw, revealed: Document, commitment: str | None) -> Iterator[Check]:
+    committed = (commitment or revealed["commitment"]).strip().lower()
+    suite = generators.suite_from_definition(revealed["definition"])
+    key, version = bytes.fromhex(revealed["key"]), str(revealed["generators_version"])
+    found = generators.verify_sealed(key, suite, draw, committed, version)
+    source = "yours" if commitment else "as the server states it now"
+    yield Check("commitment", found.commitment_matches, f"{committed} ({source})")
+    if found.mismatches:
+        yield Check("draw", False, f"the key gives other {', '.join(found.mismatches)}")
+    else:
+        agreement = f"to within {found.largest_difference:.1g}" if found.largest_difference else "exactly"
+        yield Check("draw", True, f"the key gives all {len(draw.tasks.ids):,} tasks and their oracle {agreement}")
+
+
+def _holds_tasks(path: Path, tasks: Tasks) -> bool:
+    data = path.read_bytes()
+    styles = get_args(formats.Style)
+    match path.suffix.lower():
+        case ".npz":
+            own = formats.read_tasks(data)
+            return own.ids == tasks.ids and np.array_equal(own.values, tasks.values)
+        case ".json":
+            return data == formats.write_tasks(tasks, "json")
+        case ".csv":
+            return any(data == formats.write_tasks(tasks, "csv", style=style) for style in styles)
+        case ".parquet":
+            import polars as pl
+
+            # The bytes name the library's version, so only the tables can be compared.
+            written = (formats.write_tasks(tasks, "parquet", style=style) for style in styles)
+            with suppress(pl.exceptions.PolarsError):
+                table = pl.read_parquet(BytesIO(data))
+                return any(table.equals(pl.read_parquet(BytesIO(file))) for file in written)
+            return False
+    raise InvalidInputError(f"Give the tasks as they were downloaded, in .csv, .json, .parquet or .npz; got {path}.")
+
+
+def _stored_runs(client: Client, submission: str, tasks: Tasks) -> list[Forecasts]:
+    runs: list[Forecasts] = []
+    for run in count():
+        try:
+            file = client.request("GET", route("submissions", submission, "forecasts"), run=run).content
+        except NotFoundError:
+            if not runs:
+                raise
+            break
+        runs.append(formats.read_forecasts(file, tasks).forecasts)
+    return runs
+
+
+def _check_scores(client: Client, submission: str, runs: list[Forecasts], draw: Draw) -> Check:
+    report, layout = client.report(submission), draw.layout
+    scores = score(draw.truth, layout, runs)
+    ours = mechanism_records(build_report(scores, layout, levels=runs[0].levels).mechanisms)
+    theirs = mechanism_records(report.mechanisms)
+    for horizon in layout.horizons:
+        ours += lead_records(build_profiles(scores, layout, Selection(horizons=(horizon,))).mechanisms)
+        theirs += lead_records(report.select(horizon=horizon).profiles)
+    passed = _same_figures(ours, theirs)
+    detail = f"{submission} scored again, by mechanism and lead, gives {'the same' if passed else 'other'} figures"
+    return Check(f"scores of {report.about['model']}", passed, detail)
+
+
+def _same_figures(ours: Sequence[dict[str, Any]], theirs: Sequence[dict[str, Any]]) -> bool:
+    return len(ours) == len(theirs) and all(
+        math.isclose(value, math.nan if other.get(name) is None else other[name], rel_tol=1e-6, abs_tol=1e-9)
+        for record, other in zip(ours, theirs, strict=True)
+        for name, value in record.items()
+        if isinstance(value, float)
+    )
+
+
+def _same_forecasts(first: Forecasts, second: Forecasts, tasks: Tasks) -> bool:
+    return first.levels == second.levels and all(
+        np.array_equal(first.point(horizon), second.point(horizon))
+        and (not first.levels or np.array_equal(first.quantile(horizon), second.quantile(horizon)))
+        for horizon in tasks.horizons
+    )
