@@ -66,7 +66,10 @@ def as_texts(name: str, array: NDArray[Any]) -> list[str]:
     if array.ndim != 1 or array.dtype.kind not in "US":
         raise fault(f"it must be a list of text, not {printable(array.dtype.name)} {array.shape}.", column=name)
     with decoding("npz"):
-        return [str(text).strip() for text in array.astype(str).tolist()]
+        texts = array.astype(str)
+        # NumPy would make broken Python strings of numbers that are not characters.
+        texts.astype(texts.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
+        return [text.strip() for text in texts.tolist()]
 
 
 def by_task(values: Floats, channels: Integers) -> Floats:

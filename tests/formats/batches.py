@@ -66,3 +66,8 @@ def assert_same(actual, expected, rtol=0.0):
         assert ours.keys() == theirs.keys()
         for horizon in theirs:
             np.testing.assert_allclose(ours[horizon], theirs[horizon], rtol=rtol, atol=0)
+
+
+def series_frame(rows=200, freq="h", start="2024-01-30"):
+    values = np.random.default_rng(2).normal(10, 3, size=(rows, 2)).round(2)
+    return pd.DataFrame({"date": pd.date_range(start, periods=rows, freq=freq), "a": values[:, 0], "b": values[:, 1]})

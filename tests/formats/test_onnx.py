@@ -7,23 +7,15 @@ import numpy as np
 import onnx
 import psutil
 import pytest
-from onnx import TensorProto, helper, parser
+from onnx import TensorProto
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_forecasters.uploaded import ModelFailedError, OnnxForecaster, export_onnx
 from stresscast_forecasters.uploaded.failures import FIXED_MESSAGES
 from stresscast_formats import check_onnx
+from tests.formats.graphs import ENDLESS, UNIVARIATE, model
 
 CONTEXTS = np.random.default_rng(0).normal(size=(5, 8, 3))
-UNIVARIATE = "(double[N, 8] x) => (double[N, 8] y)"
-
-
-def model(signature, body, functions="", levels=None):
-    text = f'<ir_version: 9, opset_import: ["": 18, "local": 1]> forecaster {signature} {{ {body} }} {functions}'
-    proto = parser.parse_model(text)
-    if levels:
-        helper.set_model_props(proto, {"levels": levels})
-    return proto.SerializeToString()
 
 
 def predict(data, contexts=CONTEXTS, horizon=4, **limits):
@@ -31,19 +23,6 @@ def predict(data, contexts=CONTEXTS, horizon=4, **limits):
     with OnnxForecaster(data, **limits) as forecaster:
         (prediction,) = forecaster.predict(contexts, horizon, None)
     return prediction
-
-
-ENDLESS = model(
-    UNIVARIATE,
-    """
-    trips = Constant <value = int64 {4611686018427387904}> ()
-    go = Constant <value = bool {1}> ()
-    y = Loop (trips, go, x) <body = step (int64 i, bool c, double[N, 8] v) => (bool again, double[N, 8] w) {
-        again = Identity (c)
-        w = Neg (v)
-    }>
-    """,
-)
 
 
 def test_exported_torch_module_gives_its_local_output():

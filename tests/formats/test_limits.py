@@ -1,0 +1,105 @@
+"""Small files that would decode into large ones are refused before they are decoded."""
+
+import gzip
+import io
+import tracemalloc
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+from stresscast_domain.arrays import Tasks
+from stresscast_domain.errors import TooLargeError
+from stresscast_formats import read_forecasts, read_series
+from stresscast_formats.limits import Limits
+from tests.formats.batches import make_tasks, npz
+
+TASKS = make_tasks()
+
+
+def parquet(frame, **options):
+    stream = io.BytesIO()
+    frame.write_parquet(stream, **options)
+    return stream.getvalue()
+
+
+def announced_array():
+    stream = io.BytesIO()
+    np.lib.format.write_array_header_1_0(stream, {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)})
+    return stream.getvalue()
+
+
+def padded_workbook():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", b" " * 20_000_000)
+    return stream.getvalue()
+
+
+def understated_parquet():
+    """The footer says 3 rows, and the page headers say the truth."""
+    data = parquet(pl.DataFrame({"point": np.zeros(2_000_000)}), row_group_size=2_000_000)
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    two_million, three = b"\x80\x92\xf4\x01", b"\x86\x80\x80\x00"
+    assert two_million in data[start:]
+    return data[:start] + data[start:].replace(two_million, three)
+
+
+LARGE = {
+    "gzip": lambda: gzip.compress(b"0" * 1_000_000) * 2000,
+    "npz": lambda: npz(id=TASKS.ids, point=np.zeros(2_000_000, dtype=np.int8)),
+    "npy header": announced_array,
+    "parquet": lambda: parquet(pl.DataFrame({"point": np.zeros(2_000_000)})),
+    "parquet list": lambda: parquet(pl.DataFrame({"point": [np.zeros(2_000_000)]})),
+    "parquet text": lambda: parquet(pl.DataFrame({"id": ["t" * 20_000_000]})),
+    "parquet that understates": understated_parquet,
+    "xlsx": padded_workbook,
+    "csv of short rows": lambda: b"a," * 2000 + b"\n" + b"1,2\n" * 2000,
+    "csv of one line": lambda: b"a," * 2_000_000,
+    "json values": lambda: b'{"forecasts": [{"id": "t0000e", "point": [' + b"0," * 2_000_000 + b"0]}]}",
+    "json entries": lambda: b'{"forecasts": [' + b'{"id":""},' * 200_000 + b'{"id":""}]}',
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_refused_within_bounded_memory(name, monkeypatch):
+    data = LARGE[name]()
+    for decoder in ("read_parquet", "read_csv", "read_ipc"):
+        monkeypatch.setattr(pl, decoder, None)
+    tracemalloc.start()
+    try:
+        with pytest.raises(TooLargeError, match="limit"):
+            read_forecasts(data, TASKS)
+        assert tracemalloc.get_traced_memory()[1] < 40_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_long_text_in_a_parquet_dictionary():
+    with pytest.raises(TooLargeError):
+        read_forecasts(parquet(pl.DataFrame({"id": pl.Series(["t" * 100_000] * 1000, dtype=pl.Categorical)})), TASKS)
+
+
+def test_workbook_with_cells_in_far_corners():
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write("A1", 1)
+        sheet.write("XFD1048576", 1)
+    with pytest.raises(TooLargeError):
+        read_series(stream.getvalue())
+
+
+def test_long_table_whose_channels_share_no_times():
+    rows = "".join(f"{row},s{row // 2},{row % 7}\n" for row in range(20_000))
+    with pytest.raises(TooLargeError):
+        read_series(f"step,id,value\n{rows}".encode())
+
+
+def test_largest_batch_has_room_for_nine_quantiles():
+    tasks = Tasks(("t",), np.ones(1), np.empty((25_600, 0)), (1, 24, 96, 192), np.zeros(1))
+    limits = Limits.for_forecasts(tasks)
+    limits.check_table(25_600 * 313, 13)
+    limits.check_expansion(25_600 * 313 * 13 * 8)

@@ -1,0 +1,240 @@
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_formats import read_donor, read_series
+from tests.formats.batches import csv, npz, series_frame, xlsx
+
+FRAME = series_frame()
+VALUES = FRAME[["a", "b"]].to_numpy()
+CLEAN = csv(FRAME)
+DATE = FRAME["date"].dt
+
+
+def noted(series, words):
+    return any(words in note for note in series.notes)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN),
+    "parquet": FRAME.set_index("date").to_parquet(),
+    "xlsx": xlsx({"data": FRAME}, startrow=1),
+    "npz": npz(data=VALUES, names=["a", "b"], dates=FRAME["date"].to_numpy()),
+    "pandas": FRAME.set_index("date"),
+    "polars": pl.from_pandas(FRAME),
+    "newest first": csv(FRAME[::-1]),
+    "index": csv(FRAME, index=True),
+    "title, units and totals": b"Station,7\n\n" + CLEAN.replace(b"\n", b"\n,kW,kW\n", 1) + b"Total,1,2\n",
+    "groups above": b",load,\n" + CLEAN,
+    "european": csv(FRAME, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"),
+    "american": csv(FRAME, date_format="%m/%d/%y %I:%M %p"),
+    "month names": csv(FRAME, date_format="%d %b %Y %H:%M"),
+    "month name first": csv(FRAME, date_format="%B %d, %Y %H:%M"),
+    "midnight without a time": CLEAN.replace(b" 00:00:00", b""),
+    "zones": csv(FRAME.assign(date=DATE.tz_localize("UTC").dt.tz_convert("America/St_Johns"))),
+    "date and time": csv(FRAME.assign(date=DATE.strftime("%Y%m%d"), time=DATE.strftime("%H:%M"))),
+    "calendar columns": csv(FRAME.assign(year=DATE.year, month=DATE.month, day=DATE.day, hour=DATE.hour).iloc[:, 1:]),
+    "epoch": csv(FRAME.assign(date=FRAME["date"].astype("int64") // 10**6)),
+    "day numbers": csv(FRAME.assign(date=(FRAME["date"] - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"))),
+    "long": csv(FRAME.melt("date")),
+    "long with any key": csv(FRAME.melt("date", var_name="meter").sort_values("date", kind="stable")),
+    "text, constant and empty columns": csv(FRAME.assign(sky=["sun", "rain"] * 100, fixed=3, nothing=None)),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_saved_file_reads_as_the_clean_one(name):
+    series = read_series(SAVED[name])
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert (series.names, series.step_seconds, series.period) == (("a", "b"), 3600, 24)
+
+
+def saved_by(save, **options):
+    stream = io.BytesIO()
+    save(stream, VALUES, **options)
+    return stream.getvalue()
+
+
+UNDATED = {
+    "headerless": csv(pd.DataFrame(VALUES), header=False),
+    "numbered header": csv(pd.DataFrame(VALUES)),
+    "numbered header and index": csv(pd.DataFrame(VALUES), index=True),
+    "savetxt": saved_by(np.savetxt, header="0 1"),
+    "npy": saved_by(np.save),
+    "pems": npz(data=np.stack([VALUES, -VALUES, VALUES * 2], axis=-1)),
+    "long without times": csv(pd.DataFrame(VALUES).melt(var_name="id")),
+    "array": VALUES,
+}
+
+
+@pytest.mark.parametrize("name", UNDATED)
+def test_series_without_dates(name):
+    series = read_series(UNDATED[name])
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert (series.names, series.step_seconds) == (("0", "1"), None)
+
+
+def test_numbers_can_name_channels():
+    assert read_series(csv(FRAME.set_axis(["", "400001", "400017"], axis="columns"))).names == ("400001", "400017")
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a;b\n1.234,5;1\n2.000;2\n7,25;3\n", [1234.5, 2000, 7.25]),
+        ('a,b\n"1,234.5",1\n"2,000",2\n−7.25,3\n', [1234.5, 2000, -7.25]),
+        ("a;b\n1 234,5;1\n2\u00a0000;2\n7;3\n", [1234.5, 2000, 7]),
+        ("a;b\n1.234;1.5\n2.000;2\n7;3\n", [1.234, 2, 7]),
+        ("load\n1,5\n2,25\n7\n", [1.5, 2.25, 7]),
+        ("x^2\n1.5\n2.25\n7\n", [1.5, 2.25, 7]),
+    ],
+)
+def test_decimal_marks_and_thousands(text, values):
+    assert read_series(text.encode()).values[:, 0].tolist() == values
+
+
+@pytest.mark.parametrize(("freq", "period"), [("15min", 96), ("D", 7), ("B", 5), ("W", 52), ("ME", 12), ("QS", 4)])
+def test_calendar_steps_leave_no_gaps(freq, period):
+    series = read_series(csv(series_frame(freq=freq, start="1970-01-01")))
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert series.period == period
+
+
+def test_trading_hours_are_not_padded_with_nights():
+    frame = series_frame(24 * 25)
+    frame = frame[frame["date"].dt.hour.between(9, 16)]
+    series = read_series(csv(frame))
+    assert len(series.values) == len(frame) and noted(series, "each time counts as one step")
+
+
+def test_ambiguous_dates_need_their_order():
+    data = csv(series_frame(start="2024-02-01"), date_format="%d/%m/%Y %H:%M")
+    with pytest.raises(InvalidInputError, match="day or the month first"):
+        read_series(data)
+    np.testing.assert_array_equal(read_series(data, date_order="dmy").values, VALUES)
+
+
+def untidy():
+    frame = FRAME.copy()
+    frame.loc[[0, 1, 50, 199], "a"] = np.nan
+    frame.loc[[70, 71], "b"] = [-9999, np.inf]
+    return pd.concat([frame.drop(index=range(100, 105)), FRAME[30:31].assign(a=0.0)])
+
+
+def on_grid(frame):
+    return frame.replace([-9999, np.inf], np.nan).groupby("date").mean().asfreq("h")
+
+
+def test_cleaning_matches_pandas_and_reports_each_rule():
+    series = read_series(csv(untidy()))
+    np.testing.assert_allclose(series.values, on_grid(untidy()).ffill().dropna())
+    for words in (
+        "1 cell of -9999",
+        "1 infinite",
+        "Sorted",
+        "Averaged 1 row",
+        "Added 5 rows",
+        "first 2 rows",
+        "Filled 14",
+    ):
+        assert noted(series, words), words
+
+
+@pytest.mark.parametrize("row", [2, 50, 71, 104])
+def test_no_row_takes_anything_from_a_later_one(row):
+    changed = untidy()
+    changed.loc[changed.index > row, ["a", "b"]] += 0.5
+    before, after = read_series(csv(untidy())).values, read_series(csv(changed), missing=[-9999, -9998.5]).values
+    np.testing.assert_array_equal(before[: row - 1], after[: row - 1])
+    assert (before != after).any()
+
+
+def test_donor_is_interpolated_as_pandas_does_it():
+    donor = read_donor(csv(untidy()), column="A")
+    np.testing.assert_allclose(donor.values[:, 0], on_grid(untidy())["a"].interpolate("time", limit_direction="both"))
+
+
+def test_long_gap_or_outage_is_not_filled():
+    gap = FRAME.index.isin(range(40, 80))
+    for series in (read_series(csv(FRAME[~gap])), read_donor(csv(FRAME.assign(a=FRAME.a.mask(gap))), column="a")):
+        np.testing.assert_array_equal(series.values[:, 0], VALUES[80:, 0])
+        assert noted(series, "longest stretch")
+
+
+def test_code_within_the_data_is_a_value():
+    frame = FRAME.assign(a=np.linspace(-200, 300, 200), b=np.linspace(0, 9999, 200))
+    np.testing.assert_allclose(read_series(csv(frame)).values, frame[["a", "b"]])
+
+
+def test_codes_and_rows_can_be_kept():
+    frame = untidy().replace(np.inf, 1).dropna()
+    np.testing.assert_array_equal(read_series(csv(frame), as_is=True).values, frame[["a", "b"]])
+    assert read_series(csv(frame), missing=[]).values.min() == -9999
+
+
+def test_sparse_and_late_channels_are_left_out():
+    series = read_series(csv(FRAME.assign(sparse=FRAME.a[::3], late=FRAME.a[60:])))
+    assert series.values.shape == (200, 2) and noted(series, "'sparse'") and noted(series, "'late'")
+
+
+SPOILED = csv(FRAME.assign(b=FRAME.b.astype(object).mask(FRAME.index == 9, "<0.5")))
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (SPOILED, "'<0.5' in row 11 is not a number"),
+        (CLEAN.replace(b"2024-01-30 05", b"2024-02-30 05"), "in row 7 is not a date"),
+        (csv(FRAME.assign(a=1, b=2)), "channel ever changes"),
+        (csv(FRAME.assign(a="x", b="y")), "no column of measurements"),
+        (npz(data=VALUES.T), r"\[row, channel\]"),
+        (npz(train=VALUES, test=VALUES), "Name the series 'data'"),
+        (b'{"a": [1, 2]}', "is JSON"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals_name_the_cause(data, words):
+    with pytest.raises(InvalidInputError, match=words):
+        read_series(data)
+
+
+def test_choosing_columns():
+    assert read_series(SPOILED, columns=["a"]).names == ("a",)
+    assert read_series(SAVED["long"], columns=["b", "a"]).values.tolist() == VALUES[:, ::-1].tolist()
+    with pytest.raises(InvalidInputError, match=r"'a', 'b'\. Say which"):
+        read_donor(CLEAN)
+
+
+@pytest.mark.parametrize("name", ["ETTh1.csv", "ETTh2.csv", "ETTm1.csv.gz", "weather.csv.gz", "exchange_rate.txt.gz"])
+def test_published_benchmarks_are_read_as_they_stand(real_data, name):
+    expected = pd.read_csv(real_data / name, header=None if "txt" in name else 0).select_dtypes("number")
+    np.testing.assert_allclose(read_series((real_data / name).read_bytes()).values, expected, rtol=1e-12)
+
+
+def test_weather_is_cleaned_on_request(real_data):
+    series = read_series((real_data / "weather.csv.gz").read_bytes(), missing=[-9999])
+    assert series.values.shape == (52_704, 21) and series.values.min() > -9999
+
+
+def test_air_quality(real_data):
+    path = real_data / "AirQualityUCI.csv"
+    expected = pd.read_csv(path, sep=";", decimal=",", na_values=[-200]).dropna(subset="Date")
+    donor, series = read_donor(path.read_bytes(), column="C6H6(GT)"), read_series(path.read_bytes())
+    np.testing.assert_allclose(donor.values[:, 0], expected["C6H6(GT)"].interpolate())
+    assert donor.period == 24 and len(series.names) == 12 and "NMHC(GT)" not in series.names
+    np.testing.assert_allclose(series.values, expected[list(series.names)].ffill())
+
+
+def test_metro(real_data):
+    path = real_data / "Metro_Interstate_Traffic_Volume.csv"
+    hourly = pd.read_csv(path, parse_dates=["date_time"]).groupby("date_time")["traffic_volume"].mean().asfreq("h")
+    for start, first in ((None, "2015-06-11 20:00"), ("2015-09-30", "2015-09-30")):
+        donor = read_donor(path.read_bytes(), column="traffic_volume", start=start)
+        np.testing.assert_allclose(donor.values[:, 0], hourly[first:].interpolate("time"))
+    assert read_series(path.read_bytes()).values.shape == (28_972, 5)
