@@ -99,6 +99,8 @@ def shipped_plan(name: str) -> Plan:
 def parse_plan(text: str | bytes) -> Plan:
     """Read a plan in TOML or JSON. The format is described in docs/methods.md."""
     table = _Table(_load(text), "plan", Plan)
+    if not table.data:
+        raise InvalidInputError("The plan is empty. It needs a name, batches and contrasts.")
     plan = Plan(
         name=table.name("name"),
         description=table.text("description", "", longest=2_000),
@@ -134,7 +136,7 @@ class _Table:
         return _checked(value, f"{self.where}.{key}", expected, is_valid)
 
     def text(self, key: str, default: str | None = None, longest: int = 200) -> str:
-        expected = f"text of at most {longest:,} characters"
+        expected = f"text of at most {longest:,} characters, in valid Unicode without NUL"
         return str(self.value(key, expected, lambda value: _is_text(value, longest), default)).strip()
 
     def name(self, key: str, default: str | None = None) -> str:
@@ -146,9 +148,7 @@ class _Table:
 
     def number(self, key: str, low: float, high: float, default: float) -> float:
         expected = f"a number from {low:g} to {high:g}"
-        return float(
-            self.value(key, expected, lambda value: type(value) in (int, float) and low <= value <= high, default)
-        )
+        return float(self.value(key, expected, lambda value: _is_between(value, low, high), default))
 
     def integer(self, key: str, low: int = 0, high: int = _MAX_INTEGER, default: int | None = None) -> int:
         return _read_integer(
@@ -234,13 +234,17 @@ def _read_models(table: _Table, key: str, fewest: int = 1) -> tuple[str, ...]:
 
 def _read_integer(value: object, where: str, low: int = 0, high: int = _MAX_INTEGER) -> int:
     expected = f"a whole number from {low:,} to {high:,}"
-    return int(_checked(value, where, expected, lambda number: type(number) is int and low <= number <= high))
+    return int(_checked(value, where, expected, lambda number: _is_between(number, low, high) and number % 1 == 0))
 
 
 def _checked(value: Any, where: str, expected: str, is_valid: Callable[[Any], object]) -> Any:
     if not is_valid(value):
         raise InvalidInputError(f"{where} must be {expected}; got {_shown(value)}.")
     return value
+
+
+def _is_between(value: Any, low: float, high: float) -> bool:
+    return type(value) in (int, float) and low <= value <= high
 
 
 def _is_text(value: object, longest: int) -> bool:

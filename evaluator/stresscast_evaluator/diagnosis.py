@@ -59,7 +59,8 @@ def percent(share: float) -> str:
 
 def _share_out(fraction: float, interval: Interval | None, added: str, parts: str) -> tuple[Diagnosis, str]:
     if interval is None or interval.low <= 0.5 <= interval.high:
-        return "mixed", f"Expected error rises ({added}), but the interval cannot tell which part is larger: {parts}."
+        split = f"about {percent(1 - fraction)} of it is a less predictable future" if 0 < fraction < 1 else parts
+        return "mixed", f"Expected error rises ({added}): {split}, but the interval cannot tell which part is larger."
     diagnosis: Diagnosis = "environment" if fraction < 0.5 else "distance"
     cause = "a less predictable future" if fraction < 0.5 else "a forecast farther from the oracle"
     share = max(fraction, 1 - fraction)

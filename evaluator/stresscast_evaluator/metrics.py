@@ -1,4 +1,4 @@
-"""The registry of metrics. A new one is a function in `losses` and a line here."""
+"""The registry of metrics. A new one is a function in `losses`, a line here and a field of `report.Levels`."""
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass

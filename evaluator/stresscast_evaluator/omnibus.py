@@ -12,12 +12,12 @@ from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import EVERYTHING, Scope, resolve
 from stresscast_evaluator.replicates import ROUNDING, Replicates
-from stresscast_evaluator.significance import TIE, holm, monte_carlo_p, random_signs
+from stresscast_evaluator.significance import TIE, holm, random_signs
 
 OMNIBUS_METRICS = ("mse", "oracle_distance", "smse")
 
 _MAX_EXACT_REPLICATES = 16
-# A sign pattern costs the square of the replicate count, so large batches take fewer.
+# Each sign pattern costs more in a large batch, so it takes fewer.
 _MANY_REPLICATES, _DRAWS, _DRAWS_FOR_MANY = 512, 9_999, 999
 
 
@@ -42,30 +42,40 @@ def omnibus(
 ) -> Omnibus:
     """Test T = Σ w (mean over replicates of Shift − Base)², at the longest horizon unless one is named.
 
-    Protocols weigh alike, as do the models within one, and mechanisms and leads. A replicate's changes flip
-    together, so T is a quadratic form in the signs, and one matrix per metric holds all that the test needs.
+    Protocols weigh alike, as do the models within one, and mechanisms and leads. All of a replicate's changes
+    flip together, which keeps their dependence.
     """
     if not models:
         raise InvalidInputError("The omnibus test needs at least one scored model.")
     scope = resolve(layout, selection, longest=True)
     replicates = Replicates(scope.mechanisms)
     count = replicates.width - 1
-    sizes = Counter(protocols[model] for model in models)
-    forms = np.zeros((len(OMNIBUS_METRICS), count, count))
-    for model, scores in models.items():
-        for form, metric in zip(forms, OMNIBUS_METRICS, strict=True):
-            effects = _effects(scores, metric, scope, replicates) / (len(sizes) * sizes[protocols[model]]) ** 0.5
-            form += effects @ effects.T
-
-    statistics = forms.sum(axis=(1, 2))
-    thresholds = statistics - TIE * count * forms.trace(axis1=1, axis2=2)
     exact = count <= _MAX_EXACT_REPLICATES
-    patterns = 2**count if exact else _DRAWS if count <= _MANY_REPLICATES else _DRAWS_FOR_MANY
-    blocks: Iterable[Floats] = [_all_signs(count)] if exact else random_signs(count, patterns)
-    reached = np.sum([(np.vecdot(signs @ forms, signs) >= thresholds[:, None]).sum(axis=1) for signs in blocks], axis=0)
-    p_values = [hits / patterns if exact else monte_carlo_p(hits, patterns) for hits in reached.tolist()]
-    tests = tuple(map(OmnibusTest, OMNIBUS_METRICS, statistics.tolist(), p_values, holm(p_values)))
-    return Omnibus(exact, patterns, len(models) * sum(len(part.leads) for part in scope.parts), tests)
+    draws = _DRAWS if count <= _MANY_REPLICATES else _DRAWS_FOR_MANY
+    # The first pattern is the observed one. Counting it among the draws is what holds the test's level.
+    signs = _all_signs(count) if exact else np.vstack([np.ones(count), *random_signs(count, draws)])
+    sizes = Counter(protocols[model] for model in models)
+
+    observed, p_values = [], []
+    for metric in OMNIBUS_METRICS:
+        effects = (
+            _effects(scores, metric, scope, replicates) / (len(sizes) * sizes[protocols[model]]) ** 0.5
+            for model, scores in models.items()
+        )
+        statistics = _statistics(signs, effects)
+        observed.append(max(0.0, float(statistics[0])))
+        p_values.append(float(np.mean(statistics >= statistics[0] - TIE * statistics.max())))
+    tests = tuple(map(OmnibusTest, OMNIBUS_METRICS, observed, p_values, holm(p_values)))
+    return Omnibus(exact, len(signs), len(models) * sum(len(part.leads) for part in scope.parts), tests)
+
+
+def _statistics(signs: Floats, effects: Iterable[Floats]) -> Floats:
+    """T for each row of `signs[pattern, replicate]`, from each model's `effects[replicate, cell]`."""
+    patterns, count = signs.shape
+    if count > patterns:
+        return np.asarray(sum(np.square(signs @ piece).sum(axis=1) for piece in effects))
+    # T is a quadratic form in the signs, whose matrix is the smaller while replicates are few.
+    return np.asarray(np.vecdot(signs @ sum(piece @ piece.T for piece in effects), signs))
 
 
 def _effects(scores: Scores, metric: str, scope: Scope, replicates: Replicates) -> Floats:

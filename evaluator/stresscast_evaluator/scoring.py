@@ -19,7 +19,7 @@ _BLOCK_VALUES = 32_768
 
 
 class Scorer:
-    """Scores submissions to one batch. Keep it for the next one: the truth is paired and copied into order only once."""
+    """Scores submissions to one batch. Keep it for the next one, since pairing the truth is most of the work."""
 
     def __init__(self, truth: Truth, layout: Layout) -> None:
         self.truth = truth

@@ -51,12 +51,9 @@ def sign_flip_test(values: Floats, direction: Direction = "two-sided", rounding:
         reached = int((len(right) - np.searchsorted(right, threshold - left)).sum())
         return min(1.0, tails * reached / (len(left) * len(right)))
     sums = np.concatenate([signs @ values for signs in random_signs(len(values), SIGN_FLIP_DRAWS)])
-    return monte_carlo_p(int(((np.abs(sums) if tails == 2 else sums) >= threshold).sum()), SIGN_FLIP_DRAWS)
-
-
-def monte_carlo_p(reached: int, draws: int) -> float:
-    """Counts the observed pattern among the draws, without which the test would exceed its level."""
-    return (reached + 1) / (draws + 1)
+    reached = int(((np.abs(sums) if tails == 2 else sums) >= threshold).sum())
+    # The observed pattern counts as a draw, without which the test would exceed its level.
+    return (reached + 1) / (SIGN_FLIP_DRAWS + 1)
 
 
 def random_signs(count: int, draws: int) -> Iterator[Floats]:

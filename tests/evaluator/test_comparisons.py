@@ -135,13 +135,15 @@ def test_the_omnibus_test_holds_its_level_when_leads_and_mechanisms_move_togethe
     assert np.mean(np.array(p_values) <= 0.05) == pytest.approx(0.05, abs=0.018)
 
 
-def test_the_omnibus_test_finds_the_one_metric_that_responds_in_a_large_batch():
-    layout = layout_of(mechanism("only", (4,), replicates=range(256)), kind="sealed")
-    noise = np.random.default_rng(0).exponential(size=(2, 256, 2, 4))
+@pytest.mark.parametrize(("count", "smallest_p"), [(256, 1e-4), (2_560, 1e-3)])
+def test_the_omnibus_test_finds_the_one_metric_that_responds_in_a_large_batch(count, smallest_p):
+    layout = layout_of(mechanism("only", (4,), replicates=range(count)), kind="sealed")
+    noise = np.random.default_rng(0).exponential(size=(2, count, 2, 4))
     scores = scores_from(layout, mse=noise, oracle_distance=noise + by_arm(0, 0.3), smse=by_arm(1, 1 + 1e-15))
     result = omnibus({"m": scores}, {"m": "frozen"}, layout)
     mse, distance, smse = (test.p_holm for test in result.tests)
-    assert (result.exact, mse > 0.05, distance, smse) == (False, True, pytest.approx(3e-4), 1)
+    assert (result.exact, mse > 0.05, distance, smse) == (False, True, pytest.approx(3 * smallest_p), 1)
+    assert result.tests[0].statistic == pytest.approx(np.mean((noise[1] - noise[0]).mean(axis=(0, 1)) ** 2))
 
 
 def test_the_adaptation_report_gives_the_repair_and_where_it_came_from():

@@ -59,8 +59,9 @@ def test_defaults_are_written_into_the_definition_that_is_hashed():
         OPEN.replace("{ first = 1, last = 10 }", str(list(range(1, 11)))),
         OPEN.replace('"9-16"', "[9, 16], weight = 1"),
         OPEN.replace("9-16", "9 – 16"),
+        OPEN.replace("last = 10", "last = 10.0"),
     ],
-    ids=["windows", "comment", "json", "definition", "seed list", "lead pair", "dash"],
+    ids=["windows", "comment", "json", "definition", "seed list", "lead pair", "dash", "whole float"],
 )
 def test_other_spellings_give_the_same_hash(saved):
     assert parse_plan(saved).sha256 == parse_plan(OPEN).sha256
@@ -78,6 +79,7 @@ def test_other_spellings_give_the_same_hash(saved):
         ('"positive"', '"up"', "one of positive, negative, two-sided; got 'up'"),
         ('name = "b"', 'name = "a"', "batches must all differ; 'a' comes 2 times"),
         ("pairs = 10", "pairs = 1", "whole number from 2 to 10,000; got 1"),
+        ("pairs = 10", "pairs = 2.5", r"whole number .*; got 2\.5"),
         ("pairs = 10", "pairs = true", "got True"),
         ("pairs = 10", "pairs = 0x" + "f" * 5_000, "got a huge number"),
         ("pairs = 10", "seeds = [1, 2]", "is sealed, so it takes no seeds"),
@@ -103,7 +105,7 @@ def test_a_bad_plan_is_refused_with_its_place_and_cause(old, new, message):
     [
         ('{"name": "a", "name": "b"}', InvalidInputError, "'name' comes 2 times"),
         (PLAN.encode("utf-16"), InvalidInputError, "UTF-8"),
-        ("", InvalidInputError, "name is missing"),
+        ("", InvalidInputError, "The plan is empty"),
         (" " * (MAX_PLAN_BYTES + 1), TooLargeError, "262,144 bytes"),
         ('{"name":' + "[" * 100_000, TooLargeError, "nested"),
         ("name = " + "[" * 100_000, TooLargeError, "nested"),

@@ -92,7 +92,7 @@ def test_the_fractions_interval_is_scipys_paired_percentile_bootstrap():
         (0.2, 0.8 + WOBBLE / 10, "distance", "80% of the added error (+1) is a forecast farther from", True),
         (0, 1 + WOBBLE / 10, "distance", "All of the added error (+1) is a forecast farther", True),
         (1, -0.01 + WOBBLE / 10, "environment", "All of the added error (+0.99) is a less predictable", True),
-        (1, 1 + WOBBLE, "mixed", "cannot tell which part is larger", True),
+        (1, 1 + WOBBLE, "mixed", "about 50% of it is a less predictable future, but the interval cannot tell", True),
         (1, -0.3 + WOBBLE / 10, "opposed", "risk rises by 1 and oracle distance falls by 0.3, so", True),
         (1, -3 + WOBBLE / 10, "opposed", "expected error falls by 2", False),
         (0, -1 + WOBBLE / 10, "improved", "expected error falls by 1", False),
