@@ -25,7 +25,7 @@ def _frozen_entry(model: Model, name: str, point: PointKind, description: str) -
         read_settings(model, given, adapts=False)
         return model.shortfall()
 
-    return Entry(name, "frozen", description, load, estimate_seconds, point, "cpu", model.unavailable, reduction)
+    return Entry(name, "frozen", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
 
 
 def _adapted_entry(model: Model, name: str, point: PointKind, description: str, *, pretrained: bool) -> Entry:
@@ -43,10 +43,10 @@ def _adapted_entry(model: Model, name: str, point: PointKind, description: str, 
         return fits * workload.channels * settings.budget.steps * model.step_seconds
 
     def reduction(given: Mapping[str, str]) -> str | None:
-        reductions = [*read_settings(model, given, adapts=True).reductions(model), model.shortfall()]
-        return "; ".join(filter(None, reductions)) or None
+        departures = [*read_settings(model, given, adapts=True).departures(model), model.shortfall()]
+        return ", ".join(filter(None, departures)) or None
 
-    return Entry(name, "adapted", description, load, estimate_seconds, point, "cpu", model.unavailable, reduction)
+    return Entry(name, "adapted", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
 
 
 def _require_extra() -> None:

@@ -95,7 +95,7 @@ def cut_windows(series: Tensor, context: int, horizon: int) -> tuple[Examples, E
     length = series.shape[-1]
     boundary = length * 7 // 8
     if boundary < context + horizon or length - boundary < horizon:
-        needed = math.ceil(max((context + horizon) * 8 / 7, horizon * 8))
+        needed = max(math.ceil((context + horizon) * 8 / 7), 8 * horizon - 7)
         raise InvalidInputError(
             f"Adapting to contexts of {context} steps and a horizon of {horizon} needs histories of {needed} steps; "
             f"got {length}."
@@ -120,7 +120,8 @@ def fit(network: Network, support: Examples, validation: Examples, budget: Budge
     for step, batch in enumerate(itertools.islice(itertools.chain.from_iterable(epochs), budget.steps), start=1):
         if budget.decays:
             optimiser.param_groups[0]["lr"] = budget.learning_rate * (1 - (step - 1) / budget.steps)
-        network.train()
+        if not network.training:
+            network.train()
         for share in _loss_shares(network, (support[0][batch], support[1][batch])):
             share.backward()  # type: ignore[no-untyped-call]
         nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)

@@ -51,7 +51,7 @@ class Source:
                 network = network_class(configuration)
             if pretrained:
                 network.load_state_dict(network.translate(load_file(copy.folder / WEIGHTS_FILE)), assign=True)
-        except (SafetensorError, OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise UnavailableError(
                 f"The files in {copy.folder} are damaged or are not a checkpoint of {self.model.title}. "
                 f"Remove them and run: {self.model.download_command}"

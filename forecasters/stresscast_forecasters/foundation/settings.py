@@ -16,12 +16,9 @@ class Settings:
     seeds: tuple[int, ...]
     budget: Budget
 
-    def reductions(self, model: Model) -> list[str]:
-        counts = {
-            "training seeds": (len(self.seeds), len(TRAINING_SEEDS)),
-            "steps": (self.budget.steps, model.budget.steps),
-        }
-        return [f"{ours} of the paper's {paper} {noun}" for noun, (ours, paper) in counts.items() if ours < paper]
+    def departures(self, model: Model) -> list[str]:
+        counts = {"seeds": (len(self.seeds), len(TRAINING_SEEDS)), "steps": (self.budget.steps, model.budget.steps)}
+        return [f"{key} {ours} (paper: {paper})" for key, (ours, paper) in counts.items() if ours != paper]
 
 
 def read_settings(model: Model, given: Mapping[str, str], *, adapts: bool) -> Settings:
