@@ -1,0 +1,67 @@
+"""Reports as HTML: a file that stands alone, a notebook's output, and the templates that the pages share."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from stresscast_evaluator.metrics import DEFAULT_METRIC
+from stresscast_figures import numerals, report, study
+from stresscast_figures.chart import Chart
+from stresscast_figures.report import Diagnosed
+
+
+def report_html(
+    first: Diagnosed, second: Diagnosed | None = None, *, metric: str = DEFAULT_METRIC, notebook: bool = False
+) -> str:
+    """The report with no script and no outside reference. A notebook gets a fragment with its details folded."""
+    return _document("report.html", first.model, notebook, first=first, second=second, metric=metric)
+
+
+def study_html(study: Mapping[str, Any], name: str = "", *, loss: str = "mse", notebook: bool = False) -> str:
+    """A channel study of the data set `name`, likewise."""
+    title = f"Channels of {name}" if name else "Channel study"
+    return _document("study.html", title, notebook, study=study, loss=loss)
+
+
+def environment(*packages: str, live: bool) -> Environment:
+    """Templates from here and from `packages`. A `live` chart is drawn by the browser, and any other is an image."""
+    made = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "stresscast_figures")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    made.filters |= {"figure": numerals.figure, "percent": numerals.percent, "capitalised": numerals.capitalised}
+    made.globals |= {
+        "live": live,
+        "interval": numerals.interval,
+        "image_of": _image_of,
+        "reports": report,
+        "studies": study,
+    }
+    return made
+
+
+def stylesheet() -> str:
+    return files("stresscast_figures").joinpath("static/report.css").read_text(encoding="utf-8")
+
+
+def _image_of(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + b64encode(chart.render(titled=False)).decode()
+
+
+@cache
+def _still_environment() -> Environment:
+    return environment(live=False)
+
+
+def _document(body: str, title: str, notebook: bool, **content: object) -> str:
+    template = _still_environment().get_template("document.html")
+    return template.render(body=body, title=title, notebook=notebook, stylesheet=stylesheet(), **content)

@@ -1,0 +1,78 @@
+"""A grid of coloured cells."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+from stresscast_figures.chart import Spec
+from stresscast_figures.numerals import NEGLIGIBLE
+from stresscast_figures.palette import INK
+from stresscast_figures.plot import WIDTH, Axis, Plot
+
+# Shades on each side of zero.
+_SHADES = 16
+_MOST_COLUMNS_WITH_NUMBERS = 8
+
+
+def heatmap(
+    cells: Sequence[Sequence[float | None]],
+    rows: Sequence[str],
+    columns: Axis,
+    *,
+    colours: Sequence[str],
+    unit: str,
+    row_height: float,
+    clip: float = 1,
+    width: int = WIDTH,
+) -> Spec:
+    """`cells[row][column]`, blank where None. Colours end at the `clip` quantile of the cells' sizes."""
+    values = np.array(cells, dtype=np.float64)
+    sizes = np.abs(values[np.isfinite(values)])
+    limits = (float(np.quantile(sizes, quantile)) for quantile in (clip, 1) if sizes.size)
+    limit = next((limit for limit in limits if limit > NEGLIGIBLE), 1)
+    shades = np.round(np.clip(values / limit, -1, 1) * _SHADES)
+    colours = colours if (shades < 0).any() else colours[len(colours) // 2 :]
+    stops = np.linspace(-limit if (shades < 0).any() else 0, limit, len(colours)).tolist()
+
+    plot = Plot(columns, Axis(labels=rows), height=round(row_height * len(rows)), width=width)
+    plot.parts["scales"].append({"name": "colour", "domain": stops, "range": list(colours), "interpolate": "lab"})
+    plot.parts["legends"].append(
+        {"fill": "colour", "title": unit, "titleLimit": 300, "format": ".2~g", "values": stops[::2]}
+        | {"gradientLength": 150, "gradientThickness": 7, "gradientStrokeWidth": 0, "offset": 8}
+    )
+    outlines = [{"value": shade * limit / _SHADES, "path": path} for shade, path in _outlines(shades).items()]
+    plot.parts["data"].append({"name": "shades", "values": outlines})
+    place = {"scaleX": {"signal": f"width / {values.shape[1]}"}, "scaleY": {"signal": f"height / {len(rows)}"}}
+    look = {"path": {"field": "path"}, "fill": {"scale": "colour", "field": "value"}}
+    plot.parts["marks"].append(
+        {"type": "path", "from": {"data": "shades"}, "interactive": False, "encode": {"update": place | look}}
+    )
+    if columns.labels is not None and len(columns.labels) <= _MOST_COLUMNS_WITH_NUMBERS:
+        for colour, chosen in (("white", np.abs(shades) > _SHADES * 0.65), (INK, np.abs(shades) <= _SHADES * 0.65)):
+            down, across = np.nonzero(chosen)
+            numbers = [_short(value, limit) for value in values[chosen]]
+            plot.texts(across.tolist(), down.tolist(), numbers, fill=colour, fontSize=10)
+    plot.readout["grid"] = {
+        "rows": list(rows),
+        "columns": columns.labels and list(columns.labels),
+        "unit": unit,
+        "cells": [" ".join("" if cell is None else f"{cell:.3g}" for cell in row) for row in cells],
+    }
+    return plot.spec()
+
+
+def _outlines(shades: Floats) -> dict[float, str]:
+    """One path for each shade, in units of cells. A mark for each cell takes seconds to draw at 100 models."""
+    paths = defaultdict(list)
+    for row, line in enumerate(shades):
+        starts = [0, *(np.flatnonzero(line[1:] != line[:-1]) + 1).tolist()]
+        for start, end, shade in zip(starts, [*starts[1:], len(line)], line[starts].tolist(), strict=True):
+            if not np.isnan(shade):
+                paths[shade].append(f"M{start} {row}H{end}v1H{start}z")
+    return {shade: "".join(pieces) for shade, pieces in paths.items()}
+
+
+def _short(value: float, limit: float) -> str:
+    return f"{value:z.0f}" if limit >= 100 else f"{value:z.1f}" if limit >= 10 else f"{value:z.2f}"

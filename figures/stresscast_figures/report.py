@@ -1,0 +1,159 @@
+"""One model's report: what it holds, and its charts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stresscast_evaluator.metrics import DEFAULT_METRIC, METRICS
+from stresscast_evaluator.profiles import Curve, Profile, Profiles
+from stresscast_evaluator.report import Attribution, Report
+from stresscast_figures.chart import Chart
+from stresscast_figures.numerals import capitalised, figure, interval
+from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series
+from stresscast_figures.plot import Axis, Plot
+
+_RISK, _DISTANCE = "delta_environmental_risk", "delta_oracle_distance"
+_RISK_SERIES = Series(BLUE, "ΔB, less predictable future")
+_DISTANCE_SERIES = Series(VERMILION, "ΔD, farther from the oracle")
+_SECOND_DASH = (5, 3)
+
+
+@dataclass(frozen=True)
+class Diagnosed:
+    """A model's results on one selection. `examples` are shaped like the API's, and `about` is a line of context."""
+
+    model: str
+    report: Report
+    profiles: Profiles
+    examples: Sequence[Mapping[str, Any]] = ()
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class Section:
+    attribution: Attribution
+    charts: list[Chart]
+
+
+def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: str = DEFAULT_METRIC) -> list[Chart]:
+    """Every chart of the report. `second` is laid over `first`, and `metric` is the one shown Base beside Shift."""
+    by_mechanism = (chart for section in sections(first, second, metric) for chart in section.charts)
+    return [attribution_chart(first, second), *by_mechanism]
+
+
+def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
+    made = []
+    for attribution in first.report.mechanisms:
+        name, charts = attribution.name, []
+        profiles = [profile for profile in first.profiles.mechanisms if profile.name == name]
+        for profile in profiles:
+            others = second.profiles.mechanisms if second else ()
+            other = next((one for one in others if (one.name, one.horizon) == (name, profile.horizon)), None)
+            overlay = (second.model, other) if second and other else None
+            shown = metric if metric in profile.base else DEFAULT_METRIC
+            pair = [_change_chart(profile, overlay), _level_chart(profile, overlay, shown, first.report)]
+            charts += [_at_horizon(chart, profile.horizon) for chart in pair] if len(profiles) > 1 else pair
+        examples = [example for example in first.examples if example["mechanism"] == name]
+        charts += [_example_chart(one, second, attribution) for one in _longest_by_arm(examples)]
+        made.append(Section(attribution, charts))
+    return made
+
+
+def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Chart:
+    names = [mechanism.name for mechanism in first.report.mechanisms]
+    distance = _DISTANCE_SERIES if first.report.overall.delta_expected_risk is not None else Series(VERMILION, "ΔD")
+    groups = [(_RISK_SERIES, _RISK, first), (distance, _DISTANCE, first)]
+    if second:
+        groups.append((Series(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
+    height = round((10 + 17 * len(groups)) * max(len(names), 1.5))
+    plot = Plot(Axis("Change in expected squared error, Shift − Base"), Axis(labels=names), height=height)
+    thickness = 0.66 / len(groups)
+    for place, (series, field, model) in enumerate(groups):
+        shown = [one for one in model.report.mechanisms if one.name in names and getattr(one, field) is not None]
+        if not shown:
+            continue
+        rows = {one.name: names.index(one.name) + (place - (len(groups) - 1) / 2) * thickness for one in shown}
+        tips = [f"{one.name}: {series.label} {_with_interval(one, field)}" for one in shown]
+        plot.bars(series, list(rows.values()), [getattr(one, field) for one in shown], thickness * 0.9, tips)
+        spans = {rows[one.name]: one.intervals[field] for one in shown if field in one.intervals}
+        lows, highs = [span.low for span in spans.values()], [span.high for span in spans.values()]
+        plot.segments(Series(INK, width=1.2), lows, list(spans), highs, list(spans))
+    plot.rule("x")
+    return Chart("attribution", "Where the added error comes from", plot.spec(), "Lines are 95% intervals.")
+
+
+def _with_interval(attribution: Attribution, field: str) -> str:
+    span = attribution.intervals.get(field)
+    return figure(getattr(attribution, field), signed=True) + (f" {interval(span.low, span.high)}" if span else "")
+
+
+def _by_lead(profile: Profile, title: str) -> Plot:
+    plot = Plot(Axis("Lead", domain=(profile.leads[0], profile.leads[-1]), whole=True), Axis(title))
+    plot.rule("y")
+    return plot
+
+
+def _draw(plot: Plot, series: Series, profile: Profile, curve: Curve) -> None:
+    plot.line(series, profile.leads, curve.values, curve.low, curve.high)
+
+
+def _change_chart(profile: Profile, overlay: tuple[str, Profile] | None) -> Chart:
+    plot = _by_lead(profile, "Shift − Base")
+    if has_oracle := _RISK in profile.change:
+        _draw(plot, replace(_RISK_SERIES, label="ΔB, environmental risk"), profile, profile.change[_RISK])
+    _draw(plot, Series(VERMILION, f"ΔD, {profile.distance_name}"), profile, profile.change[_DISTANCE])
+    if overlay:
+        _draw(plot, Series(GREEN, f"ΔD of {overlay[0]}", _SECOND_DASH), overlay[1], overlay[1].change[_DISTANCE])
+    title = "What the stress adds, by lead" if has_oracle else "Change in centre distance, by lead"
+    return Chart(f"{profile.name}-change", title, plot.spec())
+
+
+def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: str, report: Report) -> Chart:
+    label = capitalised(METRICS[metric].label.replace("oracle distance", profile.distance_name))
+    plot = _by_lead(profile, label)
+    if metric == "coverage" and report.nominal_coverage:
+        plot.rule("y", report.nominal_coverage, replace(THRESHOLD, label="Nominal"))
+    _draw(plot, Series(MUTED, "Base", (2, 2)), profile, profile.base[metric])
+    _draw(plot, Series(VERMILION, "Shift"), profile, profile.shift[metric])
+    if overlay and metric in overlay[1].base:
+        model, other = overlay
+        plot.line(Series(GREEN, f"Base, {model}", (2, 2), width=1.2), other.leads, other.base[metric].values)
+        plot.line(Series(GREEN, f"Shift, {model}", _SECOND_DASH), other.leads, other.shift[metric].values)
+    caveat = "" if profile.shift[metric].reliable else "The noise has no fourth moment, so these bands are unreliable."
+    return Chart(f"{profile.name}-{metric}", f"{label}, Base beside Shift", plot.spec(), caveat)
+
+
+def _at_horizon(chart: Chart, horizon: int) -> Chart:
+    return replace(chart, name=f"{chart.name}-{horizon}", title=f"{chart.title} (horizon {horizon})")
+
+
+def _longest_by_arm(examples: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return list({example["arm"]: example for example in sorted(examples, key=_horizon_of)}.values())
+
+
+def _horizon_of(example: Mapping[str, Any]) -> int:
+    return len(example.get("forecast") or example.get("future") or ())
+
+
+def _example_chart(example: Mapping[str, Any], second: Diagnosed | None, attribution: Attribution) -> Chart:
+    horizon = _horizon_of(example)
+    context = example["context"][-max(96, horizon * 3 // 2) :]
+    leads = range(1, horizon + 1)
+    plot = Plot(Axis("Step", domain=(1 - len(context), horizon), whole=True), Axis(), height=150)
+    plot.shade(GREY, x=0, x2="width", y="0", y2="height")
+    plot.line(Series(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
+    if future := example.get("future"):
+        plot.line(Series(GREY, "Future", width=0.9), leads, future)
+    if oracle := example.get("oracle"):
+        has_oracle = attribution.delta_expected_risk is not None
+        deviation = (has_oracle and example.get("oracle_deviation")) or ()
+        low, high = ([mean + side * sd for mean, sd in zip(oracle, deviation, strict=False)] for side in (-1, 1))
+        plot.line(Series(BLUE, "Oracle ± 1 SD" if has_oracle else "Centre"), leads, oracle, low, high)
+    if forecast := example.get("forecast"):
+        plot.line(Series(VERMILION, "Forecast"), leads, forecast)
+    same_task = [one for one in second.examples if one["task"] == example["task"]] if second else []
+    if second and same_task and (theirs := max(same_task, key=_horizon_of).get("forecast")):
+        plot.line(Series(GREEN, second.model, _SECOND_DASH), range(1, len(theirs) + 1), theirs)
+    return Chart(
+        f"{attribution.name}-example-{example['arm']}", f"One task under {example['arm'].title()}", plot.spec()
+    )
