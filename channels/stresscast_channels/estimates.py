@@ -38,7 +38,7 @@ def time_blocks(losses: Floats) -> Floats:
     """Each block of consecutive origins' share of the mean loss: `[..., origin]` to `[..., block]`."""
     origins = losses.shape[-1]
     starts = np.arange(TIME_BLOCKS) * origins // TIME_BLOCKS
-    return np.add.reduceat(losses, starts, axis=-1, dtype=np.float64) / origins
+    return np.asarray(np.add.reduceat(losses, starts, axis=-1) / origins)
 
 
 def gain_with_interval(before: Floats, after: Floats, seed: int) -> Estimate:

@@ -13,6 +13,7 @@ from stresscast_channels.series import Series
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.uploaded import OnnxForecaster
 
 AnyFloats = NDArray[np.floating[Any]]
 # forecast(contexts[window, step, channel], horizon) -> [window, lead, channel]
@@ -175,6 +176,10 @@ def reading_file(
     model: Model, series: Series, panel: Panel, lookback: int, horizon: int, *, scaled: bool
 ) -> FunctionPredictor:
     """For a user's model, which reads every column of the file, even those that the study leaves out."""
+    if lookback > series.test_start:
+        raise InvalidInputError(
+            f"The model reads {lookback:,} rows of context, but only {series.test_start:,} precede the test rows."
+        )
     own = series.columns[panel.targets]
     return FunctionPredictor(
         as_function(model),
@@ -185,6 +190,12 @@ def reading_file(
         horizon=horizon,
         units=None if scaled else (series.centre[own], series.scale[own]),
     )
+
+
+def context_length(model: Model, lookback: int) -> int:
+    """The study's lookback, unless the model is built for a longer one."""
+    own = model.signature.steps if isinstance(model, OnnxForecaster) else getattr(model, "lookback", None)
+    return max(lookback, own) if isinstance(own, int) else lookback
 
 
 def as_function(model: Model) -> ForecastFunction:

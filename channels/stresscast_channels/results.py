@@ -268,3 +268,11 @@ class Study:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def __repr__(self) -> str:
+        """The notes and findings; the fields would fill many screens."""
+        lines = [f"Study of {len(self.channels):,} channels and {self.rows:,} rows", *self.notes]
+        lines += [finding.text for finding in self.findings]
+        for study in self.horizons:
+            lines += ["", f"Horizon {study.horizon}", *(finding.text for finding in study.findings)]
+        return "\n".join(lines)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from stresscast_channels.settings import MAX_CHANNELS, Settings
@@ -51,7 +52,7 @@ class Series:
 
     def futures(self, origins: Integers, horizon: int, channels: Integers) -> Floats:
         """What followed each origin, `[origin, channel, lead]`."""
-        return self.values[origins[:, None, None] + np.arange(horizon), channels[:, None]]
+        return sliding_window_view(self.values, horizon, axis=0)[origins[:, None], channels]
 
 
 def evenly_spaced(count: int, limit: int) -> Integers:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from stresscast_domain.errors import InvalidInputError
 
@@ -90,7 +90,7 @@ def _is_whole(value: Any, least: int, most: int) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and bool(abs(value) < 1e12)
+    return isinstance(value, Real) and not isinstance(value, bool) and -1e12 < cast(float, value) < 1e12
 
 
 def _as_list(value: Any) -> Sequence[Any]:

@@ -14,7 +14,7 @@ from stresscast_channels.findings import horizon_findings, study_findings
 from stresscast_channels.matrices import agreements, side_by_side
 from stresscast_channels.needed import Need, Oracle
 from stresscast_channels.panel import choose_panel
-from stresscast_channels.predictors import Model, Predictor, RidgePredictor, as_function, reading_file
+from stresscast_channels.predictors import Model, Predictor, RidgePredictor, as_function, context_length, reading_file
 from stresscast_channels.related import Dependency, choose_block
 from stresscast_channels.results import HorizonStudy, Study, SupportGain
 from stresscast_channels.series import Series, evenly_spaced, prepare_series
@@ -201,7 +201,8 @@ class _Run:
         series, settings, panel = self._series, self._settings, self.panel
         if (model := self._model) is not None:
             self.stages.begin(f"Importance for the model at horizon {horizon}")
-            predictor = reading_file(model, series, panel, settings.lookback, horizon, scaled=settings.scaled_inputs)
+            lookback = context_length(model, settings.lookback)
+            predictor = reading_file(model, series, panel, lookback, horizon, scaled=settings.scaled_inputs)
             if not (isinstance(model, Forecaster) and model.isolates_contexts):
                 self.notes.append(predictor.probe(origins[evenly_spaced(len(origins), _PROBED_WINDOWS)]))
             yield "model", predictor

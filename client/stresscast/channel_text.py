@@ -1,0 +1,68 @@
+"""A channel study for a terminal: its tables, then its findings."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from stresscast.text import MISSING, Cell, heading, plain, remark, table
+from stresscast_channels.results import Estimate, HorizonStudy, Study
+
+_LISTED_TARGETS = 10
+
+
+def render_study(study: Study) -> Iterator[RenderableType]:
+    training, validation, test = study.split
+    yield heading(
+        f"{len(study.channels):,} channels; {training:,} training, {validation:,} validation and {test:,} test rows"
+    )
+    yield from map(remark, study.notes)
+    headers = ["Horizon", "Drift", "Rank drift", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %"]
+    yield from _section("Related and useful", headers, [_summary_row(result) for result in study.horizons])
+    yield Text()
+    yield from (Text(plain(finding.text)) for finding in study.findings)
+    for result in study.horizons:
+        yield from _horizon(study, result)
+
+
+def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
+    ridge = result.useful.ridge
+    # The targets that weigh most in the pooled gain.
+    weight = [-abs(gain.shared_mse - gain.adaptive_mse) for gain in ridge.by_target]
+    listed = sorted(sorted(range(len(weight)), key=weight.__getitem__)[:_LISTED_TARGETS])
+    which = "" if len(listed) == len(weight) else f", the {len(listed)} of {len(weight):,} targets that change most"
+    gains = [(ridge.by_target[row], result.useful.adaptive_sources[row]) for row in listed]
+    yield from _section(
+        f"Horizon {result.horizon}{which}",
+        ["Target", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %", "Most useful sources"],
+        [
+            [
+                *(gain.target, gain.own_mse, gain.shared_mse, gain.adaptive_mse, f"{gain.adaptive_gain:+.2f}"),
+                ", ".join(study.channels[source] for source in sources[:3]),
+            ]
+            for gain, sources in gains
+        ],
+    )
+    if result.transfer:
+        masks: list[list[Cell]] = [[one.mask, one.mse, one.mae, one.endpoint_mse] for one in result.transfer.masks]
+        yield from _section(None, ["iTransformer", "MSE", "MAE", "Endpoint MSE"], masks)
+    yield Text()
+    yield from (Text(plain(finding.text)) for finding in result.findings)
+
+
+def _summary_row(result: HorizonStudy) -> list[Cell]:
+    related, ridge = result.related, result.useful.ridge
+    drifts = _estimate(related.drifts[0].adjusted), _estimate(related.rank_drift)
+    losses = ridge.own_mse, ridge.shared_mse, ridge.adaptive_mse
+    return [result.horizon, *drifts, *losses, _estimate(ridge.adaptive_gain)]
+
+
+def _estimate(estimate: Estimate | None) -> str:
+    return f"{estimate.value:z.4f} [{estimate.low:z.2f}, {estimate.high:z.2f}]" if estimate else MISSING
+
+
+def _section(title: str | None, headers: Sequence[str], rows: Sequence[Sequence[Cell]]) -> Iterator[RenderableType]:
+    yield Text()
+    if title:
+        yield heading(title)
+    yield table(headers, rows)

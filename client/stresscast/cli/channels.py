@@ -1,0 +1,129 @@
+"""Channel studies."""
+
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+import msgspec
+
+from stresscast import channel_studies
+from stresscast.channel_text import render_study
+from stresscast.cli.options import EXISTING_FILE, Numbers, server_options, split_commas, stacked
+from stresscast.cli.output import json_option, print_json, show
+from stresscast.connection import Server
+from stresscast.loading import load_object
+from stresscast.models import is_onnx
+from stresscast.models.calling import Inputs
+from stresscast_channels.settings import MODELS, Settings
+from stresscast_domain.errors import InvalidInputError
+
+_reading_options = stacked(
+    click.option("--columns", multiple=True, metavar="NAMES", help="Read only these channels."),
+    click.option("--time-column", metavar="NAME", help="The column of timestamps, if it is not found."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read dates such as 03/04/2020."),
+    click.option("--missing", multiple=True, metavar="CODES", help="Values that stand for missing, such as -200."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--as-is", is_flag=True, help="Keep the rows' order, repeats, gaps and codes."),
+)
+_setting_options = stacked(
+    click.option("--horizons", type=Numbers(), help="Prediction lengths.  [default: 96,192,336,720]"),
+    click.option("--split", metavar="ROWS", help="Training, validation and test rows.  [default: 0.7,0.1,0.2]"),
+    click.option("--block", type=int, help="Rows in a block of drift's two halves.  [default: seven days]"),
+    click.option("--lookback", type=int, help="Rows of context.  [default: 96]"),
+    click.option("--targets", multiple=True, metavar="NAMES", help="Only these targets.  [default: all]"),
+    click.option("--models", multiple=True, metavar="NAMES", help=f"Any of {', '.join(MODELS)}.  [default: ridge]"),
+    click.option("--mlp", is_flag=True, help="Confirm the ridge's source sets with an MLP."),
+    click.option("--transfer", is_flag=True, help="Fine-tune iTransformer under dense, shared and adaptive masks."),
+    click.option("--support", is_flag=True, help="Train bounded support on a frozen PatchTST."),
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Any other setting, such as donors=8 or recipes.all.epochs=3.",
+    ),
+)
+
+
+@click.command()
+@click.argument("file", type=EXISTING_FILE, required=False)
+@click.option("--system", metavar="NAME", help="In place of FILE, a VAR system such as ring_34_shift.")
+@click.option("--rows", type=int, help="Rows to draw from the system.  [default: 30000]")
+@_setting_options
+@click.option("--model", help="Also measure your own: module:function, an .onnx file or a forecaster's name.")
+@click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
+@click.option("--save-models", type=click.Path(file_okay=False, path_type=Path), help="A folder for supported models.")
+@_reading_options
+@json_option
+@click.option("--remote", is_flag=True, help="Upload FILE and run the study on the server. --url implies it.")
+@server_options
+def channels(
+    file: Path | None,
+    model: str | None,
+    assignments: tuple[str, ...],
+    as_json: bool,
+    remote: bool,
+    server: Server,
+    **options: Any,
+) -> None:
+    """Study which channels of FILE are related to each target, useful to it, and used by a forecaster.
+
+    FILE is CSV (wide or long), headerless text, Parquet, xlsx or npz, gzipped or not. The study runs in this process
+    unless --remote is given. Every model but the ridge, and --mlp, --transfer and --support, need the torch extra.
+    """
+    given = {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
+    for name in {"columns", "targets", "models"} & given.keys():
+        given[name] = split_commas(given[name])
+    if "split" in given:
+        given["split"] = _numbers("split", (given["split"],))
+    if "missing" in given:
+        given["missing"] = _numbers("missing", given["missing"])
+    settings = _assigned(assignments)
+    if twice := sorted(settings.keys() & given.keys()):
+        raise InvalidInputError(f"{twice[0]} is given both as an option and with --set.")
+
+    on_server = remote or bool(server.url)
+    # What the model prints would otherwise break the JSON.
+    with redirect_stdout(sys.stderr), server.connect() if on_server else nullcontext() as client:
+        found = load_object(model) if model and ":" in model and not is_onnx(model) else model
+        study = channel_studies.channels(file, model=found, client=client, **given, **settings)
+    if as_json:
+        print_json(study)
+    else:
+        show(None, render_study(study))
+
+
+def _numbers(option: str, texts: tuple[str, ...]) -> list[float]:
+    try:
+        return [int(part) if part.isdecimal() else float(part) for part in split_commas(texts)]
+    except ValueError:
+        raise InvalidInputError(
+            f"--{option} takes numbers with commas between them; got {','.join(texts)!r}."
+        ) from None
+
+
+def _assigned(assignments: tuple[str, ...]) -> dict[str, Any]:
+    """Settings from `name=value` pairs. A dot nests a name, and a value that is not JSON is text."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        *outer, name = path.strip().split(".")
+        holder = settings
+        for key in outer:
+            holder = holder.setdefault(key, {}) if isinstance(holder, dict) else holder
+        if not equals or not isinstance(holder, dict):
+            raise InvalidInputError(f"--set takes NAME=VALUE, such as recipes.all.epochs=3; got {assignment!r}.")
+        values = [_value(part) for part in split_commas((text,))]
+        holder[name] = values[0] if len(values) == 1 else values
+    # Checked here, or a name such as `model` would be taken for an argument of the study.
+    Settings.from_mapping(settings)
+    return settings
+
+
+def _value(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
