@@ -47,8 +47,11 @@ class Dropout(Layer):
             return values
         if values.dtype == torch.bfloat16:  # never stacked, and a mask of this type would round its scale
             return functional.dropout(values, self.rate)
-        kept = 1 - self.rate
-        return values * torch.empty(values.shape, dtype=values.dtype, device=values.device).bernoulli_(kept).div_(kept)
+        # A 64-bit draw serves four values, which takes a third of the time of a Bernoulli draw for each.
+        count, dropped = values.numel(), int(self.rate * 2**16)
+        draws = torch.empty(-(-count // 4), dtype=torch.int64, device=values.device).random_(-(2**63), None)
+        kept = draws.view(torch.int16)[:count].ge_(dropped - 2**15).view(values.shape)
+        return values * kept.to(values.dtype).mul_(2**16 / (2**16 - dropped))
 
 
 class Perceptron(Layer):
@@ -112,8 +115,8 @@ def moving_average(series: Tensor, window: int) -> Tensor:
     """A centred moving average along the last axis. The first and last values stand in beyond the ends."""
     if window % 2 == 0:
         raise InvalidInputError(f"moving_average must be odd; got {window}.")
-    totals = functional.pad(series, (window // 2 + 1, window // 2), "replicate").cumsum(-1, dtype=torch.float64)
-    return (totals[..., window:] - totals[..., :-window]).to(series.dtype) / window
+    padded = functional.pad(series, (window // 2, window // 2), "replicate")
+    return padded.unfold(-1, window, 1).mean(-1)
 
 
 class MovingAverage(Layer):
@@ -127,7 +130,7 @@ class MovingAverage(Layer):
         self.register_buffer("counts", (moving_average(torch.eye(length), window) * window).round(), persistent=False)
 
     def forward(self, series: Tensor) -> Tensor:
-        return series @ self.counts / self.window
+        return series @ (self.counts / self.window)
 
     def down_rows(self, tokens: Tensor) -> Tensor:
         """The average along the middle axis of `tokens[batch, step, feature]`."""

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
 
+from stresscast_forecasters.trained.adam import Adam
 from stresscast_forecasters.trained.network import Features, Network
 from stresscast_forecasters.trained.recipe import Recipe
 from stresscast_forecasters.trained.windows import StackedWindows, Windows
@@ -28,27 +30,22 @@ class Learner(ABC):
         self.training = training
         self.validation = validation
         self.recipe = recipe
-        self.weights = [weight for weight in weights if weight.requires_grad]
-        self.device = self.weights[0].device
-        # A tensor, so that a replayed step sees it change.
-        self.rate = torch.tensor(recipe.learning_rate, device=self.device)
-        self.optimiser = self._new_optimiser()
-
-    def _new_optimiser(self) -> torch.optim.Optimizer:
-        capturable = self.device.type == "cuda"
-        decay = self.recipe.weight_decay
-        return torch.optim.AdamW(self.weights, self.rate, weight_decay=decay, fused=True, capturable=capturable)
+        self.adam = Adam([one for one in weights if one.requires_grad], recipe.learning_rate, recipe.weight_decay)
+        self.device = self.adam.rate.device
 
     def step(self, index: Tensor) -> None:
         """One optimiser step on the training windows at `index`."""
-        with torch.autocast("cuda", torch.bfloat16, self.recipe.precision == "bfloat16", cache_enabled=False):
-            losses = self.losses(*self.training.take(index))
-        losses.backward(torch.ones_like(losses))  # type: ignore[no-untyped-call]
-        if self.recipe.max_gradient_norm is not None:
-            nn.utils.clip_grad_norm_(self.weights, self.recipe.max_gradient_norm)
-        self.optimiser.step()
-        for weight in self.weights:
-            weight.grad = None
+        gradients = self.gradients(*self.training.take(index))
+        if (most := self.recipe.max_gradient_norm) is not None:
+            factor = (most / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1)
+            gradients = tuple(gradient * factor for gradient in gradients)
+        self.adam.step(gradients)
+
+    def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
+        short = self.recipe.precision == "bfloat16"
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if short else nullcontext():
+            losses = self.losses(features, targets)
+        return torch.autograd.grad(losses, self.adam.weights, torch.ones_like(losses), materialize_grads=True)
 
     @torch.no_grad()
     def validate(self) -> list[float]:
@@ -86,6 +83,11 @@ class Single(Learner):
 
     def losses(self, features: Features, targets: Features) -> Tensor:
         return self.network.loss(features, targets)
+
+    def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
+        closed = self.network.gradients(features, targets)
+        # A closed form covers all that the network normally trains, so it is no use if the caller froze a part.
+        return closed if closed and len(closed) == len(self.adam.weights) else super().gradients(features, targets)
 
     def remember(self, fits: Sequence[int]) -> None:
         for best, tensor in zip(self.best, self.state, strict=True):
@@ -161,13 +163,9 @@ class Stack(Learner):
         if len(fits) > (1 - self.IDLE_SHARE) * len(self.fits):
             return False
         rows = self._rows(fits)
-        moments = [self.optimiser.state.get(weight, {}) for weight in self.weights]
         self.fits = list(fits)
         self.state = {name: tensor[rows].requires_grad_(tensor.requires_grad) for name, tensor in self.state.items()}
-        self.weights = [tensor for tensor in self.state.values() if tensor.requires_grad]
-        self.optimiser = self._new_optimiser()
-        for weight, moment in zip(self.weights, moments, strict=True):
-            self.optimiser.state[weight] = {key: value[rows] if value.ndim else value for key, value in moment.items()}
+        self.adam.narrow([tensor for tensor in self.state.values() if tensor.requires_grad], rows)
         for windows in self.windows:
             windows.keep_fits(rows)
         return True

@@ -52,6 +52,10 @@ class Network(nn.Module):
         """What training minimises or, in evaluation mode, what selects the best epoch."""
         return mse_loss(self.forecast(features).to(targets[0].dtype), targets[0])
 
+    def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...] | None:
+        """The loss's gradient for each trained parameter, in their order, if a closed form beats autograd."""
+        return None
+
     def twin(self) -> Self:
         """A copy with weights of its own. Buffers that are not saved with the weights are constant, and shared."""
         saved = self.state_dict().keys()

@@ -80,7 +80,10 @@ def fit_together(
         raise ValueError("Gradient clipping would couple the fits of a stack. Train them one at a time.")
     recipe = replace(recipe, precision=usable_precision(recipe.precision, series.device))
     if stages := [stage for network in networks if (stage := network.pretraining(recipe))]:
-        fit_together([part for part, _ in stages], series, split, stages[0][1], seed=seed, marks=marks)
+        parts = [part.requires_grad_() for part, _ in stages]
+        fit_together(parts, series, split, stages[0][1], seed=seed, marks=marks)
+        for part in parts:
+            part.requires_grad_(False)
     for network, own in zip(networks, series, strict=True):
         network.calibrate(sliding(own, split.training, network.shape)[:, : network.shape.lookback])
 
@@ -123,7 +126,7 @@ def _run_epochs(learner: Learner, recipe: Recipe, seed: int, on_epoch: OnEpoch |
         for number, index in enumerate(batches):
             if (wanted := recipe.schedule(epoch + number / len(batches))) != multiple:
                 multiple = wanted
-                learner.rate.fill_(recipe.learning_rate * multiple)
+                learner.adam.rate.fill_(recipe.learning_rate * multiple)
             step(index)
 
         losses = dict(zip(learner.fits, learner.validate(), strict=True))

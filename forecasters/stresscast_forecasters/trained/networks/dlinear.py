@@ -24,3 +24,19 @@ class DLinear(Network):
 
     def forecast(self, features: Features) -> Tensor:
         return (self.maps(features[0]) + self.biases.sum(0)).mT
+
+    def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
+        return self.regression_gradients(features[0], targets[0])
+
+    def regression_gradients(self, parts: Tensor, wanted: Tensor, scale: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Gradients of mean((scale · forecast - wanted)²). Autograd's bookkeeping would add a third to a step."""
+        rows = parts.flatten(0, 1)
+        errors = torch.mm(rows, self.maps.weight.detach().mT).add_(self.biases.detach().sum(0))
+        if scale is None:
+            errors.sub_(wanted.mT.flatten(0, 1))
+        else:
+            scale = scale.mT.flatten(0, 1)
+            errors.mul_(scale).sub_(wanted.mT.flatten(0, 1)).mul_(scale)
+        errors.mul_(2 / errors.numel())
+        bias = errors.sum(0)
+        return torch.stack([bias, bias]), torch.mm(errors.mT, rows)

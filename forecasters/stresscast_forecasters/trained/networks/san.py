@@ -76,7 +76,6 @@ class SanDLinear(Network):
         config = self.config
         return self.statistics, replace(recipe, epochs=config.pretraining_epochs, learning_rate=config.pretraining_rate)
 
-    @torch.no_grad()
     def prepare(self, contexts: Tensor) -> Features:
         period = self.config.period
         _, means, deviations = past = self.statistics.prepare(contexts)
@@ -88,3 +87,7 @@ class SanDLinear(Network):
     def forecast(self, features: Features) -> Tensor:
         mean, deviation = features[:2]
         return torch.addcmul(mean, self.backbone.forecast(features[2:]), deviation)
+
+    def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
+        mean, deviation, parts = features
+        return self.backbone.regression_gradients(parts, targets[0] - mean, deviation)
