@@ -64,7 +64,9 @@ def fraction_bounds(
     """Bound f for each model and mechanism, and each origin if asked, with Bonferroni's correction over all rows."""
     if not 0 < margin <= 1:
         raise InvalidInputError(f"The margin is a share above 0 and at most 1, such as 0.1; got {margin}.")
-    cells = list(_cells(resolve(layout, selection), by_origin))
+    whole = resolve(layout, selection)
+    whole.check_both_arms()
+    cells = list(_cells(whole, by_origin))
     if not cells:
         raise InvalidInputError("Real noise has no oracle, so none of the selected mechanisms has a fraction.")
     rows: list[FractionBound] = []

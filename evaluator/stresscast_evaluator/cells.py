@@ -96,10 +96,14 @@ class Scope:
             return np.array([-1.0, 1.0])
         return np.array([(arm in self.arms) / len(self.arms) for arm in range(len(ARMS))])
 
+    def check_both_arms(self) -> None:
+        if len(self.arms) == 1:
+            raise InvalidInputError(f"A change is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
+
     def check(self, measure: Measure) -> None:
         """Refuse a measure that means nothing on this selection."""
-        if measure.is_change and len(self.arms) == 1:
-            raise InvalidInputError(f"A change is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
+        if measure.is_change:
+            self.check_both_arms()
         if measure.metric.needs_oracle and not self.has_oracle:
             known = listed(mechanism.name for mechanism in self.mechanisms if mechanism.has_oracle)
             raise InvalidInputError(f"Real noise has no {measure.metric.label}. Mechanisms that have it: {known}.")

@@ -48,6 +48,7 @@ def omnibus(
     if not models:
         raise InvalidInputError("The omnibus test needs at least one scored model.")
     scope = resolve(layout, selection, longest=True)
+    scope.check_both_arms()
     replicates = Replicates(scope.mechanisms)
     count = replicates.width - 1
     exact = count <= _MAX_EXACT_REPLICATES

@@ -103,6 +103,13 @@ def test_bounds_refuse_a_margin_in_percent_and_real_noise():
         fraction_bounds(MODELS, layout_of(mechanism("trend", has_oracle=False)))
 
 
+def test_statistics_of_a_change_refuse_a_single_arm():
+    shift = Selection(arms=("shift",))
+    for statistic in (fraction_bounds, check_changes, lambda models, *rest: omnibus(models, {}, *rest)):
+        with pytest.raises(InvalidInputError, match="takes no arm; got 'shift'"):
+            statistic(MODELS, LAYOUT, shift)
+
+
 def test_the_omnibus_test_matches_eq_20_by_a_loop_over_sign_patterns():
     protocols, model_weights = {"a": "frozen", "b": "frozen", "c": "trained"}, np.array([0.25, 0.25, 0.5])
     result = omnibus(MODELS, protocols, LAYOUT)

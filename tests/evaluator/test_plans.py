@@ -1,6 +1,7 @@
 import hashlib
 import json
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.plan import MAX_PLAN_BYTES, parse_plan, shipped_plan
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.confirmation import check_plan, evaluate_plan
+from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
 from tests.evaluator.results import assert_round_trips, assert_t_interval
 
@@ -213,6 +215,14 @@ def test_the_shipped_plan_computes_eqs_9_to_12():
     assert_round_trips(result)
 
 
+def test_the_manuals_plan_fits_its_suite():
+    manual = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
+    plan = parse_plan(manual.split("```toml")[1].split("```")[0])
+    layouts = {batch.name: sealed_layout(builtin_suite(batch.suite), batch.pairs, False) for batch in plan.batches}
+    assert [contrast.verdict for contrast in evaluate_plan(plan, layouts, {}).contrasts] == ["not run"] * 2
+    check_plan(plan, layouts)
+
+
 def with_effects(**effects):
     return {
         name: {"ar": scores_from(LAYOUT, oracle_distance=by_arm(9, 9 + effect))} for name, effect in effects.items()
@@ -235,6 +245,33 @@ def with_effects(**effects):
 def test_verdicts(direction, first, second, verdict):
     result = evaluate_plan(parse_plan(PLAN.replace("positive", direction)), LAYOUTS, with_effects(a=first, b=second))
     assert (result.contrasts[0].verdict, result.reproduction) == (verdict, False)
+
+
+def test_table_3s_intervals_give_its_corrected_p_values_and_verdicts():
+    """Each batch's ten values are made up to have the mean and the interval that the paper prints."""
+    table = {
+        "H1": ("two-sided", "primary", [(-0.074, 0.321), (-0.322, 0.195), (-0.210, 0.235)]),
+        "H2": ("positive", "primary", [(-0.021, 0.026), (-0.085, 0.010), (-0.075, 0.052)]),
+        "H3": ("positive", "primary", [(-0.230, -0.026), (-0.215, -0.112), (-0.280, -0.110)]),
+        "H4": ("negative", "primary", [(-0.509, -0.248), (-0.474, -0.227), (-0.491, -0.268)]),
+        "H5": ("two-sided", "own", [(-0.133, 0.011), (-0.163, -0.000213), (-0.520, 0.058)]),
+    }
+    unit = WOBBLE / (stats.sem(WOBBLE) * stats.t.ppf(0.975, 9))
+    contrasts, scores = [], {batch: {} for batch in "abc"}
+    for name, (direction, family, intervals) in table.items():
+        terms = [{"models": [name], "mechanism": "trend"}]
+        contrasts.append({"name": name, "direction": direction, "family": family, "terms": terms})
+        for batch, (low, high) in zip("abc", intervals, strict=True):
+            effect = (high + low) / 2 + (high - low) / 2 * unit
+            scores[batch][name] = scores_from(LAYOUT, oracle_distance=by_arm(9, 9 + effect))
+    batches = [{"name": batch, "suite": "discovery"} for batch in scores]
+    plan = parse_plan(json.dumps({"name": "table-3", "batches": batches, "contrasts": contrasts}))
+    results = evaluate_plan(plan, dict.fromkeys(scores, LAYOUT), scores).contrasts
+
+    assert [each.verdict for each in results] == [*["not replicated"] * 2, "opposite", "supported", "batch-limited"]
+    in_batch_a = [each.batches[0].p_t_holm for each in results]
+    assert in_batch_a == pytest.approx([0.574, 0.844, 0.990, 2.05e-4, 0.087], rel=0.04)
+    assert (results[4].pool.interval.low, results[4].pool.interval.high) == pytest.approx((-0.219, -0.030), abs=1e-3)
 
 
 def test_a_contrast_that_has_not_run_counts_as_p_of_one_in_its_family():
