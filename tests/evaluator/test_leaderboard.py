@@ -1,3 +1,4 @@
+import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import combinations
@@ -10,6 +11,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.atlas import build_atlas, reordering
+from stresscast_evaluator.comparison import compare
 from stresscast_evaluator.leaderboard import Entry, Ranker
 from stresscast_evaluator.losses import DECILES
 from stresscast_evaluator.report import build_report
@@ -279,3 +281,36 @@ def test_the_change_of_order_matches_scipy():
     assert [row.long_rank for row in result.rows] == stats.rankdata(long).tolist()
     assert result.spearman == pytest.approx(stats.spearmanr(short, long).statistic)
     assert_round_trips(result)
+
+
+def test_on_a_ragged_layout_any_selection_is_refused_or_agrees_with_the_report_and_compare():
+    layout = layout_of(
+        mechanism("a", (1, 5), origins=(1, 2, 3)),
+        mechanism("b", (5, 13), origins=(2,), replicates=range(8, 14)),
+        mechanism("c", (2,), origins=(3, 4), replicates=(40, 41, 42), has_oracle=False),
+        mechanism("d", (13,), origins=(1, 4), replicates=(7,)),
+    )
+    models = {name: random_scores(layout, seed) for seed, name in enumerate("xy")}
+    roster, rng, answered = Service(models, layout).roster(), random.Random(0), 0
+
+    def some(*choices):
+        return tuple(rng.choices(choices, k=rng.choice([0, 0, 1, 2])))
+
+    for _ in range(300):
+        leads = rng.choice([None, tuple(sorted(rng.choices([1, 2, 5, 9, 14], k=2)))])
+        selection = Selection(some(*"abcd"), some("base", "shift"), some(1, 2, 3, 4), some(1, 2, 5, 13), leads)
+        try:
+            rows = {row.model: row for row in roster.leaderboard(selection, "mse").rows}
+        except InvalidInputError:
+            continue
+        answered += 1
+        report, x, y = build_report(models["x"], layout, selection), rows["x"], rows["y"]
+        interval = report.summary.intervals.get("mse")
+        ends = (interval.low, interval.high) if interval else (None, None)
+        assert (x.value, x.low, x.high) == pytest.approx((report.summary.mse, *ends))
+        gap = compare(models["x"], models["y"], layout, selection, "mse").overall
+        assert gap.difference == pytest.approx(x.value - y.value)
+        assert (x.tied_with_leader and y.tied_with_leader) == (gap.interval and not gap.interval.sign())
+        assert_round_trips(report)
+        assert_round_trips(build_atlas(roster, selection))
+    assert 100 < answered < 250
