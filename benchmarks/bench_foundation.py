@@ -1,7 +1,8 @@
 """Chronos-2 and TimesFM against their own packages, on the discovery grid.
 
-By default this times the grid's first seed: 20 of its 200 contexts, at all four horizons. That favours the packages,
-which slow down on larger batches. STRESSCAST_BENCH_SEEDS=10 times the whole grid, in about ten minutes on one core.
+By default it times a part of the grid. Chronos-2 forecasts all 200 contexts, since its package's speed depends on their
+number, but only at horizon 24. TimesFM forecasts the first seed's 20 contexts at every horizon.
+STRESSCAST_BENCH_WHOLE_GRID=1 times the whole grid, in about seven minutes on one core.
 """
 
 import os
@@ -17,9 +18,8 @@ from stresscast_evaluator.report import build_report
 from stresscast_evaluator.scoring import score
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
-from stresscast_generators import builtin_suite, draw_open
+from stresscast_generators import builtin_suite, draw_open, suite_from_definition
 
-FIRST_SEED = 1101
 # Median forecasts `[context, lead]` by horizon, from `contexts[context, step]` and the horizons.
 PackageCall = Callable[[Floats, tuple[int, ...]], dict[int, Floats]]
 
@@ -70,7 +70,8 @@ def compare(name: str, draw: Draw, calls: list[tuple[str, PackageCall, float | N
     alternatives = [theirs(label, call) for label, call, _ in calls]
     our_seconds, *their_seconds = time_side_by_side(ours, *alternatives, repeats=1, warm_up=False)
 
-    setting = f"{len(tasks.ids)} contexts, ours in {forecaster.provenance()['precision']}"
+    horizons = ", ".join(map(str, tasks.horizons))
+    setting = f"{len(tasks.ids)} contexts, H = {horizons}, ours in {forecaster.provenance()['precision']}"
     for (label, _, target), seconds in zip(calls, their_seconds, strict=True):
         detail = f"{format_seconds(our_seconds)} against {format_seconds(seconds)}; {setting}"
         yield Result(f"{name} against {label}", seconds / our_seconds, at_least=target, detail=detail)
@@ -82,10 +83,21 @@ def compare(name: str, draw: Draw, calls: list[tuple[str, PackageCall, float | N
     yield Result(f"{name}: gap to its package in MSE or distance", gap, unit="", at_most=0.001)
 
 
+def grid(seeds: list[int] | None = None, horizon: int | None = None) -> Draw:
+    suite = builtin_suite("discovery")
+    if os.environ.get("STRESSCAST_BENCH_WHOLE_GRID"):
+        return draw_open(suite)
+    definition = suite.definition()
+    for mechanism in definition["mechanisms"] if horizon else ():
+        mechanism["horizons"] = [horizon]
+    return draw_open(suite_from_definition(definition), seeds)
+
+
 def run() -> Iterator[Result]:
-    seeds = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("STRESSCAST_BENCH_SEEDS", "1")))
-    draw = draw_open(builtin_suite("discovery"), seeds)
-    for name, package, calls in (("chronos-2", "chronos", chronos_calls), ("timesfm", "timesfm", timesfm_calls)):
+    for name, package, calls, draw in (
+        ("chronos-2", "chronos", chronos_calls, grid(horizon=24)),
+        ("timesfm", "timesfm", timesfm_calls, grid(seeds=[1101])),
+    ):
         cause = registry.ENTRIES[name].unavailable()
         if cause or find_spec(package) is None:
             yield Result(f"{name}: skipped", float("nan"), unit="", detail=cause or f"{package} is not installed")

@@ -113,7 +113,7 @@ def fit(network: Network, support: Examples, validation: Examples, budget: Budge
     """Train with AdamW, and keep the parameters that did best on validation. Gives each validation's loss."""
     parameters = _trainable(network)
     optimiser = torch.optim.AdamW(parameters, budget.learning_rate, fused=True)
-    epochs = (torch.randperm(len(support[0])).split(budget.batch_size) for _ in itertools.count())
+    epochs = (torch.split(torch.randperm(len(support[0])), budget.batch_size) for _ in itertools.count())
     losses: list[float] = []
     best: list[Tensor] = []
     least, waited = math.inf, 0
@@ -147,7 +147,7 @@ def _loss_shares(network: Network, examples: Examples) -> Iterator[Tensor]:
     """Terms that add up to the examples' mean loss, each small enough to differentiate in modest memory."""
     inputs, targets = examples
     size = max(1, network.training_series // targets.shape[1])
-    for some_inputs, some_targets in zip(inputs.split(size), targets.split(size), strict=True):
+    for some_inputs, some_targets in zip(torch.split(inputs, size), torch.split(targets, size), strict=True):
         yield network.loss(some_inputs, some_targets) * (len(some_inputs) / len(inputs))
 
 

@@ -96,13 +96,12 @@ def _in_cache(checkpoint: Checkpoint) -> LocalCopy | None:
 def _from_hub(checkpoint: Checkpoint) -> LocalCopy:
     """Mirrors often hold only a branch's head, which is accepted if its weights are the pinned ones."""
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import HfHubHTTPError
 
     failure = None
     for revision in (checkpoint.revision, checkpoint.branch):
         try:
             paths = [hf_hub_download(checkpoint.repository, name, revision=revision) for name in _FILES]
-        except (OSError, HfHubHTTPError) as error:
+        except Exception as error:  # The hub's client passes on its transports' own errors, which share no base.
             failure = error
         else:
             if (copy := LocalCopy(checkpoint, Path(paths[-1]).parent)).is_pinned:

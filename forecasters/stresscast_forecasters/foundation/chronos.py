@@ -76,7 +76,7 @@ class Block(nn.Module):
             lone = self.lone_channel
             result: Tensor = self.channel.output(self.channel.value(states)) if lone is None else lone(states)
             return result
-        by_token = states.unflatten(0, (-1, channels)).transpose(1, 2)
+        by_token = torch.unflatten(states, 0, (-1, channels)).transpose(1, 2)
         mixed = self.channel.attend(*self.channel.project(by_token.flatten(0, 1), EVERY_TOKEN), scale=1.0)
         return mixed.view(by_token.shape).transpose(1, 2).flatten(0, 1)
 

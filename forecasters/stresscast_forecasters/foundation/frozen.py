@@ -76,9 +76,10 @@ class FrozenForecaster(Forecaster):
 def forecast_rows(network: Network, contexts: Floats, horizon: int, device: torch.device) -> Floats:
     """`[context, channel, row, lead]` from `contexts[context, step, channel]`, a batch at a time."""
     series = network.batch_series * (GPU_BATCH_FACTOR if device.type == "cuda" else 1)
-    batches = torch.tensor(contexts.swapaxes(1, 2), dtype=torch.float64).split(max(1, series // contexts.shape[2]))
+    by_channel = torch.tensor(np.ascontiguousarray(contexts.swapaxes(1, 2)), dtype=torch.float64)
+    batches = torch.split(by_channel, max(1, series // contexts.shape[2]))
     with torch.inference_mode():
-        return torch.cat([network.forecast(batch.contiguous().to(device), horizon).cpu() for batch in batches]).numpy()
+        return torch.cat([network.forecast(batch.to(device), horizon).cpu() for batch in batches]).numpy()
 
 
 def as_prediction(rows: Floats, levels: tuple[float, ...], point: PointKind) -> Prediction:

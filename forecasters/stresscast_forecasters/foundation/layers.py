@@ -144,7 +144,7 @@ def cut_into_patches(series: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Patches `[series, patch, step]`, with zeros filling the start of the first, and 1 where a step is real."""
     filling = (-series.shape[-1] % size, 0)
     values, real = functional.pad(series, filling), functional.pad(torch.ones_like(series), filling)
-    return values.unflatten(-1, (-1, size)), real.unflatten(-1, (-1, size))
+    return values.view(len(series), -1, size), real.view(len(series), -1, size)
 
 
 def pinball(quantiles: Tensor, targets: Tensor, levels: tuple[float, ...]) -> Tensor:

@@ -53,8 +53,8 @@ class Source:
                 network.load_state_dict(network.translate(load_file(copy.folder / WEIGHTS_FILE)), assign=True)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise UnavailableError(
-                f"The files in {copy.folder} are damaged or are not a checkpoint of {self.model.title}. "
-                f"Remove them and run: {self.model.download_command}"
+                f"The files of {copy.checkpoint.name} are damaged or are not a checkpoint of {self.model.title}. "
+                f"`{self.model.download_command}` prints their folder: remove it and run that again."
             ) from error
         network.requires_grad_(False).eval().to(self.device, torch.float32)
         if frozen:
@@ -80,6 +80,6 @@ class Source:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether it is native. Emulated, it is both slower and less exact than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("amx_bf16") or capabilities.get("avx512_bf16"))

@@ -90,13 +90,13 @@ class Moirai(Network):
             candidates = (centre + spread * standard).view(len(series), -1, self.stride)
             pooled = candidates.quantile(candidates.new_tensor(DECILES), dim=1)
             deciles = torch.cat([deciles, pooled.transpose(0, 1)], dim=-1)
-        return with_average(deciles[..., :horizon]).unflatten(0, contexts.shape[:2])
+        return with_average(deciles[..., :horizon]).reshape(*contexts.shape[:2], -1, horizon)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Pinball loss, where each stride follows the true values before it."""
         series, horizon = inputs.flatten(0, 1), targets.shape[-1]
         losses = []
-        for futures in targets.flatten(0, 1).split(self.stride, dim=-1):
+        for futures in torch.split(targets.flatten(0, 1), self.stride, dim=-1):
             standard, centre, spread = self._next(series)
             leads = futures.shape[-1]
             loss = pinball(standard[..., :leads], (futures - centre[:, 0]) / spread[:, 0], DECILES)

@@ -110,7 +110,7 @@ class TimeMoE(Network):
                 state = self._read(steps[-1], pasts, LAST_TOKEN)
             stride = max((stride for stride in self.strides if stride <= remaining), default=self.strides[0])
             steps.append(self.heads[self.strides.index(stride)](state[:, 0])[:, :remaining])
-        return (centre + spread * torch.cat(steps, dim=-1).unflatten(0, contexts.shape[:2]))[:, :, None]
+        return (centre + spread * torch.cat(steps, dim=-1).view(*contexts.shape[:2], horizon))[:, :, None]
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Huber loss of every head, from the context's end and each later step, on the leads within the horizon."""

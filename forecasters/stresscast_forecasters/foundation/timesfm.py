@@ -101,7 +101,7 @@ class TimesFM(Network):
         centre, spread = moments(series)
         rows = centre[..., None] + spread[..., None] * self._rows((series - centre) / spread, horizon)
         never_negative = (series >= 0).all(-1)[:, None, None]
-        return torch.where(never_negative, rows.clamp(min=0), rows).unflatten(0, contexts.shape[:2])
+        return torch.where(never_negative, rows.clamp(min=0), rows).reshape(*contexts.shape[:2], ROWS, horizon)
 
     def loss(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Squared error of the median plus the deciles' pinball loss, with the true future fed back."""

@@ -89,7 +89,7 @@ class TinyTimeMixer(Network):
     def examples(self, contexts: Tensor, futures: Tensor) -> tuple[Tensor, Tensor]:
         """Each stride of the future follows the true values before it. A fixed encoder is applied here, once."""
         series, inputs, targets = contexts, [], []
-        for stride in futures.split(self.stride, dim=-1):
+        for stride in torch.split(futures, self.stride, dim=-1):
             patches, centre, spread = self._standardise(series)
             inputs.append(patches if self._encoder_learns else self._encode(patches))
             targets.append(((stride - centre) / spread).float())
@@ -110,7 +110,7 @@ class TinyTimeMixer(Network):
         variance, centre = torch.var_mean(recent, dim=-1, correction=0, keepdim=True)
         spread = (variance + 1e-5).sqrt()
         standard = functional.pad(((recent - centre) / spread).float(), (self.context - recent.shape[-1], 0))
-        return standard.unflatten(-1, (-1, self.patch)), centre, spread
+        return torch.unflatten(standard, -1, (-1, self.patch)), centre, spread
 
     def _encode(self, patches: Tensor) -> Tensor:
         states: Tensor = self.encoder(self.embedding(patches))
