@@ -1,6 +1,7 @@
 """Scoring against utilsforecast, the bootstrap against SciPy, and the cost of reports and leaderboard queries."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -58,18 +59,17 @@ def scoring(draw: Draw) -> Iterator[Result]:
             "model": forecasts.point(horizon).ravel(),
         }
     )
-    ours, first, *theirs = time_side_by_side(
-        partial(Scorer(truth, draw.layout).score, [forecasts]),
+    calls = {"pandas": partial(mse, frame.to_pandas(), ["model"]), "Polars": partial(mse, frame, ["model"])}
+    _, library = min(zip(time_side_by_side(*calls.values(), repeats=3), calls, strict=True))
+    name = f"All per-lead scores against utilsforecast's MSE on {library}, {count:,} forecasts"
+    yield speedup(name, partial(Scorer(truth, draw.layout).score, [forecasts]), calls[library], at_least=2, repeats=15)
+    first = speedup(
+        f"The same for a batch's first submission, which also pairs the truth, {count:,} forecasts",
         partial(score, truth, draw.layout, [forecasts]),
-        *(partial(mse, table, ["model"]) for table in (frame.to_pandas(), frame)),
-        repeats=9,
+        calls[library],
+        at_least=0,
     )
-    fastest, library = min(zip(theirs, ("pandas", "Polars"), strict=True))
-    against = f"against {format_seconds(fastest)} on {library}"
-    name = f"All per-lead scores against utilsforecast's MSE, {count:,} forecasts"
-    yield Result(name, fastest / ours, at_least=2, detail=f"{format_seconds(ours)} {against}")
-    name = f"The same with pairing the truth, as for a batch's first submission, {count:,} forecasts"
-    yield Result(name, fastest / first, detail=f"{format_seconds(first)} {against}")
+    yield replace(first, at_least=None)
 
 
 def bootstrap() -> Result:

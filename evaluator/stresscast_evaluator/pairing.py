@@ -1,13 +1,13 @@
 """A batch's truth in the layout's order, which is the order of its scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers, Truth
-from stresscast_domain.layout import ARMS, Layout, MechanismLayout
+from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_evaluator.losses import MIN_VARIANCE, Loss
 
 
@@ -23,10 +23,15 @@ class PairedTruth:
     variance: Floats  # [series, lead], at least MIN_VARIANCE
     risk: Floats  # [task, lead]
 
-    def cell(self, by_task: Floats, horizon: int) -> Floats:
-        """Scores `[task, lead]` as `[arm, replicate, origin, lead]`."""
-        shape = len(ARMS), len(self.mechanism.replicates), len(self.mechanism.origins), -1
-        return by_task.reshape(shape)[..., :horizon]
+    def cells(self, by_task: Floats, horizons: Iterable[int], whole_path: bool) -> Iterator[tuple[Cell, Floats]]:
+        """Views `[arm, replicate, origin, lead]` of scores `[task, lead]`. `whole_path` repeats each last lead."""
+        values = by_task.reshape(len(ARMS), len(self.mechanism.replicates), len(self.mechanism.origins), -1)
+        for horizon in horizons:
+            view = values[..., :horizon]
+            yield (
+                Cell(self.mechanism.name, horizon),
+                np.broadcast_to(view[..., -1:], view.shape) if whole_path else view,
+            )
 
 
 def pair_truth(truth: Truth, layout: Layout) -> Iterator[PairedTruth]:

@@ -16,6 +16,7 @@ LeadMeans = Mapping[Cell, Floats]
 
 # Values in one block of series. A block's arrays fit the processor's cache together, so main memory is read once.
 _BLOCK_VALUES = 32_768
+_RISK = METRICS["environmental_risk"]
 
 
 class Scorer:
@@ -35,30 +36,21 @@ class Scorer:
         _check_runs(self.truth, runs)
         metrics = self._metrics(len(scored_levels(runs[0].levels)))
         own_horizons = {horizon for run in runs for horizon in (*run.points, *run.quantiles)}
-        cells: dict[tuple[PairedTruth, int], list[int]] = {}  # (mechanism, horizon forecast) -> horizons scored from it
+        served: dict[tuple[PairedTruth, int], list[int]] = {}  # (mechanism, horizon forecast) -> horizons it serves
         for paired in self._paired:
             for horizon in paired.mechanism.horizons:
-                cells.setdefault((paired, horizon if horizon in own_horizons else max(own_horizons)), []).append(
-                    horizon
-                )
+                source = horizon if horizon in own_horizons else max(own_horizons)
+                served.setdefault((paired, source), []).append(horizon)
 
         # One large piece of memory is much cheaper to map than many small ones.
-        sizes = [len(metrics) * len(paired.risk) * source for paired, source in cells]
-        pieces = np.split(np.empty(sum(sizes)), np.cumsum(sizes[:-1], dtype=np.int64))
-        scores: dict[str, dict[Cell, Floats]] = {
-            name: {} for name in ("environmental_risk", *(m.name for m in metrics))
-        }
-        for ((paired, source), horizons), piece in zip(cells.items(), pieces, strict=True):
-            by_metric = piece.reshape(len(metrics), -1, source)
+        memory = np.empty(len(metrics) * sum(len(paired.risk) * source for paired, source in served))
+        scores: dict[str, dict[Cell, Floats]] = {metric.name: {} for metric in (*metrics, _RISK)}
+        for (paired, source), horizons in served.items():
+            size = len(metrics) * len(paired.risk) * source
+            by_metric, memory = memory[:size].reshape(len(metrics), -1, source), memory[size:]
             self._fill(by_metric, paired, runs, metrics)
-            for horizon in horizons:
-                cell = Cell(paired.mechanism.name, horizon)
-                scores["environmental_risk"][cell] = paired.cell(paired.risk, horizon)
-                for metric, by_task in zip(metrics, by_metric, strict=True):
-                    values = paired.cell(by_task, horizon)
-                    scores[metric.name][cell] = (
-                        np.broadcast_to(values[..., -1:], values.shape) if metric.whole_path else values
-                    )
+            for metric, by_task in (*zip(metrics, by_metric, strict=True), (_RISK, paired.risk)):
+                scores[metric.name].update(paired.cells(by_task, horizons, metric.whole_path))
         return scores
 
     def _metrics(self, level_count: int) -> list[Metric]:
@@ -75,24 +67,35 @@ class Scorer:
         _, tasks, horizon = scores.shape
         channels = paired.mechanism.channels
         step = max(1, _BLOCK_VALUES // (channels * horizon))
+        # With nothing to average, a loss can be computed where it belongs, which spares a copy.
+        names = [metric.name for metric in metrics] if channels == len(runs) == 1 else []
         for start in range(0, tasks, step):
             block, totals = slice(start * channels, (start + step) * channels), scores[:, start : start + step]
+            places = dict(zip(names, totals, strict=False))
             for number, run in enumerate(runs):
-                for total, loss in zip(totals, self._losses(run, paired, block, horizon, metrics), strict=True):
+                losses = self._losses(run, paired, block, horizon, metrics, places)
+                for total, loss in zip(totals, losses, strict=True):
                     by_task = channel_means(loss, channels)
                     total[...] = total + by_task if number else by_task
             if len(runs) > 1:
                 totals /= len(runs)
 
     def _losses(
-        self, run: Forecasts, paired: PairedTruth, block: slice, horizon: int, metrics: Sequence[Metric]
+        self,
+        run: Forecasts,
+        paired: PairedTruth,
+        block: slice,
+        horizon: int,
+        metrics: Sequence[Metric],
+        places: Mapping[str, Floats],
     ) -> Iterator[Loss]:
-        rows = paired.rows[block]
+        rows, point = paired.rows[block], run.point(horizon)
         quantiles = _quantile_block(self.truth, run, rows, horizon) if run.levels else None
-        distance = run.point(horizon)[rows].astype(np.float64, copy=False)
-        distance /= paired.scale[block]
+        # `take` is the faster, but would first copy the whole of an array that is not contiguous.
+        point = point.take(rows, axis=0) if point.flags.c_contiguous else point[rows]
+        distance = np.divide(point, paired.scale[block], out=places.get("oracle_distance"))
         distance -= paired.centre[block, :horizon]
-        error = distance - paired.noise[block, :horizon]
+        error = np.subtract(distance, paired.noise[block, :horizon], out=places.get("mse"))
         points = PointBlock(
             squared_error=np.square(error, out=error),
             squared_distance=np.square(distance, out=distance),

@@ -72,6 +72,13 @@ def test_blocks_join_up_in_a_large_mechanism():
     np.testing.assert_allclose(score(truth, layout, [run])["mse"][Cell("big", 192)].reshape(-1, 192), expected)
 
 
+def test_single_precision_and_strided_forecasts_score_as_their_values():
+    truth = random_truth(LAYOUT)
+    single = np.asfortranarray(random_forecasts(truth).point(16), dtype=np.float32)
+    found, expected = (score(truth, LAYOUT, [Forecasts({16: point})]) for point in (single, single.astype(float, "C")))
+    np.testing.assert_array_equal(found["smse"][Cell("trend", 6)], expected["smse"][Cell("trend", 6)])
+
+
 def test_scoring_changes_none_of_its_inputs():
     truth = random_truth(MIXED)
     run = random_forecasts(truth, levels=DECILES)
