@@ -5,6 +5,7 @@ import torch
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.foundation import adaptation, loading
 from stresscast_forecasters.foundation.adaptation import cut_windows, fit
+from stresscast_forecasters.foundation.chronos import SparseProjection
 from stresscast_forecasters.foundation.network import MEDIAN_ROW
 from stresscast_forecasters.foundation.roster import Budget
 from stresscast_forecasters.interface import TrainingHistories
@@ -157,3 +158,13 @@ def test_adapters_train_in_float32_beside_reduced_weights(monkeypatch):
     assert {parameter.dtype for parameter in network.parameters() if parameter.requires_grad} == {torch.float32}
     (adapted,) = adapt("moirai-adapted", contexts(1, 200), series, [0], precision="auto", steps=1)
     np.testing.assert_allclose(adapted.point, predict("moirai", series, 8).point, atol=0.1)
+
+
+def test_the_sparse_product_has_the_dense_ones_gradient():
+    torch.manual_seed(0)
+    weight, values = torch.randn(30, 5).T, torch.randn(2, 7, 30)
+    values[0, 0] = values[1, 6] = -1  # Tokens without any active unit.
+    values.requires_grad_()
+    sparse, dense = SparseProjection.of(weight)(values.relu()), values.relu() @ weight.T
+    torch.testing.assert_close(sparse, dense)
+    torch.testing.assert_close(*(torch.autograd.grad(result.square().sum(), values) for result in (sparse, dense)))

@@ -12,6 +12,7 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_domain.layout import PointKind
 from stresscast_forecasters.foundation.frozen import as_prediction, forecast_rows
+from stresscast_forecasters.foundation.layers import Dropout
 from stresscast_forecasters.foundation.loading import Source
 from stresscast_forecasters.foundation.network import Network
 from stresscast_forecasters.foundation.roster import WINDOWS, Budget
@@ -157,6 +158,8 @@ def _attach_lora(network: Network, targets: str) -> None:
 
     configuration = LoraConfig(r=LORA_RANK, lora_alpha=LORA_ALPHA, lora_dropout=LORA_DROPOUT, target_modules=targets)
     inject_adapter_in_model(configuration, network)
+    for dropouts in [module for name, module in network.named_modules() if name.endswith("lora_dropout")]:
+        dropouts.add_module("default", Dropout(LORA_DROPOUT))
 
 
 def _trainable(network: Network) -> list[nn.Parameter]:

@@ -34,7 +34,7 @@ class SparseProjection(Projection):
         if not self.weight.is_cpu or self.weight.dtype != torch.float32:
             return super().forward(input)
         values = input.flatten()
-        active = torch.from_numpy(np.flatnonzero(values.numpy() != 0))
+        active = torch.from_numpy(np.flatnonzero(values.detach().numpy() != 0))
         token_starts = torch.searchsorted(active, torch.arange(0, len(values), self.in_features))
         sums = functional.embedding_bag(
             active % self.in_features, self.weight.T, token_starts, mode="sum", per_sample_weights=values[active]
@@ -57,6 +57,8 @@ class Block(nn.Module):
 
     def freeze(self) -> None:
         self.lone_channel = Projection.of(self.channel.output.weight @ self.channel.value.weight)
+
+    def simplify(self) -> None:
         reach = (self.up.weight * self.perceptron_norm.weight).norm(dim=1) * self.down.weight.norm(dim=0)
         kept = reach >= NEGLIGIBLE_UNIT * reach.median()
         self.up = Projection.of(self.up.weight[kept])
@@ -123,6 +125,10 @@ class Chronos(Network):
         self.blocks = nn.ModuleList(Block(configuration) for _ in range(configuration["num_layers"]))
         self.norm = Norm(width, configuration["layer_norm_epsilon"])
         self.head = SkipPerceptron(width, hidden, len(self.trained_levels) * self.patch, functional.relu)
+
+    def simplify(self) -> None:
+        for block in self.blocks:
+            cast(Block, block).simplify()
 
     def freeze(self) -> None:
         for block in self.blocks:

@@ -57,6 +57,8 @@ class Source:
                 f"`{self.model.download_command}` prints their folder: remove it and run that again."
             ) from error
         network.requires_grad_(False).eval().to(self.device, torch.float32)
+        if pretrained:
+            network.simplify()
         if frozen:
             network.freeze()
         for layer in network.modules():

@@ -44,6 +44,9 @@ class Network(nn.Module, ABC):
             tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
         return tensors
 
+    def simplify(self) -> None:
+        """Make use of what pretraining left in the layers that adaptation does not touch."""
+
     def freeze(self) -> None:
         """Precompute whatever fixed weights allow. The network is not trained afterwards."""
 

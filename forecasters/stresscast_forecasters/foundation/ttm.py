@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stresscast_forecasters.foundation.layers import Dropout
 from stresscast_forecasters.foundation.network import Configuration, Network
 
 
@@ -15,11 +16,11 @@ class Mixer(nn.Module):
         size, hidden = shape[axis], shape[axis] * configuration["expansion_factor"]
         self.norm = nn.LayerNorm(shape[-1], eps=configuration["norm_eps"])
         self.up, self.down, self.gate = nn.Linear(size, hidden), nn.Linear(hidden, size), nn.Linear(size, size)
-        self.axis, self.dropout = axis, dropout
+        self.axis, self.dropout = axis, Dropout(dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         hidden = functional.gelu(self.up(self.norm(states).transpose(self.axis, -1)))
-        mixed = _drop(self.down(_drop(hidden, self.dropout, self.training)), self.dropout, self.training)
+        mixed = self.dropout(self.down(self.dropout(hidden)))
         result: Tensor = states + (mixed * self.gate(mixed).softmax(-1)).transpose(self.axis, -1)
         return result
 
@@ -62,7 +63,7 @@ class TinyTimeMixer(Network):
         self.context: int = configuration["context_length"]
         self.patch: int = configuration["patch_length"]
         self.stride: int = configuration["prediction_length"]
-        self.head_dropout: float = configuration["head_dropout"]
+        self.head_dropout = Dropout(configuration["head_dropout"])
         patches, width, narrow = self.context // self.patch, configuration["d_model"], configuration["decoder_d_model"]
 
         def stack(layers: int, shape: tuple[int, int], dropout: float) -> nn.Sequential:
@@ -73,7 +74,7 @@ class TinyTimeMixer(Network):
         self.embedding = nn.Linear(self.patch, width)
         self.encoder = nn.Sequential(*(stack(layers, (patches * cut, width // cut), dropout) for cut in cuts))
         self.bridge = nn.Linear(width, narrow)
-        self.decoder = stack(configuration["decoder_num_layers"], (patches, narrow), self.head_dropout)
+        self.decoder = stack(configuration["decoder_num_layers"], (patches, narrow), self.head_dropout.rate)
         self.head = nn.Linear(patches * narrow, self.stride)
 
     def fixed_in_adaptation(self) -> list[nn.Module]:
@@ -118,10 +119,5 @@ class TinyTimeMixer(Network):
 
     def _decode(self, states: Tensor) -> Tensor:
         features = self.decoder(self.bridge(states)).flatten(-2)
-        forecasts: Tensor = self.head(_drop(features, self.head_dropout, self.training))
+        forecasts: Tensor = self.head(self.head_dropout(features))
         return forecasts
-
-
-def _drop(values: Tensor, rate: float, training: bool) -> Tensor:
-    """Dropout from uniform draws, which a CPU makes three times as fast as torch's own Bernoulli ones."""
-    return values * torch.rand_like(values).ge_(rate).div_(1 - rate) if training else values
