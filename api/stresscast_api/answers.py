@@ -14,6 +14,8 @@ from sqlalchemy import Connection, Row, Select, func, select
 from stresscast_api.parameters import Paging
 
 Item = TypeVar("Item")
+AnySelect = Select[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
 
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.25
@@ -38,7 +40,7 @@ def download(content: bytes | str, filename: str, media_type: str) -> Response:
 
 
 def page_of_rows(
-    connection: Connection, query: Select[Any], paging: Paging, view: Callable[[Row[Any]], object]
+    connection: Connection, query: AnySelect, paging: Paging, view: Callable[[AnyRow], object]
 ) -> Response:
     total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
     rows = connection.execute(query.offset(paging.offset).limit(paging.limit)).all()

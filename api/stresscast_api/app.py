@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+import scipy.special  # noqa: F401  Loaded now, so that the first report does not wait for it.
 from fastapi import FastAPI
 from sqlalchemy import text
 
@@ -21,6 +22,7 @@ from stresscast_api.routes import (
     leaderboards,
     models,
     plans,
+    studies,
     submissions,
     submitting,
 )
@@ -44,6 +46,7 @@ _RESOURCES = (
     catalogue,
     models,
     jobs,
+    studies,
     accounts,
 )
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from stresscast_api.stored import Stored
-from stresscast_domain.arrays import Floats, Forecasts
+from stresscast_domain.arrays import Forecasts
 from stresscast_domain.layout import ARMS, Arm, PairingKey
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import resolve
@@ -39,20 +39,20 @@ def pick_examples(stored: Stored, batch: Batch, forecasts: Forecasts | None, sel
     def example(key: PairingKey, horizon: int) -> Example:
         row = tasks.first_rows[positions[key]]
 
-        def served(values: Floats, *, is_spread: bool = False) -> list[float] | None:
-            if truth is None:
-                return None
-            return list((values[row, :horizon] * truth.scale[row] + (0 if is_spread else truth.level[row])).tolist())
-
+        future = oracle = deviation = None
+        if truth:
+            level, scale = truth.level[row], truth.scale[row]
+            future, oracle = ((level + scale * values[row, :horizon]).tolist() for values in (truth.future, truth.mean))
+            deviation = (scale * truth.variance[row, :horizon] ** 0.5).tolist()
         return Example(
             mechanism=key.mechanism,
             arm=key.arm,
             task=tasks.ids[positions[key]],
             context=tasks.values[row].tolist(),
             forecast=forecasts.point(horizon)[row].tolist() if forecasts else None,
-            future=truth and served(truth.future),
-            oracle=truth and served(truth.mean),
-            oracle_deviation=truth and served(truth.variance**0.5, is_spread=True),
+            future=future,
+            oracle=oracle,
+            oracle_deviation=deviation,
         )
 
     scope = resolve(stored.layout(batch.name), selection, longest=True)

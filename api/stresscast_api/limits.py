@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 from cachetools import LRUCache
 from fastapi import Request
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Text, bindparam, func, select
 
 from stresscast_api.envelope import BODY_LIMIT, too_large
 from stresscast_domain.errors import InvalidInputError, RateLimitError, TooLargeError
@@ -77,7 +77,7 @@ class UploadGate:
             self._held[account] -= size
 
 
-_OWN = bindparam("account")
+_OWN = bindparam("account", type_=Text)
 _USAGE = select(
     select(func.count()).where(jobs.c.state == "queued", jobs.c.account == _OWN).scalar_subquery(),
     *(

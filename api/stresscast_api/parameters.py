@@ -6,8 +6,9 @@ from typing import Annotated, get_args
 from fastapi import Depends, Query
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
 
+from stresscast_api.standings import UNDECLARED
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Arm
+from stresscast_domain.layout import Arm, ModelProtocol
 from stresscast_domain.selection import Selection, parse_leads
 from stresscast_formats import DateOrder
 
@@ -37,6 +38,13 @@ def check_model_name(name: str | None) -> str:
 
 def split_commas(values: list[str] | None) -> tuple[str, ...]:
     return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())
+
+
+def parse_protocols(values: list[str] | None) -> tuple[str, ...]:
+    protocols, known = split_commas(values), (*get_args(ModelProtocol), UNDECLARED)
+    if not set(protocols) <= set(known):
+        raise InvalidInputError(f"`protocol` is one of {', '.join(known)}; got {','.join(protocols)[:60]!r}.")
+    return protocols
 
 
 def _numbers(name: str, values: list[str] | None) -> tuple[int, ...]:

@@ -104,7 +104,10 @@ def request_batch(connection: Connection, request: BatchRequest, account: str) -
 
 def build_error(connection: Connection, batch: Batch) -> str | None:
     """Why the batch could not be built, if its build has stopped."""
-    return connection.scalar(select(jobs.c.error).where(jobs.c.key == f"build {batch.name}", ledger.STOPPED))
+    error: str | None = connection.scalar(
+        select(jobs.c.error).where(jobs.c.key == f"build {batch.name}", ledger.STOPPED)
+    )
+    return error
 
 
 def closing_together(connection: Connection, batch: Batch) -> list[str]:

@@ -109,9 +109,12 @@ def dataset_key(dataset: str) -> str:
     return f"dataset/{dataset}"
 
 
-def study_keys(study: str) -> tuple[str, str]:
-    """A study's result, and the supported models that it trained."""
-    return f"study/{study}", f"study-models/{study}"
+def study_key(study: str) -> str:
+    return f"study/{study}"
+
+
+def supported_key(study: str, horizon: int) -> str:
+    return f"{study_key(study)}/supported/{horizon}"
 
 
 def _score_key(form: str, submission: str, version: int, metric: str) -> str:

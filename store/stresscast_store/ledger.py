@@ -119,9 +119,10 @@ def finish(connection: Connection, job: Job, result: object = None) -> bool:
     return _change_if_held(connection, job, state="done", progress=1, result=result, finished_at=now())
 
 
-def postpone(connection: Connection, job: Job, seconds: float = 0) -> bool:
-    """Hand the job back without blame."""
-    return _change_if_held(connection, job, state="queued", due_at=now() + timedelta(seconds=seconds))
+def postpone(connection: Connection, job: Job, seconds: float = 0, queue: Queue | None = None) -> bool:
+    """Hand the job back without blame, perhaps to another queue."""
+    due_at = now() + timedelta(seconds=seconds)
+    return _change_if_held(connection, job, state="queued", due_at=due_at, queue=queue or job.queue)
 
 
 def fail(connection: Connection, job: Job, message: str) -> None:

@@ -51,12 +51,14 @@ class RunningService:
         request.setdefault("name", f"batch-{secrets.token_hex(4)}")
         answer = self.admin.post("/v1/batches", json=request)
         assert answer.status_code == 202, answer.text
-        assert (batch := self.settle(request["name"]))["state"] == "accepting", batch
+        batch = self.settle(request["name"])
+        assert batch["state"] == "accepting", batch
         return request["name"]
 
     def close_batch(self, name):
         self.admin.post(f"/v1/batches/{name}/close").raise_for_status()
-        assert (batch := self.settle(name))["state"] == "closed", batch
+        batch = self.settle(name)
+        assert batch["state"] == "closed", batch
         return batch
 
     def settle(self, name, seconds=300):

@@ -74,7 +74,8 @@ def upload_suite(client, text=SMALL_SUITE):
     """Upload a suite and return its name. The small one's oracle mean is zero, so a constant c has distance c²."""
     name = f"suite-{secrets.token_hex(4)}"
     client.post("/v1/suites", params={"name": name}, content=text).raise_for_status()
-    assert (suite := client.get(f"/v1/suites/{name}?wait=60").json())["state"] == "ready", suite
+    suite = client.get(f"/v1/suites/{name}?wait=60").json()
+    assert suite["state"] == "ready", suite
     return name
 
 

@@ -169,6 +169,7 @@ def crash_postgres(service):
     service.postgres.crash()
     health_until(service, "database")
     service.postgres.start()
+    service.database.close()
 
 
 def test_1000_submissions_from_20_clients_under_faults_are_each_scored_once(fragile, batch):

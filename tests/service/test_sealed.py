@@ -1,6 +1,5 @@
 """Sealed batches: silent until they close, closed atomically, and true to the open figures."""
 
-import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -108,12 +107,10 @@ def test_a_submission_racing_the_close_is_counted_or_refused(service):
 
     def submit_until_refused(entrant):
         accepted = []
-        for value in itertools.count():
-            answer = post(entrant, batch, tasks, constant(tasks, value), entrant.name)
-            if answer.status_code != 202:
-                assert answer.status_code == 409, answer.text
-                return accepted
+        while (answer := post(entrant, batch, tasks, constant(tasks, len(accepted)), entrant.name)).is_success:
             accepted.append(answer.json()["id"])
+        assert answer.status_code == 409, answer.text
+        return accepted
 
     with ThreadPoolExecutor(len(entrants)) as pool:
         racing = [pool.submit(submit_until_refused, entrant) for entrant in entrants]

@@ -100,9 +100,12 @@ def test_quantiles_are_scored(entrant, small):
     batch, tasks = small
     body = as_json(tasks, constant(tasks, 0))
     for forecast in body["forecasts"]:
-        forecast["quantiles"] = {"0.1": [-50.0] * 16, "0.9": [50.0] * 16}
+        forecast["quantiles"] = {f"0.{tenths}": [-50.0 if tenths < 5 else 50.0] * 16 for tenths in range(1, 10)}
     scored = report(entrant, entrant.post(f"/v1/batches/{batch}/submissions", json=body).json()["id"])
-    assert (scored["summary"]["coverage"], scored["summary"]["pinball"]) == pytest.approx((1, 5))
+    assert scored["summary"]["coverage"] == pytest.approx(1)
+    assert scored["summary"]["pinball"] == pytest.approx(
+        50 * (0.1 + 0.2 + 0.3 + 0.4 + 0.5 + 0.4 + 0.3 + 0.2 + 0.1) / 9, 1e-3
+    )
     assert scored["nominal_coverage"] == pytest.approx(0.8)
     assert set(leaderboard(entrant, batch, metric="pinball")) == {"mine"}
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.database import Database
-from stresscast_store.ledger import Job
+from stresscast_store.ledger import Job, Queue
 from stresscast_store.settings import Settings
 from stresscast_store.submissions import Submission, get_submission
 
@@ -40,4 +40,7 @@ class Outcome:
 
 
 class NotYet(Exception):
-    """The job waits for something else, and should be run again shortly."""
+    """The job waits for something else, and should be run again shortly, from `queue` if one is given."""
+
+    def __init__(self, queue: Queue | None = None) -> None:
+        self.queue = queue

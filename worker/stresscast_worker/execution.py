@@ -64,9 +64,9 @@ class Executor:
         try:
             with self._renewing_lease(assignment):
                 outcome = JOBS[job.kind](assignment)
-        except NotYet:
+        except NotYet as wait:
             with self.database.write() as connection:
-                ledger.postpone(connection, job, _NOT_YET_SECONDS)
+                ledger.postpone(connection, job, _NOT_YET_SECONDS, wait.queue)
             return "postponed"
         except StresscastError as error:
             with self.database.write() as connection:

@@ -5,8 +5,8 @@ from functools import lru_cache
 from sqlalchemy import Connection, select
 
 import stresscast_generators as generators
-from stresscast_domain.arrays import SeriesTable, Tasks, Truth
-from stresscast_domain.layout import Layout
+from stresscast_domain.arrays import SeriesTable, Tasks
+from stresscast_evaluator.scoring import Scorer
 from stresscast_store import blobs, documents, vault
 from stresscast_store.batches import get_batch
 from stresscast_store.database import Database
@@ -32,10 +32,10 @@ def histories_of(database: Database, batch: str) -> SeriesTable:
 
 
 @lru_cache(maxsize=4)
-def answers_of(database: Database, batch: str) -> tuple[Layout, Truth]:
+def scorer_of(database: Database, batch: str) -> Scorer:
     """The one way into the vault's arrays, and it stays shut while a sealed batch accepts."""
     with database.read() as connection:
         record = get_batch(connection, batch)
         if not (record.commitment and record.may_score):
             raise PermissionError("the batch is sealed")
-        return documents.read_layout(connection, batch), vault.read_truth(connection, batch, record.commitment)
+        return Scorer(vault.read_truth(connection, batch, record.commitment), documents.read_layout(connection, batch))

@@ -116,7 +116,7 @@ def create_token(caller: Account, name: Name, service: TheService, body: NewToke
 
 @router.get("/accounts/{name}/tokens", response_model=Page[TokenView])
 def list_tokens(caller: Account, name: Name, paging: Paged, service: TheService) -> Response:
-    own = select(tokens.c["id", "label", "revoked_at", "created_at"]).where(tokens.c.account == name)
+    own = select(*tokens.c["id", "label", "revoked_at", "created_at"]).where(tokens.c.account == name)
     with service.database.read() as connection:
         _require_keeper(connection, caller, name)
         return page_of_rows(connection, own.order_by(tokens.c.created_at), paging, lambda row: TokenView(*row))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from sqlalchemy import Connection, Row, delete, exists, select
+from sqlalchemy import Connection, delete, exists, select
 
 import stresscast_formats as formats
-from stresscast_api.answers import Page, answer, answer_when, page_of
+from stresscast_api.answers import AnyRow, Page, answer, answer_when, page_of
 from stresscast_api.callers import Account, Anyone, Caller
 from stresscast_api.limits import FILE_BODY, check_quota, hold_account
 from stresscast_api.parameters import Name, Paged, SeriesOptions, Text, Wait
@@ -155,7 +155,7 @@ def _visible_suites(connection: Connection, caller: Caller | None) -> dict[str, 
     return visible
 
 
-def _outline(row: Row[Any], error: str | None) -> SuiteView:
+def _outline(row: AnyRow, error: str | None) -> SuiteView:
     return SuiteView(
         row.name, row.account, "ready" if row.description else "refused" if row.error else "checking", error
     )

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, select
 
-from stresscast_api.answers import Page, answer, answer_when, page_of_rows
+from stresscast_api.answers import AnySelect, Page, answer, answer_when, page_of_rows
 from stresscast_api.callers import Account, Admin, Caller
 from stresscast_api.parameters import Count, Name, Paged, Wait
 from stresscast_api.service import TheService
@@ -99,5 +99,5 @@ def retry_job(admin: Admin, job_id: Count, service: TheService) -> Response:
     return answer(job, 202)
 
 
-def _visible(caller: Caller) -> Select[Any]:
+def _visible(caller: Caller) -> AnySelect:
     return _JOBS if caller.is_admin else _JOBS.where(jobs.c.account == caller.name)

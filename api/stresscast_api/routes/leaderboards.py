@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 import stresscast_formats as formats
 from stresscast_api.answers import answer, download
 from stresscast_api.callers import Anyone, Caller
-from stresscast_api.parameters import Count, Name, Repeatable, Selected, Text, split_commas
+from stresscast_api.parameters import Count, Name, Repeatable, Selected, Text, parse_protocols
 from stresscast_api.service import Service, TheService
 from stresscast_api.standings import Field, require_built, require_scores, why_unranked
 from stresscast_domain.layout import PointKind
@@ -89,7 +89,7 @@ def show_leaderboard(
         selection,
         metric,
         weights=parse_weights(weights, service.stored.layout(name)) if weights else None,
-        protocols=split_commas(protocol),
+        protocols=parse_protocols(protocol),
         offset=offset,
         limit=limit,
     )
@@ -117,7 +117,7 @@ def show_reordering(
 ) -> Response:
     """How the order of the models changes from short to long leads."""
     roster = field_of(service, name, caller).forecasters_roster
-    return answer(reordering(roster, selection, metric, protocols=split_commas(protocol)))
+    return answer(reordering(roster, selection, metric, protocols=parse_protocols(protocol)))
 
 
 @router.get("/batches/{name}/atlas", response_model=Atlas)
@@ -126,7 +126,7 @@ def show_atlas(
 ) -> Response:
     """Each model's change in oracle distance, by mechanism and lead."""
     roster = field_of(service, name, caller).forecasters_roster
-    return answer(build_atlas(roster, selection, protocols=split_commas(protocol)))
+    return answer(build_atlas(roster, selection, protocols=parse_protocols(protocol)))
 
 
 def _standing(field: Field, row: Row) -> Standing:

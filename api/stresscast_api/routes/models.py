@@ -3,13 +3,12 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection, Select, select, update
+from sqlalchemy import Connection, select, update
 
 import stresscast_formats as formats
-from stresscast_api.answers import Page, answer, page_of_rows
+from stresscast_api.answers import AnySelect, Page, answer, page_of_rows
 from stresscast_api.callers import Account
 from stresscast_api.intake import declare_model
 from stresscast_api.limits import FILE_BODY, check_quota, hold_account
@@ -94,7 +93,7 @@ def onnx_sha256_of(connection: Connection, account: str, name: str) -> str:
     raise NotFoundError(f"You have no model named {name!r} with an ONNX file. Upload one to PUT /v1/models/onnx.")
 
 
-def _own(account: str) -> Select[Any]:
+def _own(account: str) -> AnySelect:
     return select(models).where(models.c.account == account)
 
 

@@ -59,7 +59,7 @@ async def lock_plan(admin: Admin, request: Request, service: TheService, shipped
 
 @router.get("/plans", response_model=Page[PlanSummary])
 def list_plans(paging: Paged, service: TheService) -> Response:
-    query = select(plans.c["name", "sha256", "created_at"]).order_by(plans.c.created_at.desc())
+    query = select(*plans.c["name", "sha256", "created_at"]).order_by(plans.c.created_at.desc())
     with service.database.read() as connection:
         return page_of_rows(connection, query, paging, lambda row: PlanSummary(*row))
 

@@ -31,7 +31,7 @@ RIGHTS = {
     "results": (READ, REPLACE),
     "shares": (REPLACE, ""),
     "datasets": (REPLACE, READ),
-    "studies": (REPLACE, READ),
+    "studies": (REPLACE, "SELECT, UPDATE"),
     "jobs": (CHANGE, CHANGE),
     "workers": (READ, REPLACE),
     "audit_log": (ADD, ""),
@@ -129,6 +129,19 @@ def _create_records() -> None:
         _created_at(),
     )
     op.create_table(
+        "studies",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), nullable=False),
+        sa.Column("dataset", sa.Text),
+        sa.Column("system", sa.Text),
+        sa.Column("rows", sa.Integer),
+        sa.Column("settings", sa.JSON, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("onnx_sha256", sa.Text),
+        sa.Column("job", sa.Integer, nullable=False),
+        _created_at(),
+    )
+    op.create_table(
         "suites",
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), nullable=False),
@@ -159,17 +172,6 @@ def _create_records() -> None:
         sa.Column("closes_at", sa.DateTime),
         sa.Column("plan", sa.Text, sa.ForeignKey("plans.name")),
         sa.Column("suite_author", sa.Text, sa.ForeignKey("accounts.name")),
-        _created_at(),
-    )
-    op.create_table(
-        "studies",
-        sa.Column("id", sa.Text, primary_key=True),
-        sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), nullable=False),
-        sa.Column("dataset", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
-        sa.Column("settings", sa.JSON, nullable=False),
-        sa.Column("size", sa.BigInteger, nullable=False),
-        sa.Column("onnx_sha256", sa.Text),
-        sa.Column("job", sa.Integer, nullable=False),
         _created_at(),
     )
     op.create_table(

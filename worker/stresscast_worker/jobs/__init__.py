@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from stresscast_worker.assignment import Assignment, Outcome
-from stresscast_worker.jobs import build, close, estimate, forecast, references, score, suites
+from stresscast_worker.jobs import build, close, estimate, forecast, references, score, study, suites
 
 JOBS: Mapping[str, Callable[[Assignment], Outcome]] = {
     "check_suite": suites.check_suite,
@@ -17,4 +17,5 @@ JOBS: Mapping[str, Callable[[Assignment], Outcome]] = {
     "run_model": forecast.run_model,
     "score": score.score,
     "close": close.close,
+    "study": study.study,
 }

@@ -7,7 +7,7 @@ from stresscast_store.batches import closing_together, get_batch, hold_batch
 from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, request_scoring
 from stresscast_store.tables import batch_states, jobs, now, submissions
 from stresscast_worker.assignment import Assignment, NotYet, Outcome
-from stresscast_worker.materials import answers_of
+from stresscast_worker.materials import scorer_of
 
 
 def close(assignment: Assignment) -> Outcome:
@@ -24,7 +24,7 @@ def close(assignment: Assignment) -> Outcome:
         built = [batch for batch in (get_batch(connection, name) for name in names) if batch.built]
     if any(batch.cutoff is None for batch in built):
         raise NotYet
-    truths = {batch.name: answers_of(database, batch.name)[1] for batch in built if not batch.closed}
+    truths = {batch.name: scorer_of(database, batch.name).truth for batch in built if not batch.closed}
 
     def publish(connection: Connection) -> None:
         for name, truth in truths.items():

@@ -7,7 +7,7 @@ from stresscast_store import documents
 from stresscast_store.submissions import oracle_offset
 from stresscast_store.tables import batch_states, results
 from stresscast_worker.assignment import Assignment, NotYet, Outcome
-from stresscast_worker.materials import answers_of
+from stresscast_worker.materials import scorer_of
 
 _DROP_RESULT = (
     delete(results)
@@ -24,13 +24,13 @@ def score(assignment: Assignment) -> Outcome:
     if assignment.job.payload.get("evaluator_version", VERSION) > VERSION:
         raise NotYet
     submission = assignment.submission()
-    layout, truth = answers_of(assignment.database, submission.batch)
+    scorer = scorer_of(assignment.database, submission.batch)
     if submission.source == "oracle":
-        runs = [scoring.oracle_forecasts(truth, oracle_offset(submission.model))]
+        runs = [scoring.oracle_forecasts(scorer.truth, oracle_offset(submission.model))]
     else:
         with assignment.database.read() as connection:
             runs = documents.read_forecasts(connection, submission.id, uploaded=submission.source == "forecasts")
-    scores = scoring.score(truth, layout, runs)
+    scores = scorer.score(runs)
     means = scoring.lead_means(scores)
 
     def store(connection: Connection) -> None:

@@ -1,0 +1,39 @@
+"""Tiny ONNX models, written by hand so that these tests need no torch."""
+
+from onnx import parser
+
+from stresscast_formats import check_onnx
+
+_HEADER = '<ir_version: 10, opset_import: ["": 18]>'
+
+
+def _model(steps, horizon, body):
+    signature = f"(float[n, {steps}] context) => (float[n, {horizon}] forecast)"
+    file = parser.parse_model(f"{_HEADER} net {signature} {{ {body} }}").SerializeToString()
+    check_onnx(file)
+    return file
+
+
+def _repeat_last_value(steps, horizon):
+    return f"""
+        last = Constant <value = int64[{horizon}] {{{", ".join([str(steps - 1)] * horizon)}}}> ()
+        naive = Gather <axis = 1> (context, last)
+    """
+
+
+def naive_model(steps, horizon, factor=1.0):
+    scaling = f"factor = Constant <value = float {{{factor}}}> () forecast = Mul (naive, factor)"
+    return _model(steps, horizon, _repeat_last_value(steps, horizon) + scaling)
+
+
+def constant_model(steps, horizon):
+    return naive_model(steps, horizon, 0.0)
+
+
+def endless_model(steps, horizon):
+    loop = f"""
+        yes = Constant <value = bool {{1}}> ()
+        forecast = Loop ("", yes, naive) <body = again (int64 turn, bool go, float[n, {horizon}] x)
+            => (bool more, float[n, {horizon}] y) {{ more = Identity (go) y = Neg (x) }}>
+    """
+    return _model(steps, horizon, _repeat_last_value(steps, horizon) + loop)

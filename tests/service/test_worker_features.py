@@ -1,0 +1,174 @@
+"""What workers do beyond scoring: uploaded models, trained forecasters in pieces, plans, controls and studies."""
+
+import hashlib
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.servers.services import Embedded
+from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
+from tests.service.models import constant_model, endless_model, naive_model
+
+
+def run_model(client, batch, file, model="net"):
+    client.put("/v1/models/onnx", params={"model": model}, content=file).raise_for_status()
+    return client.post(f"/v1/batches/{batch}/runs", json={"model": model}).raise_for_status().json()
+
+
+def test_an_uploaded_model_is_pinned_and_scored(entrant, small):
+    batch, _ = small
+    accepted = run_model(entrant, batch, naive_model(32, 16))
+    entrant.put("/v1/models/onnx?model=net", content=constant_model(32, 16)).raise_for_status()
+    scored = report(entrant, accepted["id"])
+    assert scored["sha256"] == hashlib.sha256(naive_model(32, 16)).hexdigest()
+    assert scored["summary"]["oracle_distance"] == pytest.approx(
+        leaderboard(entrant, batch)["naive"]["value"], rel=1e-6
+    )
+
+
+def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):
+    service = Embedded(tmp_path, onnx_seconds=5)
+    try:
+        entrant = service.account()
+        sealed = service.create_batch(pairs=2, forecasters=[])
+        runs = [
+            run_model(entrant, "discovery", endless_model(512, 192)),
+            run_model(entrant, "discovery", naive_model(512, 192, 1e30)),
+            run_model(entrant, sealed, naive_model(512, 192, 1e30)),
+            run_model(entrant, sealed, naive_model(512, 192)),
+        ]
+        endless, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
+    finally:
+        service.stop()
+    assert [one["state"] for one in (endless, wild, wild_sealed, sound)] == ["failed", "failed", "failed", "withheld"]
+    assert "5 s" in endless["error"]
+    assert "t_" in wild["error"]
+    assert not any(character.isdigit() for character in wild_sealed["error"])
+
+
+def test_a_trained_forecaster_runs_in_pieces_and_scores_as_it_does_locally(service, tmp_path):
+    import stresscast
+
+    name = "dlinear@epochs=2,piece=2,seeds=2"
+    suite = upload_suite(service.account())
+    estimate = service.admin.post("/v1/estimates", json={"suite": suite, "kind": "open", "forecasters": [name]}).json()
+    result = service.admin.get(f"/v1/jobs/{estimate['id']}?wait=60").json()["result"]
+    assert (result["histories"], result["seconds"] > 0) == (6, True)
+
+    batch = service.create_batch(suite=suite, kind="open", forecasters=[name, "dlinear@epochs=many"])
+    pieces = [job for job in service.admin.get(f"/v1/jobs?batch={batch}").json()["items"] if job["kind"] == "piece"]
+    assert [job["queue"] for job in pieces] == ["gpu"] * 6
+    row = leaderboard(service.anonymous, batch)[name]
+    assert "epochs" in row["reduction"]
+    (tmp_path / "small.toml").write_text(SMALL_SUITE)
+    local = stresscast.evaluate(name, suite=tmp_path / "small.toml", progress=False)
+    assert row["value"] == pytest.approx(local.summary.oracle_distance, rel=1e-4)
+    misspelt = by_name(service.settle(batch)["forecasters"])["dlinear@epochs=many"]
+    assert misspelt["state"] == "failed"
+    assert "many" in misspelt["error"]
+
+
+PLAN = """
+name = "{name}"
+batches = [
+    {{ name = "{name}-a", suite = "discovery", pairs = 12, forecasters = ["naive"] }},
+    {{ name = "{name}-b", suite = "discovery", pairs = 12, forecasters = ["naive"] }},
+]
+[[contrasts]]
+name = "noisier"
+direction = "positive"
+metric = "environmental_risk"
+terms = [{{ models = ["naive"], mechanism = "{mechanism}", leads = "1-24" }}]
+[[contrasts]]
+name = "absent"
+direction = "positive"
+terms = [{{ models = ["ets"], mechanism = "trend" }}]
+"""
+
+
+def test_a_plan_is_locked_before_its_batches_which_close_together(service):
+    def lock(mechanism):
+        return service.admin.post("/v1/plans", content=PLAN.format(name="locked", mechanism=mechanism))
+
+    assert "switching" in lock("swiching").json()["detail"]
+    locked = lock("switching").raise_for_status().json()
+    assert locked["sha256"] == hashlib.sha256(locked["definition"].encode()).hexdigest()
+    assert all(locked["locked_at"] <= batch["created_at"] for batch in locked["batches"])
+    assert (lock("switching").status_code, lock("garch").status_code) == (202, 409)
+    for batch in locked["batches"]:
+        service.settle(batch["name"])
+    waiting = service.anonymous.get("/v1/plans/locked").json()["results"]["contrasts"]
+    assert {contrast["verdict"] for contrast in waiting} == {"not run"}
+
+    service.close_batch("locked-b")
+    judged = service.anonymous.get("/v1/plans/locked").json()
+    assert [batch["state"] for batch in judged["batches"]] == ["closed", "closed"]
+    noisier, absent = judged["results"]["contrasts"]
+    assert (noisier["verdict"], absent["verdict"], judged["results"]["reproduction"]) == ("supported", "not run", False)
+    p_value = stats.ttest_1samp(noisier["pool"]["values"], 0, alternative="greater").pvalue
+    assert noisier["pool"]["p_t_holm"] == pytest.approx(2 * p_value)
+
+
+def test_the_controls_pass_through_the_whole_service(production):
+    batch = production.create_batch(suite="controls", kind="open", forecasters=["naive", "ar"])
+    controls = production.anonymous.get(f"/v1/batches/{batch}/controls").json()
+    assert controls["passed"]
+    assert len({row["control"] for row in controls["rows"]}) == 4
+
+
+def test_a_channel_study_finds_the_channel_that_leads(entrant):
+    noise = np.random.default_rng(0).normal(size=(3004, 3))
+    values = np.column_stack([noise[4:, 0], noise[:-4, 0] + 0.1 * noise[4:, 1], noise[4:, 2]])
+    file = "\n".join(
+        ["leader;follower;bystander", *(";".join(f"{v:.5f}".replace(".", ",") for v in row) for row in values)]
+    )
+    dataset = entrant.post("/v1/datasets", content=file).raise_for_status().json()
+    assert (dataset["rows"], dataset["names"]) == (3000, ["leader", "follower", "bystander"])
+
+    def study(settings):
+        started = entrant.post("/v1/studies", json={"dataset": dataset["id"], "settings": settings}).json()
+        return entrant.get(f"/v1/studies/{started['id']}?wait=60").json()
+
+    done = study({"horizons": [4]})
+    related = next(matrix for matrix in done["study"]["horizons"][0]["matrices"] if matrix["measure"] == "related")
+    assert related["values"][1][0] > 0.9 > 0.2 > related["values"][1][2]
+    too_long = study({"horizons": [2000]})
+    assert (too_long["state"], "rows" in too_long["error"]) == ("failed", True)
+    assert entrant.get("/v1/me").json()["stored_bytes"] > values.nbytes
+    entrant.delete(f"/v1/studies/{done['id']}").raise_for_status()
+    entrant.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
+    assert entrant.get("/v1/me").json()["stored_bytes"] == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [
+        ("AirQualityUCI.csv", {"column": "C6H6(GT)"}),
+        ("Metro_Interstate_Traffic_Volume.csv", {"column": "traffic_volume"}),
+    ],
+)
+def test_a_real_series_becomes_a_donor_whose_reports_claim_no_attribution(embedded, real_data, file, options):
+    owner, name = embedded.account(), file.partition(".")[0]
+    owner.post(
+        "/v1/donors", params={"name": name, **options}, content=(real_data / file).read_bytes()
+    ).raise_for_status()
+    assert owner.get(f"/v1/suites/{name}?wait=60").json()["state"] == "ready"
+    assert embedded.admin.post("/v1/batches", json={"name": name, "suite": name}).status_code == 422
+    batch = embedded.create_batch(suite=name, kind="open", forecasters=["ar"])
+    (mechanism,) = report(owner, leaderboard(owner, batch)["ar"]["submission"])["mechanisms"]
+    assert mechanism["distance_name"] == "centre distance"
+    assert mechanism["fraction"] is mechanism["delta_environmental_risk"] is None
+
+
+def test_a_suite_that_cannot_be_drawn_is_refused_with_the_reason(entrant):
+    name = f"unsound-{entrant.name}"
+    explosive = (
+        SMALL_SUITE.partition("base.")[0] + 'base = { kind = "var", matrix = [[1.01]], sigma = 0.2 }\nshift = {}'
+    )
+    entrant.post("/v1/suites", params={"name": name}, content=explosive).raise_for_status()
+    refused = entrant.get(f"/v1/suites/{name}?wait=60").json()
+    assert (refused["state"], "spectral radius" in refused["error"]) == ("refused", True)
+    entrant.post("/v1/suites", params={"name": name}, content=SMALL_SUITE).raise_for_status()
+    assert entrant.get(f"/v1/suites/{name}?wait=60").json()["state"] == "ready"
+    assert entrant.post("/v1/suites?name=discovery", content=SMALL_SUITE).status_code == 409

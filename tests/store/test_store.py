@@ -1,0 +1,88 @@
+"""Documents, transactions and the ledger, on SQLite and on Postgres."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sqlalchemy import insert, select
+
+from stresscast_migrations import migrate
+from stresscast_migrations.roles import API_ROLE, WORKER_ROLE, ensure_roles
+from stresscast_store import blobs, ledger
+from stresscast_store.database import Database, embedded_url
+from stresscast_store.tables import accounts, jobs, published
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    if request.param == "sqlite":
+        database = Database(embedded_url(tmp_path), vault=True)
+    else:
+        postgres = request.getfixturevalue("postgres")
+        database = Database(postgres.url(postgres.new_database()))
+        ensure_roles(database, {API_ROLE: None, WORKER_ROLE: None})
+    migrate(database)
+    yield database
+    database.close()
+
+
+def test_documents_of_any_size_come_back_bit_for_bit(database, monkeypatch):
+    monkeypatch.setattr(blobs, "PART_BYTES", 256)
+    rng = np.random.default_rng(0)
+    documents = {
+        f"size {size}": {
+            "floats": rng.normal(size=(size, 3)).T,
+            "swapped": np.arange(size, dtype=">i4"),
+            "text": "é" * size,
+        }
+        for size in range(70)
+    }
+    with database.write() as connection:
+        blobs.write(connection, published, documents)
+    with database.read() as connection:
+        found = dict(blobs.read_many(connection, published, [*documents, "absent"]))
+    np.testing.assert_equal(found, documents)
+
+
+def test_a_transaction_that_fails_leaves_nothing(database):
+    with pytest.raises(ZeroDivisionError), database.write() as connection:
+        blobs.write(connection, published, {"half": 1})
+        ledger.file(connection, "score", "score", "admin", payload={"share": 1 / 0})
+    with database.read() as connection:
+        assert not blobs.exists(connection, published, "half")
+
+
+def claim_all(database):
+    with database.read() as connection:
+        return list(iter(lambda: ledger.claim(connection, ledger.QUEUES, 60), None))
+
+
+def test_racing_workers_claim_each_job_once(database):
+    with database.write() as connection:
+        filed = [ledger.file(connection, "score", "score", "admin") for _ in range(60)]
+    with ThreadPoolExecutor(6) as pool:
+        claimed = [job.id for share in pool.map(claim_all, [database] * 6) for job in share]
+    assert sorted(claimed) == filed
+
+
+def test_accounts_take_turns_and_scoring_goes_first(database):
+    with database.write() as connection:
+        connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "ab"])
+        for account in "aaaabb":
+            ledger.file(connection, "study", "cpu", account)
+        ledger.file(connection, "score", "score", "admin")
+    assert [job.account for job in claim_all(database)] == ["admin", *"ababaa"]
+
+
+def test_a_lapsed_claim_can_no_longer_finish_fail_or_renew(database):
+    with database.write() as connection:
+        assert len({ledger.file(connection, "build", "cpu", "admin", key="once") for _ in range(2)}) == 1
+        stale = ledger.claim(connection, ["cpu"], lease_seconds=-1)
+        assert ledger.recover_expired(connection, max_losses=5) == 1
+        fresh = ledger.claim(connection, ["cpu"], lease_seconds=60)
+        assert ledger.recover_expired(connection, max_losses=5) == 0
+        ledger.fail(connection, stale, "too late")
+        assert not ledger.renew(connection, stale, 60, 0.5)
+        assert not ledger.finish(connection, stale)
+        assert ledger.finish(connection, fresh)
+        assert connection.execute(select(jobs.c.state, jobs.c.attempt, jobs.c.error)).one() == ("done", 2, None)
