@@ -60,7 +60,7 @@ class Interventions:
         base = np.empty((2 + len(self._offsets), len(self.origins), sizes[0]))
         by_donor = np.zeros((len(base), len(self._donors), *sizes))
         by_window = np.zeros((len(LOSSES), len(self.origins), *sizes))
-        for windows, futures in self._batches(predictor):
+        for windows, futures in self._batches(predictor, sizes[0]):
             origins = self.origins[windows]
             swap = predictor.at(origins)
             base[:, windows] = self._losses(swap(NO_CHANNELS, origins, EVERY_TARGET), futures)
@@ -76,7 +76,7 @@ class Interventions:
         totals = {name: np.zeros((len(LOSSES), len(self._panel.targets))) for name in (*groups, "all-others")}
         base = np.zeros_like(totals["all-others"])
         chosen = self._donors[:donors]
-        for windows, futures in self._batches(predictor):
+        for windows, futures in self._batches(predictor, 1):
             origins = self.origins[windows]
             swap = predictor.at(origins)
             targets = [slice(row, row + 1) for row in range(len(self._panel.targets))]
@@ -93,9 +93,10 @@ class Interventions:
                         totals[name][:, target] += self._total(forecast, futures[:, target]) - own[row]
         return {name: percent(total / len(chosen), base) for name, total in totals.items()}
 
-    def _batches(self, predictor: Predictor) -> Iterator[tuple[slice, AnyFloats]]:
-        for start in range(0, len(self.origins), predictor.batch):
-            windows = slice(start, start + predictor.batch)
+    def _batches(self, predictor: Predictor, targets: int) -> Iterator[tuple[slice, AnyFloats]]:
+        size = predictor.batch(targets)
+        for start in range(0, len(self.origins), size):
+            windows = slice(start, start + size)
             futures = self._series.futures(self.origins[windows], predictor.horizon, self._panel.targets)
             yield windows, futures.astype(predictor.precision)
 
@@ -106,7 +107,7 @@ class Interventions:
         """`[loss, window, target]`. It overwrites the forecasts."""
         errors = np.abs(np.subtract(forecasts, futures, out=forecasts), out=forecasts)
         losses = np.empty((2 + len(self._leads), *errors.shape[:2]))
-        losses[0] = np.einsum("wtl,wtl->wt", errors, errors)
+        losses[0] = np.vecdot(errors, errors)
         losses[1] = np.einsum("wtl->wt", errors)
         losses[:2] /= errors.shape[2]
         losses[2:] = np.square(errors[..., self._leads]).transpose(2, 0, 1)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,11 @@ _SAME_FORECAST = 1e-4
 
 class Predictor(ABC):
     horizon: int
-    batch: int  # windows at once
     precision: type[np.floating[Any]] = np.float64  # of its forecasts
+
+    @abstractmethod
+    def batch(self, targets: int) -> int:
+        """How many windows to take at once, when each swap asks for this many targets."""
 
     @abstractmethod
     def at(self, origins: Integers) -> Swap: ...
@@ -50,38 +54,43 @@ class RidgePredictor(Predictor):
 
     def __init__(self, series: Series, panel: Panel, origins: Integers, horizon: int) -> None:
         self.horizon = horizon
-        self.batch = max(8, _CACHED_VALUES // (horizon * len(panel.targets)))
         self._position = _positions(panel.sources, len(series.names))
         self._values = series.values.take(panel.sources, axis=1)
-        self._features: dict[bytes, AnyFloats] = {}
         inputs = design(history_features(self._values, origins), np.arange(len(panel.sources)))
         fits = [fit_ridge(inputs, series.futures(origins, horizon, target)[:, 0]) for target in panel.targets[:, None]]
         weights = np.stack([weights for weights, _ in fits], axis=1).astype(np.float32)
         self._weights = weights.reshape(len(panel.sources), FEATURES, len(panel.targets), horizon)
         self._intercept = np.stack([intercept for _, intercept in fits]).astype(np.float32)
 
+    def batch(self, targets: int) -> int:
+        return max(8, _CACHED_VALUES // (self.horizon * targets))
+
     def at(self, origins: Integers) -> Swap:
-        own = self._features_at(origins)
+        own = self._features(origins)
         base = _contract(own, self._weights) + self._intercept
+
+        @lru_cache(maxsize=1)  # Source after source asks for the same donors.
+        def change(donors: bytes) -> AnyFloats:
+            return self._features(np.frombuffer(donors, origins.dtype)) - own
 
         def swap(channels: Integers, donors: Integers, targets: slice) -> AnyFloats:
             read = _present(self._position[channels])
-            change = self._features_at(donors)[:, read] - own[:, read]
-            forecasts = _contract(change, self._weights[read, :, targets])
+            forecasts = _contract(change(donors.tobytes())[:, read], self._weights[read, :, targets])
             forecasts += base[:, targets]
             return forecasts
 
         return swap
 
-    def _features_at(self, origins: Integers) -> AnyFloats:
-        """`[origin, source, feature]`. Every source asks for the same donors in a row, so the last are kept."""
-        if (key := origins.tobytes()) not in self._features:
-            self._features = {key: history_features(self._values, origins).transpose(2, 0, 1).astype(np.float32)}
-        return self._features[key]
+    def _features(self, origins: Integers) -> AnyFloats:
+        """`[origin, source, feature]`."""
+        return history_features(self._values, origins).transpose(2, 0, 1).astype(np.float32)
 
 
 def _contract(features: AnyFloats, weights: AnyFloats) -> AnyFloats:
-    return np.tensordot(features, weights, axes=2)
+    """`[window, source, feature]` by `[source, feature, target, lead]`."""
+    sources, _, targets, leads = weights.shape
+    flat = features.reshape(len(features), sources * FEATURES) @ weights.reshape(sources * FEATURES, targets * leads)
+    return np.asarray(flat).reshape(-1, targets, leads)
 
 
 class FunctionPredictor(Predictor):
@@ -103,11 +112,14 @@ class FunctionPredictor(Predictor):
         units: tuple[Floats, Floats] | None = None,
     ) -> None:
         self.horizon = horizon
-        self.batch = max(1, min(512, _VALUES_PER_CALL // (max(lookback, horizon) * inputs.shape[1])))
+        self._batch = max(1, min(512, _VALUES_PER_CALL // (max(lookback, horizon) * inputs.shape[1])))
         self._forecast, self._inputs, self._columns = forecast, inputs, columns
         self._targets = columns[targets]
         self._lags = np.arange(-lookback, 0)
         self._centre, self._scale = units or (np.zeros(len(targets)), np.ones(len(targets)))
+
+    def batch(self, targets: int) -> int:
+        return self._batch
 
     def at(self, origins: Integers) -> Swap:
         rows = origins[:, None] + self._lags
@@ -136,7 +148,7 @@ class FunctionPredictor(Predictor):
         if not np.allclose(first, again, _SAME_FORECAST, _SAME_FORECAST):
             return "The model's forecasts are random, so its importances carry that noise, even for unread channels."
         if not np.allclose(first[0], alone[0], _SAME_FORECAST, _SAME_FORECAST):
-            self.batch = 1
+            self._batch = 1
             return "The model's forecast depends on the other contexts in its call, so it was given one at a time."
         return None
 
