@@ -6,6 +6,7 @@ import scipy.special  # noqa: F401  Loaded now, so that the first report does no
 from fastapi import FastAPI
 from sqlalchemy import text
 
+from stresscast_api import pages
 from stresscast_api.callers import IDENTIFY
 from stresscast_api.envelope import Envelope
 from stresscast_api.limits import RateLimiter, UploadGate
@@ -79,6 +80,7 @@ def create_app(settings: Settings, doorbell: Doorbell) -> FastAPI:
     app.include_router(health.router, responses={"default": problem})
     for resource in _RESOURCES:
         app.include_router(resource.router, prefix="/v1", dependencies=[IDENTIFY], responses={"default": problem})
+    app.include_router(pages.router)
     return app
 
 

@@ -3,6 +3,7 @@
 Users' text enters only as data or as a literal, never as part of an expression, so it cannot be parsed.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +19,7 @@ WIDTH = 480
 _FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
 _CHARACTER_WIDTH = 5.6
 _LABEL_LIMIT = 190
+_FLATTENING = 25
 _CONFIG = {
     "background": "white",
     "aria": False,
@@ -43,6 +45,8 @@ class Axis:
     whole: bool = False
     reverse: bool = False
     upright: bool = False
+    # Turn to a symmetric log scale if a few values would flatten the rest.
+    robust: bool = False
 
 
 class Plot:
@@ -86,6 +90,17 @@ class Plot:
     def texts(self, x: Values, y: Values, texts: Sequence[str], **style: object) -> None:
         self._draw("text", {"align": "center", "baseline": "middle", **style}, {"text": texts}, x=x, y=y)
 
+    def names(self, x: Values, y: Values, names: Sequence[str]) -> None:
+        """Names beside their points. One that has no free place is left out."""
+        self._draw("symbol", {"size": 60, "opacity": 0}, {"description": names}, x=x, y=y)
+        points = self.parts["marks"][-1]["name"] = f"points{len(self.parts['marks'])}"
+        encode = {"text": {"field": "datum.description"}, **_literals({"fill": MUTED, "fontSize": 10.5, "limit": 110})}
+        anchors = ["right", "left", "top", "bottom", "top-right", "top-left", "bottom-right", "bottom-left"]
+        place = {"type": "label", "size": {"signal": "[width, height]"}, "anchor": anchors, "offset": [2]}
+        self.parts["marks"].append(
+            {"type": "text", "from": {"data": points}, "encode": {"enter": encode}, "transform": [place]}
+        )
+
     def rule(self, direction: Direction, value: float = 0, series: Series = GUIDE) -> None:
         """A line across the whole plot, where that axis has this value."""
         across, length = ("y", "height") if direction == "x" else ("x", "width")
@@ -109,8 +124,13 @@ class Plot:
 
     def spec(self) -> Spec:
         parts = {name: list(items) for name, items in self.parts.items()}
+        parts["axes"] = []
         for direction, axis in self._axes.items():
-            parts["scales"].append(self._scale(direction, axis))
+            scale, guide = self._scale(direction, axis), _guide(direction, axis)
+            if axis.robust:
+                _tame(self._seen[direction], scale, guide)
+            parts["scales"].append(scale)
+            parts["axes"].append(guide)
             if axis.labels is not None:
                 parts["scales"].append(_lookup(f"{direction}Label", [printable(label) for label in axis.labels]))
         if self._keys:
@@ -127,7 +147,6 @@ class Plot:
             "autosize": {"type": "fit-x", "contains": "padding"},
             "config": _CONFIG,
             "usermeta": self.readout,
-            "axes": [_guide(direction, axis) for direction, axis in self._axes.items()],
             **parts,
         }
 
@@ -135,7 +154,7 @@ class Plot:
         columns: dict[str, Sequence[Any]] = {name: _rounded(values) for name, values in places.items()}
         encode = _literals(style) | {name: {"scale": name[0], "field": name} for name in places}
         for name, values in columns.items():
-            self._seen[name[0]] += [min(values), max(values)] if values else []
+            self._seen[name[0]] += values
         for name, texts in (words or {}).items():
             if texts:
                 columns[name], encode[name] = [printable(text) for text in texts], {"field": name}
@@ -173,6 +192,18 @@ def _guide(direction: Direction, axis: Axis) -> Spec:
     if axis.upright:
         guide |= {"labelAngle": -90, "labelAlign": "right", "labelBaseline": "middle", "labelLimit": 80}
     return guide | {"encode": {"labels": {"update": {"text": {"scale": f"{direction}Label", "field": "value"}}}}}
+
+
+def _tame(values: Values, scale: Spec, guide: Spec) -> None:
+    sizes = sorted(abs(value) for value in values if value)
+    if not sizes or sizes[-1] < _FLATTENING * (typical := sizes[(len(sizes) - 1) // 2]):
+        return
+    first, last = math.floor(math.log10(typical)), math.floor(math.log10(sizes[-1]))
+    powers = [10.0**power for power in range(first, last + 1, 1 + (last - first) // 4)]
+    low, high = 1.6 * min(*values, -powers[0] / 4), 1.6 * max(*values, powers[0] / 4)
+    scale |= {"type": "symlog", "constant": powers[0] / 2, "domain": [low, high]}
+    ticks = sorted(tick for tick in (0, *powers, *(-power for power in powers)) if low <= tick <= high)
+    guide |= {"values": ticks, "format": ".4~g", "title": f"{guide['title']} (symmetric log)"}
 
 
 def _legend(keys: list[tuple[Series, str]], indent: float) -> tuple[list[Spec], Spec]:

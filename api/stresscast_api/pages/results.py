@@ -1,0 +1,88 @@
+"""The leaderboard and the atlas: every model of one batch."""
+
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+from fastapi import Response
+from fastapi.concurrency import run_in_threadpool
+
+from stresscast_api.pages.visit import SELECTION, Visit, Visiting, page_router
+from stresscast_api.parameters import Name
+from stresscast_evaluator.atlas import Atlas, Reordering
+from stresscast_evaluator.bounds import FractionBounds
+from stresscast_figures import atlas as charts
+from stresscast_figures.palette import DISTINCT
+from stresscast_figures.ruler import ruler_for
+
+router = page_router()
+
+AtlasView = Literal["leads", "disagreement", "portraits", "fraction"]
+
+_RANKING = (*SELECTION, "metric", "protocol", "weights")
+_ROWS_PER_PAGE = 50
+
+
+@router.get("/leaderboard")
+async def show_leaderboard(visit: Visiting, batch: Name | None = None) -> Response:
+    batches, chosen = await _choose_batch(visit, batch)
+    board = ruler = None
+    if chosen and _shows_scores(chosen):
+        path = f"/v1/batches/{chosen['name']}/leaderboard"
+        board = await visit.attempt(visit.get(path, *_RANKING, "offset", limit=_ROWS_PER_PAGE))
+    if board and board["rows"]:
+        ruler = ruler_for(
+            [row[end] for row in board["rows"] for end in ("value", "low", "high") if row[end] is not None]
+        )
+    return await visit.show(
+        "leaderboard", batches=batches, batch=chosen, board=board, ruler=ruler, ranking=_RANKING, size=_ROWS_PER_PAGE
+    )
+
+
+@router.get("/atlas")
+async def show_atlas(visit: Visiting, batch: Name | None = None, view: AtlasView = "leads") -> Response:
+    batches, chosen = await _choose_batch(visit, batch)
+    drawn = None
+    if chosen and _shows_scores(chosen):
+        draw = _draw_fractions if view == "fraction" else partial(_draw_models, view=view)
+        drawn = await visit.attempt(draw(visit, f"/v1/batches/{chosen['name']}"))
+    return await visit.show("atlas", batches=batches, batch=chosen, view=view, drawn=drawn)
+
+
+async def scored_models(visit: Visit, batch_path: str) -> dict[str, str]:
+    """The forecasters that the viewer may see, by submission id. A reordering lists them and reads no replicates."""
+    rows = (await visit.get(f"{batch_path}/reordering"))["rows"]
+    return {row["id"].partition("/")[0]: row["model"] for row in sorted(rows, key=lambda row: row["model"].casefold())}
+
+
+async def _choose_batch(visit: Visit, name: str | None) -> tuple[list[Any], Any]:
+    """Unless one is named, the newest batch that shows scores."""
+    batches = await visit.items("/v1/batches")
+    name = name or next((batch["name"] for batch in [*filter(_shows_scores, batches), *batches]), None)
+    return batches, name and await visit.get(f"/v1/batches/{name}")
+
+
+def _shows_scores(batch: dict[str, Any]) -> bool:
+    return bool(batch["state"] == "closed" or (batch["state"] == "accepting" and batch["kind"] == "open"))
+
+
+async def _draw_models(visit: Visit, batch_path: str, view: AtlasView) -> dict[str, Any]:
+    atlas = msgspec.convert(await visit.get(f"{batch_path}/atlas", *SELECTION, "protocol"), Atlas)
+    if not atlas.models:
+        return {"groups": []}
+    if view != "disagreement":
+        draw = charts.lead_maps if view == "leads" else charts.portraits
+        return {"groups": [("", await run_in_threadpool(draw, atlas))]}
+    moves = msgspec.convert(await visit.get(f"{batch_path}/reordering", *SELECTION, "protocol"), Reordering)
+    groups = await run_in_threadpool(lambda: [(one.name, charts.disagreements(atlas, one)) for one in atlas.mechanisms])
+    return {"groups": [*groups, ("All selected mechanisms", [charts.rank_change(moves)])]}
+
+
+async def _draw_fractions(visit: Visit, batch_path: str) -> dict[str, Any]:
+    models = await scored_models(visit, batch_path)
+    chosen = visit.query("model").get("model") or list(models)[:DISTINCT]
+    if not chosen:
+        return {"groups": []}
+    answer = await visit.get(f"{batch_path}/bounds", *SELECTION, "by_origin", model=chosen)
+    bounds = msgspec.convert(answer, FractionBounds)
+    return {"groups": [("", charts.fraction_charts(bounds))], "bounds": bounds, "models": models, "chosen": chosen}
