@@ -33,14 +33,15 @@ def usable_precision(precision: Precision, device: torch.device) -> Precision:
 @contextmanager
 def arithmetic(precision: Precision) -> Iterator[None]:
     """Allow TF32 products unless told not to, and flush denormals, which Adam's decaying moments reach."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest" if precision == "float32" else "high")
+    backends = torch.backends
+    before = backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32
+    backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = precision != "float32"
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_float32_matmul_precision(before)
+        backends.cuda.matmul.allow_tf32, backends.cudnn.allow_tf32 = before
 
 
 @cache

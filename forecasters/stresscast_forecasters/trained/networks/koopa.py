@@ -82,14 +82,18 @@ class Koopa(Network):
         residual, mean, deviation = features
         lookback, horizon, channels = self.shape
         padding = -lookback % horizon
-        parts = []
-        for operator in self.operators:
+        steady_inputs, parts = [], []
+        for _ in range(len(self.operators)):
             varying = torch.fft.irfft(torch.fft.rfft(residual) * self.varying, lookback)
-            steady = self.steady_decoder(operator(self.steady_encoder(residual - varying)))
+            steady_inputs.append(residual - varying)
             # As published, the context's end fills up the first segment and the backcast is not shifted back.
             padded = torch.cat([varying[..., lookback - padding :], varying], -1)
             segments = padded.mT.reshape(len(padded), -1, horizon * channels)
             path = self.varying_decoder(self.evolve(segments)).reshape(len(padded), -1, channels).mT
-            residual = residual - path[..., :lookback]
-            parts.append(steady + path[..., -horizon:])
-        return restore(torch.stack(parts).sum(0), mean, deviation)
+            backcast, _, ahead = torch.split(path, [lookback, padding, horizon], -1)
+            residual = residual - backcast
+            parts.append(ahead)
+        # No block reads another's steady forecast, so they pass through the shared encoder and decoder together.
+        embedded = self.steady_encoder(torch.stack(steady_inputs)).unbind()
+        advanced = torch.stack([operator(one) for operator, one in zip(self.operators, embedded, strict=True)])
+        return restore((self.steady_decoder(advanced) + torch.stack(parts)).sum(0), mean, deviation)
