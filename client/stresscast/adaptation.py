@@ -56,7 +56,8 @@ class LocalAdaptation:
             selection = replace(selection, horizons=horizons[-1:] if selection.leads else horizons)
         self._selection = selection
         wanted = {mechanism.name for mechanism in resolve(layout, selection).mechanisms}
-        kept = replace(whole, mechanisms=tuple(one for one in whole.mechanisms if one.name in wanted))
+        mechanisms = tuple(mechanism for mechanism in whole.mechanisms if mechanism.name in wanted)
+        kept = replace(whole, mechanisms=mechanisms, origins=whole.open_origins)
         self._batch = LocalBatch(kept, generators.draw_open(kept, seeds))
         tasks = self._batch.draw.tasks
         self._tasks = replace(tasks, horizons=tuple(sorted({*selection.horizons, tasks.horizons[-1]})))

@@ -16,7 +16,7 @@ from stresscast.report import Report
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.transport import Document, Session, route
 from stresscast_domain.arrays import SeriesTable, Tasks
-from stresscast_domain.errors import ConflictError
+from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.layout import BatchKind, ModelProtocol, PointKind
 from stresscast_evaluator.metrics import DEFAULT_METRIC
 
@@ -24,6 +24,7 @@ File = bytes | str | PathLike[str]
 
 # The server holds each poll until the work ends or this long has passed, which paces the progress bar.
 _POLL_SECONDS = 1
+_MOST_ROWS = 1000
 
 
 class Client(Session):
@@ -99,6 +100,15 @@ class Client(Session):
     def report(self, submission: str, *, share: str | None = None, wait: bool = True) -> Report:
         """A submission's report. `share` is the secret of a link that its owner made."""
         return self._follow(self.get(route("submissions", submission), share=share), wait, share)
+
+    def report_of(self, batch: str, model: str) -> Report:
+        """The report behind a leaderboard's row: a model's name, `account/model` or a submission's id."""
+        rows = self.leaderboard(batch, limit=_MOST_ROWS)["rows"]
+        found = [row for row in rows if model in (row["model"], f"{row['account']}/{row['model']}", row["submission"])]
+        if len(found) != 1:
+            choices = ", ".join(f"{row['account']}/{row['model']}" for row in (found or rows)[:20]) or "none yet"
+            raise NotFoundError(f"{model!r} names {len(found)} scored models of {batch!r}. Choose from: {choices}.")
+        return self.report(found[0]["submission"])
 
     def leaderboard(
         self,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import exists, select
 
+from stresscast.connection import TOKEN_FILE, URL_FILE
 from stresscast_domain.errors import UnavailableError
 from stresscast_store import ledger
 from stresscast_store.batches import ADMIN_ACCOUNT, DEFAULT_FORECASTERS, BatchRequest, request_batch
@@ -42,7 +43,7 @@ def serve_embedded(folder: Path, host: str, port: int, on_ready: Callable[[str],
     if (revision or "") < SCHEMA_REVISION:
         migrate_in_child(settings.database_url)
     workers = EmbeddedWorkers(settings.database_url)
-    address = folder / "url"
+    address = folder / URL_FILE
     try:
         # Imported while the workers start, since both take a while.
         from stresscast_api import server
@@ -68,7 +69,7 @@ def serve_embedded(folder: Path, host: str, port: int, on_ready: Callable[[str],
 def _saved_token(folder: Path) -> str:
     from stresscast_api.callers import new_secret
 
-    file = folder / "admin-token"
+    file = folder / TOKEN_FILE
     if not file.exists():
         file.write_text(new_secret())
     return file.read_text().strip()

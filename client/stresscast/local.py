@@ -17,7 +17,7 @@ from stresscast_evaluator.leaderboard import Entry, Ranker, Roster
 from stresscast_evaluator.profiles import Profiles, build_profiles
 from stresscast_evaluator.report import Report as Figures
 from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import lead_means, oracle_forecasts, score
+from stresscast_evaluator.scoring import Scorer, lead_means, oracle_forecasts
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 
@@ -50,7 +50,11 @@ class LocalBatch:
         return model.run(self.draw.tasks, self.draw.histories, progress)
 
     def score(self, runs: Sequence[Forecasts]) -> Scores:
-        return score(self.draw.truth, self.draw.layout, runs)
+        return self._scorer.score(runs)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.draw.truth, self.draw.layout)
 
     @cached_property
     def informed(self) -> Scores | None:
@@ -101,6 +105,9 @@ class LocalResult:
 
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
+
+    def examples(self, selection: Selection) -> list[dict[str, Any]]:
+        return []
 
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]:
         board = asdict(self._roster.leaderboard(selection, metric))

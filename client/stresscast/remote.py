@@ -40,6 +40,10 @@ class RemoteResult:
     def profiles(self, selection: Selection) -> Profiles:
         return msgspec.convert(self._get("profiles", **as_query(selection)), Profiles)
 
+    def examples(self, selection: Selection) -> list[Document]:
+        examples: list[Document] = self._get("examples", **as_query(selection))["items"]
+        return examples
+
     def leaderboard(self, selection: Selection, metric: str) -> Document:
         path = route("batches", self._submission["batch"], "leaderboard")
         return self._session.get(path, metric=metric, limit=_LEADERBOARD_ROWS, **as_query(selection))

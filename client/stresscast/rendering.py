@@ -7,10 +7,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from stresscast.text import MISSING, Cell, figure, heading, interval, percent, plain, remark, table
+from stresscast.text import Cell, heading, plain, remark, table
 from stresscast_evaluator.metrics import METRICS
 from stresscast_evaluator.replicates import Interval
 from stresscast_evaluator.report import Report as Figures
+from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
 
 _UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
 _POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
@@ -47,7 +48,7 @@ def render_leaderboard(board: Mapping[str, Any]) -> Iterator[RenderableType]:
         "Account": [row.get("account") for row in rows],
         "Entered": [row.get("models_entered") for row in rows],
         "Protocol": [row["protocol"] or None for row in rows],
-        _capitalised(board["label"]): [row["value"] for row in rows],
+        capitalised(board["label"]): [row["value"] for row in rows],
         "95% interval": [interval(row["low"], row["high"]) + "*" * (not board["reliable"]) for row in rows],
         "Note": [_row_note(row, board["leader"]) for row in rows],
     }
@@ -76,10 +77,6 @@ def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
     return "; ".join(notes)
 
 
-def _capitalised(label: str) -> str:
-    return label[0].upper() + label[1:]
-
-
 def _summary_table(figures: Figures) -> Table:
     labels = {name: METRICS[name].label for name in _POINT_METRICS} | {"oracle_distance": figures.distance_name}
     columns = (figures.summary, figures.overall.base, figures.overall.shift)
@@ -87,7 +84,7 @@ def _summary_table(figures: Figures) -> Table:
     for name, label in labels.items():
         value, base, shift = (getattr(levels, name) for levels in columns)
         if value is not None:
-            rows.append((_capitalised(label), value, show_interval(figures.summary.intervals.get(name)), base, shift))
+            rows.append((capitalised(label), value, show_interval(figures.summary.intervals.get(name)), base, shift))
     return table(["", "Summary", "95% interval", "Base", "Shift"], rows)
 
 

@@ -24,6 +24,9 @@ from stresscast_evaluator.report import Report as Figures
 if TYPE_CHECKING:
     import pandas as pd
 
+    from stresscast_figures.chart import Chart
+    from stresscast_figures.report import Diagnosed
+
 SAVE_SUFFIXES = (".html", ".json", ".csv")
 
 _UNSCORED = {
@@ -39,6 +42,7 @@ class Result(Protocol):
     def about(self) -> dict[str, Any]: ...
     def figures(self, selection: Selection) -> Figures: ...
     def profiles(self, selection: Selection) -> Profiles: ...
+    def examples(self, selection: Selection) -> list[dict[str, Any]]: ...
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]: ...
 
 
@@ -124,16 +128,32 @@ class Report:
             raise InvalidInputError(f"A report's rows are by 'mechanism' or by 'lead'; got {by!r}.")
         return pd.DataFrame(mechanism_records(self.mechanisms) if by == "mechanism" else lead_records(self.profiles))
 
-    def to_html(self) -> str:
-        """One page with charts that needs no server and no network."""
-        raise NotImplementedError
+    def to_html(self, against: "Report | None" = None, *, notebook: bool = False) -> str:
+        """One page with charts that needs no server and no network. Another model's report may be laid over it."""
+        from stresscast_figures.documents import report_html
 
-    def save(self, path: str | PathLike[str]) -> Path:
-        """Write the report as `.html`, `.json` or `.csv`."""
+        return report_html(*self._diagnosed_with(against), notebook=notebook)
+
+    def charts(self, against: "Report | None" = None) -> "dict[str, Chart]":
+        """The page's charts by name. Each shows itself in a notebook, and has `save("name.pdf")`."""
+        from stresscast_figures.report import report_charts
+
+        return {chart.name: chart for chart in report_charts(*self._diagnosed_with(against))}
+
+    def save_figures(
+        self, folder: str | PathLike[str], format: str = "pdf", against: "Report | None" = None
+    ) -> list[Path]:
+        """Write each chart to a `pdf`, `svg` or `png` file of its own."""
+        from stresscast_figures.chart import save_charts
+
+        return save_charts(self.charts(against).values(), Path(folder), format)
+
+    def save(self, path: str | PathLike[str], against: "Report | None" = None) -> Path:
+        """Write the report as `.html`, `.json` or `.csv`. Only the page shows the report it is set `against`."""
         path = Path(path)
         match check_save_suffix(path):
             case ".html":
-                text = self.to_html()
+                text = self.to_html(against)
             case ".json":
                 text = msgspec.json.format(msgspec.json.encode(self.to_dict())).decode()
             case _:
@@ -160,6 +180,24 @@ class Report:
 
     def __repr__(self) -> str:
         return as_text(self.render())
+
+    def _repr_html_(self) -> str | None:
+        return self.to_html(notebook=True) if self.state == "scored" else None
+
+    def _diagnosed_with(self, other: "Report | None") -> "tuple[Diagnosed, Diagnosed | None]":
+        if other is None:
+            return self._diagnosed(), None
+        if any(self.about.get(key) != other.about.get(key) for key in ("batch", "suite_sha256", "seeds")):
+            raise InvalidInputError(f"{self.title} and {other.title} were not run on the same tasks.")
+        return self._diagnosed(), Report(other._result, self.selection)._diagnosed()
+
+    def _diagnosed(self) -> "Diagnosed":
+        from stresscast_figures.report import Diagnosed
+
+        about = self.about
+        line = ", ".join(about[key] for key in ("batch", "protocol", "reduction") if about[key])
+        examples = self._result.examples(self.selection)
+        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line)
 
 
 def check_save_suffix(path: Path) -> str:

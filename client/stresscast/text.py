@@ -8,31 +8,13 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from stresscast_figures.numerals import MISSING, figure
+
 Cell = str | int | float | None
 
-MISSING = "–"
-# Below this, a figure in the suites' units is rounding error.
-_NEGLIGIBLE = 1e-12
 
-
-def figure(value: float | None, *, signed: bool = False) -> str:
-    """Four decimals, as in the papers' tables, or three digits where those would hide or bloat the value."""
-    if value is None:
-        return MISSING
-    if abs(value) < _NEGLIGIBLE:
-        return "0"
-    sign = "+" if signed else ""
-    return f"{value:{sign}.4f}" if 1e-3 <= abs(value) < 1e4 else f"{value:{sign}.3g}"
-
-
-def percent(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return f"{value:z.2%}" if 0 < abs(value) < 0.1 else f"{value:.1%}" if value else "0%"
-
-
-def interval(low: float | None, high: float | None) -> str:
-    return MISSING if low is None or high is None else f"[{figure(low)}, {figure(high)}]"
+def probability(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}"
 
 
 def duration(seconds: float) -> str:
@@ -68,7 +50,7 @@ def as_text(parts: Iterable[RenderableType], width: int = 110) -> str:
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     """Columns of figures are set to the right. A narrow terminal folds a cell rather than cutting it."""
     cells = [[_cell_text(cell) for cell in row] for row in rows]
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, header in enumerate(headers):
         numeric = all(_looks_numeric(row[column]) for row in cells)
         made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")

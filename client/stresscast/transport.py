@@ -3,6 +3,7 @@
 import secrets
 import time
 import weakref
+from functools import partial
 from types import TracebackType
 from typing import Any, Self
 from urllib.parse import quote
@@ -52,7 +53,8 @@ class Session:
             raise errors.InvalidInputError("The token holds characters that no token has. Copy it again.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
         self._retries = retries
-        self._http = httpx.Client(
+        self._connect = partial(
+            httpx.Client,
             base_url=address,
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=_TIMEOUT,
@@ -60,7 +62,10 @@ class Session:
             # A proxy cannot reach this machine's loopback, and should not see its token.
             trust_env=address.host not in _LOOPBACK,
         )
-        # A report keeps its session to answer selections, so nobody may be left to close it.
+        self._open()
+
+    def _open(self) -> None:
+        self._http = self._connect()
         weakref.finalize(self, self._http.close)
 
     def __enter__(self) -> Self:
@@ -70,6 +75,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        """Drop the connections. A later request opens new ones, so a report outlives the `with` that made it."""
         self._http.close()
 
     def get(self, path: str, **query: Any) -> Document:
@@ -93,6 +99,8 @@ class Session:
         self, method: str, path: str, json: object = None, *, content: bytes | None = None, **query: Any
     ) -> httpx.Response:
         """Send a request, again after a passing failure. Every try carries one Idempotency-Key, so it acts once."""
+        if self._http.is_closed:
+            self._open()
         headers = {} if method == "GET" else {"Idempotency-Key": secrets.token_urlsafe(16)}
         if json is not None:
             content, headers["Content-Type"] = msgspec.json.encode(json), "application/json"

@@ -1,6 +1,8 @@
 """The `stresscast` command. A subcommand's module is imported only when it runs, so that help is instant."""
 
+import sys
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -87,3 +89,6 @@ def main() -> None:
     STRESSCAST_URL and STRESSCAST_TOKEN name a server. Without them, `evaluate` runs in this process, and other
     commands use the `stresscast serve` that is running on this machine.
     """
+    # Where the output's encoding lacks Δ, as in a pipe on Windows, a stand-in is better than a crash.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")

@@ -15,10 +15,11 @@ from stresscast.connection import Server
 from stresscast.evaluation import DEFAULT_BATCH, DEFAULT_SUITE, runs_here
 from stresscast.rendering import show_interval
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import duration, figure, percent, plain, remark, table
+from stresscast.text import duration, plain, probability, remark, table
 from stresscast.transport import route
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.adaptation import AdaptationReport, Repair
+from stresscast_figures.numerals import figure, percent
 
 
 @click.command()
@@ -97,5 +98,5 @@ def _repair_table(repair: Repair) -> Table:
         for name, label in (("delta_mse", "MSE"), ("delta_oracle_distance", "Oracle distance"))
     ]
     rows.append(("Repair", percent(repair.repair), f"[{percent(span.low)}, {percent(span.high)}]" if span else ""))
-    rows.append(("Sign-flip p (Holm)", figure(repair.p_holm), ""))
+    rows.append(("Sign-flip p (Holm)", probability(repair.p_holm), ""))
     return table(["Adapted against zero-shot", "Change", "95% interval"], rows)

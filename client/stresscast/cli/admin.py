@@ -3,7 +3,7 @@
 import click
 
 from stresscast.cli.options import limit_option, server_options
-from stresscast.cli.output import json_option, note, print_json, print_list, say
+from stresscast.cli.output import json_option, note, print_item, print_json, print_list, say
 from stresscast.connection import Server
 from stresscast.transport import Document, Session, route
 
@@ -36,7 +36,7 @@ def list_jobs(batch: str | None, state: str | None, limit: int, as_json: bool, s
 def cancel_job(job: int, as_json: bool, server: Server) -> None:
     """Cancel JOB, with the other pieces of its submission."""
     with server.connect() as client:
-        print_list([client.post(route("jobs", job, "cancel"))], _JOB_COLUMNS, as_json)
+        print_item(client.post(route("jobs", job, "cancel")), _JOB_COLUMNS, as_json)
 
 
 @jobs.command("retry")
@@ -46,7 +46,7 @@ def cancel_job(job: int, as_json: bool, server: Server) -> None:
 def retry_job(job: int, as_json: bool, server: Server) -> None:
     """Run a failed or cancelled JOB again."""
     with server.connect() as client:
-        print_list([client.post(route("jobs", job, "retry"))], _JOB_COLUMNS, as_json)
+        print_item(client.post(route("jobs", job, "retry")), _JOB_COLUMNS, as_json)
 
 
 @click.group()
@@ -81,7 +81,7 @@ def show_own_account(as_json: bool, server: Server) -> None:
     """Show whose token you are using, and how much of its quota is taken."""
     with server.connect() as client:
         me = client.get(route("me"))
-    print_json(me) if as_json else print_list([me], list(me), as_json)
+    print_item(me, list(me), as_json)
 
 
 @click.group()

@@ -6,7 +6,7 @@ import click
 
 from stresscast.cli.options import NewFile
 from stresscast.cli.output import json_option, note
-from stresscast.cli.report import present
+from stresscast.cli.report import Presenter
 from stresscast.client import Client
 from stresscast.demo import recent_line, temporary_service
 from stresscast.evaluation import evaluate
@@ -22,8 +22,9 @@ def demo(save: Path, as_json: bool) -> None:
     check_save_suffix(save)
     note("Starting a service in a temporary folder...")
     with temporary_service() as admin:
-        with Client(admin.url, admin.post(route("accounts"), {"name": "demo"})["token"]) as client:
+        client = Client(admin.url, admin.post(route("accounts"), {"name": "demo"})["token"])
+        with client:
             note(f"Submitting to {client.url} a model that extends the line through its last 96 values.\n")
             report = evaluate(recent_line, client=client, name="recent-line", protocol="statistical")
-            present(report, as_json, (save,), report.leaderboard())
+            Presenter(as_json, (save,))(report, rank=True)
     note("The service has stopped. For your own model, run: stresscast evaluate my_module:forecast")

@@ -9,8 +9,8 @@ import click
 
 from stresscast import evaluation
 from stresscast.cli.options import declaration_options, seeds_option, selection_options, server_options
-from stresscast.cli.output import json_option, note
-from stresscast.cli.report import present, save_option
+from stresscast.cli.output import note
+from stresscast.cli.report import Presenter, report_options
 from stresscast.connection import Server
 from stresscast.loading import load_object
 from stresscast.models import is_onnx
@@ -30,16 +30,14 @@ from stresscast_domain.errors import InvalidInputError
 @declaration_options
 @selection_options
 @click.option("--rank", is_flag=True, help="Also show the model's place among the reference forecasters.")
-@save_option
-@json_option
+@report_options
 @server_options
 def evaluate(
     model: str,
     name: str | None,
     narrowing: Narrowing,
     rank: bool,
-    save: tuple[Path, ...],
-    as_json: bool,
+    present: Presenter,
     server: Server,
     **options: Any,
 ) -> None:
@@ -57,14 +55,13 @@ def evaluate(
         report = evaluation.evaluate(found, client=client, name=name or default_name, **options)
     try:
         report = report.select(**narrowing)
-        document = report.to_dict()
+        report.to_dict()
     except InvalidInputError:
         # The run may have taken hours, so a mistyped selection does not throw it away.
         note("The selection does not fit, so this is the whole report.")
-        present(report.select(**dict.fromkeys(narrowing)), as_json, save)
+        present(report.select(**dict.fromkeys(narrowing)))
         raise
-    board = report.leaderboard() if rank and document["state"] == "scored" else None
-    present(report, as_json, save, board)
+    present(report, rank=rank)
 
 
 def _find_model(reference: str) -> tuple[Any, str | None]:

@@ -1,11 +1,9 @@
 """Downloading tasks, and handing in files."""
 
-from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any, get_args
 
 import click
-import msgspec
 
 import stresscast_formats as formats
 from stresscast.cli.options import (
@@ -17,7 +15,7 @@ from stresscast.cli.options import (
     wait_option,
 )
 from stresscast.cli.output import field_text, json_option, note, print_json, say
-from stresscast.cli.report import present, save_option
+from stresscast.cli.report import Presenter, report_options
 from stresscast.connection import Server
 from stresscast.models import is_onnx
 from stresscast.transport import Document
@@ -76,8 +74,7 @@ def download(
 @declaration_options
 @click.option("--dry-run", is_flag=True, help="Check the file and say how it reads. Nothing is stored.")
 @wait_option
-@save_option
-@json_option
+@report_options
 @server_options
 def submit(
     file: Path,
@@ -87,8 +84,7 @@ def submit(
     sheet: str | None,
     dry_run: bool,
     wait: bool,
-    save: tuple[Path, ...],
-    as_json: bool,
+    present: Presenter,
     server: Server,
     **declaration: Any,
 ) -> None:
@@ -96,31 +92,21 @@ def submit(
     data = file.read_bytes()
     if is_onnx(file) and dry_run:
         formats.check_onnx(data)
-        print_json({"state": "checked"}) if as_json else say(f"{file} is a model that a server would accept.")
+        print_json({"state": "checked"}) if present.as_json else say(f"{file} is a model that a server would accept.")
         return
-    model = model or column or _name_inside(data) or file.stem
+    if ".json" not in (suffix.lower() for suffix in file.suffixes):
+        model = model or column or Path(file.name.removesuffix(".gz")).stem
     with server.connect() as client:
         if dry_run:
             checked = client.check(batch, data, model, column=column, sheet=sheet, **declaration)
-            print_json(checked) if as_json else say(f"{_describe(checked['reading'])}\nIt would be accepted.")
+            print_json(checked) if present.as_json else say(f"{_describe(checked['reading'])}\nIt would be accepted.")
             return
         if is_onnx(file):
-            report = client.submit_onnx(batch, data, model, wait=wait, **declaration)
+            report = client.submit_onnx(batch, data, model or file.stem, wait=wait, **declaration)
         else:
             report = client.submit(batch, data, model, column=column, sheet=sheet, wait=wait, **declaration)
             note(_describe(report.about["reading"]))
-        present(report, as_json, save)
-
-
-class _Named(msgspec.Struct):
-    model: str | None = None
-
-
-def _name_inside(data: bytes) -> str | None:
-    try:
-        return msgspec.json.decode(data.removeprefix(BOM_UTF8), type=_Named).model
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None  # It is another format, or a fault that the server describes better.
+        present(report)
 
 
 def _describe(reading: Document) -> str:

@@ -10,11 +10,12 @@ from stresscast.cli.output import json_option, print_json, show
 from stresscast.connection import Server
 from stresscast.rendering import show_interval
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import MISSING, figure, percent, remark, table
+from stresscast.text import probability, remark, table
 from stresscast.transport import route
 from stresscast_evaluator.bounds import FractionBounds
 from stresscast_evaluator.comparison import ChangeChecks
 from stresscast_evaluator.omnibus import Omnibus
+from stresscast_figures.numerals import MISSING, figure, percent
 
 _Answer = TypeVar("_Answer")
 
@@ -59,7 +60,9 @@ def bounds(**options: Any) -> None:
 def omnibus(**options: Any) -> None:
     """Test whether any model of BATCH responds to any stress at any lead."""
     if found := _ask("omnibus", Omnibus, **options):
-        rows = [(test.metric, test.statistic, test.p_value, test.p_holm) for test in found.tests]
+        rows = [
+            (test.metric, test.statistic, probability(test.p_value), probability(test.p_holm)) for test in found.tests
+        ]
         patterns = f"{'all ' if found.exact else ''}{found.sign_patterns:,} sign patterns"
         method = remark(f"A sign-flip test over {found.cells:,} cells, with {patterns}.")
         show(None, [table(["Metric", "Statistic", "p", "p (Holm)"], rows), "", method])
@@ -72,7 +75,12 @@ def changes(**options: Any) -> None:
     """Test each model's change from Base to Shift on BATCH against zero."""
     if found := _ask("changes", ChangeChecks, **options):
         rows = [
-            (row.model, figure(row.value, signed=True), show_interval(row.interval), row.p_value, row.p_holm)
+            (
+                row.model,
+                figure(row.value, signed=True),
+                show_interval(row.interval),
+                *map(probability, (row.p_value, row.p_holm)),
+            )
             for row in found.rows
         ]
         show(None, [table(["Model", "Change", "95% interval", "p", "p (Holm)"], rows), "", remark(found.formula)])

@@ -66,8 +66,14 @@ def print_verdicts(document: object, headers: Sequence[str], rows: Sequence[Sequ
         raise click.ClickException(f"{failures} of {len(rows)} checks failed.")
 
 
+def print_item(item: Mapping[str, Any], columns: Sequence[str], as_json: bool) -> None:
+    print_json(item) if as_json else print_list([item], columns, as_json)
+
+
 def field_label(name: str) -> str:
-    return name.removesuffix("_at").removeprefix("is_").replace("_", " ").capitalize()
+    return (
+        "SHA-256" if name == "sha256" else name.removesuffix("_at").removeprefix("is_").replace("_", " ").capitalize()
+    )
 
 
 def field_text(name: str, value: Any) -> str:

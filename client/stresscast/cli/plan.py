@@ -13,11 +13,12 @@ from stresscast.cli.output import field_text, json_option, print_json, print_lis
 from stresscast.client import Client
 from stresscast.connection import Server
 from stresscast.rendering import show_interval
-from stresscast.text import figure, remark, table
+from stresscast.text import probability, remark, table
 from stresscast.transport import Document, route
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.plan import SHIPPED_PLANS, Plan, parse_plan, shipped_plan
 from stresscast_evaluator.confirmation import ContrastResult, PlanResult
+from stresscast_figures.numerals import figure
 
 
 @click.group()
@@ -109,7 +110,13 @@ def _print_contrast(contrast: ContrastResult) -> None:
     if contrast.missing:
         parts.append(remark(f"No scores yet for {', '.join(contrast.missing)}."))
     rows = [
-        (one.name, figure(one.effect, signed=True), show_interval(one.interval), one.p_t_holm, one.p_sign_flip_holm)
+        (
+            one.name,
+            figure(one.effect, signed=True),
+            show_interval(one.interval),
+            probability(one.p_t_holm),
+            probability(one.p_sign_flip_holm),
+        )
         for one in (*contrast.batches, contrast.pool)
         if one.effect is not None
     ]

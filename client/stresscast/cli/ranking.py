@@ -10,12 +10,13 @@ from stresscast.cli.output import json_option, print_json, say, show
 from stresscast.connection import Server
 from stresscast.rendering import render_leaderboard, show_interval
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import figure, remark, table
+from stresscast.text import probability, remark, table
 from stresscast.transport import route
 from stresscast_domain.layout import ModelProtocol
 from stresscast_evaluator.atlas import Reordering
 from stresscast_evaluator.comparison import Comparison
 from stresscast_evaluator.metrics import DEFAULT_METRIC
+from stresscast_figures.numerals import figure
 
 _measure_options = stacked(
     click.option("--metric", help=f"Such as mse, smse, pinball or delta_oracle_distance.  [default: {DEFAULT_METRIC}]"),
@@ -82,7 +83,14 @@ def compare(
         return
     comparison = msgspec.convert(document, Comparison)
     rows = [
-        (row.name, row.first, row.second, figure(row.difference, signed=True), show_interval(row.interval), row.p_value)
+        (
+            row.name,
+            row.first,
+            row.second,
+            figure(row.difference, signed=True),
+            show_interval(row.interval),
+            probability(row.p_value),
+        )
         for row in (*comparison.mechanisms, comparison.overall)
     ]
     headers = ["Mechanism", *comparison.models, "Difference", "95% interval", "p"]

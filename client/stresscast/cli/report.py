@@ -1,12 +1,14 @@
 """Showing and saving reports."""
 
+from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl
 
 import click
 
-from stresscast.cli.options import NewFile, limit_option, selection_options, server_options
+from stresscast.cli.options import Command, NewFile, limit_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, print_list, say, show
 from stresscast.connection import Server
 from stresscast.rendering import render_leaderboard
@@ -21,73 +23,101 @@ def _checked(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]
     return paths
 
 
-save_option = click.option(
-    "--save",
-    "--html",
-    "save",
-    type=NewFile(),
-    multiple=True,
-    callback=_checked,
-    help="Also write the report as .html, .json or .csv.",
-)
+@dataclass(frozen=True)
+class Presenter:
+    """Prints a report, and writes the files that were asked for."""
 
+    as_json: bool
+    save: tuple[Path, ...] = ()
+    figures: Path | None = None
+    figure_format: str = "pdf"
 
-def present(report: Report, as_json: bool, save: tuple[Path, ...] = (), board: dict[str, Any] | None = None) -> None:
-    if as_json:
-        print_json(report.to_dict() | ({"leaderboard": board} if board else {}))
-    else:
-        show(None, report.render())
-        if board:
-            say()
-            show("Among the reference forecasters", render_leaderboard(board))
-    for path in save:
-        if report.state == "scored":
-            note(f"Wrote {report.save(path)}")
+    def __call__(self, report: Report, *, rank: bool = False, against: Report | None = None) -> None:
+        scored = report.state == "scored"
+        board = report.leaderboard() if rank and scored else None
+        if self.as_json:
+            print_json(report.to_dict() | ({"leaderboard": board} if board else {}))
         else:
-            note(f"Did not write {path}, since the submission is {report.state}.")
+            show(None, report.render())
+            if board:
+                say()
+                show("Among the reference forecasters", render_leaderboard(board))
+        if not scored:
+            if self.save or self.figures:
+                note(f"No file is written, since the submission is {report.state}.")
+            return
+        for path in self.save:
+            note(f"Wrote {report.save(path, against)}")
+        if self.figures:
+            written = report.save_figures(self.figures, self.figure_format, against)
+            note(f"Wrote {len(written)} figures to {self.figures}")
+
+
+def report_options(command: Command) -> Command:
+    """Add the options for printing and saving a report, which the command receives as `present`."""
+
+    @click.option(
+        "--save",
+        "--html",
+        "save",
+        type=NewFile(),
+        multiple=True,
+        callback=_checked,
+        help="Also write the report as .html, .json or .csv.",
+    )
+    @click.option(
+        "--figures", type=click.Path(file_okay=False, path_type=Path), help="Write each chart to this folder."
+    )
+    @click.option("--figure-format", type=click.Choice(["pdf", "svg", "png"]), default="pdf", show_default=True)
+    @json_option
+    @wraps(command)
+    def with_presenter(**options: Any) -> None:
+        present = Presenter(**{field.name: options.pop(field.name) for field in fields(Presenter)})
+        command(present=present, **options)
+
+    return with_presenter
 
 
 @click.command()
 @click.argument("submission", required=False)
 @selection_options
-@save_option
-@click.option(
-    "--share", is_flag=True, help="Print a link that lets anyone read the report, in place of any earlier one."
-)
+@click.option("--against", metavar="MODEL", help="Another model or submission, to lay over the saved charts.")
+@click.option("--share", is_flag=True, help="Print a link that lets anyone read the report, and end any earlier one.")
 @click.option("--unshare", is_flag=True, help="Withdraw that link.")
-@json_option
+@report_options
 @server_options
 def report(
     submission: str | None,
     narrowing: Narrowing,
-    save: tuple[Path, ...],
+    against: str | None,
     share: bool,
     unshare: bool,
-    as_json: bool,
+    present: Presenter,
     server: Server,
 ) -> None:
     """Show a report. SUBMISSION is an id or a link to a report on this server, and defaults to your latest."""
     from stresscast.transport import route  # httpx is slow to import, and a local `evaluate` needs this module.
 
+    if against and not (present.save or present.figures):
+        raise click.UsageError("--against needs --save or --figures. For the figures alone, use `stresscast compare`.")
     with server.connect() as client:
         if submission is None:
             if not (latest := client.items(route("submissions"), limit=1)):
                 raise NotFoundError("You have made no submission yet.")
             submission = latest[0]["id"]
         # Only the id and the secret are taken from a link, so it cannot send the token elsewhere.
-        link = urlsplit(submission)
-        submission_id = link.path.rpartition("/")[2]
+        address, _, query = submission.partition("?")
+        submission_id = address.rpartition("/")[2]
         if unshare:
             client.request("DELETE", route("submissions", submission_id, "share"))
             note("The link no longer works.")
         elif share:
             url = client.url + client.post(route("submissions", submission_id, "share"))["page"]
-            print_json({"url": url}) if as_json else say(url)
+            print_json({"url": url}) if present.as_json else say(url)
         else:
-            secret = parse_qs(link.query).get("share")
-            present(
-                client.report(submission_id, share=secret[0] if secret else None).select(**narrowing), as_json, save
-            )
+            found = client.report(submission_id, share=dict(parse_qsl(query)).get("share"))
+            other = client.report_of(found.about["batch"], against) if against else None
+            present(found.select(**narrowing), against=other)
 
 
 @click.command()

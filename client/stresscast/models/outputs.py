@@ -36,6 +36,8 @@ def read_output(output: Any, contexts: Floats, horizon: int, *, may_be_longer: b
         return Prediction(table.point, table.levels, table.quantiles)
 
     forecast = _as_forecast(output)
+    if not isinstance(forecast.quantiles, Mapping | None):
+        raise ForecastFailedError("The model's quantiles must map each level to an array, as in {0.1: low}.")
     count, _, channels = contexts.shape
 
     def read(what: str, values: Any, axes: tuple[str, ...] = ("context", "lead")) -> Floats:
@@ -78,8 +80,6 @@ def _as_forecast(output: Any) -> Forecast:
     if isinstance(output, Mapping):
         if unknown := [key for key in output if key not in names]:
             raise ForecastFailedError(f"The model returned the key {unknown[0]!r}. Choose from: {', '.join(names)}.")
-        if not isinstance(output.get("quantiles", {}), Mapping | None):
-            raise ForecastFailedError("The model's quantiles must map each level to an array, as in {0.1: low}.")
         return Forecast(**output)
     return Forecast(output)
 
