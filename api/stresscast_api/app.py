@@ -79,7 +79,7 @@ def create_app(settings: Settings, doorbell: Doorbell) -> FastAPI:
     problem = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     app.include_router(health.router, responses={"default": problem})
     for resource in _RESOURCES:
-        app.include_router(resource.router, prefix="/v1", dependencies=[IDENTIFY], responses={"default": problem})
+        app.include_router(resource.router, dependencies=[IDENTIFY], responses={"default": problem})
     app.include_router(pages.router)
     return app
 

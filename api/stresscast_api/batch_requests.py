@@ -9,10 +9,9 @@ from sqlalchemy import Connection, select
 from stresscast_api.callers import Caller
 from stresscast_api.parameters import Body, Count, Name, Text
 from stresscast_domain.errors import ConflictError, InvalidInputError
-from stresscast_domain.layout import BatchKind
+from stresscast_domain.layout import DEFAULT_PAIRS, BatchKind
 from stresscast_store.batches import (
     DEFAULT_FORECASTERS,
-    DEFAULT_PAIRS,
     SELECT_BATCHES,
     Batch,
     BatchRequest,

@@ -8,12 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraint
 
 from stresscast_api.standings import UNDECLARED
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Arm, ModelProtocol
+from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
 from stresscast_domain.selection import Selection, parse_leads
 from stresscast_formats import DateOrder
 
-# Safe in an address, a file name and a shell.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
+SuiteName = Annotated[str, StringConstraints(pattern=f"^{SUITE_NAME_PATTERN}$")]
 Text = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for pending work before answering.")]

@@ -10,6 +10,12 @@ BatchKind = Literal["open", "sealed"]
 ModelProtocol = Literal["statistical", "trained", "frozen", "adapted"]
 PointKind = Literal["mean", "median"]
 
+DEFAULT_PAIRS = 256
+# For accounts, batches and plans: safe in an address, a file name and a shell.
+NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+# For suites and mechanisms, which are also typed in selections and weights.
+SUITE_NAME_PATTERN = "[a-z][a-z0-9_-]{0,62}"
+
 
 class PairingKey(NamedTuple):
     """Where a task belongs. The replicate is the unit of all inference."""

@@ -3,15 +3,15 @@
 import hashlib
 import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import asdict, dataclass, fields
 from importlib.resources import files
 from typing import Any, Literal, TypeVar, get_args
 
+from stresscast_domain.declarations import load_declaration
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.layout import BatchKind
+from stresscast_domain.layout import DEFAULT_PAIRS, NAME_PATTERN, BatchKind
 from stresscast_domain.selection import parse_leads
 
 Direction = Literal["positive", "negative", "two-sided"]
@@ -22,13 +22,10 @@ MAX_BATCHES = 16
 MAX_REPLICATES = 10_000
 # Of contrasts in a plan, terms in a contrast, and models in a term or a batch.
 MAX_ITEMS = 100
-DEFAULT_PAIRS = 256
 
 _MAX_INTEGER = 2**32 - 1
 _MAX_WEIGHT = 1e6
-# The TOML parser takes quadratic time and memory over the dots of one key.
-_MAX_DOTS_IN_LINE = 128
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+_NAME = re.compile(NAME_PATTERN)
 
 _Item = TypeVar("_Item")
 
@@ -98,7 +95,8 @@ def shipped_plan(name: str) -> Plan:
 
 def parse_plan(text: str | bytes) -> Plan:
     """Read a plan in TOML or JSON. The format is described in docs/methods.md."""
-    table = _Table(_load(text), "plan", Plan)
+    _refuse_large(len(text))
+    table = _Table(load_declaration(text, "plan", max_values=MAX_PLAN_BYTES), "plan", Plan)
     if not table.data:
         raise InvalidInputError("The plan is empty. It needs a name, batches and contrasts.")
     plan = Plan(
@@ -250,26 +248,6 @@ def _is_between(value: Any, low: float, high: float) -> bool:
 def _is_text(value: object, longest: int) -> bool:
     """NUL and lone surrogates, which JSON can escape, fit neither a database nor UTF-8."""
     return isinstance(value, str) and len(value) <= longest and not re.search("[\0\ud800-\udfff]", value)
-
-
-def _load(text: str | bytes) -> object:
-    _refuse_large(len(text))
-    try:
-        text = text.decode("utf-8-sig") if isinstance(text, bytes) else text.removeprefix("\ufeff")
-        if text.lstrip().startswith("{"):
-            return json.loads(text, object_pairs_hook=_without_repeats)
-        if any(line.count(".") > _MAX_DOTS_IN_LINE for line in text.split("\n")):
-            raise TooLargeError(f"A line of a TOML plan may have {_MAX_DOTS_IN_LINE} dots. Split the long one.")
-        return tomllib.loads(text)
-    except RecursionError:
-        raise TooLargeError("The plan is nested far deeper than its five levels.") from None
-    except ValueError as error:
-        raise InvalidInputError(f"A plan must be TOML or a JSON object, saved as UTF-8: {str(error)[:200]}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    _refuse_repeats("An object's keys", (key for key, _ in pairs))
-    return dict(pairs)
 
 
 def _refuse_repeats(what: str, items: Iterable[Hashable]) -> None:

@@ -6,7 +6,7 @@ from stresscast_generators.informed.forecast import has_informed_forecaster, inf
 from stresscast_generators.open_draw import draw_open, open_layout
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
-from stresscast_generators.sealed_draw import DEFAULT_PAIRS, KEY_BYTES, draw_sealed, sealed_layout
+from stresscast_generators.sealed_draw import KEY_BYTES, draw_sealed, sealed_layout
 from stresscast_generators.suite import Mechanism, Suite
 from stresscast_generators.suite_file import parse_suite, suite_from_definition
 from stresscast_generators.verification import Verification, commitment, verify_sealed
@@ -14,7 +14,6 @@ from stresscast_generators.version import VERSION
 
 __all__ = [
     "BUILTIN_SUITES",
-    "DEFAULT_PAIRS",
     "KEY_BYTES",
     "VERSION",
     "Mechanism",

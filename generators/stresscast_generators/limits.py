@@ -1,8 +1,6 @@
 """The stated limits on a suite and on a draw. docs/suites.md lists them for users."""
 
-MAX_JSON_BYTES = 16 * 2**20
-MAX_TOML_BYTES = 2**20
-MAX_NESTING = 16
+MAX_FILE_BYTES = 16 * 2**20
 MAX_KEYS = 20_000
 MAX_KEYS_PER_TABLE = 256
 # Counted after inheritance and crossing, which can multiply what a small file holds.

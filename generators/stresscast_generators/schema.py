@@ -14,6 +14,7 @@ from types import UnionType
 from typing import Annotated, Any, ClassVar, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.layout import SUITE_NAME_PATTERN
 from stresscast_generators.limits import MAX_NUMBERS
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ Positive = Annotated[float, Between(1e-6, 1e6)]
 NonNegative = Annotated[float, Between(0, 1e6)]
 Share = Annotated[float, Between(0, 1)]
 Name = Annotated[
-    str, Matches(r"[a-z][a-z0-9_-]{0,62}", "a lower-case letter and then up to 62 lower-case letters, digits, _ or -")
+    str, Matches(SUITE_NAME_PATTERN, "a lower-case letter and then up to 62 lower-case letters, digits, _ or -")
 ]
 Text = Annotated[
     str, Matches(r"[^\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]{0,1000}", "up to 1,000 characters with no control characters")

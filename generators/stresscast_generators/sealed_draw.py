@@ -6,14 +6,13 @@ import numpy as np
 
 from stresscast_domain.arrays import Draw
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Layout, PairingKey
+from stresscast_domain.layout import DEFAULT_PAIRS, Layout, PairingKey
 from stresscast_generators.assembly import Assembly, check_size, chunks, empty_table, make_id, pairing_keys, rows_of
 from stresscast_generators.schema import show
 from stresscast_generators.streams import derive, secret_streams
 from stresscast_generators.suite import Suite
 
 KEY_BYTES = 32
-DEFAULT_PAIRS = 256
 # A series is served as level + scale × value, with level uniform on ±MAX_LEVEL and log scale on ±log MAX_SCALE.
 MAX_LEVEL = 10.0
 MAX_SCALE = 2.0

@@ -4,28 +4,23 @@ Files may use three shorthands, which are expanded here: inheritance, seed range
 """
 
 import itertools
-import json
 import math
-import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
+from stresscast_domain.declarations import MAX_NESTING, load_declaration, too_deep
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_generators import limits
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Between, Name, Reader, expect_table, refuse_unknown, show
-from stresscast_generators.suite import Suite, refuse_repeats
+from stresscast_generators.suite import Suite
 
 Table = Mapping[str, Any]
 
 _INHERITED = ("base", "seeds", "horizons")
 _TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors")
 _DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
-# The TOML parser takes quadratic time over a long dotted key, so such a key is refused unparsed.
-_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{limits.MAX_NESTING}}}""")
-_TOO_DEEP = f"A suite may nest at most {limits.MAX_NESTING} levels deep."
 
 
 @dataclass(frozen=True)
@@ -42,39 +37,14 @@ class _SeedRange:
 
 def parse_suite(text: str | bytes) -> Suite:
     """Read a suite file. Text that starts with `{` is JSON, and anything else is TOML."""
-    _refuse_long(text, limits.MAX_JSON_BYTES, "A suite file")
-    try:
-        text = (text.decode() if isinstance(text, bytes) else text).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise InvalidInputError(f"The suite file is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
-    if sum(map(text.count, ",[{")) > 2 * limits.MAX_NUMBERS:  # parsed, each of these costs about 60 bytes
-        raise TooLargeError(f"A suite may hold at most {limits.MAX_NUMBERS:,} numbers.")
-    is_json = text.lstrip().startswith("{")
-    if not is_json:
-        _refuse_long(text, limits.MAX_TOML_BYTES, "A TOML suite")
-        if _DEEP_KEY.search(text):
-            raise TooLargeError(_TOO_DEEP)
-    try:
-        data = json.loads(text, object_pairs_hook=_table_without_repeats) if is_json else tomllib.loads(text)
-    except RecursionError:
-        raise TooLargeError(_TOO_DEEP) from None
-    except ValueError as error:
-        language = "JSON" if is_json else "TOML (a JSON suite must start with {)"
-        raise InvalidInputError(
-            f"The suite is not valid {language}: {error!s:.300}.{_quote_line(text, error)}"
-        ) from None
+    if len(text) > limits.MAX_FILE_BYTES:
+        raise TooLargeError(
+            f"A suite file may be at most {limits.MAX_FILE_BYTES // 2**20} MiB; got {len(text):,} bytes."
+        )
+    data = load_declaration(text, "suite", max_values=limits.MAX_NUMBERS)
     if not data:
         raise InvalidInputError("The suite file is empty. It needs at least a name and one mechanism.")
     return suite_from_definition(data)
-
-
-def _quote_line(text: str, error: ValueError) -> str:
-    """The line that a parser's message names, escaped so that an invisible character shows."""
-    if not (numbers := re.findall(r"line ([0-9]{1,9}),? column", str(error))):
-        return ""
-    number = int(numbers[-1])
-    lines = text.split("\n", number)[number - 1 : number]
-    return "".join(f" That line starts {line[:60]!r}." for line in lines)
 
 
 def suite_from_definition(definition: object) -> Suite:
@@ -146,22 +116,11 @@ def _cross(factors: Mapping[str, Table]) -> Iterator[Table]:
                 }
 
 
-def _table_without_repeats(pairs: list[tuple[str, Any]]) -> Table:
-    if len(table := dict(pairs)) < len(pairs):
-        refuse_repeats((key for key, _ in pairs), "key")
-    return table
-
-
-def _refuse_long(text: str | bytes, limit: int, what: str) -> None:
-    if len(text) > limit:
-        raise TooLargeError(f"{what} may be at most {limit // 2**20} MiB; got {len(text):,} bytes.")
-
-
 def _refuse_oversized(table: Table) -> None:
     """Bound the tables before inheritance copies them."""
     level: list[Any] = [table]
     keys = 0
-    for _ in range(limits.MAX_NESTING):
+    for _ in range(MAX_NESTING):
         sizes = [len(outer) for outer in level if isinstance(outer, Mapping)]
         keys += sum(sizes)
         if keys > limits.MAX_KEYS or max(sizes, default=0) > limits.MAX_KEYS_PER_TABLE:
@@ -171,4 +130,4 @@ def _refuse_oversized(table: Table) -> None:
         entries = (entry for outer in level for entry in (outer.values() if isinstance(outer, Mapping) else outer))
         level = [entry for entry in entries if isinstance(entry, dict | list | tuple)]
     if level:
-        raise TooLargeError(_TOO_DEEP)
+        raise too_deep("suite")

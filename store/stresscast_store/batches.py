@@ -19,7 +19,6 @@ ADMIN_ACCOUNT = "admin"
 REFERENCE_ACCOUNT = "reference"
 
 DEFAULT_FORECASTERS = ("naive", "seasonal-naive", "ar", "ets")
-DEFAULT_PAIRS = 256
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_other_spellings_give_the_same_hash(saved):
         ('"9-16"', "[1, 2, 3]", "got a list of 3"),
         ('"9-16"', '"9-16", weight = 0', "weight cannot be 0"),
         ("terms = [", "terms = [1, ", r"terms\[0\] must be a table"),
-        ("[[contrasts]]", "[[contrasts]", "TOML or a JSON object.* line 13"),
+        ("[[contrasts]]", "[[contrasts]", "not valid TOML.* line 13"),
     ],
     ids=lambda value: value[:20],
 )
@@ -105,13 +105,13 @@ def test_a_bad_plan_is_refused_with_its_place_and_cause(old, new, message):
 @pytest.mark.parametrize(
     ("text", "error", "message"),
     [
-        ('{"name": "a", "name": "b"}', InvalidInputError, "'name' comes 2 times"),
+        ('{"name": "a", "name": "b"}', InvalidInputError, "'name' is given 2 times"),
         (PLAN.encode("utf-16"), InvalidInputError, "UTF-8"),
         ("", InvalidInputError, "The plan is empty"),
         (" " * (MAX_PLAN_BYTES + 1), TooLargeError, "262,144 bytes"),
-        ('{"name":' + "[" * 100_000, TooLargeError, "nested"),
-        ("name = " + "[" * 100_000, TooLargeError, "nested"),
-        ("a." * 100_000 + "a = 1", TooLargeError, "dots"),
+        ('{"name":' + "[" * 100_000, TooLargeError, "levels deep"),
+        ("name = " + "[" * 100_000, TooLargeError, "levels deep"),
+        ("a." * 100_000 + "a = 1", TooLargeError, "levels deep"),
     ],
     ids=["repeated key", "utf-16", "empty", "long", "deep json", "deep toml", "dotted"],
 )

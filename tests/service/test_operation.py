@@ -53,7 +53,10 @@ def test_a_released_database_opens_whole(release, mode, tmp_path, postgres):
     try:
         owner = service.client(recorded["token"])
         found = answers_to(owner, recorded["addresses"], only=recorded["answers"])
-        assert found == pytest.approx(recorded["answers"], rel=1e-9, abs=1e-12)
+        assert found == {
+            path: pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+            for path, value in recorded["answers"].items()
+        }
         tasks = tasks_of(owner, "open")
         assert submit(owner, "open", tasks, constant(tasks, 3), "new")["summary"]["oracle_distance"] == pytest.approx(9)
         service.close_batch("accepting")

@@ -43,8 +43,8 @@ def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):
         service.stop()
     assert [one["state"] for one in (endless, wild, wild_sealed, sound)] == ["failed", "failed", "failed", "withheld"]
     assert "5 s" in endless["error"]
-    assert "t_" in wild["error"]
-    assert not any(character.isdigit() for character in wild_sealed["error"])
+    assert "lead 1" in wild["error"]
+    assert wild_sealed["error"] == "The model gave NaN, infinity or a value beyond ±1e12."
 
 
 def test_a_trained_forecaster_runs_in_pieces_and_scores_as_it_does_locally(service, tmp_path):
@@ -78,8 +78,8 @@ batches = [
 [[contrasts]]
 name = "noisier"
 direction = "positive"
-metric = "environmental_risk"
-terms = [{{ models = ["naive"], mechanism = "{mechanism}", leads = "1-24" }}]
+metric = "expected_risk"
+terms = [{{ models = ["oracle"], mechanism = "{mechanism}", leads = "1-24" }}]
 [[contrasts]]
 name = "absent"
 direction = "positive"
@@ -132,7 +132,8 @@ def test_a_channel_study_finds_the_channel_that_leads(entrant):
 
     done = study({"horizons": [4]})
     related = next(matrix for matrix in done["study"]["horizons"][0]["matrices"] if matrix["measure"] == "related")
-    assert related["values"][1][0] > 0.9 > 0.2 > related["values"][1][2]
+    strengths = np.nan_to_num(np.array(related["values"], dtype=float))
+    assert np.argwhere(strengths > strengths.max() / 4).tolist() == [[1, 0]]
     too_long = study({"horizons": [2000]})
     assert (too_long["state"], "rows" in too_long["error"]) == ("failed", True)
     assert entrant.get("/v1/me").json()["stored_bytes"] > values.nbytes
@@ -149,7 +150,7 @@ def test_a_channel_study_finds_the_channel_that_leads(entrant):
     ],
 )
 def test_a_real_series_becomes_a_donor_whose_reports_claim_no_attribution(embedded, real_data, file, options):
-    owner, name = embedded.account(), file.partition(".")[0]
+    owner, name = embedded.account(), file.partition(".")[0].lower()
     owner.post(
         "/v1/donors", params={"name": name, **options}, content=(real_data / file).read_bytes()
     ).raise_for_status()

@@ -19,7 +19,7 @@ from stresscast_store.database import insert_if_absent
 from stresscast_store.settings import MEBIBYTE
 from stresscast_store.tables import accounts, audit_log, now, tokens
 
-router = APIRouter(tags=["accounts"])
+router = APIRouter(prefix="/v1", tags=["accounts"])
 
 _MAX_LIVE_TOKENS = 100
 

@@ -38,7 +38,7 @@ from stresscast_store.catalogue import read_catalogue
 from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, SubmissionState, status_of
 from stresscast_store.tables import batches, jobs, submissions
 
-router = APIRouter(tags=["batches"])
+router = APIRouter(prefix="/v1", tags=["batches"])
 
 
 class MoreForecasters(Body):

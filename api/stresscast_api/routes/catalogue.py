@@ -10,7 +10,7 @@ import stresscast_formats as formats
 from stresscast_api.answers import AnyRow, Page, answer, answer_when, page_of
 from stresscast_api.callers import Account, Anyone, Caller
 from stresscast_api.limits import FILE_BODY, check_quota, hold_account
-from stresscast_api.parameters import Name, Paged, SeriesOptions, Text, Wait
+from stresscast_api.parameters import Name, Paged, SeriesOptions, SuiteName, Text, Wait
 from stresscast_api.service import Service, TheService
 from stresscast_domain.errors import ConflictError, InvalidInputError, NotFoundError
 from stresscast_store import blobs, documents, ledger
@@ -18,7 +18,7 @@ from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import insert_if_absent, lock
 from stresscast_store.tables import batch_states, batches, belongings, jobs, suites
 
-router = APIRouter(tags=["catalogue"])
+router = APIRouter(prefix="/v1", tags=["catalogue"])
 
 _MAX_SUITE_BYTES = 16 * 2**20
 
@@ -73,7 +73,7 @@ async def show_suite(caller: Anyone, name: Name, service: TheService, wait: Wait
 
 
 @router.post("/suites", status_code=202, response_model=SuiteView, openapi_extra=FILE_BODY)
-async def upload_suite(caller: Account, request: Request, service: TheService, name: Name) -> Response:
+async def upload_suite(caller: Account, request: Request, service: TheService, name: SuiteName) -> Response:
     """The body is a suite file in TOML or JSON. A worker checks it, and an admin can then draw batches of it."""
 
     def store(file: bytes) -> Response:
@@ -87,7 +87,7 @@ async def upload_donor(
     caller: Account,
     request: Request,
     service: TheService,
-    name: Name,
+    name: SuiteName,
     options: Annotated[SeriesOptions, Depends()],
     column: Text | None = None,
     start: Text | None = None,

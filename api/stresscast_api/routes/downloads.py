@@ -16,7 +16,7 @@ from stresscast_domain.layout import BatchKind, Layout
 from stresscast_store import documents
 from stresscast_store.batches import Batch
 
-router = APIRouter(tags=["downloads"])
+router = APIRouter(prefix="/v1", tags=["downloads"])
 
 FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in formats.MEDIA_TYPES.values()}}}
 

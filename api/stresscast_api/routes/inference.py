@@ -20,7 +20,7 @@ from stresscast_evaluator.omnibus import Omnibus, omnibus
 from stresscast_evaluator.weights import parse_weights
 from stresscast_store.submissions import Submission, oracle_name
 
-router = APIRouter(tags=["inference"])
+router = APIRouter(prefix="/v1", tags=["inference"])
 
 _MAX_MODELS = 50
 

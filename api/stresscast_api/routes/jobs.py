@@ -16,7 +16,7 @@ from stresscast_store import ledger
 from stresscast_store.ledger import JobState, Queue
 from stresscast_store.tables import jobs, submissions
 
-router = APIRouter(tags=["jobs"])
+router = APIRouter(prefix="/v1", tags=["jobs"])
 
 
 @dataclass(frozen=True)

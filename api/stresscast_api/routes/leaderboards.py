@@ -16,7 +16,7 @@ from stresscast_evaluator.atlas import Atlas, Reordering, build_atlas, reorderin
 from stresscast_evaluator.leaderboard import Row
 from stresscast_evaluator.weights import parse_weights
 
-router = APIRouter(tags=["leaderboards"])
+router = APIRouter(prefix="/v1", tags=["leaderboards"])
 
 WeightsText = Annotated[
     str | None, Query(max_length=2000, description="A preset, or weights such as `switching:3,trend:1,1-24:2`.")

@@ -20,7 +20,7 @@ from stresscast_store import documents
 from stresscast_store.database import insert_if_absent
 from stresscast_store.tables import models, onnx_files
 
-router = APIRouter(tags=["models"])
+router = APIRouter(prefix="/v1", tags=["models"])
 
 
 class Declaration(Body):

@@ -24,7 +24,7 @@ from stresscast_store.batches import Batch, BatchRequest, get_batch
 from stresscast_store.database import insert_if_absent
 from stresscast_store.tables import batches, plans
 
-router = APIRouter(tags=["plans"])
+router = APIRouter(prefix="/v1", tags=["plans"])
 
 
 @dataclass(frozen=True)

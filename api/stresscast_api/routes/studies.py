@@ -24,7 +24,7 @@ from stresscast_store import blobs, documents, ledger
 from stresscast_store.ledger import JobState
 from stresscast_store.tables import belongings, datasets, jobs, studies
 
-router = APIRouter(tags=["channel studies"])
+router = APIRouter(prefix="/v1", tags=["channel studies"])
 
 _MAX_SETTINGS_DEPTH = 8
 

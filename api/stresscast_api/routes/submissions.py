@@ -33,7 +33,7 @@ from stresscast_store.submissions import (
 )
 from stresscast_store.tables import shares, submissions
 
-router = APIRouter(tags=["submissions"])
+router = APIRouter(prefix="/v1", tags=["submissions"])
 
 
 @dataclass(frozen=True, kw_only=True)

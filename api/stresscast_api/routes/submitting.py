@@ -20,7 +20,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_store.batches import get_batch
 from stresscast_store.submissions import get_submission
 
-router = APIRouter(tags=["submissions"])
+router = APIRouter(prefix="/v1", tags=["submissions"])
 
 IdempotencyKey = Annotated[
     Text | None, Header(description="A request repeated with its key makes no second submission.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stresscast.cli.output import note
-from stresscast.connection import default_data_dir
+from stresscast.connection import TOKEN_FILE, default_data_dir
 from stresscast_domain.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def serve(host: str, port: int, data_dir: Path) -> None:
     """Run the whole service on this machine, with nothing else to install."""
     from stresscast.embedded import serve_embedded
 
-    token = "STRESSCAST_ADMIN_TOKEN" if _logged_settings().admin_token else data_dir / "admin-token"
+    token = "STRESSCAST_ADMIN_TOKEN" if _logged_settings().admin_token else data_dir / TOKEN_FILE
     serve_embedded(data_dir, host, port, lambda url: note(f"Stresscast is at {url}. The admin token is in {token}."))
 
 

@@ -64,8 +64,11 @@ def _fill(service):
     dataset = owner.post("/v1/datasets", content=series_file(600, 3)).json()["id"]
     study = owner.post("/v1/studies", json={"dataset": dataset, "settings": {"horizons": [4]}}).json()["id"]
     addresses = [
-        *(f"/v1/submissions/{one}{part}" for one in submissions for part in ("", "/forecasts?format=json")),
-        *(f"/v1/batches/{batch}{part}" for batch in tasks for part in ("", "/tasks", "/leaderboard")),
+        *(f"/v1/submissions/{one}/forecasts?format=json" for one in submissions),
+        *(f"/v1/batches/{batch}/tasks" for batch in tasks),
+        # Restoring closes the accepting batch, so its state and its submission's are not recorded.
+        *(f"/v1/submissions/{one}" for one in submissions if one != submissions[2]),
+        *(f"/v1/batches/{batch}{part}" for batch in ("open", "closed") for part in ("", "/leaderboard")),
         *(f"/v1/batches/closed/{part}" for part in ("histories", "revelation")),
         f"/v1/submissions/{submissions[1]}/examples",
         f"/v1/suites/{suites[0]}",

@@ -3,8 +3,8 @@
 from sqlalchemy import Connection, insert
 
 import stresscast_generators as generators
+from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
-from stresscast_store.batches import DEFAULT_PAIRS
 from stresscast_store.tables import batch_states
 from stresscast_worker.assignment import Assignment, Outcome
 from stresscast_worker.jobs.references import enter_forecasters, enter_yardsticks
