@@ -10,7 +10,6 @@ from sqlalchemy import Connection, delete, insert, select
 import stresscast_formats as formats
 from stresscast_api.answers import Page, answer, answer_when, download, page_of_rows
 from stresscast_api.callers import Account, Anyone, Caller, digest_of, new_secret
-from stresscast_api.examples import Examples, pick_examples
 from stresscast_api.parameters import Count, Name, Paged, Selected, Text, Wait
 from stresscast_api.routes.downloads import FILE_ANSWER
 from stresscast_api.service import Service, TheService
@@ -18,6 +17,7 @@ from stresscast_api.standings import is_late, is_public, require_scores
 from stresscast_domain.arrays import Forecasts, Scores
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_evaluator.examples import Examples, pick_examples
 from stresscast_evaluator.profiles import Profiles, build_profiles
 from stresscast_evaluator.report import Report, build_report
 from stresscast_store import documents
@@ -170,8 +170,11 @@ def show_profiles(reader: Reading, selection: Selected, service: TheService) -> 
 def show_examples(reader: Reading, selection: Selected, service: TheService) -> Response:
     """One task of each mechanism and arm with its forecast and, once the batch has closed, its future and oracle."""
     submission, batch = reader.find_scored()
-    runs = None if submission.source == "oracle" else _forecasts(service, submission)
-    return answer(pick_examples(service.stored, batch, runs[0] if runs else None, selection))
+    stored, name = service.stored, batch.name
+    forecasts = None if submission.source == "oracle" else _forecasts(service, submission)[0]
+    truth = stored.revealed_truth(name) if batch.closed else None
+    keys = truth.keys if truth else stored.open_pairing(name)
+    return answer(pick_examples(stored.layout(name), stored.tasks(name), keys, truth, forecasts, selection))
 
 
 @router.get("/submissions/{submission_id}/forecasts", responses=FILE_ANSWER)

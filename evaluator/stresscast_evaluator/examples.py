@@ -1,18 +1,17 @@
-"""Example tasks for a report, showing no more of the batch than it has published."""
+"""Example tasks for a report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stresscast_api.stored import Stored
-from stresscast_domain.arrays import Forecasts
-from stresscast_domain.layout import ARMS, Arm, PairingKey
+from stresscast_domain.arrays import Forecasts, Tasks, Truth
+from stresscast_domain.layout import ARMS, Arm, Layout, PairingKey
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import resolve
-from stresscast_store.batches import Batch
 
 
 @dataclass(frozen=True)
 class Example:
-    """A task's first channel, as served. `future`, `oracle` and `oracle_deviation` wait for the batch to close."""
+    """A task's first channel, as served. `future`, `oracle` and `oracle_deviation` need the truth."""
 
     mechanism: str
     arm: Arm
@@ -29,11 +28,15 @@ class Examples:
     items: list[Example]
 
 
-def pick_examples(stored: Stored, batch: Batch, forecasts: Forecasts | None, selection: Selection) -> Examples:
+def pick_examples(
+    layout: Layout,
+    tasks: Tasks,
+    keys: Sequence[PairingKey],
+    truth: Truth | None,
+    forecasts: Forecasts | None,
+    selection: Selection,
+) -> Examples:
     """The first replicate at the last selected origin: a fixed rule, so that no example is picked to flatter."""
-    tasks = stored.tasks(batch.name)
-    truth = stored.revealed_truth(batch.name) if batch.closed else None
-    keys = truth.keys if truth else stored.open_pairing(batch.name)
     positions = {key: position for position, key in enumerate(keys)}
 
     def example(key: PairingKey, horizon: int) -> Example:
@@ -55,7 +58,7 @@ def pick_examples(stored: Stored, batch: Batch, forecasts: Forecasts | None, sel
             oracle_deviation=deviation,
         )
 
-    scope = resolve(stored.layout(batch.name), selection, longest=True)
+    scope = resolve(layout, selection, longest=True)
     return Examples(
         [
             example(PairingKey(one.name, ARMS[arm], one.replicates[0], one.origins[origins[-1]]), horizon)
