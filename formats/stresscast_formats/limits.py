@@ -7,6 +7,11 @@ from stresscast_domain.arrays import Tasks
 from stresscast_domain.errors import TooLargeError
 
 MAX_COLUMNS = 32_768
+# Each costs a millisecond or two to examine.
+MAX_TEXT_COLUMNS = 4_096
+# Tables of numbers shrink about tenfold. Past its first bytes, a gzip file that shrank far more is refused early.
+MAX_GZIP_RATIO = 200
+GZIP_RATIO_AFTER_BYTES = 64 << 20
 MAX_LEVELS = 199
 MAX_MODEL_BYTES = 512 << 20
 
@@ -19,7 +24,6 @@ _BYTES_PER_CELL = 16
 @dataclass(frozen=True)
 class Limits:
     cells: int
-    max_bytes: int = 1 << 30
 
     @classmethod
     def for_forecasts(cls, tasks: Tasks) -> "Limits":
@@ -29,7 +33,7 @@ class Limits:
 
     @property
     def expanded_bytes(self) -> int:
-        return min(_BYTES_PER_CELL * self.cells, self.max_bytes)
+        return _BYTES_PER_CELL * self.cells
 
     def check_cells(self, cells: int) -> None:
         if cells > self.cells:
@@ -46,5 +50,5 @@ class Limits:
 
 
 # For what the caller's own process made, or chose to download.
-NO_LIMITS = Limits(cells=sys.maxsize, max_bytes=sys.maxsize)
+NO_LIMITS = Limits(cells=sys.maxsize)
 SERIES_LIMITS = Limits(cells=64_000_000)

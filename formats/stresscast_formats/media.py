@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, get_args
 
-from stresscast_domain.errors import InvalidInputError, StresscastError
-from stresscast_formats.limits import Limits
+from stresscast_domain.errors import InvalidInputError, StresscastError, TooLargeError
+from stresscast_formats.limits import GZIP_RATIO_AFTER_BYTES, MAX_GZIP_RATIO, Limits
 from stresscast_formats.messages import cause, listed, quoted
 
 DownloadFormat = Literal["json", "csv", "parquet", "npz"]
@@ -66,7 +66,8 @@ def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
     for signatures, kind in _UNREAD.items():
         if data.startswith(signatures):
             raise InvalidInputError(f"The file is {kind}. {_SEND}")
-    text = data.decode(json.detect_encoding(data), errors="replace").encode()
+    encoding = json.detect_encoding(data)
+    text = data if encoding == "utf-8" and data.isascii() else data.decode(encoding, errors="replace").encode()
     if not text or text.isspace():
         raise InvalidInputError("The file is empty.")
     if b"\0\0" in text[:1024]:
@@ -76,12 +77,14 @@ def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
 
 
 def _gunzip(data: bytes, limits: Limits) -> bytes:
-    expanded = io.BytesIO()
+    packed, expanded = io.BytesIO(data), io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        with gzip.GzipFile(fileobj=packed) as stream:
             while piece := stream.read(1 << 20):
                 expanded.write(piece)
                 limits.check_expansion(expanded.tell())
+                if expanded.tell() > max(GZIP_RATIO_AFTER_BYTES, MAX_GZIP_RATIO * packed.tell()):
+                    raise TooLargeError(f"The gzip file expands past the limit of {MAX_GZIP_RATIO} times its size.")
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInputError(f"The gzip file is damaged or cut short: {cause(error)}") from error
     return expanded.getvalue()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import onnx
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
-_MAX_PARTS = 1_000_000
+_MAX_PARTS = 2_000_000
 _SIGNATURE = "The model must take contexts [batch, step] or [batch, step, channel], and optionally an int64 'horizon'."
 
 
@@ -42,7 +42,9 @@ def _count_parts(message: memoryview, descriptor: Any, budget: int) -> int:
     position = 0
     while position < len(message):
         if (budget := budget - 1) < 0:
-            raise TooLargeError(f"The model has more than the limit of {_MAX_PARTS:,} nodes, tensors and attributes.")
+            raise TooLargeError(
+                f"The model has more than the limit of {_MAX_PARTS:,} fields outside its tensors' data."
+            )
         tag, position = _varint(message, position)
         if tag & 7 == 0:
             _, position = _varint(message, position)

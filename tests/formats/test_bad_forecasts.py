@@ -98,7 +98,12 @@ def test_tables_take_only_numbers(text):
 
 
 def test_spoiled_cell_of_a_wide_table_names_its_task_and_lead():
-    error = refusal(csv(changed("point", "oops").pivot(index="id", columns="lead", values="point"), index=True))
+    error = refusal(
+        csv(
+            changed("point", "oops", FRAME.assign(point=1234.56)).pivot(index="id", columns="lead", values="point"),
+            index=True,
+        )
+    )
     assert (error.task, error.lead) == (SECOND, 3)
 
 

@@ -75,6 +75,8 @@ SAVED = {
     "horizon for lead": csv(named("id", "horizon", "forecast", "10%", "50%", "90%")),
     "autogluon": named("item_id", "timestamp", "mean", "0.1", "0.5", "0.9", lead=TIMES).to_parquet(),
     "zoned times": csv(FRAME.assign(lead=TIMES.dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata"))),
+    "day first": csv(FRAME.assign(lead=TIMES), date_format="%d/%m/%Y %H:%M"),
+    "month first": csv(FRAME.assign(lead=TIMES), date_format="%m/%d/%Y %H:%M"),
     "own dates": csv(FRAME.assign(lead=pd.Timestamp("2024-03-01") + pd.to_timedelta(FRAME.lead, "D"))),
     "day numbers": csv(named("id", "ds", "point", "0.1", "0.5", "0.9", lead=36526 + (31 + FRAME.lead) / 24)),
     "darts": csv(named("item_id", "time", "y", "y_q0.100", "y_q0.500", "y_q0.900", lead=TIMES)),

@@ -82,6 +82,16 @@ def test_long_text_in_a_parquet_dictionary():
         read_forecasts(parquet(pl.DataFrame({"id": pl.Series(["t" * 100_000] * 1000, dtype=pl.Categorical)})), TASKS)
 
 
+def test_gzip_that_shrank_too_much_is_refused_long_before_the_limit_of_size():
+    with pytest.raises(TooLargeError, match="200 times"):
+        read_series(LARGE["gzip"]())
+
+
+def test_thousands_of_text_columns():
+    with pytest.raises(TooLargeError, match="plain numbers"):
+        read_series((b"a," * 5000 + b"b\n") * 3)
+
+
 def test_workbook_with_cells_in_far_corners():
     stream = io.BytesIO()
     with xlsxwriter.Workbook(stream) as workbook:

@@ -140,7 +140,8 @@ def test_looping_model_dies_with_its_parent():
 
 BRANCH = """
     go = Constant <value = bool {1}> ()
-    y = If (go) <then_branch = a () => (double[N, 8] u) { u = %s }, else_branch = b () => (double[N, 8] v) { v = Neg (x) }>
+    y = If (go) <then_branch = a () => (double[N, 8] u) { u = %s },
+                 else_branch = b () => (double[N, 8] v) { v = Neg (x) }>
 """
 FUNCTION = '<domain: "local", opset_import: ["": 18]> Twice (a) => (b) { b = %s }'
 

@@ -44,7 +44,7 @@ SAVED = {
     "day numbers": csv(FRAME.assign(date=(FRAME["date"] - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D"))),
     "long": csv(FRAME.melt("date")),
     "long with any key": csv(FRAME.melt("date", var_name="meter").sort_values("date", kind="stable")),
-    "text, constant and empty columns": csv(FRAME.assign(sky=["sun", "rain"] * 100, fixed=3, nothing=None)),
+    "text and empty columns": csv(FRAME.assign(sky=["sun", "rain"] * 100, nothing=None)),
 }
 
 
@@ -65,6 +65,7 @@ UNDATED = {
     "headerless": csv(pd.DataFrame(VALUES), header=False),
     "numbered header": csv(pd.DataFrame(VALUES)),
     "numbered header and index": csv(pd.DataFrame(VALUES), index=True),
+    "title and no header": b"Two sensors\n" + csv(pd.DataFrame(VALUES), header=False),
     "savetxt": saved_by(np.savetxt, header="0 1"),
     "npy": saved_by(np.save),
     "pems": npz(data=np.stack([VALUES, -VALUES, VALUES * 2], axis=-1)),
@@ -140,7 +141,7 @@ def test_cleaning_matches_pandas_and_reports_each_rule():
         "Sorted",
         "Averaged 1 row",
         "Added 5 rows",
-        "first 2 rows",
+        "2 rows at the start",
         "Filled 14",
     ):
         assert noted(series, words), words
@@ -178,6 +179,11 @@ def test_codes_and_rows_can_be_kept():
     assert read_series(csv(frame), missing=[]).values.min() == -9999
 
 
+def test_constant_channel_is_kept_and_reported():
+    series = read_series(csv(FRAME.assign(fixed=3)))
+    assert series.names == ("a", "b", "fixed") and noted(series, "never change: 'fixed'")
+
+
 def test_sparse_and_late_channels_are_left_out():
     series = read_series(csv(FRAME.assign(sparse=FRAME.a[::3], late=FRAME.a[60:])))
     assert series.values.shape == (200, 2) and noted(series, "'sparse'") and noted(series, "'late'")
@@ -189,6 +195,8 @@ SPOILED = csv(FRAME.assign(b=FRAME.b.astype(object).mask(FRAME.index == 9, "<0.5
 @pytest.mark.parametrize(
     ("data", "words"),
     [
+        (b"#REF!,8.25\n1.5,2.5\n3.5,4.5\n2.5,1.5\n", "'#REF!' in row 1 is not a number"),
+        (b"visits\n513\n97\n" + b"1.116\n2.907\n" * 5, "group thousands"),
         (SPOILED, "'<0.5' in row 11 is not a number"),
         (CLEAN.replace(b"2024-01-30 05", b"2024-02-30 05"), "in row 7 is not a date"),
         (csv(FRAME.assign(a=1, b=2)), "channel ever changes"),

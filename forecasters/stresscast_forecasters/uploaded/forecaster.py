@@ -34,9 +34,10 @@ class Signature:
 
     @classmethod
     def parse(cls, described: dict[str, Any]) -> Self:
-        inputs = dict(described["inputs"])
+        inputs: dict[str, Any] = dict(described["inputs"])
         horizon = inputs.pop("horizon", None)
-        name, contexts = next(iter(inputs.items()), ("", {}))
+        name = next(iter(inputs), "")
+        contexts = inputs.get(name, {})
         if len(inputs) != 1 or contexts["type"] not in _TYPES or len(contexts["shape"]) not in (2, 3):
             raise ModelFailedError("signature", f"Its inputs are {described['inputs']}.")
         batch, steps, *channels = contexts["shape"]
@@ -125,7 +126,7 @@ class OnnxForecaster(Forecaster):
         signature = self.signature
         batch, channels = signature.batch or len(rows), rows.shape[2]
         # A fixed batch is made up with copies, which are likelier than zeros to suit the model.
-        padded = rows[np.arange(batch) % len(rows)].astype(signature.dtype)
+        padded: np.ndarray = rows[np.arange(batch) % len(rows)].astype(signature.dtype)
         inputs = {signature.input: padded if signature.multivariate else padded[..., 0]}
         if signature.horizon_axes is not None:
             inputs["horizon"] = np.full((1,) * signature.horizon_axes, horizon, dtype=np.int64)

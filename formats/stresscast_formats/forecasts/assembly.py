@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +31,11 @@ class Outputs:
         if self.point is None and not self.samples and 0.5 not in self.quantiles:
             raise fault("the file has no point forecast. Add 'point', the 0.5 quantile or samples.", column="point")
 
-    @property
+    @cached_property
     def levels(self) -> tuple[float, ...]:
         return tuple(sorted(self.quantiles))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The order of a block's first axis."""
         point = [] if self.point is None else [self.point]

@@ -24,7 +24,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     id: str
     point: msgspec.Raw = _ABSENT
     quantiles: dict[str, msgspec.Raw] | None = None
-    samples: list[msgspec.Raw] | None = None
+    samples: msgspec.Raw = _ABSENT
     # A client may send each task back with its forecast added.
     context: msgspec.Raw = _ABSENT
     horizon: msgspec.Raw = _ABSENT
@@ -40,10 +40,20 @@ class _Body(msgspec.Struct):
 
 
 _BODY = msgspec.json.Decoder(_Body)
+_SAMPLES = msgspec.json.Decoder(list[msgspec.Raw] | None)
 _LEADS = msgspec.json.Decoder(list[float])
 _LEADS_BY_CHANNEL = msgspec.json.Decoder(list[list[float]])
 _NESTED = re.compile(rb"\[\s*+\[")
 _NOT_FINITE = re.compile(rb"(?<=[\[,\s])(?:NaN|-?Infinity)(?=\s*+[,\]])")
+_FOUND = {
+    "`object`": "NaN, infinity or an object",
+    "`str`": "text",
+    "`null`": "null",
+    "`bool`": "true or false",
+    "`array`": "a list in it",
+    "`float`": "a lone number",
+    "`int`": "a lone number",
+}
 # Longer than any honest array of one task, which may therefore be decoded before it is measured.
 _MAX_COMMAS_IN_ARRAY = 1 << 20
 
@@ -104,15 +114,28 @@ def _decode_body(data: bytes, tasks: Tasks, limits: Limits) -> _Body:
 
 def _outputs(entry: _Entry) -> Outputs:
     point = None if entry.point == _ABSENT else "point"
-    if point is None and not entry.quantiles and not entry.samples:
+    samples = [f"samples[{index}]" for index in range(len(_samples(entry)))]
+    if point is None and not entry.quantiles and not samples:
         raise fault(f"the forecast is missing. {_SHAPE}", task=entry.id, lead=1, column="point")
-    samples = [f"samples[{index}]" for index in range(len(entry.samples or ()))]
     return Outputs(point, levels_of(entry.quantiles or (), entry.id), samples)
+
+
+def _samples(entry: _Entry) -> list[msgspec.Raw]:
+    _check_length(entry.samples, entry.id)
+    try:
+        return _SAMPLES.decode(entry.samples) or []
+    except msgspec.ValidationError as error:
+        raise fault("expected a list of sampled forecasts.", task=entry.id, column="samples") from error
+
+
+def _check_length(raw: msgspec.Raw, task: str) -> None:
+    if len(raw) > _MAX_COMMAS_IN_ARRAY and bytes(raw).count(b",") > _MAX_COMMAS_IN_ARRAY:
+        raise TooLargeError(f"An array passes the limit of {_MAX_COMMAS_IN_ARRAY:,} values.", task=printable(task))
 
 
 def _arrays(entry: _Entry, first: _Entry, outputs: Outputs) -> list[tuple[str, msgspec.Raw]]:
     """The entry's arrays in the order of `outputs`, which are the first entry's."""
-    quantiles, samples = entry.quantiles or {}, entry.samples or []
+    quantiles, samples = entry.quantiles or {}, _samples(entry)
     own = outputs
     if (
         quantiles.keys() != (first.quantiles or {}).keys()
@@ -129,8 +152,7 @@ def _arrays(entry: _Entry, first: _Entry, outputs: Outputs) -> list[tuple[str, m
 
 def _decode_array(raw: msgspec.Raw, channels: int, task: str, name: str) -> Floats:
     """`[channel, lead]` from JSON's `[lead]` or `[lead][channel]`."""
-    if len(raw) > _MAX_COMMAS_IN_ARRAY and bytes(raw).count(b",") > _MAX_COMMAS_IN_ARRAY:
-        raise TooLargeError(f"One array holds more than {_MAX_COMMAS_IN_ARRAY:,} values.", task=printable(task))
+    _check_length(raw, task)
     nested = _NESTED.match(memoryview(raw)) is not None
     shape = f"the task has {counted(channels, 'channel')}, so each lead needs a list of that many numbers"
     if channels > 1 and not nested:
@@ -140,8 +162,8 @@ def _decode_array(raw: msgspec.Raw, channels: int, task: str, name: str) -> Floa
     except msgspec.ValidationError as error:
         complaint, _, path = str(error).partition(" - at `$[")
         lead = int(path.partition("]")[0]) + 1 if path else None
-        found = complaint.rpartition("got ")[2].replace("`object`", "NaN, infinity or an object")
-        problem = f"forecasts must be lists of finite numbers. Found: {found}."
+        found = _FOUND.get(complaint.rpartition("got ")[2], "a number out of range")
+        problem = f"expected a list of finite numbers, and found {found}."
         raise fault(problem, task=task, lead=lead, column=name) from error
     if not nested:
         return np.fromiter(leads, np.float64, len(leads))[None]

@@ -25,10 +25,10 @@ def read_npz(data: bytes, tasks: Tasks, limits: Limits, column: str | None) -> C
         problem = f"the file has no task ids, only {listed(arrays)}. Write it with numpy.savez(id=..., point=...)."
         raise fault(problem, column="id")
     order = _order(tasks, arrays.pop(id_name), id_name)
-    ignored = [name for name, array in arrays.items() if array.dtype.kind in "US" or name in _DOWNLOADED]
+    ignored = {name for name, array in arrays.items() if array.dtype.kind in "US" or name in _DOWNLOADED}
     numbers = {name: npz.as_floats(name, array) for name, array in arrays.items() if name not in ignored}
 
-    by_horizon = _split_outputs(numbers)
+    by_horizon = _split_outputs(numbers, len(tasks.horizons))
     outputs = choose_outputs(list(by_horizon[max(by_horizon, key=lambda horizon: horizon or np.inf)]), column)
     blocks: dict[int, Block] = {}
     for suffix, named in by_horizon.items():
@@ -45,8 +45,10 @@ def read_npz(data: bytes, tasks: Tasks, limits: Limits, column: str | None) -> C
                     f"its shape is {named[name].shape}, but '{outputs.names[0]}' has {horizon} leads.", column=name
                 )
             block.values[index] = npz.by_series(named[name][order], tasks.channels)
-        ignored += [name for name in named if name not in outputs.names and name not in ignored]
-    return Contents(outputs, blocks, {"id": id_name}, [f"Ignored the arrays {listed(ignored)}."] if ignored else [])
+        ignored |= named.keys() - outputs.names
+    return Contents(
+        outputs, blocks, {"id": id_name}, [f"Ignored the arrays {listed(sorted(ignored))}."] if ignored else []
+    )
 
 
 def _order(tasks: Tasks, array: np.ndarray, name: str) -> Integers:
@@ -64,11 +66,13 @@ def _order(tasks: Tasks, array: np.ndarray, name: str) -> Integers:
     return order
 
 
-def _split_outputs(arrays: dict[str, Floats]) -> dict[int | None, dict[str, Floats]]:
+def _split_outputs(arrays: dict[str, Floats], horizons: int) -> dict[int | None, dict[str, Floats]]:
     """One array per output, by the horizon after the name's "@". Quantiles and samples are taken apart."""
     levels = next((arrays.pop(name) for name in _LEVEL_NAMES if name in arrays), None)
     by_horizon: dict[int | None, dict[str, Floats]] = defaultdict(dict)
     for full_name, array in arrays.items():
+        if len(by_horizon) > horizons or sum(map(len, by_horizon.values())) > MAX_COLUMNS:
+            raise fault(f"the file has arrays for more than the batch's {horizons} horizons, or too many.")
         suffixed = re.fullmatch(r"(.+)@(\d{1,9})", full_name)
         name, named = (suffixed[1], by_horizon[int(suffixed[2])]) if suffixed else (full_name, by_horizon[None])
         if plain(name) == "quantiles":

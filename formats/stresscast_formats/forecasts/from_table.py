@@ -77,7 +77,7 @@ def _is_chronos(table: Table) -> bool:
 
 
 def _values(table: Table, name: str, rows: Rows, tasks: Tasks) -> Floats:
-    if name not in table.frame.columns:
+    if table.frame.get_column(name, default=None) is None:
         return np.full(table.frame.height, np.nan)
     if not table.frame[name].dtype.is_numeric():
         row = table.first_fault(name)
@@ -159,7 +159,7 @@ class _Filler:
     def _given(self, cells: Integers, size: int, layered: bool) -> np.ndarray:
         """Which series have rows. Refuses one that has a lead twice, or only some of its leads."""
         counts = np.bincount(cells, minlength=size).reshape(-1, len(self.tasks.values), self.horizon)
-        given: np.ndarray = counts.any(axis=(0, 2))
+        given = np.asarray(counts.any(axis=(0, 2)))
         if (wrong := (counts != 1) & given[:, None]).any():
             layer, series, lead = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
             count = counts[layer, series, lead]

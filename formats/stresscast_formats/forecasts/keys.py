@@ -1,14 +1,27 @@
 """Which task, channel and lead each row of a long table forecasts."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import get_args
 
 import numpy as np
 
 from stresscast_domain.arrays import Integers, Tasks
+from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.forecasts.assembly import position_of
 from stresscast_formats.messages import counted, fault, listed, quoted
-from stresscast_formats.naming import CHANNEL_MARK, FIRST_TIMESTAMP, ID_NAMES, STEP, TIME_NAMES, is_index, plain
+from stresscast_formats.naming import (
+    CHANNEL_MARK,
+    FIRST_TIMESTAMP,
+    ID_NAMES,
+    STEP,
+    TIME_NAMES,
+    DateOrder,
+    is_index,
+    plain,
+)
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
 
@@ -111,13 +124,13 @@ def _channels(table: Table, name: str) -> Integers:
         numbers.append(number)
     if min(numbers) == 1:
         table.notes.append("The channels count from 1.")
-    return np.array(numbers)[codes] - (min(numbers) == 1)
+    return np.array(numbers, dtype=np.int64)[codes] - int(min(numbers) == 1)
 
 
 def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
-    column, context, horizon = table.frame[name], tasks.values.shape[1], tasks.horizons[-1]
+    context, horizon = tasks.values.shape[1], tasks.horizons[-1]
     if not table.is_numeric(name):
-        return _leads_of_dates(table, name, tasks, dates.parse_dates(column, table.row_numbers, None, table.notes))
+        return _leads_of_dates(table, name, tasks, _moments(table, name, tasks))
     if plain(name) in TIME_NAMES and plain(name) != "step" and 10_000 < np.median(table.numbers(name)) < 80_000:
         return _leads_of_dates(table, name, tasks, dates.from_serial_days(np.nan_to_num(table.numbers(name))))
     steps = whole_numbers(table, name, tasks, positions)
@@ -128,6 +141,20 @@ def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Intege
     if first != 1:
         table.notes.append(f"Lead 1 is where {quoted(name)} is {first}.")
     return steps - (first - 1)
+
+
+def _moments(table: Table, name: str, tasks: Tasks) -> Integers:
+    """Where the day or the month could come first, the order in which the dates follow on from the download."""
+    parse = partial(dates.parse_dates, table.frame[name], table.row_numbers)
+    try:
+        return parse(None, table.notes)
+    except InvalidInputError:
+        first = (FIRST_TIMESTAMP + tasks.values.shape[1] * STEP).astype(np.int64)
+        for order in get_args(DateOrder):
+            with suppress(InvalidInputError):
+                if (moments := parse(order, [])).min() == first:
+                    return moments
+        raise
 
 
 def _leads_of_dates(table: Table, name: str, tasks: Tasks, moments: Integers) -> Integers:

@@ -32,7 +32,9 @@ def from_table(
         values[:, channel] = table.numbers(name)
     if keys:
         return _pivot(table, keys, names, values, times)
-    return Recording(values, names, table.notes, times and times.values, bool(times and times.dated))
+    if times is None:
+        return Recording(values, names, table.notes)
+    return Recording(values, names, table.notes, times.values, times.dated)
 
 
 def _channel_columns(table: Table, columns: list[str]) -> list[str]:
@@ -67,7 +69,7 @@ def _key_columns(table: Table, columns: list[str], times: Times | None) -> list[
         return named[:1]
     texts = [name for name in columns if not table.is_numeric(name) and not frame[name].dtype.is_nested()]
     _, slots = np.unique(times.values, return_inverse=True)
-    keys = []
+    keys: list[str] = []
     # A key tells apart rows that share a time, and does so far more often than a passing label such as the weather.
     for name in dict.fromkeys(named + texts):
         if not frame[name].has_nulls():

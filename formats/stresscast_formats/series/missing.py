@@ -36,14 +36,15 @@ def mark_missing(recording: Recording, codes: Sequence[float] | None) -> None:
 
 def _equals(values: Floats, code: float) -> np.ndarray:
     """Also true of the code once rounded to float32."""
-    return (values == code) | (values == float(np.float32(np.clip(code, -3e38, 3e38))))
+    return np.isin(values, [code, float(np.float32(np.clip(code, -3e38, 3e38)))])
 
 
 def _customary_codes(values: Floats) -> list[tuple[float, np.ndarray | slice]]:
     """Each code with the channels in which it is an extreme that stands apart from all other values.
 
     It stands apart if the nearest value is further from it than a quarter of its size, and than a fifth of the
-    others' spread, or if it alone is negative. Once some channel shows a code so, a tenth of its size is enough in the rest.
+    others' spread, or if it alone is negative. Once some channel shows a code so, a tenth of its size is enough
+    in the rest.
     """
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     found: list[tuple[float, np.ndarray | slice]] = []
@@ -69,19 +70,19 @@ def fill_forward(recording: Recording) -> None:
     if sparse.all():
         raise fault(f"more than half of the values are missing in every channel: {listed(recording.names)}.")
     late = starts > starts[~sparse].min() + max(_MAX_LATE_START * len(missing), 1)
-    if names := [name for name, drop in zip(recording.names, sparse, strict=True) if drop]:
+    if names := recording.named(sparse):
         notes.append(f"Left out channels with more than half of their values missing: {listed(names)}.")
-    if names := [name for name, drop in zip(recording.names, late & ~sparse, strict=True) if drop]:
+    if names := recording.named(late & ~sparse):
         notes.append(f"Left out channels that start more than a tenth of the rows late: {listed(names)}.")
     kept = ~(sparse | late)
-    recording.drop_channels(~kept)
+    recording.keep_channels(kept)
     missing, start = missing[:, kept], int(starts[kept].max())
     for channel in np.flatnonzero(missing.any(axis=0)):
         last_present = np.maximum.accumulate(np.where(missing[:, channel], 0, np.arange(len(missing))))
         recording.values[:, channel] = recording.values[last_present, channel]
     if start:
         recording.keep_rows(slice(start, None))
-        notes.append(f"Left out the first {counted(start, 'row')}, before every channel has had a value.")
+        notes.append(f"Left out {counted(start, 'row')} at the start, before every channel has had a value.")
     if filled := int(missing[start:].sum()):
         notes.append(f"Filled {counted(filled, 'missing value')} with the channel's last earlier value.")
 

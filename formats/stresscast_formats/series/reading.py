@@ -66,8 +66,9 @@ def read_series(
     constant = np.ptp(recording.values, axis=0) == 0
     if constant.all():
         raise fault(f"no channel ever changes in the file's {counted(len(recording.values), 'row')}.")
-    if names := recording.drop_channels(constant):
-        recording.notes.append(f"Left out constant channels: {listed(names)}.")
+    # They stay, since a user's model may count on every channel being there.
+    if constant.any():
+        recording.notes.append(f"These channels never change: {listed(recording.named(constant))}.")
     return _finish(recording, grid)
 
 

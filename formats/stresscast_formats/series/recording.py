@@ -1,6 +1,7 @@
 """A series as its file gives it, before any cleaning."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -20,13 +21,13 @@ class Recording:
         self.values = self.values[rows]
         self.times = None if self.times is None else self.times[rows]
 
-    def drop_channels(self, dropped: np.ndarray) -> list[str]:
-        """Drop the channels where `dropped` is true, and give their names."""
-        names = [name for name, drop in zip(self.names, dropped, strict=True) if drop]
-        if names:
-            self.values = self.values[:, ~dropped]
-            self.names = [name for name, drop in zip(self.names, dropped, strict=True) if not drop]
-        return names
+    def keep_channels(self, kept: np.ndarray) -> None:
+        if not kept.all():
+            self.values, self.names = self.values[:, kept], self.named(kept)
+
+    def named(self, channels: np.ndarray) -> list[str]:
+        """The names of the channels where `channels` is true."""
+        return list(compress(self.names, channels))
 
 
 def average_by(slots: Integers, values: Floats, size: int) -> Floats:

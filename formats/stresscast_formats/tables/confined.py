@@ -29,7 +29,7 @@ def convert(
     environment = {"PYTHONPATH": os.pathsep.join(sys.path), "POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     environment |= {name: os.environ[name] for name in ("SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
     too_large = TooLargeError(
-        f"The {kind} file is damaged, or takes more than the limits here to decode: {memory >> 20:,} MiB and {_SECONDS} s."
+        f"The {kind} file is damaged, or decoding it passes the limit of {memory >> 20:,} MiB or {_SECONDS} s."
     )
     with _CHILDREN:
         try:

@@ -23,7 +23,7 @@ def looks_like_dates(column: pl.Series) -> bool:
         return column.dtype in (pl.Date, pl.Datetime)
     sample = _regular_text(column.drop_nulls().head(100))
     is_date = sample.str.contains(_PATTERN) & sample.str.contains(r"[0-9]{4}|[0-9].+[-/][0-9]{2}")
-    return 2 * is_date.sum() > len(sample)
+    return 2 * (is_date & sample.cast(pl.Float64, strict=False).is_null()).sum() > len(sample)
 
 
 def looks_like_clock(column: pl.Series) -> bool:
@@ -34,7 +34,8 @@ def looks_like_clock(column: pl.Series) -> bool:
 
 def from_serial_days(days: np.ndarray) -> Integers:
     """Microseconds from a spreadsheet's day numbers, to the nearest second."""
-    return np.rint(days * 86_400).astype(np.int64) * SECOND + _SPREADSHEET_DAY_ZERO
+    seconds: Integers = np.rint(days * 86_400).astype(np.int64)
+    return seconds * SECOND + _SPREADSHEET_DAY_ZERO
 
 
 def parse_dates(column: pl.Series, row_numbers: Integers, order: DateOrder | None, notes: list[str]) -> Integers:
@@ -75,7 +76,7 @@ def _moments(texts: pl.Series, order: DateOrder | None, notes: list[str]) -> pl.
     numeric = parts.filter(~year_first & ~named_first & ~named_middle & has_day)
     day_first = (_day_comes_first(numeric, texts.name, order, notes) | named_middle) & ~named_first
     # "Jan 2024" has a month and a year.
-    year = pl.when(year_first).then(first).when(has_day).then(last).when(middle > 999).then(middle)
+    year: pl.Expr = pl.when(year_first).then(first).when(has_day).then(last).when(middle > 999).then(middle)
     year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
     month = pl.when(year_first | (day_first & has_day)).then(middle).otherwise(first)
     day = pl.when(~has_day).then(1).when(year_first).then(last).when(day_first).then(first).otherwise(middle)
@@ -114,7 +115,7 @@ def _day_comes_first(parts: pl.DataFrame, column: str, order: DateOrder | None, 
     else:
         raise fault(
             f"dates such as {quoted(parts['text'][-1])} could have the day or the month first."
-            " Write them as 2024-01-31, or set the 'date_order' option to 'dmy' or 'mdy'.",
+            " Write them as 2024-01-31, or for a series set the 'date_order' option to 'dmy' or 'mdy'.",
             column=column,
         )
     notes.append(f"Read dates with the {'day' if order == 'dmy' else 'month'} first, {reason}.")

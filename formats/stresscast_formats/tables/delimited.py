@@ -14,13 +14,13 @@ from stresscast_formats.limits import MAX_COLUMNS, Limits
 from stresscast_formats.messages import counted, fault, quoted
 from stresscast_formats.naming import ID_NAMES, plain, unique_names
 from stresscast_formats.tables.header import Heading, Row, find_heading
-from stresscast_formats.tables.numerals import PADDING, is_number
+from stresscast_formats.tables.numerals import PADDING, is_number, looks_grouped_by_points
 from stresscast_formats.tables.table import Table, settle
 
 # Commas come late because they also occur in numbers, and spaces last because they occur anywhere.
 _SEPARATORS = "\t;|, "
 _HEAD_LINES = 200
-_HEAD_BYTES = 1 << 18
+_HEAD_BYTES = 1 << 16
 _MAX_LINE_BYTES = 64 * MAX_COLUMNS
 
 
@@ -50,12 +50,11 @@ def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str
     heading = find_heading([row + [""] * (width - len(row)) for row in head.rows], width)
     names = _column_names(head, heading, notes)
     skipped = head.lines_before[heading.start]
-    body = text[sum(map(len, lines[:skipped])) :]
+    body = memoryview(text)[sum(map(len, lines[:skipped])) :]
     if head.separator == " ":
-        body = _single_spaced(body)
-    has_commas = any("," in cell and is_number(cell) for row in head.rows[heading.start :] for cell in row)
-    floats = [name for name, kind in zip(names, heading.kinds, strict=True) if kind == "number" and not has_commas]
-    frame = _read_body(body, head.separator, names, {name for name in floats if plain(name) not in ID_NAMES}, skipped)
+        body = memoryview(_single_spaced(bytes(body)))
+    floats = _float_columns(head.rows[heading.start :], names, heading)
+    frame = _read_body(body, head.separator, names, floats, skipped)
     return settle(frame, notes, first_row=skipped + 1, semicolons=head.separator == ";")
 
 
@@ -121,6 +120,19 @@ def _column_names(head: _Head, heading: Heading, notes: list[str]) -> list[str]:
     return unique_names(heading.names)
 
 
+def _float_columns(rows: list[Row], names: list[str], heading: Heading) -> set[str]:
+    """The columns that the first rows show to hold plain numbers. None, if commas leave their meaning open."""
+    if any("," in cell and is_number(cell) for row in rows for cell in row):
+        return set()
+    columns = {
+        name: at for at, name in enumerate(names) if heading.kinds[at] == "number" and plain(name) not in ID_NAMES
+    }
+    for name, at in columns.items():
+        if looks_grouped_by_points([row[at] for row in rows[:40] if at < len(row) and row[at]]):
+            raise fault("its points could be decimal marks or group thousands. Save it without grouping.", column=name)
+    return set(columns)
+
+
 def _too_many_cells(line: int, cells: int, expected: int) -> InvalidInputError:
     return fault(
         f"row {line:,} has {cells:,} cells, and the table has {counted(expected, 'column')}."
@@ -134,7 +146,7 @@ def _single_spaced(body: bytes) -> bytes:
     return body.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
-def _read_body(body: bytes, separator: str, names: list[str], floats: set[str], skipped: int) -> pl.DataFrame:
+def _read_body(body: memoryview, separator: str, names: list[str], floats: set[str], skipped: int) -> pl.DataFrame:
     # polars would decompress text that happens to begin like a zlib stream. A header of ours rules that out.
     source = separator.join(map(str, range(len(names)))).encode() + b"\n" + body
 
@@ -145,10 +157,11 @@ def _read_body(body: bytes, separator: str, names: list[str], floats: set[str], 
         return frame
 
     # Most files parse straight into floats. Others are read as text, and last with inch marks taken literally.
-    for attempt in ((floats, '"'), (set(), '"'), (set(), None)):
+    attempts: list[tuple[set[str], str | None]] = [(floats, '"'), (set(), '"'), (set(), None)]
+    for attempt in attempts:
         with contextlib.suppress(pl.exceptions.ComputeError, pl.exceptions.SchemaError):
             return read(*attempt)
-    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator)
+    reader = csv.reader(io.StringIO(str(body, "utf-8")), delimiter=separator)
     for row in reader:
         if len(row) > len(names):
             raise _too_many_cells(skipped + reader.line_num, len(row), len(names))

@@ -13,6 +13,8 @@ Row = list[str]
 
 _TIME = re.compile(r"\d{1,4}(?:[-/.:]\d|[- ][A-Za-z]{3,9}[- ]\d)|[A-Za-z]{3,9}[- ]\d{1,2},? \d{4}|\d{4}-?Q\d")
 
+_NUMERIC_NAME = re.compile(r"\d+|0[.,]\d{1,3}")
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -47,8 +49,8 @@ def find_heading(rows: list[Row], width: int) -> Heading:
     for named in filled[: max(len(filled) // 2, 4)]:
         if not _names_ids(rows[named]) or not _is_full(names := _with_upper_names(rows, named), usual):
             continue
-        start = next((index for index in filled if index > named and _has_value(kinds[index])), named + 1)
-        return Heading(names, named, start, usual)
+        first = next((index for index in filled if index > named and _has_value(kinds[index])), named + 1)
+        return Heading(names, named, first, usual)
 
     following = [*filled[1:], filled[-1]]
     start = next((a for a, b in zip(filled, following, strict=True) if holds_data(a) and holds_data(b)), None)
@@ -58,11 +60,14 @@ def find_heading(rows: list[Row], width: int) -> Heading:
     if later and _is_numbered_header(rows[start], kinds[start], usual, later):
         return Heading(rows[start], start, start + 1, usual)
     above = _block_above(rows, start)
+    # A measurement shows a row to be data, however spoiled its other cells are.
+    start = next((index for index in above if _has_measurement(rows[index], typed)), start)
+    above = [index for index in above if index < start]
     # A title, a row of groups and a row of units all have fewer distinct cells than the names have.
     header = max(above, key=lambda index: len(set(rows[index]) - {""}), default=None)
-    if header is None or 2 * sum(bool(rows[header][column]) for column in typed) <= len(typed) - (len(typed) == 2):
+    if header is None or 2 * sum(bool(rows[header][column]) or column == 0 for column in typed) <= len(typed):
         return Heading(None, start, start, usual)
-    # A row with some values is data, however spoiled, and must not be skipped as a row of units.
+    # Only a row without any value is skipped as a row of units.
     start = next((index for index in above if index > header and _has_value(kinds[index])), start)
     return Heading(rows[header], header, start, usual)
 
@@ -74,6 +79,11 @@ def _usual_kind(kinds: list[Kind]) -> Kind:
 
 def _has_value(kinds: list[Kind]) -> bool:
     return "time" in kinds or "number" in kinds
+
+
+def _has_measurement(row: Row, typed: list[int]) -> bool:
+    """Whether the row has a number that is neither whole nor a quantile's level, and so is no column's name."""
+    return any(is_number(row[column]) and not _NUMERIC_NAME.fullmatch(row[column]) for column in typed)
 
 
 def _names_ids(row: Row) -> bool:

@@ -14,6 +14,7 @@ _SPACES = " '’\u00a0\u202f"
 _WITH_POINT = rf"^[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[,{_SPACES}][0-9]{{3}})+)(?:\.[0-9]*)?|\.[0-9]+){_EXPONENT}"
 _WITH_COMMA = rf"^[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[.{_SPACES}][0-9]{{3}})+)(?:,[0-9]+)?|,[0-9]+){_EXPONENT}"
 _NUMBER = re.compile(rf"{_WITH_POINT}|{_WITH_COMMA}|^[-+]?(?i:nan|inf|infinity)$")
+_GROUPED_BY_POINT = re.compile(r"-?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3}(?:e0)?)")
 _SAMPLE = 2_000
 
 
@@ -30,6 +31,13 @@ def is_number(text: str) -> bool:
 
 def is_ambiguous(text: str) -> bool:
     return bool(re.match(_WITH_POINT, text) and re.match(_WITH_COMMA, text))
+
+
+def looks_grouped_by_points(cells: list[str]) -> bool:
+    """Whether a column has only numbers like 513 and 1.116. Decimals would come in other lengths, or all in one."""
+    if not all(_GROUPED_BY_POINT.fullmatch(cell) for cell in cells):
+        return False
+    return 8 <= sum("." in cell for cell in cells) <= len(cells) - 2
 
 
 def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.Series], dict[str, int], bool]:

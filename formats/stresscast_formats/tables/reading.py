@@ -29,20 +29,21 @@ def read_table(data: bytes, format: Format, limits: Limits, sheet: str | None) -
 
 
 def from_frame(frame: Any) -> Table:
-    """`frame` is from polars or pandas. A pandas index counts as columns unless it only numbers the rows."""
+    """`frame` is from polars or pandas."""
     if not isinstance(frame, pl.DataFrame):
-        if not hasattr(frame, "reset_index"):
-            raise fault(f"expected a pandas or polars data frame, not {type(frame).__name__}.")
-        frame = frame.to_frame() if frame.ndim == 1 else frame
-        is_counter = frame.index.names == [None] and frame.index.dtype.kind in "iu"
-        frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
-        names = (
-            "_".join(map(str, name)).strip("_") if isinstance(name, tuple) else str(name) for name in frame.columns
-        )
-        frame = frame.set_axis(unique_names(names), axis="columns")
-        periods = {
-            name: column.dt.start_time for name, column in frame.items() if column.dtype.name.startswith("period")
-        }
-        frame = pl.from_pandas(frame.assign(**periods))
+        frame = _from_pandas(frame)
     names = unique_names(frame.columns)
     return settle(pl.DataFrame([column.alias(name) for column, name in zip(frame, names, strict=True)]), [])
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """The index counts as columns, unless it only numbers the rows."""
+    if not hasattr(frame, "reset_index"):
+        raise fault(f"expected a pandas or polars data frame, not {type(frame).__name__}.")
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    is_counter = frame.index.names == [None] and frame.index.dtype.kind in "iu"
+    frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
+    names = ("_".join(map(str, name)).strip("_") if isinstance(name, tuple) else str(name) for name in frame.columns)
+    frame = frame.set_axis(unique_names(names), axis="columns")
+    periods = {name: column.dt.start_time for name, column in frame.items() if column.dtype.name.startswith("period")}
+    return pl.DataFrame(pl.from_pandas(frame.assign(**periods)))

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.errors import TooLargeError
+from stresscast_formats.limits import MAX_TEXT_COLUMNS
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import ID_NAMES, plain
 from stresscast_formats.tables import numerals
@@ -82,6 +84,10 @@ class Table:
 
 def settle(frame: pl.DataFrame, notes: list[str], *, first_row: int = 1, semicolons: bool = False) -> Table:
     """Trim text, read text that holds numbers as numbers, and drop what is empty."""
+    if sum(not dtype.is_numeric() for dtype in frame.dtypes) > MAX_TEXT_COLUMNS:
+        raise TooLargeError(
+            f"Past the limit of {MAX_TEXT_COLUMNS:,} columns, all values must be plain numbers such as 1.5."
+        )
     frame = pl.DataFrame([_trimmed(column) for column in frame])
     table = Table(frame, np.arange(first_row, first_row + frame.height), notes)
     table.empty_columns = [column.name for column in frame if column.null_count() == frame.height]
