@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from stresscast_evaluator.atlas import Atlas, AtlasPanel, Changes, Reordering
 from stresscast_evaluator.bounds import FractionBound, FractionBounds
 from stresscast_figures.chart import Chart
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.numerals import NEGLIGIBLE, figure, percent
-from stresscast_figures.palette import INK, ORANGE, TEAL_TO_BROWN, THRESHOLD, Series, nth_series, protocol_series
+from stresscast_figures.palette import GRID, INK, ORANGE, TEAL_TO_BROWN, THRESHOLD, Series, nth_series, protocol_series
 from stresscast_figures.plot import Axis, Plot
+from stresscast_figures.ruler import within_reach
 
 # A few extreme leads would otherwise wash out every other colour.
 _COLOUR_QUANTILE = 0.98
@@ -18,33 +21,41 @@ _SCATTER_HEIGHT = 230
 
 
 def lead_maps(atlas: Atlas) -> list[Chart]:
-    """Models by leads. Rows are grouped by protocol, in the same order for every mechanism."""
-    order = [row for rows in _by_protocol([model.protocol for model in atlas.models]).values() for row in rows]
-    return [
-        Chart(
-            f"{panel.name}-{panel.horizon}-leads",
-            panel.name,
-            heatmap(
-                [panel.profiles[row] for row in order],
-                [atlas.models[row].model for row in order],
-                Axis("Lead", domain=(panel.leads[0] - 0.5, panel.leads[-1] + 0.5), whole=True),
-                colours=TEAL_TO_BROWN,
-                unit=f"Change in {panel.distance_name}",
-                row_height=max(12, min(26, 400 / len(order))),
-                clip=_COLOUR_QUANTILE,
-            ),
+    """Models by leads. Rows are grouped by protocol, each group under an empty row that names it."""
+    groups = _by_protocol([model.protocol for model in atlas.models])
+    rows: list[tuple[str, int | None]] = []
+    for protocol, members in groups.items():
+        rows += [(protocol.upper(), None)] if len(groups) > 1 else []
+        rows += sorted((atlas.models[member].model, member) for member in members)
+    charts = []
+    for panel in atlas.mechanisms:
+        sizes = np.abs(panel.profiles)
+        spec = heatmap(
+            [[None] * len(panel.leads) if member is None else panel.profiles[member] for _, member in rows],
+            [label for label, _ in rows],
+            Axis("Lead", domain=(panel.leads[0] - 0.5, panel.leads[-1] + 0.5), whole=True),
+            colours=TEAL_TO_BROWN,
+            unit=f"Change in {panel.distance_name}",
+            row_height=max(13, min(26, 420 / len(rows))),
+            limit=float(np.quantile(sizes[within_reach(sizes.max(axis=1).tolist())], _COLOUR_QUANTILE)),
         )
-        for panel in atlas.mechanisms
-    ]
+        charts.append(Chart(f"{panel.name}-{panel.horizon}-leads", panel_title(atlas, panel), spec))
+    return charts
+
+
+def panel_title(atlas: Atlas, panel: AtlasPanel) -> str:
+    repeated = sum(other.name == panel.name for other in atlas.mechanisms) > 1
+    return f"{panel.name}, horizon {panel.horizon}" if repeated else panel.name
 
 
 def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
     """The change in raw error against that in distance, and against that in SMSE."""
     charts = []
-    names, protocols = [model.model for model in atlas.models], [model.protocol for model in atlas.models]
-    raw = [changes.delta_mse for changes in panel.overall]
+    shown, left_out = _on_scale(atlas, panel.overall)
+    names, protocols = [atlas.models[row].model for row in shown], [atlas.models[row].protocol for row in shown]
     for field, label in (("delta_oracle_distance", panel.distance_name), ("delta_smse", "SMSE")):
-        other = [getattr(changes, field) for changes in panel.overall]
+        pairs = [(changes.delta_mse, getattr(changes, field)) for changes in panel.overall]
+        raw, other = ([pairs[row][side] for row in shown] for side in (0, 1))
         plot = _change_plane(label)
         plot.shade(ORANGE, x=0, x2="width", y=0, y2="height")
         tips = [
@@ -52,9 +63,11 @@ def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
             for name, x, y in zip(names, raw, other, strict=True)
         ]
         _scatter(plot, names, protocols, raw, other, tips)
-        count = sum(x > NEGLIGIBLE and y < -NEGLIGIBLE for x, y in zip(raw, other, strict=True))
-        caption = f"Shaded: {count} of {len(raw)} models have higher MSE but lower {label}."
-        charts.append(Chart(f"{panel.name}-{field}", f"Raw error against {label}", plot.spec(), caption))
+        count = sum(x > NEGLIGIBLE and y < -NEGLIGIBLE for x, y in pairs)
+        caption = f"Shaded: higher MSE but lower {label}, for {count} of {len(pairs)} models.{left_out}"
+        charts.append(
+            Chart(f"{panel.name}-{panel.horizon}-{field}", f"Raw error against {label}", plot.spec(), caption)
+        )
     return charts
 
 
@@ -79,17 +92,18 @@ def portraits(atlas: Atlas) -> list[Chart]:
     charts = []
     for panel in atlas.mechanisms:
         plot = _change_plane(panel.distance_name)
-        for protocol, rows in _by_protocol([model.protocol for model in atlas.models]).items():
-            series = protocol_series(protocol)
-            ends = [_coordinates([changes[row] for row in rows]) for changes in (panel.early, panel.late)]
-            plot.segments(replace(series, width=1.1), *ends[0], *ends[1], opacity=0.45)
-            for look, end, when in zip(
-                (replace(series, label="", hollow=True), series), ends, _ends(panel), strict=True
-            ):
-                plot.points(look, *end, [f"{atlas.models[row].model}, leads {when}" for row in rows], size=42)
-        _name_points(plot, [model.model for model in atlas.models], *_coordinates(panel.late))
-        caption = "Hollow marks are leads {}, and solid ones leads {}.".format(*_ends(panel))
-        charts.append(Chart(f"{panel.name}-{panel.horizon}-portrait", panel.name, plot.spec(), caption))
+        shown, left_out = _on_scale(atlas, panel.early, panel.late)
+        for protocol, members in _by_protocol([model.protocol for model in atlas.models]).items():
+            series, rows = protocol_series(protocol), sorted(set(members).intersection(shown))
+            early, late = (_coordinates(changes, rows) for changes in (panel.early, panel.late))
+            plot.segments(replace(series, width=1.1), *early, *late, opacity=0.45)
+            looks = (replace(series, label="", hollow=True), series)
+            for look, end, when in zip(looks, (early, late), _ends(panel), strict=True):
+                tips = [f"{atlas.models[row].model}, leads {when}" for row in rows]
+                plot.points(look, *end, tips, size=42 if len(shown) <= 30 else 22)
+        _name_points(plot, [atlas.models[row].model for row in shown], *_coordinates(panel.late, shown))
+        caption = "Hollow marks are leads {}, and solid ones leads {}.{}".format(*_ends(panel), left_out)
+        charts.append(Chart(f"{panel.name}-{panel.horizon}-portrait", panel_title(atlas, panel), plot.spec(), caption))
     return charts
 
 
@@ -112,10 +126,15 @@ def fraction_charts(bounds: FractionBounds) -> list[Chart]:
 def _fraction_plots(rows: list[FractionBound], models: list[str], margin: float) -> tuple[Plot, Plot]:
     mechanisms = list(dict.fromkeys(row.mechanism for row in rows))
     down, height = Axis(labels=mechanisms), len(mechanisms) * (22 + 7 * len(models))
-    parts = Plot(Axis("Change in expected squared error", robust=True), down, height=height)
+    parts = Plot(Axis("Each model's ΔD, and the ΔB that they share"), down, height=height)
     fractions = Plot(Axis("f = ΔD / (ΔB + ΔD)", format="~%"), down, height=height)
-    parts.rule("x")
-    fractions.rule("x")
+    for plot in (parts, fractions):
+        plot.rule("x")
+        for row in range(1, len(mechanisms)):
+            plot.rule("y", row - 0.5, Series(GRID, width=1))
+    risks = list({row.mechanism: row.delta_environmental_risk for row in rows}.values())
+    tips = [f"ΔB {figure(risk, signed=True)}" for risk in risks]
+    parts.points(Series(INK, "ΔB", shape="square", hollow=True), risks, range(len(risks)), tips, size=110)
     for place, model in enumerate(models):
         series, shift = nth_series(place, model), 0.7 * (place - (len(models) - 1) / 2) / len(models)
         own = {mechanisms.index(row.mechanism) + shift: row for row in rows if row.model == model}
@@ -127,9 +146,6 @@ def _fraction_plots(rows: list[FractionBound], models: list[str], margin: float)
         fractions.segments(series, starts, list(bounded), ends, list(bounded))
         tips = [f"{model}: f {percent(share)}, at most {percent(bound)}" for share, bound in defined.values()]
         fractions.points(series, [share for share, _ in defined.values()], list(defined), tips)
-    risks = list({row.mechanism: row.delta_environmental_risk for row in rows}.values())
-    tips = [f"ΔB {figure(risk, signed=True)}" for risk in risks]
-    parts.points(Series(INK, "ΔB", shape="square", hollow=True), risks, range(len(risks)), tips, size=110)
     fractions.rule("x", margin, replace(THRESHOLD, label=f"{margin:.0%} margin"))
     return parts, fractions
 
@@ -139,14 +155,21 @@ def _by_protocol(protocols: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _change_plane(label: str) -> Plot:
-    plot = Plot(Axis("Change in MSE", robust=True), Axis(f"Change in {label}", robust=True), height=_SCATTER_HEIGHT)
+    plot = Plot(Axis("Change in MSE"), Axis(f"Change in {label}"), height=_SCATTER_HEIGHT)
     plot.rule("x")
     plot.rule("y")
     return plot
 
 
-def _coordinates(changes: Sequence[Changes]) -> tuple[list[float], list[float]]:
-    return [one.delta_mse for one in changes], [one.delta_oracle_distance for one in changes]
+def _on_scale(atlas: Atlas, *blocks: Sequence[Changes]) -> tuple[list[int], str]:
+    """The models that one plot can hold, and a sentence that names the rest."""
+    fits = within_reach([max(abs(one.delta_mse) for one in changes) for changes in zip(*blocks, strict=True)])
+    beyond = ", ".join(model.model for model, fit in zip(atlas.models, fits, strict=True) if not fit)
+    return [row for row, fit in enumerate(fits) if fit], f" Far beyond the scale: {beyond}." if beyond else ""
+
+
+def _coordinates(changes: Sequence[Changes], rows: list[int]) -> tuple[list[float], list[float]]:
+    return [changes[row].delta_mse for row in rows], [changes[row].delta_oracle_distance for row in rows]
 
 
 def _ends(panel: AtlasPanel) -> list[str]:

@@ -12,7 +12,7 @@ from stresscast_figures.palette import INK
 from stresscast_figures.plot import WIDTH, Axis, Plot
 
 # Shades on each side of zero.
-_SHADES = 16
+_SHADES = 24
 _MOST_COLUMNS_WITH_NUMBERS = 8
 
 
@@ -24,14 +24,13 @@ def heatmap(
     colours: Sequence[str],
     unit: str,
     row_height: float,
-    clip: float = 1,
+    limit: float = 0,
     width: int = WIDTH,
 ) -> Spec:
-    """`cells[row][column]`, blank where None. Colours end at the `clip` quantile of the cells' sizes."""
+    """`cells[row][column]`, blank where None. Colours end at `limit`, or else at the largest cell."""
     values = np.array(cells, dtype=np.float64)
-    sizes = np.abs(values[np.isfinite(values)])
-    limits = (float(np.quantile(sizes, quantile)) for quantile in (clip, 1) if sizes.size)
-    limit = next((limit for limit in limits if limit > NEGLIGIBLE), 1)
+    largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    limit = next(size for size in (limit, largest, 1) if size > NEGLIGIBLE)
     shades = np.round(np.clip(values / limit, -1, 1) * _SHADES)
     colours = colours if (shades < 0).any() else colours[len(colours) // 2 :]
     stops = np.linspace(-limit if (shades < 0).any() else 0, limit, len(colours)).tolist()
@@ -39,7 +38,13 @@ def heatmap(
     plot = Plot(columns, Axis(labels=rows), height=round(row_height * len(rows)), width=width)
     plot.parts["scales"].append({"name": "colour", "domain": stops, "range": list(colours), "interpolate": "lab"})
     plot.parts["legends"].append(
-        {"fill": "colour", "title": unit, "titleLimit": 300, "format": ".2~g", "values": stops[::2]}
+        {
+            "fill": "colour",
+            "title": unit,
+            "titleLimit": 300,
+            "format": ",.2~r" if 1e-3 < limit < 1e6 else ".2~g",
+            "values": stops[::2],
+        }
         | {"gradientLength": 150, "gradientThickness": 7, "gradientStrokeWidth": 0, "offset": 8}
     )
     outlines = [{"value": shade * limit / _SHADES, "path": path} for shade, path in _outlines(shades).items()]
@@ -66,11 +71,13 @@ def heatmap(
 def _outlines(shades: Floats) -> dict[float, str]:
     """One path for each shade, in units of cells. A mark for each cell takes seconds to draw at 100 models."""
     paths = defaultdict(list)
+    # Neighbours overlap by half a pixel or so, or smoothing would leave a pale seam between them.
+    overlap = shades.shape[1] / 700
     for row, line in enumerate(shades):
         starts = [0, *(np.flatnonzero(line[1:] != line[:-1]) + 1).tolist()]
         for start, end, shade in zip(starts, [*starts[1:], len(line)], line[starts].tolist(), strict=True):
             if not np.isnan(shade):
-                paths[shade].append(f"M{start} {row}H{end}v1H{start}z")
+                paths[shade].append(f"M{start} {row}H{end + overlap:.1f}v1H{start}z")
     return {shade: "".join(pieces) for shade, pieces in paths.items()}
 
 

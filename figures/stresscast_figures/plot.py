@@ -3,7 +3,6 @@
 Users' text enters only as data or as a literal, never as part of an expression, so it cannot be parsed.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -19,7 +18,6 @@ WIDTH = 480
 _FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
 _CHARACTER_WIDTH = 5.6
 _LABEL_LIMIT = 190
-_FLATTENING = 25
 _CONFIG = {
     "background": "white",
     "aria": False,
@@ -45,8 +43,6 @@ class Axis:
     whole: bool = False
     reverse: bool = False
     upright: bool = False
-    # Turn to a symmetric log scale if a few values would flatten the rest.
-    robust: bool = False
 
 
 class Plot:
@@ -95,8 +91,8 @@ class Plot:
         self._draw("symbol", {"size": 60, "opacity": 0}, {"description": names}, x=x, y=y)
         points = self.parts["marks"][-1]["name"] = f"points{len(self.parts['marks'])}"
         encode = {"text": {"field": "datum.description"}, **_literals({"fill": MUTED, "fontSize": 10.5, "limit": 110})}
-        anchors = ["right", "left", "top", "bottom", "top-right", "top-left", "bottom-right", "bottom-left"]
-        place = {"type": "label", "size": {"signal": "[width, height]"}, "anchor": anchors, "offset": [2]}
+        anchors = ["top-right", "top-left", "bottom-right", "bottom-left", "right", "left", "top", "bottom"]
+        place = {"type": "label", "size": {"signal": "[width, height]"}, "anchor": anchors, "offset": [0]}
         self.parts["marks"].append(
             {"type": "text", "from": {"data": points}, "encode": {"enter": encode}, "transform": [place]}
         )
@@ -124,13 +120,9 @@ class Plot:
 
     def spec(self) -> Spec:
         parts = {name: list(items) for name, items in self.parts.items()}
-        parts["axes"] = []
+        parts["axes"] = [_guide(direction, axis) for direction, axis in self._axes.items()]
         for direction, axis in self._axes.items():
-            scale, guide = self._scale(direction, axis), _guide(direction, axis)
-            if axis.robust:
-                _tame(self._seen[direction], scale, guide)
-            parts["scales"].append(scale)
-            parts["axes"].append(guide)
+            parts["scales"].append(self._scale(direction, axis))
             if axis.labels is not None:
                 parts["scales"].append(_lookup(f"{direction}Label", [printable(label) for label in axis.labels]))
         if self._keys:
@@ -186,24 +178,12 @@ def _guide(direction: Direction, axis: Axis) -> Spec:
         guide["title"] = printable(axis.title)
     if axis.labels is None:
         guide |= {"grid": True, "tickCount": 5, "labelOverlap": True, "labelFlush": True, "labelSeparation": 6}
-        guide |= {"format": "d", "tickMinStep": 1} if axis.whole else {"format": axis.format or "~g"}
+        guide |= {"format": "d", "tickMinStep": 1} if axis.whole else {"format": axis.format or ".6~g"}
         return guide
     guide |= {"values": list(range(len(axis.labels))), "labelLimit": 130, "labelOverlap": direction == "x"}
     if axis.upright:
         guide |= {"labelAngle": -90, "labelAlign": "right", "labelBaseline": "middle", "labelLimit": 80}
     return guide | {"encode": {"labels": {"update": {"text": {"scale": f"{direction}Label", "field": "value"}}}}}
-
-
-def _tame(values: Values, scale: Spec, guide: Spec) -> None:
-    sizes = sorted(abs(value) for value in values if value)
-    if not sizes or sizes[-1] < _FLATTENING * (typical := sizes[(len(sizes) - 1) // 2]):
-        return
-    first, last = math.floor(math.log10(typical)), math.floor(math.log10(sizes[-1]))
-    powers = [10.0**power for power in range(first, last + 1, 1 + (last - first) // 4)]
-    low, high = 1.6 * min(*values, -powers[0] / 4), 1.6 * max(*values, powers[0] / 4)
-    scale |= {"type": "symlog", "constant": powers[0] / 2, "domain": [low, high]}
-    ticks = sorted(tick for tick in (0, *powers, *(-power for power in powers)) if low <= tick <= high)
-    guide |= {"values": ticks, "format": ".4~g", "title": f"{guide['title']} (symmetric log)"}
 
 
 def _legend(keys: list[tuple[Series, str]], indent: float) -> tuple[list[Spec], Spec]:
@@ -221,6 +201,7 @@ def _legend(keys: list[tuple[Series, str]], indent: float) -> tuple[list[Spec], 
     legend = {
         **{name: name for name in looks},
         "labelLimit": _LABEL_LIMIT,
+        "clipHeight": 12,
         "columns": {
             "signal": f"{room} > {sum(widths):.0f} ? {len(keys)} : max(1, floor(({room}) / {max(widths):.0f}))"
         },

@@ -1,15 +1,15 @@
-"""A common scale for intervals that are drawn inside a table's rows."""
+"""Scales that one diverged model cannot flatten, and the one that a table's rows share."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from stresscast_figures.numerals import NEGLIGIBLE
 
-# A value this many interquartile ranges beyond the rest is left off the scale, so that it cannot flatten them.
-_FENCE = 12
+_REACH = 30
 _MOST_STEPS = 5
 
 
@@ -20,17 +20,21 @@ class Ruler:
     ticks: list[float]
 
     def holds(self, value: float) -> bool:
-        return self.low <= value <= self.high
+        return self.low - NEGLIGIBLE <= value <= self.high + NEGLIGIBLE
 
     def place(self, value: float) -> str:
         """The distance from the left as an SVG length, with room at both ends for a tick's label."""
         return f"{5 + 90 * min(max((value - self.low) / (self.high - self.low), 0), 1):.2f}%"
 
 
+def within_reach(values: Sequence[float]) -> list[bool]:
+    """False for values so far beyond the upper quartile's size that a scale holding them would flatten the rest."""
+    usual = float(np.quantile(np.abs(values), 0.75, method="higher"))
+    return [usual < NEGLIGIBLE or abs(value) <= _REACH * usual for value in values]
+
+
 def ruler_for(values: Sequence[float]) -> Ruler:
-    lower, upper = np.quantile(values, [0.25, 0.75], method="nearest").tolist()
-    reach = _FENCE * max(upper - lower, abs(upper), abs(lower)) or math.inf
-    kept = [value for value in values if lower - reach <= value <= upper + reach]
+    kept = [value if abs(value) >= NEGLIGIBLE else 0 for value in compress(values, within_reach(values))]
     low, high = min(kept), max(kept)
     if high - low < NEGLIGIBLE * max(1, abs(high)):
         low, high = low - max(1, abs(low)) / 2, high + max(1, abs(high)) / 2

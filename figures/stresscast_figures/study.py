@@ -12,7 +12,7 @@ from stresscast_figures.plot import Axis, Plot
 
 Json = Mapping[str, Any]
 
-LOSSES = {"mse": "MSE over the horizon", "mae": "MAE over the horizon", "endpoint": "MSE at the last lead"}
+LOSSES = {"mse": "MSE", "mae": "MAE", "endpoint": "MSE at the last lead"}
 _MATRIX_WIDTH = 322
 # Wider matrices are stacked, so that their columns line up and stay legible.
 _MOST_SOURCES_ABREAST = 24
@@ -21,8 +21,7 @@ _MOST_SOURCES_ABREAST = 24
 @dataclass(frozen=True)
 class HorizonCharts:
     matrices: list[Chart]
-    gains: Chart
-    overlap: Chart
+    beside: list[Chart]
 
 
 def study_charts(study: Json, *, loss: str = "mse") -> list[Chart]:
@@ -30,7 +29,7 @@ def study_charts(study: Json, *, loss: str = "mse") -> list[Chart]:
     charts = overview_charts(study)
     for horizon in study["horizons"]:
         drawn = horizon_charts(study, horizon, loss)
-        charts += [*drawn.matrices, drawn.gains, drawn.overlap]
+        charts += [*drawn.matrices, *drawn.beside]
     return charts
 
 
@@ -83,13 +82,12 @@ def horizon_charts(study: Json, horizon: Json, loss: str) -> HorizonCharts:
         Axis("Offset", offsets),
         colours=ORANGE_TO_BLUE,
         unit="Mean Jaccard similarity",
-        row_height=22,
+        row_height=24,
     )
-    return HorizonCharts(
-        matrices,
-        Chart(f"{prefix}-gains", "Gain from other channels, by target", _target_gains(horizon).spec()),
-        Chart(f"{prefix}-overlap", "Overlap of neighbourhoods between offsets", overlap),
-    )
+    beside = [Chart(f"{prefix}-gains", "Gain from other channels, by target", _target_gains(horizon).spec())]
+    if len(offsets) > 1:
+        beside.append(Chart(f"{prefix}-overlap", "Overlap of neighbourhoods between offsets", overlap))
+    return HorizonCharts(matrices, beside)
 
 
 def _estimates(horizons: Sequence[str], by_label: Mapping[str, Sequence[Json]], title: str) -> Plot:

@@ -24,6 +24,8 @@ async def show_submit(visit: Visiting) -> Response:
         visit.items("/v1/batches"), visit.get("/v1/submissions", "offset", limit=_ROWS), visit.items("/v1/models")
     )
     accepting = [batch for batch in batches if batch["state"] == "accepting" and not batch["closing"]]
+    # The first is the form's default, and a stray entry on a sealed batch would count against the account's limit.
+    accepting.sort(key=lambda batch: (batch["kind"] == "sealed", batch["name"] != "discovery"))
     closed = [batch for batch in batches if batch["state"] == "closed"]
     return await visit.show(
         "submit", accepting=accepting, closed=closed, submissions=submissions, models=models, size=_ROWS

@@ -74,13 +74,17 @@ async def _draw_models(visit: Visit, batch_path: str, view: AtlasView) -> dict[s
         draw = charts.lead_maps if view == "leads" else charts.portraits
         return {"groups": [("", await run_in_threadpool(draw, atlas))]}
     moves = msgspec.convert(await visit.get(f"{batch_path}/reordering", *SELECTION, "protocol"), Reordering)
-    groups = await run_in_threadpool(lambda: [(one.name, charts.disagreements(atlas, one)) for one in atlas.mechanisms])
+    groups = await run_in_threadpool(
+        lambda: [(charts.panel_title(atlas, one), charts.disagreements(atlas, one)) for one in atlas.mechanisms]
+    )
     return {"groups": [*groups, ("All selected mechanisms", [charts.rank_change(moves)])]}
 
 
 async def _draw_fractions(visit: Visit, batch_path: str) -> dict[str, Any]:
     models = await scored_models(visit, batch_path)
-    chosen = visit.query("model").get("model") or list(models)[:DISTINCT]
+    if not (chosen := visit.query("model").get("model")):
+        best = (await visit.get(f"{batch_path}/leaderboard", limit=2 * DISTINCT))["rows"]
+        chosen = [row["submission"] for row in best if row["submission"] in models][:DISTINCT]
     if not chosen:
         return {"groups": []}
     answer = await visit.get(f"{batch_path}/bounds", *SELECTION, "by_origin", model=chosen)

@@ -24,7 +24,7 @@ async def list_studies(visit: Visiting) -> Response:
         visit.items("/v1/models"),
         optional(visit.get("/v1/suites/relations")),
     )
-    systems = [mechanism["name"] for mechanism in relations["mechanisms"]] if relations else []
+    systems = [f"{mechanism['name']}_shift" for mechanism in relations["mechanisms"]] if relations else []
     return await visit.show(
         "channels",
         datasets=datasets,
