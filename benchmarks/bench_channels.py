@@ -127,6 +127,7 @@ def _importance(series: Series) -> Iterator[Result]:
     along_time, across = rng.standard_normal((horizon, lookback)), rng.standard_normal((CHANNELS, CHANNELS))
 
     def ridge(batch: Floats, _: int) -> Floats:
+        """The ridge's arithmetic as a function of contexts. Its time does not depend on the weights."""
         rows = batch[:, -12:, sources].reshape(-1, len(sources))
         features = history_features(rows, 12 * np.arange(1, len(batch) + 1)).reshape(-1, len(batch))
         return (features.T @ weights).reshape(len(batch), horizon, -1)

@@ -52,7 +52,7 @@ def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGa
         Finding("related", f"The most related sources drift by more than noise at {drifting} {of_all}."),
         Finding(
             "useful",
-            f"Adaptive sources beat Shared at {wins} {of_all}, {clear} of them with an interval above zero. "
+            f"Adaptive sources beat Shared at {wins} {of_all}; its interval lies above zero at {clear or 'none'}. "
             f"The targets' own histories alone beat both at {own_best} {of_all}.",
         ),
     ]
@@ -96,6 +96,14 @@ def _useful(useful: Useful) -> Iterator[str]:
         share = "all" if rest <= 0 else "most"
         target = useful.sensitivity.best_target
         yield f"One target, {target}, supplies {share} of the Adaptive gain: without it the gain is {rest:+.2f}%."
+    others = [*useful.sensitivity.subset_gains, *(cap.adaptive_gain for cap in useful.sensitivity.cap_gains)]
+    if min(others) < 0 < max(others):
+        yield f"With other targets or candidates that gain changes sign: {min(others):+.2f}% to {max(others):+.2f}%."
+    if gates := useful.gates:
+        yield (
+            f"Using Adaptive only where it won in the past gains {gates.rolling_gain:+.2f}% by the rolling gate and "
+            f"{gates.last_window_gain:+.2f}% by the last window; hindsight would gain {gates.hindsight_gain:.2f}%."
+        )
     if useful.mlp:
         yield _comparison("MLP", useful.mlp)
 

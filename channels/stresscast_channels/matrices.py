@@ -1,7 +1,7 @@
 """One horizon's scores side by side, and how far each ranking agrees with each other."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from stresscast_channels.needed import Need
 from stresscast_channels.panel import Panel
 from stresscast_channels.rankings import compare_rankings
 from stresscast_channels.related import Dependency, anchor_offsets
-from stresscast_channels.results import Agreement, Loss, Matrix, Measure
+from stresscast_channels.results import Agreement, HorizonStudy, Loss, Matrix, Measure
 from stresscast_channels.used import Reliance
 from stresscast_channels.utility import LeadUtility
 from stresscast_domain.arrays import Floats
@@ -61,6 +61,20 @@ def agreements(matrices: Sequence[Matrix], top: int) -> tuple[Agreement, ...]:
         compare_rankings(scores_of(first), scores_of(second), top=top, names=(first.key, second.key))
         for first, second in combinations(matrices, 2)
         if first.loss == second.loss
+    )
+
+
+def across_horizons(horizons: Sequence[HorizonStudy], top: int) -> tuple[Agreement, ...]:
+    return tuple(
+        compare_rankings(
+            scores_of(first),
+            scores_of(second),
+            top=top,
+            names=(f"{first.key}@{shorter.horizon}", f"{second.key}@{longer.horizon}"),
+        )
+        for shorter, longer in pairwise(horizons)
+        for first, second in zip(shorter.matrices, longer.matrices, strict=True)
+        if first.loss == "mse"
     )
 
 

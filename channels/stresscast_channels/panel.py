@@ -40,9 +40,9 @@ def choose_panel(selection: SourceSelection, related: Floats, settings: Settings
     named = isinstance(settings.targets, tuple)
     rows = evenly_spaced(len(selection.targets), settings.shown_targets or (32 if fits or named else 8))
     targets = selection.targets[rows]
-    if fits:
+    count = max(settings.shown_sources, len(targets) + 1)
+    if channels <= count:
         return Panel(rows, targets, np.arange(channels))
-    count = min(channels - 1, max(settings.shown_sources, len(targets) + 1))
     rng = np.random.default_rng(settings.seed)
     useful = borda_consensus(selection.utility[:, rows], count)
     random = np.array([rng.choice(channels, count, replace=False) for _ in targets])

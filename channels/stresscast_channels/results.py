@@ -262,7 +262,8 @@ class Study:
     settings: dict[str, Any]
     notes: tuple[str, ...]  # every rule that was applied to the data, those of the file's reader first
     horizons: tuple[HorizonStudy, ...]
-    support: tuple[SupportGain, ...]
+    across_horizons: tuple[Agreement, ...]  # each full-horizon matrix with the next horizon's, named as in `useful@96`
+    support: tuple[SupportGain, ...]  # empty unless there are several horizons or seeds to resample
     needed_by_lead: tuple[Grid, ...]  # [lead][shown target][shown source]; only for a known system
     findings: tuple[Finding, ...]  # those that span horizons
 

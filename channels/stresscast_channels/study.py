@@ -11,7 +11,7 @@ from stresscast_channels.calibration import CALIBRATIONS
 from stresscast_channels.correlation import CrossLag
 from stresscast_channels.estimates import as_grid, hierarchical_mean
 from stresscast_channels.findings import horizon_findings, study_findings
-from stresscast_channels.matrices import agreements, side_by_side
+from stresscast_channels.matrices import across_horizons, agreements, side_by_side
 from stresscast_channels.needed import Need, Oracle
 from stresscast_channels.panel import choose_panel
 from stresscast_channels.predictors import Model, Predictor, RidgePredictor, as_function, context_length, reading_file
@@ -78,6 +78,7 @@ def run_study(
         settings={name: list(value) if isinstance(value, tuple) else value for name, value in asdict(settings).items()},
         notes=tuple(dict.fromkeys(note for note in (*notes, *series.notes, block_note, *run.notes) if note)),
         horizons=horizons,
+        across_horizons=across_horizons(horizons, settings.top),
         support=support,
         needed_by_lead=tuple(
             as_grid(run.panel.blank_own(run.need.at_offset(lead))) for lead in range(1, settings.horizons[-1] + 1)
@@ -219,6 +220,6 @@ class _Run:
 
 def _support_gains(horizons: Sequence[HorizonStudy], seed: int) -> tuple[SupportGain, ...]:
     gains = np.array([[one.gain_by_seed for one in study.support.calibrations] for study in horizons if study.support])
-    if not gains.size:
+    if gains.size <= len(CALIBRATIONS):
         return ()
     return tuple(SupportGain(name, hierarchical_mean([gains[:, row]], seed)) for row, name in enumerate(CALIBRATIONS))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from stresscast.text import MISSING, Cell, heading, plain, remark, table
+from stresscast.text import Cell, heading, plain, remark, table
 from stresscast_channels.results import Estimate, HorizonStudy, Study
+from stresscast_figures.numerals import MISSING
 
 _LISTED_TARGETS = 10
 
@@ -43,6 +44,20 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
             for gain, sources in gains
         ],
     )
+    full = {matrix.key for matrix in result.matrices if matrix.loss == "mse"}
+    pairs = [pair for pair in result.agreement if pair.first in full]
+    yield from _section(
+        None,
+        ["Ranking", "Against", "Spearman", *(f"{name}@{pairs[0].top}" for name in ("Jaccard", "Recall", "NDCG"))],
+        [[pair.first, pair.second, pair.spearman, pair.jaccard, pair.recall, pair.ndcg] for pair in pairs],
+    )
+    if result.used:
+        checks = [(used, used.reliability[0]) for used in result.used]
+        yield from _section(
+            None,
+            ["Forecaster", "MSE", "ρ donor halves", "ρ window halves", "ρ time blocks"],
+            [[used.model, used.mse, one.donor_halves, one.window_halves, one.time_blocks] for used, one in checks],
+        )
     if result.transfer:
         masks: list[list[Cell]] = [[one.mask, one.mse, one.mae, one.endpoint_mse] for one in result.transfer.masks]
         yield from _section(None, ["iTransformer", "MSE", "MAE", "Endpoint MSE"], masks)

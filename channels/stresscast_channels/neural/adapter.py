@@ -73,7 +73,7 @@ class SupportedNetwork(Network):
         _, _, deviation, statistics = features
         tokens = self.base.encode(features)
         by_patch = tokens.transpose(1, 2).flatten(0, 1)
-        change = (self.mixing(by_patch, by_patch) - by_patch).unflatten(0, (len(tokens), -1)).transpose(1, 2)
+        change = (self.mixing(by_patch, by_patch) - by_patch).view(len(tokens), -1, *by_patch.shape[1:]).transpose(1, 2)
         bounded = BOUND * torch.tanh(self.head(self.dropout(change.flatten(2))))
         gates = self.gates(statistics)[..., None].expand(-1, -1, -1, CHUNK).flatten(2)[..., : self.shape.horizon]
         return self.base.decode(tokens, features), (gates * bounded * deviation).mT

@@ -3,21 +3,23 @@
 import sys
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import click
 import msgspec
 
 from stresscast import channel_studies
 from stresscast.channel_text import render_study
-from stresscast.cli.options import EXISTING_FILE, Numbers, server_options, split_commas, stacked
-from stresscast.cli.output import json_option, print_json, show
+from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, server_options, split_commas, stacked
+from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.connection import Server
 from stresscast.loading import load_object
 from stresscast.models import is_onnx
 from stresscast.models.calling import Inputs
 from stresscast_channels.settings import MODELS, Settings
 from stresscast_domain.errors import InvalidInputError
+
+_FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 
 _reading_options = stacked(
     click.option("--columns", multiple=True, metavar="NAMES", help="Read only these channels."),
@@ -54,8 +56,11 @@ _setting_options = stacked(
 @_setting_options
 @click.option("--model", help="Also measure your own: module:function, an .onnx file or a forecaster's name.")
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
-@click.option("--save-models", type=click.Path(file_okay=False, path_type=Path), help="A folder for supported models.")
+@click.option("--save-models", type=_FOLDER, help="A folder for supported models.")
 @_reading_options
+@click.option("--html", type=NewFile(), help="Also write the report as a page.")
+@click.option("--figures", type=_FOLDER, help="Also write each chart to this folder.")
+@click.option("--figure-format", type=click.Choice(["svg", "pdf", "png"]), default="pdf", show_default=True)
 @json_option
 @click.option("--remote", is_flag=True, help="Upload FILE and run the study on the server. --url implies it.")
 @server_options
@@ -63,6 +68,9 @@ def channels(
     file: Path | None,
     model: str | None,
     assignments: tuple[str, ...],
+    html: Path | None,
+    figures: Path | None,
+    figure_format: Literal["svg", "pdf", "png"],
     as_json: bool,
     remote: bool,
     server: Server,
@@ -93,6 +101,16 @@ def channels(
         print_json(study)
     else:
         show(None, render_study(study))
+    if html:
+        from stresscast_figures.documents import study_html
+
+        html.write_text(study_html(study.to_dict(), file.name if file else given["system"]), encoding="utf-8")
+        note(f"Wrote {html}")
+    if figures:
+        from stresscast_figures.chart import save_charts
+        from stresscast_figures.study import study_charts
+
+        note(f"Wrote {len(save_charts(study_charts(study.to_dict()), figures, figure_format))} figures to {figures}")
 
 
 def _numbers(option: str, texts: tuple[str, ...]) -> list[float]:
