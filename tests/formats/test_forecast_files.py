@@ -61,7 +61,7 @@ SAVED = {
     "index saved twice": csv(FRAME.reset_index(names="Unnamed: 0"), index=True),
     "R's write.table": csv(FRAME.set_axis(FRAME.index + 1), index=True, index_label=False, sep=" ", quoting=2),
     "trailing separators": CLEAN.replace(b"\n", b",\n"),
-    "other columns": csv(FRAME.assign(y=1.5, note='5" tall', run=3)),
+    "other columns": csv(FRAME.assign(y=1.5, note='5" tall', run=3, alpha=0.3)),
     "leads as floats": csv(FRAME.astype({"lead": float})),
     "parquet with an index": FRAME.set_index(["id", "lead"]).to_parquet(),
     "parquet with categories": FRAME.astype({"id": "category", "lead": "uint8"}).to_parquet(data_page_version="2.0"),
@@ -117,6 +117,7 @@ POINT_FILES = {
     "wide by timestamp": csv(WIDE.set_axis(TIMES[:6], axis="columns"), index=True),
     "column per task": csv(WIDE.T, index=True),
     "column per task with an index": csv(WIDE.T.reset_index(drop=True), index=True),
+    "model named like a sample": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "S4"})),
     "value": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "value"})),
     "model beside observations": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "AutoETS"}).assign(y=1.0)),
 }

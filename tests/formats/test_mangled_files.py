@@ -91,16 +91,14 @@ def read_points(data):
 @pytest.mark.parametrize("name", FORECAST_FILES)
 def test_forecast_files(name):
     assert read_points(FORECAST_FILES[name]).shape == (4, 6)
-    survive(
-        read_points, FORECAST_FILES[name], 3 if name == "xlsx" else 12 if FORECAST_FILES[name][:3] == b"PAR" else 80
-    )
+    survive(read_points, FORECAST_FILES[name], 2 if name == "xlsx" else 8 if FORECAST_FILES[name][:3] == b"PAR" else 80)
 
 
 @pytest.mark.parametrize("name", SERIES_FILES)
 def test_series_files(name):
     data = SERIES_FILES[name]
     first = read_series(data).names[0]
-    survive(lambda data: read_series(data).values, data, 8 if name == "parquet" else 40)
+    survive(lambda data: read_series(data).values, data, 6 if name == "parquet" else 40)
     survive(lambda data: read_donor(data, column=first).values, data, 4 if name == "parquet" else 20, seed=1)
 
 

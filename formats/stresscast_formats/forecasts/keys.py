@@ -73,8 +73,10 @@ def find_keys(table: Table, tasks: Tasks) -> dict[str, str]:
         keys["id"] = holders[0]
     if "lead" not in keys and (name := next((c.name for c in table.frame if dates.looks_like_dates(c)), None)):
         keys["lead"] = name
-    if "channel" in keys and tasks.channels.max() == 1 and len(table.frame[keys["channel"]].unique()) == 1:
-        table.frame = table.frame.drop(keys.pop("channel"))
+    # With one value throughout, such a column is a label or a setting, like Chronos-2's "target_name" or an "alpha".
+    for role in ("quantile", "sample", *(["channel"] if tasks.channels.max() == 1 else [])):
+        if role in keys and table.frame[keys[role]].n_unique() == 1:
+            table.frame = table.frame.drop(keys.pop(role))
     return keys
 
 

@@ -76,10 +76,13 @@ class ModelColumns:
 def group_by_model(names: Iterable[str]) -> dict[str, ModelColumns]:
     """Columns of numbers by the model that their names state. Those that state none are under ""."""
     models: dict[str, ModelColumns] = defaultdict(ModelColumns)
-    for name in names:
+    samples = {name: _SAMPLE_PATTERN.fullmatch(plain(name)) for name in names}
+    # Alone, "S4" is a model and no sample.
+    has_samples = sum(sample is not None for sample in samples.values()) > 1
+    for name, sample in samples.items():
         if quantile := quantile_of(name):
             models[quantile[0]].quantiles.append(name)
-        elif sample := _SAMPLE_PATTERN.fullmatch(plain(name)):
+        elif sample and has_samples:
             models[sample["model"] or ""].samples.append(name)
         else:
             models["" if plain(name) in POINT_NAMES else plain(name)].points.append(name)
