@@ -19,18 +19,16 @@ from stresscast.models.outputs import Forecast
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import UnavailableError
 
-_WINDOW = 96
 _START_SECONDS = 300
 _STOP_SECONDS = 20
 
 
-def recent_line(contexts: Floats, horizon: int) -> Forecast:
-    """Extend the straight line through the last 96 values, with Gaussian quantiles from its residuals."""
-    recent = contexts[:, -_WINDOW:]
-    time = np.arange(_WINDOW + horizon)
-    slope, intercept = np.polyfit(time[:_WINDOW], recent.T, 1)
-    fitted, point = np.split(intercept[:, None] + slope[:, None] * time, [_WINDOW], axis=1)
-    spread = (recent - fitted).std(axis=1, keepdims=True)
+def straight_line(contexts: Floats, horizon: int) -> Forecast:
+    """Extend the least-squares line through each context, with Gaussian quantiles from its residuals."""
+    steps = contexts.shape[1]
+    slope, intercept = np.polyfit(np.arange(steps), contexts.T, 1)
+    fitted, point = np.split(intercept[:, None] + slope[:, None] * np.arange(steps + horizon), [steps], axis=1)
+    spread = (contexts - fitted).std(axis=1, keepdims=True)
     levels = [decile / 10 for decile in range(1, 10)]
     return Forecast(point, {level: point + NormalDist().inv_cdf(level) * spread for level in levels})
 

@@ -11,8 +11,9 @@ import stresscast_evaluator
 import stresscast_generators as generators
 from stresscast.models import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
-from stresscast_domain.errors import NotFoundError
+from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import Selection
+from stresscast_evaluator.examples import pick_examples
 from stresscast_evaluator.leaderboard import Entry, Ranker, Roster
 from stresscast_evaluator.profiles import Profiles, build_profiles
 from stresscast_evaluator.report import Report as Figures
@@ -43,6 +44,8 @@ class LocalBatch:
 
     @classmethod
     def of(cls, suite: str | PathLike[str], seeds: Iterable[int] | None) -> "LocalBatch":
+        if isinstance(seeds, str) or not isinstance(seeds, Iterable | None):
+            raise InvalidInputError(f"seeds lists the seeds to draw, as in range(1101, 1111); got {seeds!r}.")
         found = find_suite(suite)
         return cls(found, generators.draw_open(found, None if seeds is None else tuple(seeds)))
 
@@ -79,6 +82,7 @@ class LocalResult:
 
     def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
         self._batch = batch
+        self._first_run = runs[0]
         self._scores = batch.score(runs)
         self._entry = Entry(_OWN_ID, model.name, model.protocol or "", ranked=False, levels=runs[0].levels)
         self._about = {
@@ -107,7 +111,9 @@ class LocalResult:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
 
     def examples(self, selection: Selection) -> list[dict[str, Any]]:
-        return []
+        draw = self._batch.draw
+        picked = pick_examples(draw.layout, draw.tasks, draw.truth.keys, draw.truth, self._first_run, selection)
+        return [vars(example) for example in picked.items]
 
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]:
         board = asdict(self._roster.leaderboard(selection, metric))

@@ -1,19 +1,29 @@
 """Reports and leaderboards, laid out for a terminal."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from textwrap import fill
+from typing import Any, get_args
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from stresscast.text import Cell, heading, plain, remark, table
+from stresscast_domain.layout import ARMS, ModelProtocol
 from stresscast_evaluator.metrics import METRICS
 from stresscast_evaluator.replicates import Interval
 from stresscast_evaluator.report import Report as Figures
 from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
 
+QUANTILE_RATES = {
+    "coverage": "Coverage",
+    "crossing_lead": "Leads\ncrossed",
+    "crossing_pair": "Pairs\ncrossed",
+    "crossing_path": "Paths\ncrossed",
+}
+
 _UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
+_FIGURE_WIDTH = 10
 _POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
 
 
@@ -32,7 +42,7 @@ def render_report(figures: Figures) -> Iterator[RenderableType]:
     if figures.summary.pinball is not None:
         nominal = figures.nominal_coverage
         yield ""
-        yield heading("Quantiles, Base → Shift" + (f" (coverage should be {nominal:.0%})" if nominal else ""))
+        yield heading("Quantiles" + (f" (coverage should be {nominal:.0%})" if nominal else ""))
         yield _quantiles_table(figures)
     yield ""
     yield remark(figures.formula)
@@ -45,10 +55,9 @@ def render_leaderboard(board: Mapping[str, Any]) -> Iterator[RenderableType]:
     columns: dict[str, list[Cell]] = {
         "Rank": [row["rank"] or f"({row['place']})" for row in rows],
         "Model": [row["model"] for row in rows],
-        "Account": [row.get("account") for row in rows],
-        "Entered": [row.get("models_entered") for row in rows],
-        "Protocol": [row["protocol"] or None for row in rows],
-        capitalised(board["label"]): [row["value"] for row in rows],
+        "Account\n(models)": [_account(row) for row in rows],
+        "Protocol": [row["protocol"] if row["protocol"] in get_args(ModelProtocol) else "" for row in rows],
+        fill(capitalised(board["label"]), _FIGURE_WIDTH, break_long_words=False): [row["value"] for row in rows],
         "95% interval": [interval(row["low"], row["high"]) + "*" * (not board["reliable"]) for row in rows],
         "Note": [_row_note(row, board["leader"]) for row in rows],
     }
@@ -68,10 +77,14 @@ def show_interval(span: Interval | None) -> str:
     return MISSING if span is None else interval(span.low, span.high) + "*" * (not span.reliable)
 
 
+def _account(row: Mapping[str, Any]) -> str:
+    return "" if row.get("account", "reference") == "reference" else f"{row['account']} ({row['models_entered']})"
+
+
 def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
     notes = [row["reduction"]] if row.get("reduction") else []
     if row["tied_with_leader"] and not (row["rank"] == 1 and row["model"] == leader):
-        notes.append("tied with the leader")
+        notes.append("tied with leader")
     if row.get("point") == "median":
         notes.append("median")
     return "; ".join(notes)
@@ -105,15 +118,11 @@ def _changes_table(figures: Figures) -> Table:
 
 
 def _quantiles_table(figures: Figures) -> Table:
-    shown = {"pinball": "Pinball"}
-    if figures.summary.coverage is not None:
-        shown |= {"coverage": "Coverage", "crossing_lead": "Leads crossed"}
-        shown |= {"crossing_pair": "Pairs crossed", "crossing_path": "Paths crossed"}
+    rates = QUANTILE_RATES if figures.summary.coverage is not None else {}
     rows = []
     for mechanism in figures.mechanisms:
-        arms = (mechanism.base, mechanism.shift)
-        cells = (
-            " → ".join((figure if name == "pinball" else percent)(getattr(arm, name)) for arm in arms) for name in shown
-        )
-        rows.append((mechanism.name, *cells))
-    return table(["Mechanism", *shown.values()], rows)
+        for arm in ARMS:
+            levels = getattr(mechanism, arm)
+            cells = (percent(getattr(levels, name)) for name in rates)
+            rows.append((mechanism.name if arm == ARMS[0] else "", arm, levels.pinball, *cells))
+    return table(["Mechanism", "Arm", "Pinball", *rates.values()], rows)

@@ -53,7 +53,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, header in enumerate(headers):
         numeric = all(_looks_numeric(row[column]) for row in cells)
-        made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")
+        made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
     for row in cells:
         made.add_row(*map(Text, row))
     return made
@@ -66,4 +66,4 @@ def _cell_text(cell: Cell) -> str:
 
 
 def _looks_numeric(text: str) -> bool:
-    return not text.strip("0123456789+-.,e%[]()*→ " + MISSING)
+    return not text.strip("0123456789+-.,e%[]()* " + MISSING)

@@ -47,8 +47,8 @@ def test_the_demo_explains_a_model_and_leaves_only_its_report(cli, monkeypatch, 
     before = set(psutil.Process().children(recursive=True))
     text = cli("demo")
     assert "is a less predictable future" in text
-    assert re.search(r"\n +\d +recent-line +demo ", text)
-    assert re.search(r"\n +1 +ar +reference .* 0\.0159 ", text)
+    assert re.search(r"\n +\d +straight-line +demo ", text)
+    assert re.search(r"\n +1 +ar +statistical .* 0\.0159 ", text)
     assert [path.name for path in tmp_path.iterdir()] == ["stresscast-demo.html"]
-    assert "recent-line" in (tmp_path / "stresscast-demo.html").read_text()
+    assert "straight-line" in (tmp_path / "stresscast-demo.html").read_text()
     assert set(psutil.Process().children(recursive=True)) <= before

@@ -222,6 +222,7 @@ def test_a_wrong_answer_is_explained(model, message, small_suite):
         (torch.nn.Linear, {}, "Pass an instance of Linear"),
         (last_value, {"inputs": "pandas"}, "inputs must be one of arrays"),
         (last_value, {"point": "mode"}, "point must be one of mean, median"),
+        (last_value, {"seeds": 5}, "lists the seeds"),
         (last_value, {"batch": "discovery"}, "Give one or the other"),
         ("ar", {"longest_only": True}, "describe Python models"),
     ],

@@ -38,6 +38,11 @@ def test_autoregression_continues_a_path_whose_lags_are_collinear(path):
     np.testing.assert_allclose(forecast_autoregression(path[None, :512], 48)[0], path[512:], atol=1e-4)
 
 
+def test_an_explosive_autoregression_stays_within_what_can_be_scored():
+    series = np.concatenate([np.zeros(510), [1e-3, 1]])
+    assert 1e5 < np.abs(forecast_autoregression(series[None], 2048)).max() < 2e6
+
+
 @pytest.mark.parametrize("row", [1, 2, 3, 5])
 def test_holt_agrees_with_statsmodels(row):
     series = varied_series()[row]

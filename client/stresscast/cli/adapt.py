@@ -13,9 +13,9 @@ from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.client import Client
 from stresscast.connection import Server
 from stresscast.evaluation import DEFAULT_BATCH, DEFAULT_SUITE, runs_here
-from stresscast.rendering import show_interval
+from stresscast.rendering import QUANTILE_RATES, show_interval
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import duration, plain, probability, remark, table
+from stresscast.text import Cell, duration, plain, probability, remark, table
 from stresscast.transport import route
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.adaptation import AdaptationReport, Repair
@@ -80,10 +80,8 @@ def _run_as_jobs(client: Client, batch: str, chosen: list[Arms], selection: Sele
 
 def _arms_table(repair: Repair) -> Table:
     arms = {"random": repair.random, "zero-shot": repair.zero_shot, "adapted": repair.adapted}
-    rates = {"coverage": "Coverage", "crossing_lead": "Leads crossed", "crossing_path": "Paths crossed"}
-    if repair.adapted.coverage is None:
-        rates = {}
-    rows = [
+    rates = QUANTILE_RATES if repair.adapted.coverage is not None else {}
+    rows: list[tuple[Cell, ...]] = [
         (arm, levels.mse, levels.oracle_distance, *(percent(getattr(levels, name)) for name in rates))
         for arm, levels in arms.items()
         if levels

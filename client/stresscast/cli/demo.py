@@ -1,5 +1,6 @@
 """A first look at Stresscast."""
 
+import signal
 from pathlib import Path
 
 import click
@@ -8,7 +9,7 @@ from stresscast.cli.options import NewFile
 from stresscast.cli.output import json_option, note
 from stresscast.cli.report import Presenter
 from stresscast.client import Client
-from stresscast.demo import recent_line, temporary_service
+from stresscast.demo import straight_line, temporary_service
 from stresscast.evaluation import evaluate
 from stresscast.report import check_save_suffix
 from stresscast.transport import route
@@ -20,11 +21,14 @@ from stresscast.transport import route
 def demo(save: Path, as_json: bool) -> None:
     """Start a temporary service, submit an example model over HTTP, and explain its result."""
     check_save_suffix(save)
+    # Being terminated then stops the service too, as an interrupt does.
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
     note("Starting a service in a temporary folder...")
     with temporary_service() as admin:
         client = Client(admin.url, admin.post(route("accounts"), {"name": "demo"})["token"])
         with client:
-            note(f"Submitting to {client.url} a model that extends the line through its last 96 values.\n")
-            report = evaluate(recent_line, client=client, name="recent-line", protocol="statistical")
+            note(f"Submitting to {client.url} a model that extends a straight line through each context.\n")
+            report = evaluate(straight_line, client=client, name="straight-line", protocol="statistical")
             Presenter(as_json, (save,))(report, rank=True)
     note("The service has stopped. For your own model, run: stresscast evaluate my_module:forecast")

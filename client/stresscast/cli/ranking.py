@@ -1,6 +1,6 @@
 """Leaderboards and paired comparisons."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 import msgspec
@@ -36,7 +36,7 @@ _measure_options = stacked(
 @json_option
 @server_options
 def leaderboard(
-    batch: str, narrowing: Narrowing, reordering: bool, as_json: bool, server: Server, **query: object
+    batch: str, narrowing: Narrowing, reordering: bool, as_json: bool, server: Server, **query: Any
 ) -> None:
     """Rank the models of BATCH (discovery by default)."""
     if (query["format"] and (as_json or reordering)) or (reordering and query["weights"]):

@@ -98,7 +98,7 @@ def _as_array(what: str, values: Any) -> Floats:
     try:
         array = np.ma.asarray(values.numpy() if hasattr(values, "numpy") else values)
         # Masked values become NaN, and are refused like it.
-        return np.asarray(array.astype(np.float64, casting="same_kind").filled(np.nan))
+        return np.ma.filled(array.astype(np.float64, casting="same_kind"), np.nan)
     except (TypeError, ValueError, RuntimeError):
         raise ForecastFailedError(
             f"The model's {what} is not one array of real numbers; got {type(values).__name__}. "

@@ -11,6 +11,9 @@ LAGS = 12
 _RIDGE = 1e-13
 # Variation this small beside the values themselves is rounding error, and not worth modelling.
 _ROUNDING = 1e-13
+# A short context sometimes gives an explosive fit. Held to this many times the context's own spread, its forecast
+# still scores terribly, but does not fail the whole batch.
+_MOST_SPREADS = 1e6
 
 
 def forecast_autoregression(series: Floats, horizon: int) -> Floats:
@@ -46,7 +49,9 @@ def forecast_autoregression(series: Floats, horizon: int) -> Floats:
 
     path = np.concatenate([residual[:, steps - lags :], coefficients[:, :2] @ terms[:, equations:]], axis=1)
     weights = coefficients[:, 2:]
-    for lead in range(horizon):
-        path[:, lags + lead] += np.vecdot(weights, path[:, lead : lags + lead])
-    forecast: Floats = line[:, steps:] + spread * path[:, lags:]
+    with np.errstate(over="ignore", invalid="ignore"):
+        for lead in range(horizon):
+            path[:, lags + lead] += np.vecdot(weights, path[:, lead : lags + lead])
+    departure = np.nan_to_num(path[:, lags:], nan=_MOST_SPREADS).clip(-_MOST_SPREADS, _MOST_SPREADS)
+    forecast: Floats = line[:, steps:] + spread * departure
     return forecast
