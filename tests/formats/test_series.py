@@ -22,6 +22,7 @@ def noted(series, words):
 
 SAVED = {
     "clean": CLEAN,
+    "bytearray": bytearray(CLEAN),
     "gzip": gzip.compress(CLEAN),
     "parquet": FRAME.set_index("date").to_parquet(),
     "xlsx": xlsx({"data": FRAME}, startrow=1),
@@ -177,6 +178,13 @@ def test_codes_and_rows_can_be_kept():
     frame = untidy().replace(np.inf, 1).dropna()
     np.testing.assert_array_equal(read_series(csv(frame), as_is=True).values, frame[["a", "b"]])
     assert read_series(csv(frame), missing=[]).values.min() == -9999
+
+
+def test_cleaning_leaves_the_callers_data_alone():
+    column = np.where(np.arange(200) == 9, -9999, VALUES[:, 0])
+    for data in (column.copy(), pd.DataFrame({"a": column.copy()}), pl.DataFrame({"a": column.copy()})):
+        assert read_series(data).values.min() > -9999
+        np.testing.assert_array_equal(np.asarray(data).ravel(), column)
 
 
 def test_constant_channel_is_kept_and_reported():

@@ -118,7 +118,7 @@ def _stack(
                 task = str(table.frame[keys["id"]][table.first_fault(name)]) if "id" in keys else name
                 lead = int(labels.arg_sort().arg_sort()[index]) + 1 if role == "lead" else None
                 raise fault(table.complaint(name), task=task, lead=lead, column=name)
-        stacked.append(pl.Series(new, np.column_stack([table.numbers(name) for name in names]).ravel()))
+        stacked.append(pl.Series(new, table.matrix(names).ravel()))
     rows = np.repeat(np.arange(height), len(labels))
     _replace(table, keys, rows, stacked)
     keys.update(keys_after)

@@ -27,9 +27,7 @@ def from_table(
         names = list(dict.fromkeys(table.named(name) for name in wanted))
     else:
         names = _channel_columns(table, others)
-    values = np.empty((table.frame.height, len(names)), order="F")
-    for channel, name in enumerate(names):
-        values[:, channel] = table.numbers(name)
+    values = table.matrix(names)
     if keys:
         return _pivot(table, keys, names, values, times)
     if times is None:

@@ -110,8 +110,8 @@ def _record(
     if columns is not None and not columns:
         raise fault("the list of columns is empty.")
     format = None
-    if isinstance(data, bytes):
-        data, format = unpack(data, SERIES_LIMITS)
+    if isinstance(data, bytes | bytearray | memoryview):
+        data, format = unpack(bytes(data), SERIES_LIMITS)
     if format == "json":
         raise fault("the file is JSON. Send a series as CSV, Parquet, xlsx or npz.")
     with decoding(format or "a series"):

@@ -58,9 +58,16 @@ class Table:
 
     def numbers(self, name: str) -> Floats:
         """The column, with NaN for empty cells."""
+        return self._floats(name).to_numpy()
+
+    def matrix(self, names: list[str]) -> Floats:
+        """A fresh array `[row, name]`."""
+        return pl.DataFrame([self._floats(name) for name in names]).to_numpy(order="c", writable=True)
+
+    def _floats(self, name: str) -> pl.Series:
         if not self.frame[name].dtype.is_numeric():
             raise fault(self.complaint(name), column=name)
-        return self.frame[name].cast(pl.Float64).to_numpy()
+        return self.frame[name].cast(pl.Float64)
 
     def labels(self, name: str) -> tuple[list[str], Integers]:
         """The column's distinct cells as text in order of appearance, and each row's index into them."""
