@@ -8,6 +8,7 @@ from tests.servers.services import Embedded, Production
 
 # Test processes run side by side, so each keeps its numeric libraries to one thread.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 @pytest.fixture(scope="session")

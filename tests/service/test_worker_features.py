@@ -4,7 +4,6 @@ import hashlib
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
@@ -106,8 +105,9 @@ def test_a_plan_is_locked_before_its_batches_which_close_together(service):
     assert [batch["state"] for batch in judged["batches"]] == ["closed", "closed"]
     noisier, absent = judged["results"]["contrasts"]
     assert (noisier["verdict"], absent["verdict"], judged["results"]["reproduction"]) == ("supported", "not run", False)
-    p_value = stats.ttest_1samp(noisier["pool"]["values"], 0, alternative="greater").pvalue
-    assert noisier["pool"]["p_t_holm"] == pytest.approx(2 * p_value)
+    # With the regime known, its variance at lead k is 1 - (2 stay - 1)^2k.
+    leads = np.arange(1, 25)
+    assert noisier["pool"]["effect"] == pytest.approx(np.mean(0.94 ** (2 * leads) - 0.5 ** (2 * leads)), rel=1e-3)
 
 
 def test_the_controls_pass_through_the_whole_service(production):
