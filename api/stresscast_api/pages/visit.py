@@ -56,7 +56,7 @@ class Visit:
     def __init__(self, request: Request, caller: Caller | None = None) -> None:
         self._request = request
         self.caller = caller
-        self.path = request.url.path
+        self.path = request.scope["path"]
         # What went wrong with a part of the page whose rest can still be shown.
         self.refusal: RefusalError | None = None
 
@@ -128,6 +128,7 @@ async def optional(asking: Awaitable[Answer]) -> Answer | None:
 
 
 async def _visit(request: Request, caller: Anyone) -> Visit:
+    request.state.caller = caller
     return Visit(request, caller)
 
 
@@ -152,6 +153,7 @@ class _PageRoute(APIRoute):
                 visit.refusal = RefusalError(422, describe_faults(error.errors()))
             except (UnauthenticatedError, RateLimitError) as error:
                 visit.refusal = RefusalError(429 if isinstance(error, RateLimitError) else 401, str(error))
+            visit.caller = getattr(request.state, "caller", None)
             return await visit.show("failed")
 
         return handle_page

@@ -21,7 +21,7 @@ export function applyFilters(form, changed) {
   const resets = changed?.hasAttribute("data-resets");
   const kept = ([name, value]) => value.trim() && (!resets || [changed.name, "view"].includes(name));
   const query = new URLSearchParams([...new FormData(form)].filter(kept));
-  go(form.getAttribute("action") + (query.size ? `?${query}` : ""));
+  go(form.getAttribute("action") + (query.size ? `?${query}` : ""), resets ? null : form);
 }
 
 export async function signIn(form) {
@@ -35,7 +35,9 @@ export async function signIn(form) {
 }
 
 export async function send(form) {
-  const { method, path, confirm: question, then, say, reveal } = form.dataset;
+  // A field named `dataset` hides the form's own.
+  const parts = ["method", "path", "confirm", "then", "say", "reveal"];
+  const [method, path, question, then, say, reveal] = parts.map((part) => form.getAttribute(`data-${part}`));
   if (question && !confirm(question)) return;
   const { file, ...fields } = readFields(form);
   let address = fill(path, fields, encodeURIComponent);

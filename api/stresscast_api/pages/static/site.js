@@ -31,7 +31,7 @@ document.addEventListener("click", (event) => {
   } else if (control?.matches("a[href^='/']:not([download])")) {
     if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(control.href);
+    go(control.href).then(() => control.closest(".pager") && document.querySelector("[data-live]:has(.pager)")?.scrollIntoView());
   }
 });
 

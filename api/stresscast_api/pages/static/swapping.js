@@ -1,0 +1,53 @@
+// Ways to put a fetched page on the screen that disturb the viewer as little as possible.
+
+import { drawCharts } from "./charts.js";
+
+const LIVE = "[data-live]";
+// What the server last sent for each part that can change by itself.
+const sent = new WeakMap();
+
+export function adopt(root) {
+  for (const part of root.matches(LIVE) ? [root] : root.querySelectorAll(LIVE)) sent.set(part, part.outerHTML);
+  drawCharts(root);
+}
+
+export function swapPage(page) {
+  document.title = page.title;
+  for (const id of ["bar", "main"]) replace(document.getElementById(id), page.getElementById(id));
+}
+
+/** Only the live parts that changed, so that a half-filled form is left alone. False if the pages differ in parts. */
+export function swapLiveParts(page) {
+  const pairs = [...document.querySelectorAll(LIVE)].map((part) => [part, page.getElementById(part.id)]);
+  if (!pairs.length || pairs.some(([, fresh]) => !fresh)) return false;
+  for (const [part, fresh] of pairs) if (fresh.outerHTML !== sent.get(part)) replace(part, fresh);
+  return true;
+}
+
+/** Everything but these filters. Replacing them too would swallow the click that took the focus from a text box. */
+export function swapAround(filters, page) {
+  const live = filters.closest(LIVE);
+  let twin = page.querySelector(".filters");
+  if (!twin || !filters.isConnected) return false;
+  if (!live) return swapLiveParts(page);
+  for (let kept = filters; kept !== live; kept = kept.parentElement) {
+    const [parent, fresh] = [twin.parentElement, [...twin.parentElement.children]];
+    for (const sibling of [...kept.parentElement.children]) if (sibling !== kept) sibling.remove();
+    kept.before(...fresh.slice(0, fresh.indexOf(twin)));
+    kept.after(...fresh.slice(fresh.indexOf(twin) + 1));
+    twin = parent;
+  }
+  adopt(live);
+  return true;
+}
+
+/** The focus and the open folds pass to the elements of the same id or label. */
+function replace(old, fresh) {
+  const focused = old.contains(document.activeElement) ? document.activeElement : null;
+  const open = [...old.querySelectorAll("details[id][open]")];
+  old.replaceWith(fresh);
+  adopt(fresh);
+  for (const { id } of open) document.getElementById(id)?.setAttribute("open", "");
+  const mark = ["id", "aria-label", "href"].find((name) => focused?.hasAttribute(name));
+  if (mark) fresh.querySelector(`[${mark}="${CSS.escape(focused.getAttribute(mark))}"]`)?.focus({ preventScroll: true });
+}
