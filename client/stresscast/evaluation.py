@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
+from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any, get_args
 
 from stresscast.connection import Server
 from stresscast.models import Model, open_model
 from stresscast.models.calling import Inputs
 from stresscast.report import Report
-from stresscast_domain.errors import ConflictError, InvalidInputError
+from stresscast_domain.errors import ConflictError, InvalidInputError, StresscastError
 from stresscast_domain.layout import ModelProtocol, PointKind
 
 if TYPE_CHECKING:
@@ -112,7 +113,14 @@ def _submit(client: "Client", batch: str, opening: AbstractContextManager[Model]
     if others:
         raise InvalidInputError(f"A submission holds one run, and {model.name} made {1 + len(others)}.")
     file = write_forecasts(forecasts, tasks, "npz")
-    return client.submit(batch, file, model.name, protocol=model.protocol, point=model.point, late=late)
+    try:
+        sent = client.submit(batch, file, model.name, protocol=model.protocol, point=model.point, late=late, wait=False)
+    except StresscastError as error:
+        # The server may have gone away or closed the batch while the model ran.
+        with NamedTemporaryFile(prefix="stresscast-forecasts-", suffix=".npz", delete=False) as kept:
+            kept.write(file)
+        raise type(error)(f"{error} The forecasts are kept in {kept.name}, for `stresscast submit`.") from None
+    return client.report(str(sent.id))
 
 
 def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:

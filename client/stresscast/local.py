@@ -80,6 +80,8 @@ class LocalBatch:
 class LocalResult:
     """One model's scores on a local batch."""
 
+    id = None
+
     def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
         self._batch = batch
         self._first_run = runs[0]

@@ -20,6 +20,7 @@ class RemoteResult:
         self._session = session
         self._submission = submission
         self._share = share
+        self.id: str = submission["id"]
 
     def about(self) -> Document:
         return {name: value for name, value in self._latest().items() if name not in _FIGURES}
@@ -55,7 +56,7 @@ class RemoteResult:
         return self._submission
 
     def _get(self, *segments: str, **query: object) -> Document:
-        return self._session.get(route("submissions", self._submission["id"], *segments), share=self._share, **query)
+        return self._session.get(route("submissions", self.id, *segments), share=self._share, **query)
 
 
 def failure_of(submission: Document) -> ForecastFailedError:

@@ -39,6 +39,8 @@ _UNSCORED = {
 class Result(Protocol):
     """Where a report's figures come from: this process or a server."""
 
+    @property
+    def id(self) -> str | None: ...
     def about(self) -> dict[str, Any]: ...
     def figures(self, selection: Selection) -> Figures: ...
     def profiles(self, selection: Selection) -> Profiles: ...
@@ -65,8 +67,7 @@ class Report:
     @property
     def id(self) -> str | None:
         """The submission's id on its server, or None for a result of this process."""
-        submission: str | None = self.about["id"]
-        return submission
+        return self._result.id
 
     @property
     def state(self) -> str:

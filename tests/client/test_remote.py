@@ -1,4 +1,5 @@
 import json
+import tempfile
 from dataclasses import replace
 
 import httpx
@@ -90,6 +91,20 @@ def test_a_lost_answer_makes_no_second_submission(user):
     with Client(transport=Meddling(lose_the_first)) as client:
         report = client.submit("discovery", client.download("discovery", "sample"), "retried")
     assert [item["id"] for item in user.items("/v1/submissions")] == lost == [report.id]
+
+
+def test_forecasts_are_kept_if_the_batch_closes_while_the_model_runs(user, admin, name, tmp_path, monkeypatch):
+    def slow(contexts):
+        admin.close_batch(name)
+        return last_value(contexts, 192)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    admin.create_batch(name, pairs=2, forecasters=[])
+    with pytest.raises(stresscast.ConflictError, match="forecasts are kept") as caught:
+        stresscast.evaluate(slow, batch=name)
+    (kept,) = tmp_path.iterdir()
+    assert str(kept) in str(caught.value)
+    assert user.submit(name, kept, "slow", late=True).state == "scored"
 
 
 def test_a_refused_file_names_its_task_and_lead(user, closed):
