@@ -45,7 +45,7 @@ def noisy_forecasts(draw: Draw, seed: int = 0) -> Forecasts:
 def scoring(draw: Draw) -> Iterator[Result]:
     """Each side starts with its input in memory.
 
-    Ours holds the batch's paired truth, as a worker does between submissions. It puts the forecasts in order,
+    Ours knows each task's place, as a worker does between submissions. It puts forecasts and truth in order,
     undoes level and scale, and gives MSE, oracle distance, environmental risk and SMSE at every lead.
     utilsforecast gives one MSE per series from a frame that is already joined and sorted, with integer ids
     (its fastest), on the faster of pandas and Polars.
@@ -64,7 +64,7 @@ def scoring(draw: Draw) -> Iterator[Result]:
     name = f"All per-lead scores against utilsforecast's MSE on {library}, {count:,} forecasts"
     yield speedup(name, partial(Scorer(truth, draw.layout).score, [forecasts]), calls[library], at_least=2, repeats=15)
     first = speedup(
-        f"The same for a batch's first submission, which also pairs the truth, {count:,} forecasts",
+        f"The same for a batch's first submission, which also pairs the tasks, {count:,} forecasts",
         partial(score, truth, draw.layout, [forecasts]),
         calls[library],
         at_least=0,

@@ -16,7 +16,8 @@ Loss = Floats | NDArray[np.bool_]
 
 def scored_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
     """The nine deciles if all were sent, so that figures compare across models; else whatever was sent."""
-    return DECILES if {round(level, 9) for level in levels}.issuperset(DECILES) else levels
+    # Six places, so that levels kept in single precision count too.
+    return DECILES if {round(level, 6) for level in levels}.issuperset(DECILES) else levels
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -27,6 +28,7 @@ class PointBlock:
     squared_distance: Floats
     variance: Floats  # at least MIN_VARIANCE
     scale_band: float
+    smse_place: Floats | None = None  # where that loss is wanted, which spares a copy
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -51,7 +53,7 @@ def oracle_distance(block: PointBlock) -> Loss:
 
 def smse(block: PointBlock) -> Loss:
     """(Y − Ŷ)² / v, Eq. 19."""
-    return block.squared_error / block.variance
+    return np.divide(block.squared_error, block.variance, out=block.smse_place)
 
 
 def outside_band(block: PointBlock) -> Loss:

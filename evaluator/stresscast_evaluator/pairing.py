@@ -1,4 +1,4 @@
-"""A batch's truth in the layout's order, which is the order of its scores."""
+"""Where a batch's series stand in the layout's order, which is the order of its scores."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,9 +17,8 @@ class PairedTruth:
 
     mechanism: MechanismLayout
     rows: Integers  # [series], into the truth's and the forecasts' arrays
-    scale: Floats  # [series, 1]
-    centre: Floats  # [series, lead]: the oracle mean as served, over the scale
-    noise: Floats  # [series, lead]: the future minus the oracle mean
+    level: Floats  # [series, 1]
+    inverse_scale: Floats  # [series, 1]
     variance: Floats  # [series, lead], at least MIN_VARIANCE
     risk: Floats  # [task, lead]
 
@@ -38,26 +37,28 @@ def pair_truth(truth: Truth, layout: Layout) -> Iterator[PairedTruth]:
     first_rows = np.cumsum(truth.channels) - truth.channels
     positions: dict[tuple[str, str, int, int], int] = dict(zip(truth.keys, range(len(truth.keys)), strict=True))
     # Fresh memory costs more than the arithmetic, and large pieces are the cheapest to map.
-    (centres, noises), variances = np.empty((2, *truth.mean.shape)), np.empty(truth.mean.shape)
-    start = 0
+    memory = np.empty(truth.variance.shape)
     for mechanism in layout.mechanisms:
         keys = product((mechanism.name,), ARMS, mechanism.replicates, mechanism.origins)
         tasks = np.fromiter(map(positions.__getitem__, keys), np.int64)
         rows = np.add.outer(first_rows[tasks], np.arange(mechanism.channels)).ravel()
-        own, start = slice(start, start + len(rows)), start + len(rows)
-        # The rows are in range, and the default mode would check that through a temporary copy.
-        centre, noise, variance = (
-            source.take(rows, axis=0, out=target[own], mode="clip")
-            for source, target in ((truth.mean, centres), (truth.future, noises), (truth.variance, variances))
-        )
-        scale = truth.scale[rows, None]
-        noise -= centre
-        centre += truth.level[rows, None] / scale
+        variance, memory = gather(truth.variance, rows, memory[: len(rows)]), memory[len(rows) :]
         # Every submission's environmental risk is a view of this.
         risk = np.asarray(channel_means(variance, mechanism.channels), dtype=np.float64)
         risk.flags.writeable = False
         floored = variance if variance.min() >= MIN_VARIANCE else np.maximum(variance, MIN_VARIANCE)
-        yield PairedTruth(mechanism, rows, scale, centre, noise, floored, risk)
+        yield PairedTruth(mechanism, rows, truth.level[rows, None], 1 / truth.scale[rows, None], floored, risk)
+
+
+def gather(values: Floats, rows: Integers, out: Floats | None = None) -> Floats:
+    """A copy of `values[rows]` in double precision, written to `out` if that is given."""
+    out = np.empty((len(rows), values.shape[1])) if out is None else out
+    # `take` is the faster, but would first copy the whole of any other array.
+    if values.flags.c_contiguous and values.flags.aligned and values.dtype == out.dtype:
+        # The rows are in range, and the default mode would check that through a temporary copy.
+        return values.take(rows, axis=0, out=out, mode="clip")
+    out[...] = values[rows]
+    return out
 
 
 def channel_means(values: Loss, channels: int) -> Loss:

@@ -9,7 +9,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell, Layout
 from stresscast_evaluator.losses import Loss, PointBlock, QuantileBlock, scored_levels
 from stresscast_evaluator.metrics import METRICS, Metric
-from stresscast_evaluator.pairing import PairedTruth, channel_means, pair_truth
+from stresscast_evaluator.pairing import PairedTruth, channel_means, gather, pair_truth
 
 # One metric of one submission, averaged over replicates: cell -> [arm, origin, lead].
 LeadMeans = Mapping[Cell, Floats]
@@ -20,7 +20,7 @@ _RISK = METRICS["environmental_risk"]
 
 
 class Scorer:
-    """Scores submissions to one batch. Keep it for the next one, since pairing the truth is most of the work."""
+    """Scores submissions to one batch. Keep it for the next one, which then finds the tasks already paired."""
 
     def __init__(self, truth: Truth, layout: Layout) -> None:
         self.truth = truth
@@ -89,18 +89,21 @@ class Scorer:
         metrics: Sequence[Metric],
         places: Mapping[str, Floats],
     ) -> Iterator[Loss]:
-        rows, point = paired.rows[block], run.point(horizon)
+        rows = paired.rows[block]
         quantiles = _quantile_block(self.truth, run, rows, horizon) if run.levels else None
-        # `take` is the faster, but would first copy the whole of an array that is not contiguous.
-        point = point.take(rows, axis=0) if point.flags.c_contiguous else point[rows]
-        distance = np.divide(point, paired.scale[block], out=places.get("oracle_distance"))
-        distance -= paired.centre[block, :horizon]
-        error = np.subtract(distance, paired.noise[block, :horizon], out=places.get("mse"))
+        point = gather(run.point(horizon), rows)
+        point -= paired.level[block]
+        point *= paired.inverse_scale[block]
+        error = gather(self.truth.future[:, :horizon], rows, places.get("mse"))
+        error -= point
+        distance = gather(self.truth.mean[:, :horizon], rows, places.get("oracle_distance"))
+        distance -= point
         points = PointBlock(
             squared_error=np.square(error, out=error),
             squared_distance=np.square(distance, out=distance),
             variance=paired.variance[block, :horizon],
             scale_band=self.layout.scale_band or 0.0,
+            smse_place=places.get("smse"),
         )
         for metric in metrics:
             if metric.of_point:

@@ -6,7 +6,7 @@ import pytest
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell
-from stresscast_evaluator.losses import DECILES
+from stresscast_evaluator.losses import DECILES, scored_levels
 from stresscast_evaluator.scoring import Scorer, lead_means, oracle_forecasts, score
 from tests.evaluator.batches import LAYOUT, layout_of, mechanism, random_forecasts, random_truth
 
@@ -77,6 +77,10 @@ def test_single_precision_and_strided_forecasts_score_as_their_values():
     single = np.asfortranarray(random_forecasts(truth).point(16), dtype=np.float32)
     found, expected = (score(truth, LAYOUT, [Forecasts({16: point})]) for point in (single, single.astype(float, "C")))
     np.testing.assert_array_equal(found["smse"][Cell("trend", 6)], expected["smse"][Cell("trend", 6)])
+
+
+def test_deciles_in_single_precision_are_the_deciles():
+    assert scored_levels(tuple(np.float32([0.05, *DECILES]).tolist())) == DECILES
 
 
 def test_scoring_changes_none_of_its_inputs():
