@@ -1,7 +1,7 @@
 """How routes answer: JSON, pages of lists, files, and waiting for work to end."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +9,7 @@ import anyio
 import msgspec
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
 from sqlalchemy import Connection, Row, Select, func, select
 
 from stresscast_api.parameters import Paging
@@ -33,10 +34,11 @@ def answer(body: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(body), status, {"Cache-Control": "no-store"}, "application/json")
 
 
-def download(content: bytes | str, filename: str, media_type: str) -> Response:
-    return Response(
-        content, headers={"Content-Disposition": f'attachment; filename="{filename}"'}, media_type=media_type
-    )
+def download(content: Iterator[bytes] | bytes | str, filename: str, media_type: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
+    if isinstance(content, bytes | str):
+        return Response(content, headers=headers, media_type=media_type)
+    return StreamingResponse(content, headers=headers, media_type=media_type)
 
 
 def page_of_rows(

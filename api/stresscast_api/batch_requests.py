@@ -15,9 +15,10 @@ from stresscast_store.batches import (
     SELECT_BATCHES,
     Batch,
     BatchRequest,
-    build_error,
+    batch_error,
     get_batch,
     request_batch,
+    suite_is_published,
 )
 from stresscast_store.catalogue import Catalogue, read_catalogue
 from stresscast_store.database import lock
@@ -82,6 +83,7 @@ def check_outline(connection: Connection, outline: BatchOutline, plan: str | Non
         closes_at=outline.closes_at and _deadline(outline.closes_at),
         plan=plan,
         suite_author=author,
+        keeps_secret=bool(author) and not connection.scalar(select(suite_is_published(outline.suite))),
     )
 
 
@@ -98,7 +100,10 @@ def record_batch(connection: Connection, admin: Caller, request: BatchRequest) -
         _keep_suite_secret(connection, request)
     if request_batch(connection, request, admin.name):
         admin.audit(connection, "create batch", request.name, suite=request.suite, kind=request.kind)
-    elif not vars(request).items() <= vars(get_batch(connection, request.name)).items():
+    elif (
+        not vars(request).items()
+        <= (vars(get_batch(connection, request.name)) | {"keeps_secret": request.keeps_secret}).items()
+    ):
         raise ConflictError(f"A different batch is already named {request.name!r}.")
 
 
@@ -106,7 +111,8 @@ def _keep_suite_secret(connection: Connection, request: BatchRequest) -> None:
     others = SELECT_BATCHES.where(batches.c.suite == request.suite, batches.c.name != request.name)
     for other in (Batch(*row) for row in connection.execute(others).all()):
         closes_with_it = request.plan is not None and other.plan == request.plan and other.kind == request.kind
-        if other.kind == "sealed" and not other.closed and not closes_with_it and not build_error(connection, other):
+        unbuildable = not other.built and batch_error(connection, other)
+        if other.kind == "sealed" and other.secret_suite and not closes_with_it and not unbuildable:
             raise ConflictError(
                 f"Sealed batch {other.name!r} keeps suite {request.suite!r} secret, and another batch of it could"
                 " reveal it early. Close that one first, or put both in one plan."

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import secrets
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -51,6 +52,10 @@ def _holder_of(service: Service, digest: str) -> Caller | None:
     return Caller(*row) if row else None
 
 
+def _who(request: Request, caller: Caller | None) -> str:
+    return caller.name if caller else f"@{request.client and request.client.host}"
+
+
 async def _anyone(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 ) -> Caller | None:
@@ -60,7 +65,7 @@ async def _anyone(
         digest = digest_of(bearer.credentials)
         is_admin = hmac.compare_digest(digest, digest_of(service.settings.admin_token))
         caller = Caller(ADMIN_ACCOUNT, True) if is_admin else await run_in_threadpool(_holder_of, service, digest)
-    service.rate.spend(caller.name if caller else f"@{request.client and request.client.host}")
+    service.rate.spend(_who(request, caller))
     if caller is None and "authorization" in request.headers:
         raise UnauthenticatedError("The token is unknown or revoked. Send it as `Authorization: Bearer TOKEN`.")
     return caller
@@ -69,6 +74,21 @@ async def _anyone(
 Anyone = Annotated[Caller | None, Depends(_anyone)]
 # For routers, so that every route counts against the caller's rate and refuses a bad token.
 IDENTIFY = Depends(_anyone)
+
+
+async def _analysis_turn(request: Request, caller: Anyone) -> AsyncIterator[None]:
+    async with request.app.state.service.analyses.take(_who(request, caller)):
+        yield
+
+
+async def _download_turn(request: Request, caller: Anyone) -> AsyncIterator[None]:
+    async with request.app.state.service.downloads.take(_who(request, caller)):
+        yield
+
+
+ANALYSIS_TURN = Depends(_analysis_turn, scope="function")
+# Held until the last byte is sent, since that is how long the file's arrays stay in memory.
+DOWNLOAD_TURN = Depends(_download_turn, scope="request")
 
 
 async def _account(caller: Anyone) -> Caller:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, exists, select, update
+from sqlalchemy import Connection, bindparam, exists, func, select, update
 
 from stresscast_api.callers import Caller
 from stresscast_api.limits import check_quota, hold_account
 from stresscast_api.service import Service
 from stresscast_domain.arrays import Forecasts, Tasks
-from stresscast_domain.errors import ConflictError
+from stresscast_domain.errors import ConflictError, TooLargeError
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_store import documents, ledger
 from stresscast_store.batches import Batch, hold_batch
@@ -20,15 +20,20 @@ from stresscast_store.tables import jobs, models, submissions
 _STOPPED = exists().where(jobs.c.submission == submissions.c.id, ledger.STOPPED)
 _OWN = submissions.c.account == bindparam("account")
 _OWN_HERE = _OWN & (submissions.c.batch == bindparam("batch"))
-_EARLIER = select(submissions.c.id, submissions.c.batch, submissions.c.model, submissions.c.sha256, _STOPPED)
+_EARLIER = select(*submissions.c["id", "batch", "model", "sha256", "protocol", "point"], _STOPPED.label("stopped"))
 _WITH_KEY = _EARLIER.where(_OWN, submissions.c.idempotency_key == bindparam("key"))
 _MODELS_LAST = (
     _EARLIER.where(_OWN_HERE, submissions.c.model == bindparam("model")).order_by(submissions.c.number.desc()).limit(1)
 )
+_MODELS_PENDING_RUN = (
+    select(jobs.c.id).join(submissions).where(_OWN_HERE, submissions.c.model == bindparam("model"), ledger.PENDING)
+)
 _MODELS_ENTERED = select(submissions.c.model).where(_OWN_HERE, ~_STOPPED).distinct()
 _THE_MODEL = (models.c.account == bindparam("owner")) & (models.c.name == bindparam("model"))
+_MODEL_COUNT = select(func.count()).where(models.c.account == bindparam("owner"))
 _DECLARATION = select(models.c.protocol, models.c.point).where(_THE_MODEL)
 
+MAX_MODELS = 20_000
 # The point forecast and four scores for each lead, at eight bytes each.
 _BYTES_PER_LEAD = 40
 
@@ -90,6 +95,10 @@ def check_admissible(
             raise ConflictError(
                 f"An account may enter {most} models in a sealed batch. Submit again under one of them."
             )
+        # Closing waits for runs, so each model may hold it up by one at most.
+        names = {"account": caller.name, "batch": batch.name, "model": entry.model}
+        if entry.forecasts is None and (job := connection.scalar(_MODELS_PENDING_RUN, names)):
+            raise ConflictError(f"This model's last run has not ended. Wait for job {job}, or cancel it.")
     # A late entry is never taken unasked, so that one which races the close is either counted or refused.
     if not batch.accepting and not (batch.closed and entry.late):
         state = "closed" if batch.closed else "closing"
@@ -104,6 +113,8 @@ def declare_model(
     which = {"owner": account, "model": name}
     known = connection.execute(_DECLARATION, which).first()
     if known is None:
+        if connection.execute(_MODEL_COUNT, which).scalar_one() >= MAX_MODELS:
+            raise TooLargeError(f"An account may name {MAX_MODELS:,} models. Submit under one of them.")
         insert_if_absent(connection, models, account=account, name=name, protocol=protocol, point=point or "mean")
         return protocol, point or "mean"
     declared = (protocol or known.protocol, point or known.point)
@@ -118,11 +129,17 @@ def _repeated(connection: Connection, caller: Caller, entry: Entry) -> str | Non
     earlier = connection.execute(_WITH_KEY if entry.idempotency_key else _MODELS_LAST, names).first()
     if earlier is None:
         return None
-    submission, *content, stopped = earlier
-    same = content == [entry.batch, entry.model, entry.sha256]
-    if entry.idempotency_key and not same:
-        raise ConflictError(f"This Idempotency-Key was used for submission {submission}, which differs from this one.")
-    return str(submission) if same and (entry.idempotency_key or not stopped) else None
+    same = (earlier.batch, earlier.model, earlier.sha256) == (entry.batch, entry.model, entry.sha256)
+    if entry.idempotency_key:
+        if not same:
+            raise ConflictError(f"This Idempotency-Key was used for submission {earlier.id}, which is not this one.")
+        return str(earlier.id)
+    declared = connection.execute(_DECLARATION, {"owner": caller.name, "model": entry.model}).one()
+    same_declaration = (earlier.protocol, earlier.point) == (
+        entry.protocol or declared.protocol,
+        entry.point or declared.point,
+    )
+    return str(earlier.id) if same and same_declaration and not earlier.stopped else None
 
 
 def _storage_needed(tasks: Tasks, forecasts: Forecasts | None) -> int:

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-import anyio
 from cachetools import LRUCache
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Connection, Text, bindparam, func, select
 
 from stresscast_api.envelope import BODY_LIMIT, too_large
+from stresscast_api.turns import Turns
 from stresscast_domain.errors import InvalidInputError, RateLimitError, TooLargeError
 from stresscast_store.database import lock
 from stresscast_store.settings import MEBIBYTE, Settings
@@ -19,7 +20,6 @@ from stresscast_store.tables import datasets, jobs, onnx_files, studies, submiss
 Answer = TypeVar("Answer")
 
 _BURST_SECONDS = 10
-_FILES_DECODED_AT_ONCE = 4
 
 FILE_BODY = {
     "requestBody": {
@@ -51,7 +51,7 @@ class UploadGate:
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._held: Counter[str] = Counter()
-        self._decoders = anyio.CapacityLimiter(_FILES_DECODED_AT_ONCE)
+        self._decoders = Turns(in_all=4, for_each=2)
 
     async def take(
         self, request: Request, account: str, use: Callable[[bytes], Answer], *, max_bytes: int | None = None
@@ -72,7 +72,8 @@ class UploadGate:
                     raise RateLimitError("Too many of this account's uploads are under way. Send fewer at once.")
             body = b"".join(chunks)
             chunks.clear()
-            return await anyio.to_thread.run_sync(use, body, limiter=self._decoders)
+            async with self._decoders.take(account):
+                return await run_in_threadpool(use, body)
         finally:
             self._held[account] -= size
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from stresscast_api.limits import RateLimiter, UploadGate
 from stresscast_api.standings import Standings
 from stresscast_api.stored import Stored
+from stresscast_api.turns import Turns
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.database import Database
 from stresscast_store.doorbell import Doorbell
@@ -27,6 +28,8 @@ class Service:
     standings: Standings
     rate: RateLimiter
     uploads: UploadGate
+    analyses: Turns = field(default_factory=lambda: Turns(in_all=4, for_each=2))
+    downloads: Turns = field(default_factory=lambda: Turns(in_all=8, for_each=2))
 
     def batch(self, name: str) -> Batch:
         with self.database.read() as connection:

@@ -28,6 +28,7 @@ _FIRST_BATCH = BatchRequest(
     closes_at=None,
     plan=None,
     suite_author=None,
+    keeps_secret=False,
 )
 _FIRST_START_SECONDS = 300
 

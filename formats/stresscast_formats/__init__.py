@@ -1,9 +1,16 @@
 """Reading and writing users' files. Every reader is safe to call on untrusted bytes."""
 
-from stresscast_formats.downloads import read_histories, read_tasks, write_histories, write_tasks
+from stresscast_formats.downloads import (
+    read_histories,
+    read_tasks,
+    stream_histories,
+    stream_tasks,
+    write_histories,
+    write_tasks,
+)
 from stresscast_formats.forecasts.assembly import check_forecasts
 from stresscast_formats.forecasts.reading import Upload, read_forecasts
-from stresscast_formats.forecasts.writing import write_forecasts, write_sample
+from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts, write_sample
 from stresscast_formats.frames import FrameForecast, contexts_frame, read_forecast_frame
 from stresscast_formats.limits import MAX_MODEL_BYTES
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
@@ -34,6 +41,10 @@ __all__ = [
     "read_series",
     "read_tasks",
     "read_truth",
+    "stream_forecasts",
+    "stream_histories",
+    "stream_sample",
+    "stream_tasks",
     "write_csv",
     "write_forecasts",
     "write_histories",

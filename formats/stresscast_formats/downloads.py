@@ -1,5 +1,6 @@
 """Tasks and training histories as files."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, SeriesTable, Tasks
 from stresscast_formats import npz
+from stresscast_formats.blocks import Block, blocks_of, json_stream
 from stresscast_formats.limits import NO_LIMITS
 from stresscast_formats.media import DownloadFormat, check_choice, decoding
 from stresscast_formats.naming import Style
@@ -14,14 +16,22 @@ from stresscast_formats.naming import Style
 
 def write_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
     """Every context. `style` names the columns of CSV and Parquet."""
+    return b"".join(stream_tasks(tasks, format, style=style))
+
+
+def stream_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla") -> Iterator[bytes]:
     details: dict[str, list[Any]] = {"horizon": [tasks.horizons[-1]] * len(tasks.ids), "group": tasks.groups.tolist()}
     if tasks.history_ids is not None:
         details["history"] = list(tasks.history_ids)
-    return _write(tasks, format, style, "tasks", "context", details, {"horizons": list(tasks.horizons)})
+    return _stream(tasks, format, style, "tasks", "context", details, {"horizons": list(tasks.horizons)})
 
 
 def write_histories(histories: SeriesTable, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
-    return _write(histories, format, style, "histories", "values", {}, {})
+    return b"".join(stream_histories(histories, format, style=style))
+
+
+def stream_histories(histories: SeriesTable, format: DownloadFormat, *, style: Style = "nixtla") -> Iterator[bytes]:
+    return _stream(histories, format, style, "histories", "values", {}, {})
 
 
 def read_tasks(data: bytes) -> Tasks:
@@ -55,7 +65,7 @@ def _series_table(arrays: npz.Arrays, name: str) -> SeriesTable:
     return SeriesTable(tuple(arrays["id"].tolist()), channels, npz.by_series(arrays[name], channels))
 
 
-def _write(
+def _stream(
     table: SeriesTable,
     format: DownloadFormat,
     style: Style,
@@ -63,19 +73,24 @@ def _write(
     values_name: str,
     details: dict[str, list[Any]],
     shared: dict[str, list[Any]],
-) -> bytes:
+) -> Iterator[bytes]:
     check_choice("format", format, DownloadFormat)
     check_choice("style", style, Style)
-    if format == "json":
-        items = [
-            {"id": name, values_name: json_values(table, table.values, position)}
-            | {key: values[position] for key, values in details.items()}
-            for position, name in enumerate(table.ids)
-        ]
-        return msgspec.json.encode({**shared, list_name: items})
     if format == "npz":
         arrays = {"id": table.ids, values_name: npz.by_task(table.values, table.channels), "channels": table.channels}
-        return npz.write_arrays({name: np.asarray(values) for name, values in (arrays | details | shared).items()})
+        file = npz.write_arrays({name: np.asarray(values) for name, values in (arrays | details | shared).items()})
+        return iter([file])
+    blocks = blocks_of(table, table.values.shape[1])
+
+    def json_items(block: Block) -> list[object]:
+        return [
+            {"id": table.ids[position], values_name: json_values(table, table.values, position)}
+            | {key: values[position] for key, values in details.items()}
+            for position in range(len(table.ids))[block.positions]
+        ]
+
+    if format == "json":
+        return json_stream(shared, list_name, map(json_items, blocks))
     from stresscast_formats.tables import writing
 
-    return writing.encode(writing.series_frame(table, style, details), format)
+    return writing.encode((writing.series_frame(block, style, details) for block in blocks), format)

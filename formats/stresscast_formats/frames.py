@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Tasks
+from stresscast_formats.blocks import Block
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.limits import NO_LIMITS
 from stresscast_formats.media import check_choice, decoding
@@ -27,7 +28,7 @@ def contexts_frame(contexts: Floats, *, style: Style = "nixtla") -> "pl.DataFram
     from stresscast_formats.tables.writing import series_frame
 
     check_choice("style", style, Style)
-    return series_frame(_as_tasks(contexts, horizon=1), style, {})
+    return series_frame(Block(slice(None), slice(None), _as_tasks(contexts, horizon=1), contexts.shape[2]), style, {})
 
 
 def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: str | None = None) -> FrameForecast:

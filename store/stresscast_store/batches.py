@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Exists, bindparam, exists, select
 
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import BatchKind
@@ -33,6 +33,8 @@ class BatchRequest:
     closes_at: datetime | None
     plan: str | None
     suite_author: str | None
+    # The suite was uploaded, and no earlier batch has published it.
+    keeps_secret: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Batch(BatchRequest):
 
     @property
     def secret_suite(self) -> bool:
-        return self.suite_author is not None and not self.shows_scores
+        return self.keeps_secret and not self.shows_scores
 
 
 _JOINED = batches.outerjoin(batch_states)
@@ -101,12 +103,11 @@ def request_batch(connection: Connection, request: BatchRequest, account: str) -
     return fresh
 
 
-def build_error(connection: Connection, batch: Batch) -> str | None:
-    """Why the batch could not be built, if its build has stopped."""
-    error: str | None = connection.scalar(
-        select(jobs.c.error).where(jobs.c.key == f"build {batch.name}", ledger.STOPPED)
-    )
-    return error
+def batch_error(connection: Connection, batch: Batch) -> str | None:
+    """Why the batch could not be built or closed, if the job for that has stopped."""
+    key = f"{'close' if batch.built else 'build'} {batch.name}"
+    error: str | None = connection.scalar(select(jobs.c.error).where(jobs.c.key == key, ledger.STOPPED))
+    return None if batch.closed else error
 
 
 def closing_together(connection: Connection, batch: Batch) -> list[str]:
@@ -117,10 +118,23 @@ def closing_together(connection: Connection, batch: Batch) -> list[str]:
     return sorted(connection.scalars(sealed_in_plan))
 
 
-def close_key(batch: Batch) -> str:
-    """The key of the one job that closes this batch and those that close with it."""
-    return f"close plan {batch.plan}" if batch.plan and batch.kind == "sealed" else f"close {batch.name}"
+def request_close(connection: Connection, batch: Batch) -> list[int]:
+    """File the closing. Each batch gets a job, so that each shows it as pending; the first to finish does it all."""
+    together = [get_batch(connection, name) for name in closing_together(connection, batch)]
+    return [
+        ledger.file(connection, "close", "score", one.account, key=f"close {one.name}", batch=one.name)
+        for one in together
+        if one.built
+    ]
 
 
-def request_close(connection: Connection, batch: Batch) -> int:
-    return ledger.file(connection, "close", "score", batch.account, key=close_key(batch), batch=batch.name)
+def stopped_scoring(connection: Connection, names: list[str]) -> list[int]:
+    return list(
+        connection.scalars(select(jobs.c.id).where(jobs.c.batch.in_(names), jobs.c.kind == "score", ledger.STOPPED))
+    )
+
+
+def suite_is_published(suite: str | ColumnElement[str]) -> Exists:
+    """Whether a batch of the suite shows scores, and so the suite itself; an open one does as soon as it is built."""
+    showing = (batches.c.kind == "open") | batch_states.c.closed_at.is_not(None)
+    return exists(select(batches.join(batch_states)).where(batches.c.suite == suite, showing))

@@ -25,7 +25,7 @@ PENDING = jobs.c.state.in_(("queued", "running"))
 STOPPED = jobs.c.state.in_(("failed", "cancelled"))
 _STARTABLE = (jobs.c.state == "queued") & or_(jobs.c.due_at.is_(None), jobs.c.due_at <= bindparam("now"))
 
-_QUEUED_HERE = (jobs.c.state == "queued", jobs.c.queue == bindparam("queue"))
+_QUEUED_HERE = (_STARTABLE, jobs.c.queue == bindparam("queue"))
 _TURNS = select(
     select(func.min(jobs.c.turn)).where(*_QUEUED_HERE).scalar_subquery(),
     select(func.max(jobs.c.turn)).where(*_QUEUED_HERE, jobs.c.account == bindparam("account")).scalar_subquery(),
@@ -83,7 +83,7 @@ def file(
     Accounts take turns: a job goes after its own account's queued jobs, not after everyone's.
     With an `error` the job starts out failed, to be retried once the cause is mended.
     """
-    first_turn, own_last_turn = connection.execute(_TURNS, {"queue": queue, "account": account}).one()
+    first_turn, own_last_turn = connection.execute(_TURNS, {"queue": queue, "account": account, "now": now()}).one()
     row = {
         "kind": kind,
         "queue": queue,
@@ -94,7 +94,8 @@ def file(
         "request_id": logs.request_id.get(),
         "state": "failed" if error else "queued",
         "error": error,
-        "turn": (first_turn or 0) if own_last_turn is None else own_last_turn + 1,
+        # Always after the job at the front, or a stream of newcomers could keep it there for ever.
+        "turn": (own_last_turn or first_turn or 0) + 1,
     }
     if key is None:
         return int(connection.execute(insert(jobs).returning(jobs.c.id), row).scalar_one())

@@ -143,6 +143,7 @@ batches = Table(
     Column("plan", ForeignKey("plans.name")),
     # The account that wrote the suite, if it is not built in.
     Column("suite_author", ForeignKey("accounts.name")),
+    Column("keeps_secret", Boolean, nullable=False),
     _created_at(),
 )
 

@@ -1,5 +1,6 @@
 import io
 import json
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import stresscast_formats as formats
 from stresscast_domain.arrays import SeriesTable
 from stresscast_domain.errors import InvalidInputError
+from stresscast_formats import blocks
 from stresscast_generators import builtin_suite, draw_sealed
 from tests.formats.batches import assert_same, csv, make_tasks
 
@@ -30,6 +32,20 @@ def test_npz_gives_back_tasks_and_histories(tasks):
     assert_same_fields(formats.read_tasks(formats.write_tasks(tasks, "npz")), tasks)
     histories = SeriesTable(("h0", "h1", "h2"), tasks.channels, tasks.values)
     assert_same_fields(formats.read_histories(formats.write_histories(histories, "npz")), histories)
+
+
+@pytest.mark.parametrize("tasks", [TASKS, MIXED])
+@pytest.mark.parametrize("format", ["json", "csv", "parquet"])
+def test_a_file_written_in_many_blocks_holds_what_one_block_would(tasks, format, monkeypatch):
+    def contents():
+        files = [formats.write_tasks(tasks, format, style=style) for style in get_args(formats.Style)]
+        files.append(formats.write_sample(tasks, format))
+        return [pd.read_parquet(io.BytesIO(file)).to_csv() for file in files] if format == "parquet" else files
+
+    whole, parts = contents(), len(list(formats.stream_tasks(tasks, format)))
+    monkeypatch.setattr(blocks, "VALUES_PER_BLOCK", 1)
+    assert len(list(formats.stream_tasks(tasks, format))) == parts + len(tasks.ids) - 1
+    assert contents() == whole
 
 
 def test_npz_gives_back_the_truth():

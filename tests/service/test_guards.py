@@ -5,7 +5,8 @@ import socket
 import numpy as np
 import pytest
 
-from stresscast_store import ledger
+from stresscast_store import blobs, documents, ledger
+from stresscast_store.tables import belongings
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, as_npz, constant, post, submit, tasks_of, upload_suite
 from tests.service.models import constant_model
@@ -86,7 +87,7 @@ EXPECTED = {
     "GET /v1/datasets/{dataset_id}": OWNER_READS,
     "GET /v1/studies": OWN_LIST,
     "GET /v1/studies/{study_id}": OWNER_READS,
-    "GET /v1/studies/{study_id}/supported": (401, 404, 404, 404),
+    "GET /v1/studies/{study_id}/supported": OWNER_READS,
     "DELETE /v1/studies/{study_id}": OWNER_DELETES,
     "POST /v1/studies": (401, 404, 202, 404),
     "DELETE /v1/datasets/{dataset_id}": OWNER_DELETES,
@@ -126,6 +127,8 @@ def test_every_route_answers_each_role_as_stated(service):
         "dataset_id": dataset,
         "study_id": owner.post("/v1/studies", json=study_request).json()["id"],
     }
+    with service.database.write() as connection:
+        blobs.write(connection, belongings, {documents.supported_key(ids["study_id"], 4): b"a model"})
     names = {"accounts": owner.name, "suites": unused_suite, "batches": batch, "plans": f"plan-{batch}"}
 
     def request_of(route, role):

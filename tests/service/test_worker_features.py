@@ -1,10 +1,13 @@
 """What workers do beyond scoring: uploaded models, trained forecasters in pieces, plans, controls and studies."""
 
 import hashlib
+import io
+import zipfile
 
 import numpy as np
 import pytest
 
+from tests.channels.samples import QUICK, TINY_NETWORKS
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
 from tests.service.models import constant_model, endless_model, naive_model
@@ -35,7 +38,7 @@ def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):
             run_model(entrant, "discovery", endless_model(512, 192)),
             run_model(entrant, "discovery", naive_model(512, 192, 1e30)),
             run_model(entrant, sealed, naive_model(512, 192, 1e30)),
-            run_model(entrant, sealed, naive_model(512, 192)),
+            run_model(entrant, sealed, naive_model(512, 192), "sound"),
         ]
         endless, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
     finally:
@@ -137,9 +140,21 @@ def test_a_channel_study_finds_the_channel_that_leads(entrant):
     too_long = study({"horizons": [2000]})
     assert (too_long["state"], "rows" in too_long["error"]) == ("failed", True)
     assert entrant.get("/v1/me").json()["stored_bytes"] > values.nbytes
-    entrant.delete(f"/v1/studies/{done['id']}").raise_for_status()
+    for finished in (done, too_long):
+        entrant.delete(f"/v1/studies/{finished['id']}").raise_for_status()
     entrant.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
     assert entrant.get("/v1/me").json()["stored_bytes"] == 0
+
+
+def test_a_study_that_trains_moves_to_the_gpu_queue_and_keeps_its_model(embedded):
+    owner = embedded.account()
+    settings = QUICK | {"horizons": [2], "models": [], "gates": False, "recipes": TINY_NETWORKS}
+    settings |= {"support": True, "support_lookback": 16, "support_seeds": 1}
+    study = owner.post("/v1/studies", json={"system": "hub", "rows": 1500, "settings": settings}).json()
+    job = owner.get(f"/v1/jobs/{study['job']}?wait=60").json()
+    assert (job["state"], job["queue"]) == ("done", "gpu"), job
+    supported = owner.get(f"/v1/studies/{study['id']}/supported?horizon=2").raise_for_status()
+    assert zipfile.is_zipfile(io.BytesIO(supported.content))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +177,7 @@ def test_a_real_series_becomes_a_donor_whose_reports_claim_no_attribution(embedd
     assert mechanism["fraction"] is mechanism["delta_environmental_risk"] is None
 
 
-def test_a_suite_that_cannot_be_drawn_is_refused_with_the_reason(entrant):
+def test_a_suite_that_cannot_be_drawn_is_refused_with_the_reason(service, entrant):
     name = f"unsound-{entrant.name}"
     explosive = (
         SMALL_SUITE.partition("base.")[0] + 'base = { kind = "var", matrix = [[1.01]], sigma = 0.2 }\nshift = {}'
@@ -170,6 +185,7 @@ def test_a_suite_that_cannot_be_drawn_is_refused_with_the_reason(entrant):
     entrant.post("/v1/suites", params={"name": name}, content=explosive).raise_for_status()
     refused = entrant.get(f"/v1/suites/{name}?wait=60").json()
     assert (refused["state"], "spectral radius" in refused["error"]) == ("refused", True)
+    assert "spectral radius" not in service.admin.get("/v1/jobs?state=failed").text
     entrant.post("/v1/suites", params={"name": name}, content=SMALL_SUITE).raise_for_status()
     assert entrant.get(f"/v1/suites/{name}?wait=60").json()["state"] == "ready"
     assert entrant.post("/v1/suites?name=discovery", content=SMALL_SUITE).status_code == 409

@@ -71,7 +71,20 @@ def test_accounts_take_turns_and_scoring_goes_first(database):
         for account in "aaaabb":
             ledger.file(connection, "study", "cpu", account)
         ledger.file(connection, "score", "score", "admin")
-    assert [job.account for job in claim_all(database)] == ["admin", *"ababaa"]
+    assert [job.account for job in claim_all(database)] == ["admin", *"aababa"]
+
+
+def test_a_stream_of_newcomers_cannot_starve_a_backlog(database):
+    with database.write() as connection:
+        connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "abc"])
+        for account in "aaaabc":
+            ledger.file(connection, "study", "cpu", account)
+        served = ""
+        for _ in range(12):
+            served += (account := ledger.claim(connection, ["cpu"], 60).account)
+            if account != "a":
+                ledger.file(connection, "study", "cpu", account)
+    assert served.count("a") == 4
 
 
 def test_a_lapsed_claim_can_no_longer_finish_fail_or_renew(database):

@@ -29,10 +29,11 @@ from stresscast_store.batches import (
     SELECT_BATCHES,
     Batch,
     BatchState,
-    build_error,
-    close_key,
+    batch_error,
+    closing_together,
     get_batch,
     request_close,
+    stopped_scoring,
 )
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, SubmissionState, status_of
@@ -92,11 +93,10 @@ class BatchView(BatchSummary):
 
 def summarise(connection: Connection, batch: Batch) -> BatchSummary:
     """The jobs are counted before the batch is read again, so that "nothing pending" never shows an earlier state."""
-    its_own = (jobs.c.batch == batch.name) | (jobs.c.key == close_key(batch))
-    by_state = select(jobs.c.state, func.count()).where(its_own).group_by(jobs.c.state)
+    by_state = select(jobs.c.state, func.count()).where(jobs.c.batch == batch.name).group_by(jobs.c.state)
     counts = dict(connection.execute(by_state).all())
     batch = get_batch(connection, batch.name)
-    error = None if batch.built else build_error(connection, batch)
+    error = batch_error(connection, batch)
     unbuilt: BatchState = "failed" if error else "building"
     return BatchSummary(
         name=batch.name,
@@ -105,7 +105,9 @@ def summarise(connection: Connection, batch: Batch) -> BatchSummary:
         state="closed" if batch.closed else "accepting" if batch.built else unbuilt,
         closing=batch.built and not batch.accepting and not batch.closed,
         # A fault in a secret suite is described to the admin alone, by its job.
-        error="The batch could not be built; its job says why." if error and batch.secret_suite else error,
+        error="The batch could not be built; its job says why."
+        if error and batch.secret_suite and not batch.built
+        else error,
         commitment=batch.commitment,
         jobs_pending=counts.get("queued", 0) + counts.get("running", 0),
         jobs_failed=counts.get("failed", 0) + counts.get("cancelled", 0),
@@ -162,7 +164,11 @@ def close_batch(admin: Admin, name: Name, service: TheService) -> Response:
     """Refuse further submissions, score everything, then publish. It cannot be undone."""
     with service.filing("score") as connection:
         batch = require_built(get_batch(connection, name))
-        ledger.retry(connection, request_close(connection, batch))
+        for job in (
+            *stopped_scoring(connection, closing_together(connection, batch)),
+            *request_close(connection, batch),
+        ):
+            ledger.retry(connection, job)
         admin.audit(connection, "close batch", name)
     return answer(_view(service, name), 202)
 

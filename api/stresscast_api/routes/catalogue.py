@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from sqlalchemy import Connection, delete, exists, select
+from sqlalchemy import Connection, delete, select
 
 import stresscast_formats as formats
 from stresscast_api.answers import AnyRow, Page, answer, answer_when, page_of
@@ -14,20 +14,18 @@ from stresscast_api.parameters import Name, Paged, SeriesOptions, SuiteName, Tex
 from stresscast_api.service import Service, TheService
 from stresscast_domain.errors import ConflictError, InvalidInputError, NotFoundError
 from stresscast_store import blobs, documents, ledger
+from stresscast_store.batches import suite_is_published
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import insert_if_absent, lock
-from stresscast_store.tables import batch_states, batches, belongings, jobs, suites
+from stresscast_store.tables import batches, belongings, jobs, suites
 
 router = APIRouter(prefix="/v1", tags=["catalogue"])
 
 _MAX_SUITE_BYTES = 16 * 2**20
 
-_PUBLISHED = exists(
-    select(batches.join(batch_states)).where(
-        batches.c.suite == suites.c.name, (batches.c.kind == "open") | batch_states.c.closed_at.is_not(None)
-    )
+_UPLOADED = select(suites, jobs.c.error, suite_is_published(suites.c.name).label("published")).join(
+    jobs, jobs.c.id == suites.c.job
 )
-_UPLOADED = select(suites, jobs.c.error, _PUBLISHED.label("published")).join(jobs, jobs.c.id == suites.c.job)
 
 
 @dataclass(frozen=True)

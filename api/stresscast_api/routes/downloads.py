@@ -1,6 +1,6 @@
 """A batch's files: tasks, histories, a sample submission and, once it has closed, everything else."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 
 import stresscast_formats as formats
 from stresscast_api.answers import answer, download
+from stresscast_api.callers import DOWNLOAD_TURN
 from stresscast_api.parameters import Name
 from stresscast_api.service import Service, TheService
 from stresscast_api.standings import require_built
@@ -16,7 +17,7 @@ from stresscast_domain.layout import BatchKind, Layout
 from stresscast_store import documents
 from stresscast_store.batches import Batch
 
-router = APIRouter(prefix="/v1", tags=["downloads"])
+router = APIRouter(prefix="/v1", tags=["downloads"], dependencies=[DOWNLOAD_TURN])
 
 FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in formats.MEDIA_TYPES.values()}}}
 
@@ -43,14 +44,7 @@ def download_tasks(
 ) -> Response:
     """As JSON: `{"horizons", "tasks": [{"id", "context", "horizon"}]}`. `style` sets a table's columns."""
     require_built(service.batch(name))
-    return _file(
-        service,
-        name,
-        "tasks",
-        format,
-        style,
-        lambda: formats.write_tasks(service.stored.tasks(name), format, style=style),
-    )
+    return _file(name, "tasks", format, formats.stream_tasks(service.stored.tasks(name), format, style=style))
 
 
 @router.get("/batches/{name}/histories", responses=FILE_ANSWER)
@@ -60,20 +54,15 @@ def download_histories(
     """The training histories that the tasks' `history` ids name."""
     if not require_built(service.batch(name)).histories:
         raise NotFoundError(f"Batch {name!r} serves no training histories.")
-
-    def write() -> bytes:
-        return formats.write_histories(service.stored.histories(name), format, style=style)
-
-    return _file(service, name, "histories", format, style, write)
+    histories = service.stored.histories(name)
+    return _file(name, "histories", format, formats.stream_histories(histories, format, style=style))
 
 
 @router.get("/batches/{name}/sample", responses=FILE_ANSWER)
 def download_sample_submission(name: Name, service: TheService, format: formats.DownloadFormat = "json") -> Response:
     """A complete submission that repeats each context's last value."""
     require_built(service.batch(name))
-    return _file(
-        service, name, "sample", format, None, lambda: formats.write_sample(service.stored.tasks(name), format)
-    )
+    return _file(name, "sample", format, formats.stream_sample(service.stored.tasks(name), format))
 
 
 @router.get("/batches/{name}/revelation", response_model=Revelation)
@@ -101,7 +90,7 @@ def show_revelation(name: Name, service: TheService) -> Response:
 def download_truth(name: Name, service: TheService) -> Response:
     """A closed batch's pairing keys, futures and oracle moments, as npz."""
     _closed(service, name)
-    return _file(service, name, "truth", "npz", None, lambda: formats.write_truth(service.stored.revealed_truth(name)))
+    return _file(name, "truth", "npz", iter([formats.write_truth(service.stored.revealed_truth(name))]))
 
 
 def _closed(service: Service, name: str) -> Batch:
@@ -110,10 +99,5 @@ def _closed(service: Service, name: str) -> Batch:
     return batch
 
 
-def _file(
-    service: Service, batch: str, what: str, format: formats.Format, style: str | None, write: Callable[[], bytes]
-) -> Response:
-    content = service.stored.remember((batch, what, format, style), write, len)
-    if format == "json":
-        return Response(content, media_type=formats.MEDIA_TYPES[format])
-    return download(content, f"{batch}-{what}.{format}", formats.MEDIA_TYPES[format])
+def _file(batch: str, what: str, format: formats.Format, parts: Iterator[bytes]) -> Response:
+    return download(parts, f"{batch}-{what}.{format}", formats.MEDIA_TYPES[format])

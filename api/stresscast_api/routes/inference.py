@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from stresscast_api.answers import answer
-from stresscast_api.callers import Anyone
+from stresscast_api.callers import ANALYSIS_TURN, Anyone
 from stresscast_api.parameters import Name, Selected, Text
 from stresscast_api.routes.leaderboards import WeightsText, field_of
 from stresscast_api.service import Service, TheService
@@ -20,7 +20,7 @@ from stresscast_evaluator.omnibus import Omnibus, omnibus
 from stresscast_evaluator.weights import parse_weights
 from stresscast_store.submissions import Submission, oracle_name
 
-router = APIRouter(prefix="/v1", tags=["inference"])
+router = APIRouter(prefix="/v1", tags=["inference"], dependencies=[ANALYSIS_TURN])
 
 _MAX_MODELS = 50
 

@@ -1,19 +1,22 @@
 """The job ledger. An admin sees every job, and an account its own."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection, select
 
-from stresscast_api.answers import AnySelect, Page, answer, answer_when, page_of_rows
+from stresscast_api.answers import AnyRow, AnySelect, Page, answer, answer_when, page_of_rows
 from stresscast_api.callers import Account, Admin, Caller
 from stresscast_api.parameters import Count, Name, Paged, Wait
 from stresscast_api.service import TheService
+from stresscast_api.standings import is_late
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_store import ledger
+from stresscast_store.batches import hold_batch
 from stresscast_store.ledger import JobState, Queue
+from stresscast_store.submissions import get_submission
 from stresscast_store.tables import jobs, submissions
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
@@ -48,7 +51,7 @@ _JOBS = select(*(jobs.c.get(field.name, submissions.c.model) for field in fields
 
 def read_job(connection: Connection, caller: Caller, job_id: int) -> JobView:
     if row := connection.execute(_visible(caller).where(jobs.c.id == job_id)).first():
-        return JobView(*row)
+        return _view(caller, row)
     raise NotFoundError(f"No job that you may see has the id {job_id}.")
 
 
@@ -59,7 +62,7 @@ def list_jobs(
     wanted = [column == value for column, value in ((jobs.c.batch, batch), (jobs.c.state, state)) if value]
     query = _visible(caller).where(*wanted).order_by(jobs.c.id.desc())
     with service.database.read() as connection:
-        return page_of_rows(connection, query, paging, lambda row: JobView(*row))
+        return page_of_rows(connection, query, paging, lambda row: _view(caller, row))
 
 
 @router.get("/jobs/{job_id}", response_model=JobView)
@@ -76,9 +79,10 @@ def cancel_job(caller: Account, job_id: Count, service: TheService) -> Response:
     """Cancel a job, with the other pieces of its submission."""
     with service.database.write() as connection:
         job = read_job(connection, caller, job_id)
-        # Otherwise an entrant could withdraw a last submission that was already counted.
         if job.kind in ("close", "score"):
             raise ConflictError("Closing and scoring cannot be cancelled.")
+        if job.submission and not caller.is_admin and _is_counted(connection, job.submission):
+            raise ConflictError("The batch is closing with this submission counted, so it cannot be withdrawn.")
         if job.ended or not ledger.cancel(connection, job_id):
             raise ConflictError(f"Job {job_id} has already ended.")
         caller.audit(connection, "cancel job", job_id)
@@ -97,6 +101,20 @@ def retry_job(admin: Admin, job_id: Count, service: TheService) -> Response:
         job = read_job(connection, admin, job_id)
     service.doorbell.ring(job.queue)
     return answer(job, 202)
+
+
+def _is_counted(connection: Connection, submission_id: str) -> bool:
+    submission = get_submission(connection, submission_id)
+    batch = hold_batch(connection, submission.batch)
+    return batch.kind == "sealed" and batch.cutoff is not None and not is_late(submission, batch)
+
+
+def _view(caller: Caller, row: AnyRow) -> JobView:
+    job = JobView(*row)
+    # These failures can quote a secret suite or a private data set.
+    if job.error and job.kind in ("check_suite", "study") and job.account != caller.name:
+        return replace(job, error="It failed, and only its account is told why.")
+    return job
 
 
 def _visible(caller: Caller) -> AnySelect:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 import stresscast_formats as formats
 from stresscast_api.answers import answer, download
-from stresscast_api.callers import Anyone, Caller
+from stresscast_api.callers import ANALYSIS_TURN, Anyone, Caller
 from stresscast_api.parameters import Count, Name, Repeatable, Selected, Text, parse_protocols
 from stresscast_api.service import Service, TheService
 from stresscast_api.standings import Field, require_built, require_scores, why_unranked
@@ -106,7 +106,7 @@ def show_leaderboard(
     return download(formats.write_latex(header, cells), f"{name}-leaderboard.tex", "text/x-tex")
 
 
-@router.get("/batches/{name}/reordering", response_model=Reordering)
+@router.get("/batches/{name}/reordering", response_model=Reordering, dependencies=[ANALYSIS_TURN])
 def show_reordering(
     caller: Anyone,
     name: Name,
@@ -120,7 +120,7 @@ def show_reordering(
     return answer(reordering(roster, selection, metric, protocols=parse_protocols(protocol)))
 
 
-@router.get("/batches/{name}/atlas", response_model=Atlas)
+@router.get("/batches/{name}/atlas", response_model=Atlas, dependencies=[ANALYSIS_TURN])
 def show_atlas(
     caller: Anyone, name: Name, selection: Selected, service: TheService, protocol: Repeatable = None
 ) -> Response:

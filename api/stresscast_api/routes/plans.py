@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 
 from stresscast_api.answers import Page, answer, page_of_rows
 from stresscast_api.batch_requests import NewBatch, check_outline, record_batch, suite_description
-from stresscast_api.callers import Admin, Anyone, Caller
+from stresscast_api.callers import ANALYSIS_TURN, Admin, Anyone, Caller
 from stresscast_api.limits import FILE_BODY
 from stresscast_api.parameters import Name, Paged
 from stresscast_api.problems import describe_faults
@@ -64,7 +64,7 @@ def list_plans(paging: Paged, service: TheService) -> Response:
         return page_of_rows(connection, query, paging, lambda row: PlanSummary(*row))
 
 
-@router.get("/plans/{name}", response_model=PlanView)
+@router.get("/plans/{name}", response_model=PlanView, dependencies=[ANALYSIS_TURN])
 def show_plan(caller: Anyone, name: Name, service: TheService) -> Response:
     return answer(_view(service, name, caller))
 

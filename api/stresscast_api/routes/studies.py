@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 from sqlalchemy import Connection, Table, delete, insert, select
@@ -129,16 +128,16 @@ def start_study(caller: Account, body: NewStudy, service: TheService) -> Respons
     """A worker checks the settings, and a study with bad ones fails at once with the cause."""
     if (body.dataset is None) == (body.system is None) or (body.dataset and body.rows):
         raise InvalidInputError("Name either a `dataset`, or a `system` with its optional `rows`.")
-    _check_storable(body.settings)
+    size = _stored_size(body.settings)
     identity = f"c{secrets.token_hex(10)}"
     with service.filing("cpu") as connection:
         hold_account(connection, caller.name)
-        check_quota(connection, service.settings, caller.name, 0)
+        check_quota(connection, service.settings, caller.name, size)
         if body.dataset:
             _own(connection, caller, select(datasets), datasets, body.dataset)
         sha256 = body.model and onnx_sha256_of(connection, caller.name, check_model_name(body.model))
         job = ledger.file(connection, "study", "cpu", caller.name, payload={"study": identity})
-        row = {"id": identity, "account": caller.name, "size": 0, "job": job, "onnx_sha256": sha256}
+        row = {"id": identity, "account": caller.name, "size": size, "job": job, "onnx_sha256": sha256}
         connection.execute(insert(studies), {**row, **body.model_dump(exclude={"model"})})
         caller.audit(connection, "start study", identity)
         view = StudyView(*_own(connection, caller, _STUDIES, studies, identity))
@@ -193,7 +192,7 @@ def _dataset_view(row: AnyRow) -> DatasetView:
     return DatasetView(row.id, row.name, row.created_at, **row.description)
 
 
-def _check_storable(settings: dict[str, Any]) -> None:
+def _stored_size(settings: dict[str, Any]) -> int:
     level: list[Any] = [settings]
     for _ in range(_MAX_SETTINGS_DEPTH):
         containers = [value.values() if isinstance(value, dict) else value for value in level]
@@ -201,6 +200,6 @@ def _check_storable(settings: dict[str, Any]) -> None:
     if level:
         raise InvalidInputError(f"`settings` may nest {_MAX_SETTINGS_DEPTH} levels deep.")
     try:
-        msgspec.json.decode(json.dumps(settings, allow_nan=False))
+        return len(json.dumps(settings, allow_nan=False, ensure_ascii=False).encode())
     except ValueError as error:
         raise InvalidInputError(f"`settings` must be plain JSON: {error}") from None

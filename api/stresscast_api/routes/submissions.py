@@ -9,7 +9,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 import stresscast_formats as formats
 from stresscast_api.answers import Page, answer, answer_when, download, page_of_rows
-from stresscast_api.callers import Account, Anyone, Caller, digest_of, new_secret
+from stresscast_api.callers import ANALYSIS_TURN, DOWNLOAD_TURN, Account, Anyone, Caller, digest_of, new_secret
 from stresscast_api.parameters import Count, Name, Paged, Selected, Text, Wait
 from stresscast_api.routes.downloads import FILE_ANSWER
 from stresscast_api.service import Service, TheService
@@ -159,14 +159,14 @@ async def show_submission(reader: Reading, selection: Selected, service: TheServ
     return await answer_when(lambda view: view.state not in ("queued", "scoring"), look, wait)
 
 
-@router.get("/submissions/{submission_id}/profiles", response_model=Profiles)
+@router.get("/submissions/{submission_id}/profiles", response_model=Profiles, dependencies=[ANALYSIS_TURN])
 def show_profiles(reader: Reading, selection: Selected, service: TheService) -> Response:
     """Every figure by lead, with its band."""
     submission, batch = reader.find_scored()
     return answer(build_profiles(service.stored.scores(submission), service.stored.layout(batch.name), selection))
 
 
-@router.get("/submissions/{submission_id}/examples", response_model=Examples)
+@router.get("/submissions/{submission_id}/examples", response_model=Examples, dependencies=[ANALYSIS_TURN])
 def show_examples(reader: Reading, selection: Selected, service: TheService) -> Response:
     """One task of each mechanism and arm with its forecast and, once the batch has closed, its future and oracle."""
     submission, batch = reader.find_scored()
@@ -177,7 +177,7 @@ def show_examples(reader: Reading, selection: Selected, service: TheService) -> 
     return answer(pick_examples(stored.layout(name), stored.tasks(name), keys, truth, forecasts, selection))
 
 
-@router.get("/submissions/{submission_id}/forecasts", responses=FILE_ANSWER)
+@router.get("/submissions/{submission_id}/forecasts", responses=FILE_ANSWER, dependencies=[DOWNLOAD_TURN])
 def download_forecasts(
     reader: Reading, service: TheService, format: formats.DownloadFormat = "npz", run: Count = 0
 ) -> Response:
@@ -192,7 +192,7 @@ def download_forecasts(
     runs = _forecasts(service, submission)
     if run >= len(runs):
         raise NotFoundError(f"This submission has {len(runs)} runs, counted from 0.")
-    content = formats.write_forecasts(runs[run], service.stored.tasks(batch.name), format)
+    content = formats.stream_forecasts(runs[run], service.stored.tasks(batch.name), format)
     return download(content, f"{submission.id}.{format}", formats.MEDIA_TYPES[format])
 
 

@@ -1,10 +1,12 @@
 """Forecasts as files that `read_forecasts` reads back exactly."""
 
-import msgspec
+from collections.abc import Iterator
+
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_formats import npz
+from stresscast_formats.blocks import Block, blocks_of, json_stream
 from stresscast_formats.downloads import json_values
 from stresscast_formats.media import DownloadFormat, check_choice
 
@@ -13,28 +15,43 @@ def write_forecasts(
     forecasts: Forecasts, tasks: Tasks, format: DownloadFormat = "npz", *, model: str | None = None
 ) -> bytes:
     """Only JSON has a place for the model's name."""
+    return b"".join(stream_forecasts(forecasts, tasks, format, model=model))
+
+
+def stream_forecasts(
+    forecasts: Forecasts, tasks: Tasks, format: DownloadFormat, *, model: str | None = None
+) -> Iterator[bytes]:
     check_choice("format", format, DownloadFormat)
     outputs = {horizon: _outputs(forecasts, horizon) for horizon in sorted({*forecasts.points, *forecasts.quantiles})}
+    blocks = blocks_of(tasks, sum(horizon * len(named) for horizon, named in outputs.items()))
+
+    def json_entries(block: Block) -> list[object]:
+        positions = range(len(tasks.ids))[block.positions]
+        return [_entry(tasks, named, position) for position in positions for named in outputs.values()]
+
     if format == "json":
-        entries = [_entry(tasks, named, position) for position in range(len(tasks.ids)) for named in outputs.values()]
-        return msgspec.json.encode(({} if model is None else {"model": model}) | {"forecasts": entries})
+        return json_stream({} if model is None else {"model": model}, "forecasts", map(json_entries, blocks))
     if format == "npz":
         arrays = {
             name if horizon == max(outputs) else f"{name}@{horizon}": npz.by_task(values, tasks.channels)
             for horizon, named in outputs.items()
             for name, values in named.items()
         }
-        return npz.write_arrays({"id": np.array(tasks.ids), **arrays})
+        return iter([npz.write_arrays({"id": np.array(tasks.ids), **arrays})])
     from stresscast_formats.tables import writing
 
-    return writing.encode(writing.forecast_frame(tasks, outputs), format)
+    return writing.encode((writing.forecast_frame(block, outputs) for block in blocks), format)
 
 
 def write_sample(tasks: Tasks, format: DownloadFormat) -> bytes:
     """A submission that is accepted as it stands: each context's last value, repeated."""
+    return b"".join(stream_sample(tasks, format))
+
+
+def stream_sample(tasks: Tasks, format: DownloadFormat) -> Iterator[bytes]:
     horizon = tasks.horizons[-1]
     forecasts = Forecasts({horizon: np.repeat(tasks.values[:, -1:], horizon, axis=1)})
-    return write_forecasts(forecasts, tasks, format, model="sample")
+    return stream_forecasts(forecasts, tasks, format, model="sample")
 
 
 def _outputs(forecasts: Forecasts, horizon: int) -> dict[str, Floats]:

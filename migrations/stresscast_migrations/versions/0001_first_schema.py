@@ -172,6 +172,7 @@ def _create_records() -> None:
         sa.Column("closes_at", sa.DateTime),
         sa.Column("plan", sa.Text, sa.ForeignKey("plans.name")),
         sa.Column("suite_author", sa.Text, sa.ForeignKey("accounts.name")),
+        sa.Column("keeps_secret", sa.Boolean, nullable=False),
         _created_at(),
     )
     op.create_table(

@@ -85,7 +85,9 @@ def _forestall_discovery(data_dir):
     database = Database(embedded_url(data_dir))
     with database.write() as connection:
         request_batch(
-            connection, BatchRequest("failed", "absent", "open", None, None, True, [], None, None, None), ADMIN_ACCOUNT
+            connection,
+            BatchRequest("failed", "absent", "open", None, None, True, [], None, None, None, False),
+            ADMIN_ACCOUNT,
         )
     database.close()
 

@@ -5,8 +5,10 @@ from sqlalchemy import Connection, insert
 import stresscast_generators as generators
 from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
+from stresscast_store.batches import closing_together, hold_batch, request_close
 from stresscast_store.tables import batch_states
 from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.jobs.close import stop_accepting
 from stresscast_worker.jobs.references import enter_forecasters, enter_yardsticks
 from stresscast_worker.materials import suite_named
 
@@ -25,6 +27,7 @@ def build(assignment: Assignment) -> Outcome:
     vault.write_truth(database, batch.name, commitment, draw.truth)
 
     def publish(connection: Connection) -> None:
+        together = [hold_batch(connection, name, exclusive=True) for name in closing_together(connection, batch)]
         documents.write_draw(connection, batch.name, draw, suite.definition())
         state = {
             "batch": batch.name,
@@ -36,5 +39,9 @@ def build(assignment: Assignment) -> Outcome:
         connection.execute(insert(batch_states), state)
         enter_yardsticks(connection, batch, suite)
         enter_forecasters(connection, batch.name, batch.forecasters)
+        # Built after the rest of its plan began to close, it must never accept.
+        if any(other.cutoff is not None for other in together):
+            stop_accepting(connection, batch.name)
+            request_close(connection, batch)
 
     return Outcome(publish)

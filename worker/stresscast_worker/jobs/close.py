@@ -2,8 +2,9 @@
 
 from sqlalchemy import Connection, exists, func, select, update
 
+from stresscast_domain.errors import ConflictError
 from stresscast_store import documents, ledger, vault
-from stresscast_store.batches import closing_together, get_batch, hold_batch
+from stresscast_store.batches import closing_together, get_batch, hold_batch, stopped_scoring
 from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, request_scoring
 from stresscast_store.tables import batch_states, jobs, now, submissions
 from stresscast_worker.assignment import Assignment, NotYet, Outcome
@@ -17,9 +18,13 @@ def close(assignment: Assignment) -> Outcome:
         for name in names:
             stop_accepting(connection, name)
     with database.read() as connection:
-        others = (jobs.c.batch.in_(names), jobs.c.id != assignment.job.id)
+        others = (jobs.c.batch.in_(names), jobs.c.kind != "close")
         if connection.scalar(select(exists().where(*others, ledger.PENDING))):
             raise NotYet
+        if unscored := len(stopped_scoring(connection, names)):
+            raise ConflictError(
+                f"Nothing is published, because scoring failed {unscored} times. Close it again to retry."
+            )
         # A batch of the plan whose build has failed has nothing to publish, and one just built has yet to stop.
         built = [batch for batch in (get_batch(connection, name) for name in names) if batch.built]
     if any(batch.cutoff is None for batch in built):
@@ -28,10 +33,10 @@ def close(assignment: Assignment) -> Outcome:
 
     def publish(connection: Connection) -> None:
         for name, truth in truths.items():
-            sealed = hold_batch(connection, name, exclusive=True).kind == "sealed"
-            documents.reveal_truth(connection, name, truth)
-            key = vault.read_key(connection, name).hex() if sealed else None
-            _change(connection, name, closed_at=now(), revealed_key=key)
+            if not (batch := hold_batch(connection, name, exclusive=True)).closed:
+                documents.reveal_truth(connection, name, truth)
+                key = vault.read_key(connection, name).hex() if batch.kind == "sealed" else None
+                _change(connection, name, closed_at=now(), revealed_key=key)
 
     return Outcome(publish)
 

@@ -48,7 +48,7 @@ def study(assignment: Assignment) -> Outcome:
 
     def store(connection: Connection) -> None:
         size = blobs.write(connection, belongings, outputs)
-        connection.execute(update(studies).where(studies.c.id == identity).values(size=size))
+        connection.execute(update(studies).where(studies.c.id == identity).values(size=studies.c.size + size))
 
     return Outcome(store)
 
