@@ -1,6 +1,7 @@
 """A batch's scores in memory, arranged for ranking. It loads what a query needs and keeps what fits."""
 
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from threading import Lock
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ MeansLoader = Callable[[Sequence[str], str], Iterable[LeadMeans]]
 ScoresLoader = Callable[[str, str], MetricScores]
 
 _SUBMISSIONS_PER_LOAD = 128
+# About what a cache entry takes beside its values.
+_KEY_BYTES = 500
 
 
 class _MeansTable(NamedTuple):
@@ -36,9 +39,11 @@ class ScoreIndex:
         self.sums = LeadSums(layout)
         self.replicates = Replicates(layout.mechanisms)
         self._load_means, self._load_scores = load_means, load_scores
-        # Two caches, so that paging through many rows cannot push out the means that every query reads.
-        self._means: BoundedCache[_MeansTable] = BoundedCache(cache_bytes // 3)
-        self._estimates: BoundedCache[Floats] = BoundedCache(cache_bytes - cache_bytes // 3)
+        # Separate caches, so that paging through many rows cannot push out the means that every query reads.
+        self._means: BoundedCache[_MeansTable] = BoundedCache(cache_bytes // 4)
+        self._estimates: BoundedCache[Floats] = BoundedCache(cache_bytes * 23 // 32)
+        # Results of the queries that had to load. A page whose tables do not fit is then read only once.
+        self._shares_read: BoundedCache[Floats] = BoundedCache(cache_bytes // 32)
         self._columns: dict[str, int] = {}
         self._ids: list[str] = []
         self._lock = Lock()
@@ -71,22 +76,40 @@ class ScoreIndex:
         for table, rows, weights in lookups:
             flat_rows = np.add.outer(arms * self.sums.heights[table], rows).ravel()
             flat_weights = np.outer(arm_weights[arms], weights).ravel()
-            estimates += [
-                flat_weights.dot(self._estimates_table(submission, metric, table).take(flat_rows, axis=0))
-                for submission in ids
-            ]
+            estimates += self._shares(ids, metric, Lookup(table, flat_rows, flat_weights))
         return estimates
 
-    def _estimates_table(self, submission: str, metric: Metric, table: int) -> Floats:
-        key = submission, metric.name, table
-        if (estimates := self._estimates.get(key)) is None:
-            scores = {name: self._load_scores(submission, name) for name in metric.stored}
-            estimates = self.sums.build(
-                table,
-                lambda cell: np.moveaxis(read_cell(scores, metric, cell), 1, -1),
-                lambda cell, sums: self.replicates.estimate(cell.mechanism, sums),
-            ).reshape(-1, self.replicates.width)
-            self._estimates.put(key, estimates, estimates.nbytes)
+    def _shares(self, ids: Sequence[str], metric: Metric, lookup: Lookup) -> list[Floats]:
+        """Each submission's estimate of one table's share in a figure. The lookup's rows run over both arms."""
+        table, rows, weights = lookup
+        # Every held table is used before any is loaded, since a load may push another out.
+        shares = {
+            submission: weights.dot(held.take(rows, axis=0))
+            for submission in ids
+            if (held := self._estimates.get((submission, metric.name, table))) is not None
+        }
+        if missing := [submission for submission in dict.fromkeys(ids) if submission not in shares]:
+            query = metric.name, table, hashlib.sha256(rows.tobytes() + weights.tobytes()).digest()
+            for submission, share in shares.items():
+                self._keep_share((submission, *query), share)
+            for submission in missing:
+                if (known := self._shares_read.get((submission, *query))) is None:
+                    known = weights.dot(self._load_estimates(submission, metric, table).take(rows, axis=0))
+                    self._keep_share((submission, *query), known)
+                shares[submission] = known
+        return [shares[submission] for submission in ids]
+
+    def _keep_share(self, key: Hashable, share: Floats) -> None:
+        self._shares_read.put(key, share, share.nbytes + _KEY_BYTES)
+
+    def _load_estimates(self, submission: str, metric: Metric, table: int) -> Floats:
+        scores = {name: self._load_scores(submission, name) for name in metric.stored}
+        estimates = self.sums.build(
+            table,
+            lambda cell: np.moveaxis(read_cell(scores, metric, cell), 1, -1),
+            lambda cell, sums: self.replicates.estimate(cell.mechanism, sums),
+        ).reshape(-1, self.replicates.width)
+        self._estimates.put((submission, metric.name, table), estimates, estimates.nbytes)
         return estimates
 
     def _means_table(self, columns: Integers, metric: Metric, table: int) -> Floats:

@@ -1,7 +1,7 @@
 """Tables from which any range of leads is a sum of a few rows.
 
-A cell's leads are summed in pairs, the pairs in pairs, and so on up to the whole horizon. A range is then at most
-2·log₂(horizon) of those sums, and each of the paper's blocks is two. Prefix sums would do with two for any range,
+A cell's leads are summed in eights, those sums in eights, and so on up to the whole horizon. That adds a seventh to
+the leads' own memory, and a range takes at most fourteen rows of each level. Prefix sums would do with two rows in all,
 but by subtraction: one absurd forecast at lead 1 would wipe out the error of every later lead, and win.
 """
 
@@ -16,6 +16,8 @@ from stresscast_evaluator.cells import Part, Scope
 
 # A table holds the sums of one horizon's cells, or under this key the total of every cell.
 TOTALS = 0
+
+_GROUP = 8
 
 
 class Lookup(NamedTuple):
@@ -44,7 +46,7 @@ class LeadSums:
         pieces = []
         for cell in self._first_rows[table]:
             values = read(cell)
-            sums = values.sum(axis=2, keepdims=True) if table == TOTALS else _pairwise_sums(values)
+            sums = values.sum(axis=2, keepdims=True) if table == TOTALS else _grouped_sums(values)
             pieces.append(finish(cell, sums.reshape(len(ARMS), -1, sums.shape[-1])))
         return np.concatenate(pieces, axis=1)
 
@@ -71,34 +73,30 @@ class LeadSums:
 
 
 def _level_lengths(horizon: int) -> Iterator[int]:
-    """How many sums each level has. An odd one out moves up alone."""
+    """How many sums each level has. Its last group may be short."""
     yield horizon
     while horizon > 1:
-        horizon = (horizon + 1) // 2
+        horizon = -(-horizon // _GROUP)
         yield horizon
 
 
-def _pairwise_sums(values: Floats) -> Floats:
+def _grouped_sums(values: Floats) -> Floats:
     levels = [values]
     while (length := levels[-1].shape[2]) > 1:
-        sums = levels[-1][:, :, ::2].copy()
-        sums[:, :, : length // 2] += levels[-1][:, :, 1::2]
-        levels.append(sums)
+        levels.append(np.add.reduceat(levels[-1], np.arange(0, length, _GROUP), axis=2))
     return np.concatenate(levels, axis=2)
 
 
 def _covering_sums(horizon: int, start: int, stop: int) -> list[int]:
     """The positions of the sums that make up leads `start + 1` to `stop`."""
-    positions = []
+    positions: list[int] = []
     first = 0
     for length in _level_lengths(horizon):
-        if start >= stop:
+        # The groups that lie wholly inside the range are taken from the next level.
+        above_start, above_stop = -(-start // _GROUP), -(-stop // _GROUP) if stop == length else stop // _GROUP
+        if above_start >= above_stop or length == 1:
             break
-        if start % 2 or length == 1:
-            positions.append(first + start)
-            start += 1
-        if stop % 2 and start < stop < length:
-            stop -= 1
-            positions.append(first + stop)
-        first, start, stop = first + length, (start + 1) // 2, (stop + 1) // 2
-    return positions
+        positions += range(first + start, first + above_start * _GROUP)
+        positions += range(first + above_stop * _GROUP, first + stop)
+        first, start, stop = first + length, above_start, above_stop
+    return [*positions, *range(first + start, first + stop)]

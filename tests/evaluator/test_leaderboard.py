@@ -17,6 +17,7 @@ from stresscast_evaluator.losses import DECILES
 from stresscast_evaluator.report import build_report
 from stresscast_evaluator.scoring import lead_means
 from stresscast_evaluator.weights import parse_weights, preset_choices
+from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import (
     LAYOUT,
     SELECTIONS,
@@ -70,7 +71,7 @@ def test_order_intervals_and_ties_match_a_loop_and_scipy(selection, metric):
     assert_round_trips(board)
 
 
-@pytest.mark.parametrize("horizon", [1, 2, 11, 24])
+@pytest.mark.parametrize("horizon", [1, 2, 8, 11, 24, 67])
 def test_every_range_of_leads_is_right(horizon):
     layout = layout_of(mechanism("only", (horizon,), replicates=(1, 2)))
     scores = random_scores(layout)
@@ -145,10 +146,30 @@ def test_a_new_entry_loads_only_itself_and_stays_hidden_from_older_rosters():
 
 
 def test_a_full_cache_reads_again_and_gives_the_same_answer():
-    service = Service(MODELS, cache_bytes=20_000)
+    service = Service(MODELS, cache_bytes=5_000)
     roster = service.roster()
     assert roster.leaderboard() == roster.leaderboard() == Service(MODELS).roster().leaderboard()
-    assert len(service.scores_read) > 2 * len(MODELS)
+    assert len(service.scores_read) > len(MODELS)
+
+
+def test_a_page_too_large_for_the_cache_is_read_once_and_the_next_only_in_part():
+    layout = layout_of(mechanism("only", (192,)))
+    models = {name: random_scores(layout, seed) for seed, name in enumerate(MODELS)}
+    service = Service(models, layout, cache_bytes=2**20)  # room for 9 of the 12 rows
+    roster, fresh = service.roster(), Service(models, layout).roster()
+    for leads, reads in [((2, 9), 12), ((2, 9), 0), ((3, 9), 3), ((3, 9), 0), ((2, 9), 0)]:
+        service.scores_read.clear()
+        assert roster.leaderboard(Selection(leads=leads)) == fresh.leaderboard(Selection(leads=leads))
+        assert len(service.scores_read) == reads
+
+
+def test_a_page_of_sealed_relations_fits_the_default_cache():
+    layout = sealed_layout(builtin_suite("relations"))
+    service = Service({f"m{number}": scores_from(layout, oracle_distance=number) for number in range(26)}, layout)
+    roster = service.roster()
+    for leads in [(1, 24), (97, 192)]:
+        assert len(roster.leaderboard(Selection(leads=leads), offset=1).rows) == 25
+    assert sorted(service.scores_read) == sorted(service.models)
 
 
 @pytest.mark.parametrize("cache_bytes", [100_000, 2**30])
