@@ -12,7 +12,7 @@ from stresscast_evaluator.bootstrap import PAPER_DRAWS, ratio_interval
 from stresscast_evaluator.cells import EVERYTHING, Scope, resolve
 from stresscast_evaluator.diagnosis import moves, percent
 from stresscast_evaluator.metrics import METRICS, distance_name
-from stresscast_evaluator.replicates import CONFIDENCE, ROUNDING, Interval, Replicates
+from stresscast_evaluator.replicates import CONFIDENCE, Interval, Replicates, rounding_error
 from stresscast_evaluator.report import Levels, build_report
 from stresscast_evaluator.significance import holm, sign_flip_test
 
@@ -76,7 +76,7 @@ def _repair(model: str, arms: AdaptationArms, layout: Layout, selection: Selecti
         for scores in (arms.zero_shot, arms.adapted)
     )
     change, distance_change = after - before, distance_after - distance_before
-    rounding = ROUNDING * float(before[0])
+    rounding = rounding_error(float(before[0]))
     reliable = scope.is_reliable(mse)
     repair_interval = ratio_interval(-change, before, sample, PAPER_DRAWS)
     found = {
@@ -117,7 +117,7 @@ def _sentence(row: Repair, p_holm: float, distance: str) -> str:
     else:
         effect = f"Adaptation {'lowers' if row.repair > 0 else 'raises'} MSE by {abs(row.repair):.1%} ({test})."
     movement = moves(
-        row.delta_oracle_distance, row.intervals.get("delta_oracle_distance"), ROUNDING * row.zero_shot.mse
+        row.delta_oracle_distance, row.intervals.get("delta_oracle_distance"), rounding_error(row.zero_shot.mse)
     )
     share = "" if row.distance_share is None else f", which is {percent(row.distance_share)} of the fall in MSE"
     sentences = [effect, f"{distance.capitalize()} {movement}{share}."]

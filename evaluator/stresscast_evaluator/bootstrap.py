@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
 
@@ -10,12 +9,12 @@ from stresscast_domain.arrays import Floats
 from stresscast_evaluator.replicates import CONFIDENCE, Interval, Sample
 
 PAPER_DRAWS = 50_000
+# The paper never resamples fewer. At five a 95% interval covers about 80%, so Fieller's takes its place.
+MIN_REPLICATES = 10
 TWO_SIDED = ((1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2)
 
 _SEED = 20_260_910
 _BLOCK_COUNTS = 65_536
-# Reports resample the same few sizes again and again, so counts up to this many are kept.
-_KEPT_COUNTS = 600_000
 
 
 def bootstrap_means(values: Floats, draws: int, stream: int = 0) -> Floats:
@@ -24,10 +23,9 @@ def bootstrap_means(values: Floats, draws: int, stream: int = 0) -> Floats:
     A resample is a vector of counts, which makes all the means one matrix product.
     """
     count = values.shape[1]
-    blocks = _kept_counts(count, draws, stream) if count * draws <= _KEPT_COUNTS else _counts(count, draws, stream)
     means = np.empty((len(values), draws))
     shares, start = values / count, 0
-    for block in blocks:
+    for block in _counts(count, draws, stream):
         np.matmul(shares, block.T, out=means[:, start : start + len(block)])
         start += len(block)
     return means
@@ -60,9 +58,9 @@ def ratio_percentiles(numerators: Floats, denominators: Floats, probabilities: S
 
 
 def ratio_interval(numerator: Floats, denominator: Floats, sample: Sample, draws: int) -> Interval | None:
-    """The percentile interval of the ratio of two estimates."""
-    if not sample.has_spread:
-        return None
+    """The percentile interval of the ratio of two estimates, or Fieller's where replicates are too few for that."""
+    if min(sample.freedoms) + 1 < MIN_REPLICATES:
+        return sample.ratio_interval(numerator, denominator)
     numerators, denominators = bootstrap_estimates(np.stack([numerator, denominator]), sample, draws)
     return percentile_interval(*ratio_percentiles(numerators, denominators, TWO_SIDED))
 
@@ -80,8 +78,3 @@ def _counts(count: int, draws: int, stream: int) -> Iterator[Floats]:
         picks = generator.integers(count, size=(size, count))
         picks += np.arange(0, size * count, count)[:, None]
         yield np.bincount(picks.ravel(), minlength=size * count).reshape(size, count).astype(np.float64)
-
-
-@lru_cache(maxsize=8)
-def _kept_counts(count: int, draws: int, stream: int) -> tuple[Floats, ...]:
-    return tuple(_counts(count, draws, stream))

@@ -10,6 +10,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.bootstrap import (
+    MIN_REPLICATES,
     PAPER_DRAWS,
     TWO_SIDED,
     bootstrap_means,
@@ -100,11 +101,23 @@ def fraction_bounds(
 
 
 def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draws: int) -> Iterator[list[float | None]]:
-    """Each cell's bootstrap percentiles of f, from `changes[cell, (ΔD, ΔR), replicate]`."""
+    """Each cell's bootstrap percentiles of f, from `changes[cell, (ΔD, ΔR), replicate]`.
+
+    With too few replicates to resample, Fieller's bounds at the same probabilities stand in.
+    """
+    if (count := changes.shape[-1]) < MIN_REPLICATES:
+        for added_distance, total in estimate_mean(changes):
+            yield [_fieller_bound(added_distance, total, count, probability) for probability in probabilities]
+        return
     for start in range(0, len(changes), _CELLS_PER_TURN):
         means = bootstrap_means(changes[start : start + _CELLS_PER_TURN].reshape(-1, changes.shape[-1]), draws)
         for numerators, denominators in means.reshape(-1, 2, draws):
             yield ratio_percentiles(numerators, denominators, probabilities)
+
+
+def _fieller_bound(added_distance: Floats, total: Floats, count: int, probability: float) -> float | None:
+    interval = simple_sample(count).ratio_interval(added_distance, total, confidence=abs(2 * probability - 1))
+    return None if interval is None else interval.high if probability > 0.5 else interval.low
 
 
 def _cells(scope: Scope, by_origin: bool) -> Iterator[tuple[MechanismLayout, int | None, Scope]]:

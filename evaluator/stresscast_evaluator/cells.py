@@ -84,7 +84,7 @@ class Scope:
         return all(part.mechanism.has_oracle for part in self.parts)
 
     def is_reliable(self, metric: Metric) -> bool:
-        return not metric.squares_noise or all(part.mechanism.finite_fourth_moment for part in self.parts)
+        return metric.is_reliable(sum(part.weight for part in self.parts if not part.mechanism.finite_fourth_moment))
 
     def only(self, mechanism: str) -> "Scope":
         """The same selection within one mechanism."""

@@ -10,7 +10,7 @@ from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import EVERYTHING, Scope, listed, resolve
 from stresscast_evaluator.losses import scored_levels
 from stresscast_evaluator.metrics import DEFAULT_METRIC, Measure, find_measure
-from stresscast_evaluator.replicates import CONFIDENCE, ROUNDING, Interval, Replicates
+from stresscast_evaluator.replicates import CONFIDENCE, Interval, Replicates, rounding_error
 from stresscast_evaluator.significance import holm, t_test
 from stresscast_evaluator.weights import Weights, weighted_scope
 
@@ -117,7 +117,7 @@ def _check_scored(model: str, scores: Scores, measure: Measure) -> None:
 def _estimate(scores: Scores, scope: Scope, measure: Measure, replicates: Replicates) -> tuple[Floats, float]:
     """A figure's estimate, and the size of its rounding error."""
     by_arm = scope.estimate(scores, measure.metric, replicates)
-    return scope.arm_weights(measure.is_change) @ by_arm, ROUNDING * float(by_arm[:, 0].max())
+    return scope.arm_weights(measure.is_change) @ by_arm, rounding_error(float(by_arm[:, 0].max()))
 
 
 def _test(

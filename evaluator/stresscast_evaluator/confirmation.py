@@ -13,7 +13,7 @@ from stresscast_domain.plan import Contrast, Direction, Plan, Term
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import Scope, lead_words, listed, resolve
 from stresscast_evaluator.metrics import MEASURES, METRICS
-from stresscast_evaluator.replicates import ROUNDING, Interval, estimate_mean, simple_sample
+from stresscast_evaluator.replicates import Interval, estimate_mean, rounding_error, simple_sample
 from stresscast_evaluator.significance import holm, sign_flip_test, t_test
 
 Verdict = Literal["supported", "opposite", "batch-limited", "not replicated", "not run"]
@@ -138,7 +138,7 @@ def _values(contrast: Contrast, scopes: Sequence[Scope], models: Mapping[str, Sc
             for term, scope in zip(contrast.terms, scopes, strict=True)
         ]
     )
-    rounding = ROUNDING * float(np.abs(levels).mean(axis=-1).max())
+    rounding = rounding_error(float(np.abs(levels).mean(axis=-1).max()))
     reliable = all(scope.is_reliable(metric) for scope in scopes)
     return _Values((levels[:, 1] - levels[:, 0]).sum(axis=0), rounding, reliable)
 

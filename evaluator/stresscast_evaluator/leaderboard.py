@@ -14,7 +14,7 @@ from stresscast_evaluator.index import MeansLoader, ScoreIndex, ScoresLoader
 from stresscast_evaluator.lead_sums import Lookup
 from stresscast_evaluator.losses import DECILES, scored_levels
 from stresscast_evaluator.metrics import DEFAULT_METRIC, Measure, Metric, find_measure
-from stresscast_evaluator.replicates import ROUNDING
+from stresscast_evaluator.replicates import rounding_error
 from stresscast_evaluator.weights import Weights, weighted_scope
 
 
@@ -108,7 +108,7 @@ class Roster:
         levels = self.index.means(self.columns, measure.metric, lookups)
         values = scope.arm_weights(measure.is_change) @ levels
         keys = values if measure.ideal is None else np.abs(values - measure.ideal)
-        return Standing(values, keys, ROUNDING * levels.max(axis=0), lookups)
+        return Standing(values, keys, rounding_error(levels.max(axis=0)), lookups)
 
     def leaderboard(
         self,

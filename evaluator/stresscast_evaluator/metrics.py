@@ -27,6 +27,8 @@ class Metric:
     needs_oracle: bool = False
     # It squares the realized noise, so its intervals need a finite fourth moment.
     squares_noise: bool = False
+    # It squares the forecast, which carries the noise of its context.
+    squares_forecast: bool = False
     # It describes a whole horizon: every lead holds the loss at the last one.
     whole_path: bool = False
     # The best value, where that is not the lowest.
@@ -40,16 +42,30 @@ class Metric:
     def is_in(self, scores: Container[str]) -> bool:
         return all(name in scores for name in self.stored)
 
+    def is_reliable(self, heavy_share: float) -> bool:
+        """Whether intervals hold where noise without a fourth moment has this share of a figure's weight.
+
+        A forecast passes on only part of its context's noise, which other mechanisms' spread hides once they
+        outweigh it.
+        """
+        return heavy_share == 0 if self.squares_noise else not self.squares_forecast or heavy_share < 0.5 - 1e-9
+
 
 METRICS: Mapping[str, Metric] = {
     metric.name: metric
     for metric in (
-        Metric("oracle_distance", "oracle distance", losses.oracle_distance),
+        Metric("oracle_distance", "oracle distance", losses.oracle_distance, squares_forecast=True),
         Metric("mse", "MSE", losses.mse, squares_noise=True),
         Metric("smse", "SMSE", losses.smse, squares_noise=True),
         # No forecast enters this one, so the scorer reads it from the truth.
         Metric("environmental_risk", "environmental risk", needs_oracle=True),
-        Metric("expected_risk", "expected risk", sum_of=("environmental_risk", "oracle_distance"), needs_oracle=True),
+        Metric(
+            "expected_risk",
+            "expected risk",
+            sum_of=("environmental_risk", "oracle_distance"),
+            needs_oracle=True,
+            squares_forecast=True,
+        ),
         Metric("outside_band", "share outside the scale band", losses.outside_band, needs_band=True),
         Metric("pinball", "pinball loss", of_quantiles=losses.pinball, min_levels=1),
         Metric("coverage", "coverage", of_quantiles=losses.coverage, min_levels=2, ideal=0.8),

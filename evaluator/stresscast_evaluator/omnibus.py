@@ -11,7 +11,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.cells import EVERYTHING, Scope, resolve
-from stresscast_evaluator.replicates import ROUNDING, Replicates
+from stresscast_evaluator.replicates import Replicates, rounding_error
 from stresscast_evaluator.significance import TIE, holm, random_signs
 
 OMNIBUS_METRICS = ("mse", "oracle_distance", "smse")
@@ -84,7 +84,7 @@ def _effects(scores: Scores, metric: str, scope: Scope, replicates: Replicates) 
     pieces = []
     for part in scope.parts:
         base, shift = part.by_lead(scores[metric][part.cell])
-        changes = np.where(np.abs(shift - base) > ROUNDING * np.maximum(base, shift), shift - base, 0.0)
+        changes = np.where(np.abs(shift - base) > rounding_error(np.maximum(base, shift)), shift - base, 0.0)
         piece = np.zeros((replicates.width, changes.shape[1]))
         piece[replicates.columns[part.mechanism.name]] = changes * (part.blocks[0].weight ** 0.5 / len(changes))
         pieces.append(piece[1:])

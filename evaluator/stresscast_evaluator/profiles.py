@@ -47,7 +47,7 @@ def _profile(scores: Scores, part: Part) -> Profile:
     for name, metric in METRICS.items():
         if metric.is_in(scores) and (mechanism.has_oracle or not metric.needs_oracle):
             base, shift = part.by_lead(read_cell(scores, metric, part.cell))
-            reliable = mechanism.finite_fourth_moment or not metric.squares_noise
+            reliable = metric.is_reliable(heavy_share=0 if mechanism.finite_fourth_moment else 1)
             profile.base[name] = _curve(base, reliable)
             profile.shift[name] = _curve(shift, reliable)
             profile.change[CHANGE_PREFIX + name] = _curve(shift - base, reliable)

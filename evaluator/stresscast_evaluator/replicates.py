@@ -6,9 +6,11 @@ linear combination of estimates (over leads, arms, mechanisms or models) is agai
 the dependence between mechanisms that share seeds.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,11 +20,20 @@ from stresscast_domain.layout import MechanismLayout
 CONFIDENCE = 0.95
 # A change below this share of the level that it changes is rounding error.
 ROUNDING = 1e-10
+# Undoing a sealed task's units leaves even the oracle at a squared distance of about 1e-30.
+_LEAST_ROUNDING = 1e-24
+
+_Level = TypeVar("_Level", float, Floats)
+
+
+def rounding_error(level: _Level) -> _Level:
+    """The largest change of a score at this level that counts as none."""
+    return ROUNDING * level + _LEAST_ROUNDING
 
 
 @dataclass(frozen=True)
 class Interval:
-    """A two-sided 95% interval. It is unreliable where the quantity has no variance, as MSE under t3 noise."""
+    """A two-sided 95% interval. It is unreliable where the quantity has no variance, as under t3 noise."""
 
     low: float
     high: float
@@ -75,6 +86,26 @@ class Sample:
     def interval(self, estimate: Floats, reliable: bool = True) -> Interval | None:
         bounds = self.bounds(estimate)
         return None if bounds is None else Interval(float(bounds[0]), float(bounds[1]), reliable)
+
+    def ratio_interval(
+        self, numerator: Floats, denominator: Floats, reliable: bool = True, confidence: float = CONFIDENCE
+    ) -> Interval | None:
+        """Fieller's interval: every r for which the t interval of numerator − r · denominator includes zero.
+
+        It has ends only where the denominator's own interval lies above zero, and is otherwise None.
+        """
+        if not self.has_spread or denominator[0] <= 0:
+            return None
+        quantile = _t_quantile(self.spread(denominator)[1], confidence)
+        ratio = float(numerator[0] / denominator[0])
+        # The ends are ratio + x, where x² = |residuals − x · deviations|².
+        deviations = quantile * denominator[1:] / denominator[0]
+        residuals = quantile * numerator[1:] / denominator[0] - ratio * deviations
+        if (room := float(1 - deviations @ deviations)) <= 0:
+            return None
+        tilt = float(residuals @ deviations)
+        reach = math.sqrt(tilt**2 + room * (residuals @ residuals))
+        return Interval(ratio - (tilt + reach) / room, ratio - (tilt - reach) / room, reliable)
 
 
 class Replicates:
@@ -133,10 +164,10 @@ def estimate_ratio(numerator: Floats, denominator: Floats, floor: float) -> Floa
     return np.concatenate([ratio, (numerator[..., 1:] - ratio * denominator[..., 1:]) / divisor], axis=-1)
 
 
-def _t_quantile(freedom: Floats | int) -> Floats:
+def _t_quantile(freedom: Floats | int, confidence: float = CONFIDENCE) -> Floats:
     from scipy.special import stdtrit
 
-    return np.asarray(stdtrit(freedom, (1 + CONFIDENCE) / 2))
+    return np.asarray(stdtrit(freedom, (1 + confidence) / 2))
 
 
 _cached_t_quantile = lru_cache(maxsize=256)(_t_quantile)

@@ -10,15 +10,11 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.bootstrap import ratio_interval
 from stresscast_evaluator.cells import EVERYTHING, Part, Scope, resolve
 from stresscast_evaluator.diagnosis import Diagnosis, diagnose
 from stresscast_evaluator.losses import MIN_VARIANCE, scored_levels
 from stresscast_evaluator.metrics import CHANGE_PREFIX, METRICS, distance_name
-from stresscast_evaluator.replicates import ROUNDING, Interval, Replicates, Sample, estimate_ratio
-
-# Enough to place the ends of f's interval within about 2% of its width. `bounds` takes the paper's 50,000.
-REPORT_DRAWS = 2_000
+from stresscast_evaluator.replicates import Interval, Replicates, Sample, estimate_ratio, rounding_error
 
 _CHANGES = ("mse", "oracle_distance", "smse", "smse_ratio_of_means", "environmental_risk", "expected_risk")
 # Figures that are not metrics of their own, with the metric whose conditions they share.
@@ -119,7 +115,7 @@ def build_report(
 
 def is_degraded(total: Interval | None, level: float) -> bool:
     """Whether f exists: the change in expected risk lies above zero by more than rounding error."""
-    return total is not None and total.sign(ROUNDING * level) > 0
+    return total is not None and total.sign(rounding_error(level)) > 0
 
 
 def _estimates(
@@ -157,7 +153,7 @@ class _Figures:
 
     def levels(self, arm_weights: Floats) -> Levels:
         values, intervals = self._read(arm_weights @ self._estimates)
-        if "removable_distance" in values and values["oracle_distance"] > ROUNDING * values["expected_risk"]:
+        if "removable_distance" in values and values["oracle_distance"] > rounding_error(values["expected_risk"]):
             values["removable_share"] = min(max(values["removable_distance"] / values["oracle_distance"], 0.0), 1.0)
         return Levels(**values, intervals=intervals)
 
@@ -166,16 +162,16 @@ class _Figures:
         estimates = self._estimates[:, 1] - self._estimates[:, 0]
         values, all_intervals = self._read(estimates)
         changes, intervals = _as_changes(values), _as_changes(all_intervals)
-        level = shift.expected_risk or 0.0
         fraction = None
-        if is_degraded(intervals.get("delta_expected_risk"), level):
+        if is_degraded(intervals.get("delta_expected_risk"), shift.expected_risk or 0.0):
             fraction = changes["delta_oracle_distance"] / changes["delta_expected_risk"]
             by_name = dict(zip(self._reliable, estimates, strict=True))
-            if interval := ratio_interval(
-                by_name["oracle_distance"], by_name["expected_risk"], self._sample, REPORT_DRAWS
+            if interval := self._sample.ratio_interval(
+                by_name["oracle_distance"], by_name["expected_risk"], self._reliable["expected_risk"]
             ):
                 intervals["fraction"] = interval
-        diagnosis, sentence = diagnose(changes, intervals, fraction, ROUNDING * level)
+        in_base = dict(zip(self._reliable, self._estimates[:, 0, 0].tolist(), strict=True))
+        diagnosis, sentence = diagnose(in_base, changes, intervals, fraction)
         return Attribution(
             name=name,
             description=description,

@@ -15,6 +15,8 @@ from stresscast_evaluator.bounds import fraction_bounds
 from stresscast_evaluator.comparison import check_changes, compare
 from stresscast_evaluator.losses import DECILES
 from stresscast_evaluator.omnibus import omnibus
+from stresscast_evaluator.scoring import oracle_forecasts, score
+from stresscast_generators import builtin_suite, draw_sealed
 from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
 from tests.evaluator.results import assert_round_trips, assert_t_interval
 
@@ -86,6 +88,19 @@ def test_bounds_are_scipys_one_sided_percentiles_at_bonferronis_level():
     assert_round_trips(result)
 
 
+def test_bounds_hold_their_coverage_with_few_replicates():
+    count = 4
+    layout = layout_of(mechanism("ring", (1,), origins=(1,), replicates=range(count)))
+    rows = [
+        fraction_bounds(
+            {"m": scores_from(layout, environmental_risk=by_arm(1, 1.9), oracle_distance=by_arm(1, 1 + added))}, layout
+        ).rows[0]
+        for added in np.random.default_rng(count).normal(0.1, 0.03, (1_500, count))
+    ]
+    assert np.mean([row.upper_bound >= 0.1 for row in rows]) == pytest.approx(0.95, abs=0.015)
+    assert np.mean([row.interval.low <= 0.1 <= row.interval.high for row in rows]) == pytest.approx(0.95, abs=0.015)
+
+
 def test_many_cells_keep_their_own_bounds():
     layout = layout_of(mechanism("few", (4,)), mechanism("many", (4,), replicates=range(30)))
     models = {
@@ -101,6 +116,13 @@ def test_bounds_refuse_a_margin_in_percent_and_real_noise():
         fraction_bounds(MODELS, LAYOUT, margin=10)
     with pytest.raises(InvalidInputError, match="Real noise"):
         fraction_bounds(MODELS, layout_of(mechanism("trend", has_oracle=False)))
+
+
+def test_the_rounding_error_of_a_sealed_oracle_is_no_effect():
+    draw = draw_sealed(builtin_suite("discovery"), bytes(32), 32)
+    models = {"oracle": score(draw.truth, draw.layout, [oracle_forecasts(draw.truth)])}
+    assert check_changes(models, draw.layout, metric="delta_oracle_distance").rows[0].p_value == 1
+    assert omnibus(models, {"oracle": "oracle"}, draw.layout).tests[1].p_value == 1
 
 
 def test_statistics_of_a_change_refuse_a_single_arm():

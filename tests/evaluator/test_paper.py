@@ -47,6 +47,15 @@ def test_attribution_on_the_discovery_grid():
     assert ar[4].sentence.startswith("98% of the added error")
 
 
+def test_a_gain_that_t3_noise_only_mimics_comes_with_a_warning():
+    """Both arms have one variance, so seasonal naive's true ΔD is zero. The ten seeds hold none of the rare draws."""
+    draw = drawn("discovery")
+    found = build_report(scored(draw, "seasonal-naive"), draw.layout).mechanisms[1]
+    interval = found.intervals["delta_oracle_distance"]
+    assert (found.name, interval.sign(), interval.reliable) == ("heavy_tails", -1, False)
+    assert "could overturn" in found.sentence
+
+
 def test_table_6():
     draw = drawn("univariate", tuple(range(3301, 3321)))
     selection = Selection(mechanisms=("heavy_tails_t5",), horizons=(192,))

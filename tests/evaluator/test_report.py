@@ -68,20 +68,15 @@ def test_smse_as_a_ratio_of_means_is_taken_within_each_cell():
     assert (found.base.smse_ratio_of_means, found.delta_smse_ratio_of_means) == pytest.approx((base, shift - base))
 
 
-def test_the_fractions_interval_is_scipys_paired_percentile_bootstrap():
+def test_the_fractions_interval_ends_where_scipys_t_test_starts_to_reject():
     rng = np.random.default_rng(0)
     risk, distance = rng.normal(1, 0.3, 10), rng.normal(0.2, 0.1, 10)
     found = attribute(risk, distance)
-    expected = stats.bootstrap(
-        (distance, risk + distance),
-        lambda part, total, axis: part.mean(axis) / total.mean(axis),
-        paired=True,
-        method="percentile",
-        rng=rng,
-    ).confidence_interval
     assert found.fraction == pytest.approx(distance.mean() / (risk + distance).mean())
     interval = found.intervals["fraction"]
-    assert (interval.low, interval.high) == pytest.approx(expected, abs=0.05 * (expected.high - expected.low))
+    assert interval.low < found.fraction < interval.high
+    for end in (interval.low, interval.high):
+        assert stats.ttest_1samp(distance - end * (risk + distance), 0).pvalue == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +87,14 @@ def test_the_fractions_interval_is_scipys_paired_percentile_bootstrap():
         (0.2, 0.8 + WOBBLE / 10, "distance", "80% of the added error (+1) is a forecast farther from", True),
         (0, 1 + WOBBLE / 10, "distance", "All of the added error (+1) is a forecast farther", True),
         (1, -0.01 + WOBBLE / 10, "environment", "All of the added error (+0.99) is a less predictable", True),
+        (1, -0.01 + WOBBLE / 2, "environment", "Most or all of the added error (+0.99) is a less", True),
+        (1, 0.3 + WOBBLE / 2, "environment", "predictable future (95% interval 65% to 94%).", True),
         (1, 1 + WOBBLE, "mixed", "about 50% of it is a less predictable future, but the interval cannot tell", True),
         (1, -0.3 + WOBBLE / 10, "opposed", "risk rises by 1 and oracle distance falls by 0.3, so", True),
         (1, -3 + WOBBLE / 10, "opposed", "expected error falls by 2", False),
         (0, -1 + WOBBLE / 10, "improved", "expected error falls by 1", False),
         (0, 0.1 + WOBBLE, "inconclusive", "cannot tell whether expected error rises or falls", False),
+        (0, WOBBLE / 4, "inconclusive", "Expected error changes by less than 2%, if at all", False),
         (0, 0, "unchanged", "Nothing changes", False),
         (0, 1e-14, "unchanged", "Nothing changes", False),
     ],
@@ -107,6 +105,11 @@ def test_the_sentence_says_what_the_intervals_allow(risk, distance, diagnosis, w
     assert words in found.sentence
 
 
+def test_an_absurd_forecast_does_not_hide_a_change_in_environmental_risk():
+    scores = scores_from(ONE, environmental_risk=by_arm(1, 1.25), oracle_distance=1e12)
+    assert "environmental risk rises by 0.25" in build_report(scores, ONE).overall.sentence
+
+
 def test_one_replicate_gives_no_interval_and_no_fraction():
     layout = layout_of(mechanism("only", replicates=(1,)))
     found = attribute(1, 1, layout)
@@ -115,17 +118,19 @@ def test_one_replicate_gives_no_interval_and_no_fraction():
     assert build_profiles(random_scores(layout), layout).mechanisms[0].base["mse"].low is None
 
 
-def test_intervals_of_realized_error_are_unreliable_without_a_fourth_moment():
-    layout = layout_of(mechanism("t3", finite_fourth_moment=False), mechanism("normal"))
+def test_intervals_of_squared_errors_are_unreliable_without_a_fourth_moment():
+    layout = layout_of(mechanism("t3", finite_fourth_moment=False), mechanism("normal"), mechanism("other"))
     report = build_report(random_scores(layout), layout)
-    unreliable = [{name for name, each in found.intervals.items() if not each.reliable} for found in report.mechanisms]
-    assert unreliable == [{"delta_mse", "delta_smse", "delta_smse_ratio_of_means"}, set()]
-    assert (report.summary.intervals["mse"].reliable, report.summary.intervals["oracle_distance"].reliable) == (
-        False,
-        True,
+    realized = {"delta_mse", "delta_smse", "delta_smse_ratio_of_means"}
+    heavy, normal, _, overall = (
+        {name for name, each in found.intervals.items() if not each.reliable}
+        for found in (*report.mechanisms, report.overall)
     )
+    assert (heavy, normal, overall) == (realized | {"delta_oracle_distance", "delta_expected_risk"}, set(), realized)
+    half = build_report(random_scores(layout), layout, Selection(mechanisms=("t3", "normal")))
+    assert not half.summary.intervals["oracle_distance"].reliable
     curves = build_profiles(random_scores(layout), layout).mechanisms[0].change
-    assert (curves["delta_mse"].reliable, curves["delta_oracle_distance"].reliable) == (False, True)
+    assert (curves["delta_oracle_distance"].reliable, curves["delta_environmental_risk"].reliable) == (False, True)
 
 
 def test_real_noise_gets_centre_distance_and_no_attribution():
