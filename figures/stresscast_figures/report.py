@@ -65,7 +65,7 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
     groups = [(_RISK_SERIES, _RISK, first), (distance, _DISTANCE, first)]
     if second:
         groups.append((Series(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
-    height = round((10 + 17 * len(groups)) * max(len(names), 1.5))
+    height = round((18 + 17 * len(groups)) * max(len(names), 1.5))
     plot = Plot(Axis("Change in expected squared error, Shift − Base"), Axis(labels=names), height=height)
     thickness = 0.66 / len(groups)
     for place, (series, field, model) in enumerate(groups):

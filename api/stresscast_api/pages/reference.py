@@ -13,6 +13,8 @@ router = page_router()
 
 Schema = dict[str, Any]
 
+_FORMATS = {"binary": "a file", "date-time": "time"}
+
 
 @dataclass(frozen=True)
 class Word:
@@ -47,4 +49,4 @@ def describe(schema: Schema) -> Iterator[Word]:
         yield Word("list of" if "items" in schema else "map of")
         yield from describe(inner)
     else:
-        yield Word({"binary": "a file", "date-time": "time"}.get(schema.get("format", ""), schema.get("type", "any")))
+        yield Word(_FORMATS.get(schema.get("format", "")) or str(schema.get("type", "any")))

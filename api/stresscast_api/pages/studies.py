@@ -1,13 +1,12 @@
 """Data sets, and the channel studies run on them."""
 
 import asyncio
-from typing import Literal, get_args
+from typing import Literal
 
 from fastapi import Response
 
 from stresscast_api.pages.visit import Visiting, optional, page_router
 from stresscast_api.parameters import Name
-from stresscast_formats import DateOrder
 
 router = page_router()
 
@@ -25,15 +24,7 @@ async def list_studies(visit: Visiting) -> Response:
         optional(visit.get("/v1/suites/relations")),
     )
     systems = [f"{mechanism['name']}_shift" for mechanism in relations["mechanisms"]] if relations else []
-    return await visit.show(
-        "channels",
-        datasets=datasets,
-        page=studies,
-        models=models,
-        systems=systems,
-        date_orders=get_args(DateOrder),
-        size=_ROWS,
-    )
+    return await visit.show("channels", datasets=datasets, page=studies, models=models, systems=systems, size=_ROWS)
 
 
 @router.get("/studies/{study_id}")
