@@ -49,7 +49,7 @@ class FractionBounds:
 
     margin: float
     confidence: float
-    draws: int
+    draws: int  # 0 if no mechanism has enough replicates for the bootstrap
     rows: tuple[FractionBound, ...]
 
 
@@ -97,7 +97,8 @@ def fraction_bounds(
                 upper_bound=bound,
                 within_margin=bound is not None and bound < margin,
             )
-    return FractionBounds(margin, CONFIDENCE, draws, tuple(rows))
+    resamples = any(len(mechanism.replicates) >= MIN_REPLICATES for mechanism, _, _ in cells)
+    return FractionBounds(margin, CONFIDENCE, draws if resamples else 0, tuple(rows))
 
 
 def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draws: int) -> Iterator[list[float | None]]:

@@ -97,6 +97,7 @@ def test_bounds_hold_their_coverage_with_few_replicates():
         ).rows[0]
         for added in np.random.default_rng(count).normal(0.1, 0.03, (1_500, count))
     ]
+    assert fraction_bounds({"m": scores_from(layout)}, layout).draws == 0
     assert np.mean([row.upper_bound >= 0.1 for row in rows]) == pytest.approx(0.95, abs=0.015)
     assert np.mean([row.interval.low <= 0.1 <= row.interval.high for row in rows]) == pytest.approx(0.95, abs=0.015)
 
