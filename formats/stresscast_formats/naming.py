@@ -1,6 +1,7 @@
 """The names and made-up timestamps that downloads carry and that users' files bring back."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
@@ -54,7 +55,7 @@ _INDEX_NAME = re.compile(r"unnamed_\d+|index|index_level_\d+|level_0|row|rowid")
 
 def plain(name: str) -> str:
     """A name in lower case with one kind of separator: "Lo.80" becomes "lo_80", and "('y', 0.1)" "y_0.1"."""
-    name = re.sub(r"(?<=\d),(?=\d)", ".", name[:256].casefold())
+    name = re.sub(r"(?<=\d),(?=\d)", ".", unicodedata.normalize("NFKC", name[:256]).casefold())
     return re.sub(r"(?:[\s_,:'\"()\[\]-]|(?<=[a-z]{2})\.|\.(?!\d))+", "_", name).strip("_")
 
 

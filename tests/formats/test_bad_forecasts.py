@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_formats import check_forecasts, read_forecasts
+from stresscast_formats import check_forecasts, read_forecasts, write_tasks
 from tests.formats.batches import csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
 TASKS = make_tasks()
@@ -174,3 +174,21 @@ def test_arrays_in_memory_get_the_same_check():
     forecasts.quantile(6)[2, 1, 4] = np.nan
     with pytest.raises(InvalidInputError, match=f"'{SECOND}', lead 5, column '0.9'"):
         check_forecasts(forecasts, TASKS)
+
+
+@pytest.mark.parametrize(
+    "names", [("q1", "q9"), ("q01", "q09"), ("lower_10", "upper_90"), ("lower_0.025", "upper_0.975")], ids=str
+)
+def test_levels_with_two_readings_are_refused(names):
+    error = refusal(csv(POINTS.assign(**dict.fromkeys(names, 1.5))))
+    assert error.column == names[0] and "Name each quantile by its level" in str(error)
+
+
+@pytest.mark.parametrize("other", ["y", "sd", "lower"])
+def test_no_other_column_stands_in_for_a_model_that_gave_nothing(other):
+    error = refusal(csv(POINTS.rename(columns={"point": other}).assign(ETS=np.nan)))
+    assert (error.task, error.lead, error.column) == (FIRST, 1, "ETS")
+
+
+def test_a_file_of_contexts_is_told_from_one_of_forecasts():
+    assert "a step of the context" in str(refusal(write_tasks(TASKS, "csv")))

@@ -82,6 +82,13 @@ SAVED = {
     "darts": csv(named("item_id", "time", "y", "y_q0.100", "y_q0.500", "y_q0.900", lead=TIMES)),
     "R's forecast": csv(named("series", "h", "Point Forecast", "Lo 80", "Median", "Hi 80"), index=True, quoting=2),
     "R's names": csv(named("series", "h", "Point.Forecast", "Lo.80", "X0.5", "Hi.80")),
+    "R's percentages": csv(named("id", "h", "mean", "X10.", "X50.", "X90.")),
+    "levels respelt": csv(named("id", "lead", "point", "1e-01", "5.0E-1", "０．９")),
+    "levels without points": csv(named("id", "lead", "point", "q0_1", "q500", "quantile_0_9")),
+    "levels that were float32": csv(named("id", "lead", "point", *np.float32(LEVELS).tolist())),
+    "sktime's intervals": csv(named("id", "h", "y", "('y', 0.8, 'lower')", "y_median", "('y', 0.8, 'upper')")),
+    "horizon beside the time": csv(named("id", "ds", "M", "0.1", "0.5", "0.9", lead=TIMES).assign(horizon=FRAME.lead)),
+    "another model's quantile": csv(FRAME.assign(**{"other_q0.2": 1.5})),
     "fable": csv(
         named("key", "t", ".mean", "80%_lower", "median", "80%_upper").assign(**{".model": "ets", "y": "N(5, 1)"})
     ),
@@ -118,6 +125,8 @@ POINT_FILES = {
     "column per task": csv(WIDE.T, index=True),
     "column per task with an index": csv(WIDE.T.reset_index(drop=True), index=True),
     "model named like a sample": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "S4"})),
+    "wide as NeuralProphet": csv(WIDE.add_prefix("yhat"), index=True),
+    "model beside its spread": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "VAR"}).assign(sd=0.5)),
     "value": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "value"})),
     "model beside observations": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "AutoETS"}).assign(y=1.0)),
 }

@@ -8,7 +8,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_formats import npz
 from stresscast_formats.forecasts.assembly import Block, Contents, position_of, wrong_length
-from stresscast_formats.forecasts.names import choose_outputs, levels_of
+from stresscast_formats.forecasts.names import as_level, choose_outputs, levels_of
 from stresscast_formats.limits import MAX_COLUMNS, Limits
 from stresscast_formats.messages import fault, listed
 from stresscast_formats.naming import ID_NAMES, plain
@@ -78,8 +78,7 @@ def _split_outputs(arrays: dict[str, Floats], horizons: int) -> dict[int | None,
         if plain(name) == "quantiles":
             if levels is None or levels.ndim != 1 or levels.size > MAX_COLUMNS or array.shape[-1:] != levels.shape:
                 raise fault(f"its shape is {array.shape}, and its last axis must match an array 'levels'.", column=name)
-            # Seven digits undo the rounding of levels saved as float32.
-            labels = [f"quantile {level:.7g}" for level in levels]
+            labels = [f"quantile {as_level(level)}" for level in levels]
             if len(levels_of(labels)) < len(labels):
                 raise fault("a level is repeated.", column="levels")
             named.update(zip(labels, np.moveaxis(array, -1, 0), strict=True))

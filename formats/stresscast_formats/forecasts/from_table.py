@@ -5,12 +5,21 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, series_fault
 from stresscast_formats.forecasts.keys import Rows, find_keys, is_bookkeeping, locate_rows, whole_numbers
-from stresscast_formats.forecasts.names import choose_outputs, is_point_name, levels_of, quantile_of
+from stresscast_formats.forecasts.names import (
+    CHOOSE_ONE,
+    choose_outputs,
+    is_point_name,
+    is_spread_name,
+    levels_of,
+    quantile_of,
+)
 from stresscast_formats.forecasts.reshaping import lengthen
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import counted, fault, listed
 from stresscast_formats.naming import plain
 from stresscast_formats.tables.table import Table
+
+_OBSERVED = ("y", "target")
 
 
 def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -> Contents:
@@ -45,8 +54,7 @@ def _keep_one_model(table: Table, keys: dict[str, str], column: str | None) -> s
     models, codes = table.labels(keys["model"])
     chosen = [code for code, model in enumerate(models) if column is not None and model.casefold() == column.casefold()]
     if len(models) > 1 and not chosen:
-        problem = f"the file has forecasts of several models: {listed(models)}. Say which with the 'column' option."
-        raise fault(problem, column=keys["model"])
+        raise fault(f"there are forecasts of several models: {listed(models)}. {CHOOSE_ONE}", column=keys["model"])
     if len(models) > 1:
         table.keep(codes == chosen[0])
     return None if chosen else column
@@ -56,8 +64,10 @@ def _choose_columns(table: Table, keys: dict[str, str], column: str | None) -> O
     others = [name for name in table.frame.columns if name not in keys.values()]
     # A forecast column that is empty or all text must be refused, not passed over for another.
     stated = [name for name in (*others, *table.empty_columns) if is_point_name(name) or quantile_of(name)]
-    stated = [name for name in stated if plain(name) not in ("y", "target") or name in others]
-    numeric = [name for name in others if table.is_numeric(name) and not is_bookkeeping(name)]
+    stated = [name for name in stated if plain(name) not in _OBSERVED or name in others]
+    numeric = [name for name in others if table.is_numeric(name) and not (is_bookkeeping(name) or is_spread_name(name))]
+    if all(plain(name) in _OBSERVED for name in numeric):
+        stated += [name for name in table.empty_columns if not (is_bookkeeping(name) or plain(name) in _OBSERVED)]
     outputs = choose_outputs(list(dict.fromkeys(numeric + stated)), column)
     used = set(outputs.names)
     for name in others:
@@ -108,6 +118,9 @@ def _horizons(table: Table, keys: dict[str, str], rows: Rows, tasks: Tasks) -> d
     if "horizon" not in keys:
         return {tasks.horizons[-1]: None}
     stated = whole_numbers(table, keys["horizon"], tasks, rows.positions)
+    if np.array_equal(stated, rows.leads) and stated.min() < stated.max():
+        del keys["horizon"]  # It only repeats the lead.
+        return {tasks.horizons[-1]: None}
     if not (known := np.isin(stated, tasks.horizons)).all():
         row = known.argmin()
         problem = f"{stated[row]} is not one of this batch's horizons, which are {listed(tasks.horizons)}."
@@ -145,6 +158,8 @@ class _Filler:
         if leads.min() < 1 or leads.max() > self.horizon:
             row = ((leads < 1) | (leads > self.horizon)).argmax()
             problem = f"leads must run from 1 to {self.horizon}."
+            if leads[row] < 1 and plain(self.lead_column) != "lead":
+                problem += " This row is for a step of the context, and only later steps are forecasts."
             raise series_fault(self.tasks, series[row], problem, lead=int(leads[row]), column=self.lead_column)
         cells = series * self.horizon + (leads - 1)
         if layers is not None:

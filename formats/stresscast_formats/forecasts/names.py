@@ -4,10 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, NoReturn
 
 from stresscast_formats.forecasts.assembly import Outputs
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import plain
+
+CHOOSE_ONE = "Keep one or, in a file, say which with the 'column' option."
 
 # In order of preference, where a file has several.
 POINT_NAMES = (
@@ -16,51 +19,100 @@ POINT_NAMES = (
 )
 # These often hold observations, so they are taken for the forecast only when nothing else can be.
 _LAST_RESORT_NAMES = ("value", "y", "target")
+# These describe a forecast's spread, so they are never taken for a model's name.
+_SPREAD_NAMES = ("sd", "std", "stdev", "se", "sigma", "variance", "lo", "hi", "low", "high", "lower", "upper")
 
 _MODEL = r"(?:(?P<model>.+?)_)??"
-_FRACTION = r"(?P<fraction>0?\.\d+)"
-_PERCENT = r"(?P<percent>\d{1,2}(?:\.\d+)?)"
-_WIDTH = r"(?P<width>\d{1,2}(?:\.\d+)?)"
+_PERCENT = r"\d{1,2}(?:\.\d+)?"
+_SIDE = r"(?P<side>lo|hi|lower|upper)"
+# Names are matched in their plain spelling, where a minus sign has become "_".
 _QUANTILE_PATTERNS = [
     re.compile(_MODEL + pattern)
     for pattern in (
-        rf"(?P<side>lo|hi|lower|upper)_?{_WIDTH}%?",  # M-lo-80, Lo 80
-        rf"{_WIDTH}%?_(?P<side>lower|upper)",  # 80%_lower
-        rf"(?:(?:ql|q|quantile|p|x)_?)?{_FRACTION}",  # 0.1, M_ql0.1, y_q0.100, and R's X0.1
-        rf"(?:q|quantile|p)_?{_PERCENT}",  # M-q-10, p90
-        rf"{_PERCENT}%",
+        rf"{_SIDE}_?(?P<width>{_PERCENT})%?",  # M-lo-80, Lo 80
+        rf"(?P<width>{_PERCENT})%?_{_SIDE}",  # 80%_lower, and sktime's (y, 0.8, lower)
+        r"(?:(?:ql|q|quantile|p|x)_?)?(?P<fraction>0?\.\d+|\d(?:\.\d+)?e_\d+)",  # 0.1, M_ql0.1, 1e-01, R's X0.1
+        r"(?:q|quantile|p)_?0_(?P<decimals>\d+)",  # q0_1
+        rf"(?:q|quantile|p)_?(?P<percent>{_PERCENT})",  # M-q-10, p90
+        r"(?:q|quantile)_?(?P<decimals>(?!100)\d{3})",  # q025
+        rf"(?P<percent>{_PERCENT})%",
         "median",
     )
 ]
+# R's read.csv turns "10%" into "X10.", whose last point the plain spelling would lose.
+_PERCENT_FROM_R = re.compile(rf"X({_PERCENT})\.")
+_BARE_NUMBER = re.compile(_MODEL + r"(?:q|quantile|p)_?\d+")
 _SAMPLE_PATTERN = re.compile(_MODEL + r"(?:s|sample|draw)_?\d+")
+
+
+class Quantile(NamedTuple):
+    model: str  # "" if the name states none
+    level: float
+    is_interval_end: bool
 
 
 def is_point_name(name: str) -> bool:
     return plain(name) in POINT_NAMES + _LAST_RESORT_NAMES
 
 
-def quantile_of(name: str) -> tuple[str, float] | None:
-    """The model (perhaps "") and level that a column's name states, if it is a quantile's."""
+def is_spread_name(name: str) -> bool:
+    return plain(name) in _SPREAD_NAMES
+
+
+def as_level(number: float) -> float:
+    """Seven digits undo the rounding of a level that was once a float32."""
+    return float(f"{number:.7g}")
+
+
+def quantile_of(name: str) -> Quantile | None:
+    """What a column's name states, if it is a quantile's."""
+    spelling = f"{percent[1]}%" if (percent := _PERCENT_FROM_R.fullmatch(name)) else plain(name)
     for pattern in _QUANTILE_PATTERNS:
-        if match := pattern.fullmatch(plain(name)):
+        if match := pattern.fullmatch(spelling):
             parts = match.groupdict()
-            if "width" in parts:
-                level = 0.5 + float(parts["width"]) / (-200 if parts["side"].startswith("lo") else 200)
-            else:
-                level = float(parts["percent"]) / 100 if "percent" in parts else float(parts.get("fraction", 0.5))
-            return (parts["model"] or "", round(level, 10)) if 0 < round(level, 10) < 1 else None
+            level = as_level(_stated_level(parts))
+            return Quantile(parts["model"] or "", level, "side" in parts) if 0 < level < 1 else None
     return None
+
+
+def _stated_level(parts: dict[str, str]) -> float:
+    match parts:
+        case {"width": text, "side": side}:
+            width = float(text) if float(text) < 1 else float(text) / 100
+            return 0.5 - width / 2 if side.startswith("lo") else 0.5 + width / 2
+        case {"percent": text}:
+            return float(text) / 100
+        case {"decimals": text}:
+            return float(f"0.{text}")
+        case {"fraction": text}:
+            return float(text.replace("_", "-"))
+    return 0.5
 
 
 def levels_of(labels: Iterable[str], task: str | None = None) -> dict[float, str]:
     """Level -> label, for labels that must all be quantiles'."""
     levels: dict[float, str] = {}
+    ends = []
     for label in labels:
         if (quantile := quantile_of(label)) is None:
             raise fault("a quantile's level must lie strictly between 0 and 1, such as 0.1.", task=task, column=label)
-        if levels.setdefault(quantile[1], label) != label:
-            raise fault(f"it gives the same quantile as {quoted(levels[quantile[1]])}.", task=task, column=label)
+        if levels.setdefault(quantile.level, label) != label:
+            raise fault(f"it gives the same quantile as {quoted(levels[quantile.level])}.", task=task, column=label)
+        if quantile.is_interval_end:
+            ends.append(quantile.level)
+    bare = [level for level, label in levels.items() if _BARE_NUMBER.fullmatch(plain(label))]
+    if len(bare) > 1 and max(bare) < 0.1:
+        _refuse_unclear([levels[level] for level in bare], "percentiles, deciles or quartiles", task)
+    # Ends of one interval lie equally far from the median.
+    is_paired = len({round(abs(level - 0.5), 6) for level in ends}) < len(ends)
+    if ends and min(ends) < 0.5 < max(ends) and not is_paired:
+        _refuse_unclear([levels[level] for level in ends], "intervals' widths or quantiles' levels", task)
     return levels
+
+
+def _refuse_unclear(labels: list[str], readings: str, task: str | None) -> NoReturn:
+    problem = f"the numbers in {listed(labels)} could be {readings}. Name each quantile by its level, as in 'q0.1'."
+    raise fault(problem, task=task, column=labels[0])
 
 
 @dataclass
@@ -81,7 +133,7 @@ def group_by_model(names: Iterable[str]) -> dict[str, ModelColumns]:
     has_samples = sum(sample is not None for sample in samples.values()) > 1
     for name, sample in samples.items():
         if quantile := quantile_of(name):
-            models[quantile[0]].quantiles.append(name)
+            models[quantile.model].quantiles.append(name)
         elif sample and has_samples:
             models[sample["model"] or ""].samples.append(name)
         else:
@@ -99,16 +151,16 @@ def choose_outputs(names: Sequence[str], column: str | None) -> Outputs:
         if model not in models and not point:
             raise fault(f"the file has no such forecast column. It has {listed(choices or names)}.", column=column)
         if quantile := quantile_of(column):
-            model = quantile[0]
+            model = quantile.model
     else:
         observed = [model for model in _LAST_RESORT_NAMES if model in models and not models[model].quantiles]
         candidates = [model for model in models if model not in observed] or observed
         explicit = [name for name in unnamed.points if plain(name) in POINT_NAMES[:3]]
         point = sorted(explicit or unnamed.points, key=lambda name: POINT_NAMES.index(plain(name)))[:1]
         if not explicit and len(unnamed.points) + (0 if point else len(candidates)) > 1:
-            raise fault(f"the file has several forecasts: {listed(choices)}. Say which with the 'column' option.")
+            raise fault(f"there are several forecasts: {listed(choices)}. {CHOOSE_ONE}")
         model = candidates[0] if candidates and not point else ""
-        if point and len(candidates) == 1 and not models[candidates[0]].points:
+        if point and len(candidates) == 1 and not (models[candidates[0]].points or unnamed.quantiles):
             model = candidates[0]  # "mean" beside "y_q0.1"
     chosen = models.get(model, unnamed)
     if len(chosen.points) > 1 and len({plain(name) for name in chosen.points}) < len(chosen.points):

@@ -15,7 +15,7 @@ from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
 
 # "1", "h1", "lead_1", "t+1", and M4's "F1".
-_LEAD_NAME = re.compile(r"(?:lead|step|horizon|forecast|point|pred|t\+|[fhtvx])?_?(\d{1,6})(?:\.0)?")
+_LEAD_NAME = re.compile(r"(?:lead|step|horizon|forecast|point|pred|y_?hat|y_pred|t\+|[fhtvx])?_?(\d{1,6})(?:\.0)?")
 
 
 def lengthen(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -> None:
