@@ -2,6 +2,7 @@
 
 import pytest
 
+from stresscast_figures.numerals import figure, interval
 from stresscast_generators import var_systems
 from tests.pages.reading import MARKUP, Document, line_of
 from tests.service.forecasting import constant, last_value, leaderboard, report, submit, tasks_of, upload_suite
@@ -45,7 +46,7 @@ def test_the_leaderboard_shows_the_apis_figures(embedded, contest):
     page = read(embedded.anonymous, "/leaderboard", batch=contest.name, **query)
     board = embedded.anonymous.get(f"/v1/batches/{contest.name}/leaderboard", params=query).json()
     assert board["formula"] in page.text
-    places = [page.text.index(f"{row['value']:.4f} [{row['low']:.4f}, {row['high']:.4f}]") for row in board["rows"]]
+    places = [page.text.index(f"{figure(row['value'])} {interval(row['low'], row['high'])}") for row in board["rows"]]
     assert places == sorted(places)
     assert MARKUP in page.text
     marks = [float(place.rstrip("%")) for place in page.attributes("circle", "cx")]
@@ -114,7 +115,7 @@ def test_a_plan_shows_each_verdict(embedded, contest):
     plan = embedded.anonymous.get(f"/v1/plans/{contest.name}").json()
     judged, absent = plan["results"]["contrasts"]
     assert plan["sha256"] in page.text and MARKUP in page.text
-    assert f"trend {judged['verdict']}" in page.text and f"{judged['pool']['effect']:+.4f}" in page.text
+    assert f"trend {judged['verdict']}" in page.text and figure(judged["pool"]["effect"], signed=True) in page.text
     assert absent["verdict"] == "not run" and "Waiting for the scores of ets" in page.text
     assert list(page.specs) == ["contrast-trend"]
 
