@@ -52,7 +52,7 @@ def suite_description(connection: Connection, name: str) -> tuple[dict[str, Any]
     built_in = read_catalogue(connection).suites
     if name not in built_in:
         names = ", ".join(built_in) or "none yet, because no worker has started"
-        raise InvalidInputError(f"No usable suite is named {name!r}. The built-in ones are: {names}.")
+        raise InvalidInputError(f"No usable suite is named {name!r}. Upload yours first, or choose from: {names}.")
     return built_in[name], None
 
 
@@ -62,9 +62,9 @@ def check_outline(connection: Connection, outline: BatchOutline, plan: str | Non
     suite, author = suite_description(connection, outline.suite)
     sealed = outline.kind == "sealed"
     if sealed and suite["why_not_sealable"]:
-        raise InvalidInputError(f'{suite["why_not_sealable"]} Ask for "kind": "open".')
+        raise InvalidInputError(f"{suite['why_not_sealable']} Ask for the kind 'open'.")
     if sealed and outline.seeds:
-        raise InvalidInputError('A sealed batch has no seeds. Give `pairs`, or ask for "kind": "open".')
+        raise InvalidInputError("A sealed batch has no seeds. Give `pairs`, or ask for the kind 'open'.")
     if not sealed and outline.pairs:
         raise InvalidInputError("An open batch has no `pairs`. Give `seeds`.")
     if outline.seeds and len(set(outline.seeds)) < len(outline.seeds):
@@ -91,7 +91,7 @@ def check_forecasters(catalogue: Catalogue, names: list[str], *, histories: bool
     """Settings after `@` are left to the worker, which fails that one forecaster if they are wrong."""
     for name in names:
         if catalogue.named(name)["needs_histories"] and not histories:
-            raise InvalidInputError(f'{name!r} is trained on histories, so the batch needs "histories": true.')
+            raise InvalidInputError(f"{name!r} is trained on histories, so the batch needs the 'histories' option.")
 
 
 def record_batch(connection: Connection, admin: Caller, request: BatchRequest) -> None:

@@ -102,7 +102,7 @@ def check_admissible(
     # A late entry is never taken unasked, so that one which races the close is either counted or refused.
     if not batch.accepting and not (batch.closed and entry.late):
         state = "closed" if batch.closed else "closing"
-        raise ConflictError(f"Batch {batch.name!r} is {state}. Once closed, `?late=true` gets an unranked report.")
+        raise ConflictError(f"Batch {batch.name!r} is {state}. Once closed, the 'late' option gets an unranked report.")
     check_quota(connection, service.settings, caller.name, size)
 
 

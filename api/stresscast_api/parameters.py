@@ -30,7 +30,7 @@ class Body(BaseModel):
 def check_model_name(name: str | None) -> str:
     name = (name or "").strip()
     if not name:
-        raise InvalidInputError('Name the model: add `?model=NAME` to the address, or `"model"` to a JSON body.')
+        raise InvalidInputError("Name the model, with the 'model' option (?model=NAME) or a JSON body's \"model\".")
     if len(name) > _MAX_MODEL_NAME or not name.isprintable():
         raise InvalidInputError(f"A model's name is up to {_MAX_MODEL_NAME} printable characters; got {name[:120]!r}.")
     return name

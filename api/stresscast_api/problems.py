@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from stresscast_domain import errors
+from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN
 from stresscast_store import logs
 from stresscast_store.database import OUTAGES
 
@@ -27,6 +28,10 @@ _STATUSES: dict[type[errors.StresscastError], int] = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _MOST_FAULTS_LISTED = 5
+_PATTERNS_IN_WORDS = {
+    f"^{NAME_PATTERN}$": "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit",
+    f"^{SUITE_NAME_PATTERN}$": "Use up to 63 lower-case letters, digits, hyphens and underscores, a letter first",
+}
 
 
 class Problem(BaseModel):
@@ -55,7 +60,11 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
 def describe_faults(faults: Sequence[Any]) -> str:
     """Location and message only: the rejected input may be huge, or not valid JSON."""
     places = [".".join(str(part)[:60] for part in fault["loc"]) for fault in faults[:_MOST_FAULTS_LISTED]]
-    return " ".join(f"{place}: {fault['msg']}." for place, fault in zip(places, faults, strict=False))
+    return " ".join(f"{place}: {_in_words(fault)}." for place, fault in zip(places, faults, strict=False))
+
+
+def _in_words(fault: Any) -> str:
+    return _PATTERNS_IN_WORDS.get(fault.get("ctx", {}).get("pattern"), str(fault["msg"]))
 
 
 def answer_failures_with_problems(app: FastAPI) -> None:

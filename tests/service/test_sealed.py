@@ -183,6 +183,7 @@ def test_an_account_enters_a_limited_number_of_models(embedded):
         ({"suite": "discover"}, "discovery"),
         ({"closes_at": "2020-01-01T00:00:00Z"}, "future"),
         ({"pair": 4}, "pair"),
+        ({"name": "Round 2"}, "letters, digits"),
     ],
 )
 def test_a_batch_that_cannot_be_built_is_refused_with_the_cause(embedded, request_, cause):
