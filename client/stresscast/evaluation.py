@@ -46,6 +46,7 @@ def evaluate(
             a function `(df, horizon) -> df` on a long data frame;
             a torch module, called like the function;
             an object with `fit(history)` and `predict(contexts, horizon)`, copied and fitted for each path;
+            "module:name" or "file.py:name" for any of those;
             the path of an `.onnx` file; or a reference forecaster's name, such as "ar" or "dlinear@epochs=5".
         suite: A built-in suite's name, or the path of a suite file. The default is "discovery".
         seeds: The replicates to draw, instead of the suite's own.

@@ -2,7 +2,7 @@
 
 import sys
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -24,6 +24,12 @@ def load_object(reference: str) -> Any:
     return found
 
 
+def short_name(reference: str) -> str:
+    """What reports call the model: `path/to/file.py:name` is `file:name`."""
+    location, _, names = reference.rpartition(":")
+    return f"{Path(location).name.removesuffix('.py')}:{names}"
+
+
 def _import_module(name: str) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise InvalidInputError(f"{name!r} is neither a module's name nor a path that ends in .py.")
@@ -38,11 +44,15 @@ def _import_module(name: str) -> ModuleType:
 
 def _import_file(path: Path) -> ModuleType:
     path = path.expanduser()
-    # A name of its own, so that a file called torch.py or evaluator.py displaces nothing.
+    _search_last(path.resolve().parent)
+    # Under its own name, the child processes of multiprocessing and joblib can import it too.
+    own = find_spec(path.stem) if path.stem.isidentifier() and path.stem != "__main__" else None
+    if own and own.origin and Path(own.origin).resolve() == path.resolve():
+        return import_module(path.stem)
+    # Under another, a file called torch.py or random.py displaces nothing.
     spec = spec_from_file_location(f"_stresscast_model_{path.stem}", path)
     if not (path.is_file() and spec and spec.loader):
         raise InvalidInputError(f"There is no file {path}.")
-    _search_last(path.resolve().parent)
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

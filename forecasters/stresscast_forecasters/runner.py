@@ -78,7 +78,8 @@ def run_piece(forecaster: Forecaster, piece: Piece, tasks: Tasks, histories: Ser
     for call in calls:
         positions = piece.positions[call]
         ids = [tasks.ids[position] for position in positions]
-        for horizon in piece.horizons:
+        # The longest first: a wrong shape is plainest there, and so is a lack of memory.
+        for horizon in reversed(piece.horizons):
             training = _training_histories(tasks, histories, positions) if forecaster.needs_histories else None
             predictions = forecaster.predict(np.ascontiguousarray(tasks.stack(positions)), horizon, training)
             check_predictions(predictions, ids, horizon, channels)

@@ -8,7 +8,8 @@ from stresscast_formats.downloads import (
     write_histories,
     write_tasks,
 )
-from stresscast_formats.forecasts.assembly import check_forecasts
+from stresscast_formats.forecasts.assembly import SAMPLE_LEVELS, check_forecasts
+from stresscast_formats.forecasts.names import as_level
 from stresscast_formats.forecasts.reading import Upload, read_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts, write_sample
 from stresscast_formats.frames import FrameForecast, contexts_frame, read_forecast_frame
@@ -23,6 +24,7 @@ from stresscast_formats.truth import read_truth, write_truth
 __all__ = [
     "MAX_MODEL_BYTES",
     "MEDIA_TYPES",
+    "SAMPLE_LEVELS",
     "DateOrder",
     "DownloadFormat",
     "Format",
@@ -30,6 +32,7 @@ __all__ = [
     "Series",
     "Style",
     "Upload",
+    "as_level",
     "check_forecasts",
     "check_onnx",
     "contexts_frame",

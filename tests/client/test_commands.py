@@ -9,6 +9,7 @@ import pytest
 
 from stresscast.cli import COMMANDS, main
 from stresscast.cli.options import split_forecasters
+from stresscast.loading import load_object
 from stresscast_figures.numerals import figure
 
 MODELS = "tests.client.models"
@@ -17,6 +18,9 @@ MODELS = "tests.client.models"
 @pytest.fixture(autouse=True)
 def own_search_path(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    for module in ("own_model", "own_part"):
+        sys.modules.pop(module, None)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -43,6 +47,19 @@ def test_a_model_is_found_in_the_current_folder(reference, cli, small_suite, tmp
     (tmp_path / "own_part.py").write_text("def forward(x): return x")
     (tmp_path / "own_model.py").write_text("import own_part as net")
     assert cli("evaluate", reference, "--suite", small_suite).startswith("own_model:net.forward on small")
+
+
+def test_a_models_file_can_be_imported_by_its_child_processes_and_displaces_no_library(tmp_path):
+    (folder := tmp_path / "models").mkdir()
+    for name in ("pooled_model", "json"):
+        (folder / f"{name}.py").write_text("def forecast(x): return x")
+    assert load_object("models/pooled_model.py:forecast").__module__ == "pooled_model"
+    assert load_object("models/json.py:forecast").__module__ != "json" and sys.modules["json"] is json
+
+
+def test_a_module_without_its_function_is_recognised(cli, tmp_path):
+    (tmp_path / "mine.py").touch()
+    assert "as in mine:forecast" in cli.error("evaluate", "mine.forecast")
 
 
 def test_a_models_own_failure_keeps_its_traceback(cli, tmp_path):

@@ -86,6 +86,9 @@ FORMS = {
     "dictionary": with_band,
     "pandas": on_frames,
     "polars": on_polars,
+    "pandas series": lambda df, h: on_frames(df, h).set_index(["unique_id", "lead"]).point,
+    "reference": "tests.client.models:last_value",
+    "parallel module": torch.nn.DataParallel(Fixed()),
     "module": Fixed(),
     "double module": Fixed().double(),
     "module with horizon": WithHorizon(),
@@ -125,6 +128,23 @@ def test_inputs_fixes_the_number_of_axes(inputs, axes, suite):
 
     assert_scores_as_naive(Strict().predict, suite, inputs=inputs)
     assert_scores_as_naive(Strict(), suite, inputs=inputs)
+
+
+def test_a_frame_made_from_arrays_is_an_array(small_suite):
+    assert_scores_as_naive(lambda x, h: pd.DataFrame(last_value(x, h)), small_suite)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_traced_module_is_called_without_a_horizon(small_suite):
+    assert_scores_as_naive(torch.jit.trace(Fixed().eval(), torch.zeros(2, 48)), small_suite)
+
+
+def test_levels_that_were_float32_are_the_round_ones(small_suite):
+    def rounded(contexts, horizon):
+        band = with_band(contexts, horizon)
+        return band | {"quantiles": {float(np.float32(level)): ends for level, ends in band["quantiles"].items()}}
+
+    assert stresscast.evaluate(rounded, small_suite).summary == stresscast.evaluate(with_band, small_suite).summary
 
 
 def test_an_onnx_file_scores_as_its_module(small_suite, tmp_path):
@@ -194,8 +214,11 @@ def test_samples_give_the_deciles(small_suite):
     ("model", "message"),
     [
         (lambda x, h: None, "returned no forecast"),
-        (lambda x, h: last_value(x, h).T, r"shape \(2, 3\); expected \(contexts=3, leads=2\)"),
-        (lambda x, h: last_value(x, h + 1), r"shape \(3, 3\)"),
+        (lambda x, h: last_value(x, h).T, r"shape \(8, 3\); expected \(contexts=3, leads=8\)"),
+        (lambda x, h: last_value(x, h + 1), r"shape \(3, 9\)"),
+        (lambda x, h: last_value(x, 8), "use longest_only=True"),
+        (lambda x, h: np.zeros(h), "many contexts in one call"),
+        (lambda df, h: df, "data frame for horizon 8 cannot be used.*a step of the context"),
         (lambda x: last_value(x, 7), r"shape \(3, 7\); expected \(contexts=3, leads=8\)"),
         (lambda x, h: (last_value(x, h), x), "not one array of real numbers"),
         (lambda x, h: last_value(x, h) * 1j, "not one array of real numbers"),
@@ -219,6 +242,9 @@ def test_a_wrong_answer_is_explained(model, message, small_suite):
     [
         (3, {}, "A model is a function"),
         (lambda h: 0, {}, "does not take the contexts first"),
+        (lambda x, h, season: 0, {}, "also needs season"),
+        (lambda x, y: 0, {}, "also needs y"),
+        ("weights.pt", {}, "is a pickle"),
         (torch.nn.Linear, {}, "Pass an instance of Linear"),
         (last_value, {"inputs": "pandas"}, "inputs must be one of arrays"),
         (last_value, {"point": "mode"}, "point must be one of mean, median"),

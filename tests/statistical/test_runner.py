@@ -121,7 +121,7 @@ def test_an_unusable_value_names_its_task_and_lead(value):
     ("make", "message"),
     [
         (lambda point: [], "no prediction"),
-        (lambda point: [Prediction(point[..., 0])], r"has shape \(1, 1\); expected \(1, 1, 1\)"),
+        (lambda point: [Prediction(point[..., 0])], r"has shape \(1, 3\); expected \(1, 3, 1\)"),
         (lambda point: [Prediction(point, (0.9, 0.1), np.stack([point, point]))], "rise strictly"),
         (lambda point: [Prediction(point, (0.5,))], "0 quantiles for 1 levels"),
         (lambda point: [Prediction(point, (0.5,), point[None] * np.nan)], "0.5 quantile for task c"),

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any, get_args
 
 import click
@@ -12,8 +11,6 @@ from stresscast.cli.options import declaration_options, seeds_option, selection_
 from stresscast.cli.output import note
 from stresscast.cli.report import Presenter, report_options
 from stresscast.connection import Server
-from stresscast.loading import load_object
-from stresscast.models import is_onnx
 from stresscast.models.calling import Inputs
 from stresscast.selections import Narrowing, narrow
 from stresscast_domain.errors import InvalidInputError
@@ -34,7 +31,6 @@ from stresscast_domain.errors import InvalidInputError
 @server_options
 def evaluate(
     model: str,
-    name: str | None,
     narrowing: Narrowing,
     rank: bool,
     present: Presenter,
@@ -50,9 +46,8 @@ def evaluate(
     here = evaluation.runs_here(options["suite"], options["seeds"], options["batch"], bool(server.url))
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr):
-        found, default_name = _find_model(model)
         client = None if here else server.connect()
-        report = evaluation.evaluate(found, client=client, name=name or default_name, **options)
+        report = evaluation.evaluate(model, client=client, **options)
     try:
         report = report.select(**narrowing)
         report.to_dict()
@@ -62,12 +57,3 @@ def evaluate(
         present(report.select(**dict.fromkeys(narrowing)))
         raise
     present(report, rank=rank)
-
-
-def _find_model(reference: str) -> tuple[Any, str | None]:
-    if is_onnx(reference) or ":" not in reference:
-        if reference.endswith(".py"):
-            raise InvalidInputError(f"Say which function of the file to run, as in {reference}:forecast.")
-        return reference, None
-    location, _, name = reference.rpartition(":")
-    return load_object(reference), f"{Path(location).name.removesuffix('.py')}:{name}"

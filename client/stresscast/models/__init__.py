@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from stresscast.loading import load_object, short_name
 from stresscast.models.calling import Inputs, Method
 from stresscast.models.wrappers import FittedPerHistory, Function
 from stresscast.progress import progress_bar
@@ -18,6 +19,8 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_forecasters import registry
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.runner import run_forecaster
+
+_PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".joblib")
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,12 @@ class Model:
 @contextmanager
 def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool = False) -> Iterator[Model]:
     """Wrap anything that `stresscast.evaluate` accepts, and release or restore it afterwards."""
+    name = None
+    if isinstance(model, str) and ":" in model and not is_onnx(model):
+        model, name = load_object(model), short_name(model)
     if inspect.isclass(model):
         model = _instantiate(model)
-    name = getattr(model, "__name__", type(model).__name__).strip("<>_")
+    name = name or getattr(model, "__name__", type(model).__name__).strip("<>_")
     # A module can only exist once torch is imported, so nobody else pays for importing it.
     torch = sys.modules.get("torch")
 
@@ -81,6 +87,17 @@ def _open_named(name: str) -> Iterator[Model]:
         check_onnx(data)
         with OnnxForecaster(data) as forecaster:
             yield Model(Path(name).stem, forecaster)
+    elif name.endswith(_PICKLE_SUFFIXES):
+        raise InvalidInputError(
+            f"{name} is a pickle, and none is ever loaded. Load it in a module of yours and name that, as in "
+            "my_model:network, or export it to ONNX."
+        )
+    elif name.endswith(".py"):
+        raise InvalidInputError(f"Say which function of the file to run, as in {name}:forecast.")
+    elif name not in registry.ENTRIES and (module := name.partition(".")[0]) in (
+        file.stem for file in Path().glob("*.py")
+    ):
+        raise InvalidInputError(f"Put a colon between the module and its function, as in {module}:forecast.")
     else:
         choice = registry.parse(name)
         entry = choice.entry

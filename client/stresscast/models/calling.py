@@ -3,9 +3,9 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Any, Final, Literal, Self, get_args
 
-from stresscast.models.outputs import read_output
+from stresscast.models.outputs import is_frame, read_arrays, read_frame
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_forecasters.interface import Prediction
@@ -14,7 +14,8 @@ from stresscast_forecasters.interface import Prediction
 # multivariate: always [n, step, channel]. The rest are long data frames with that library's column names.
 Inputs = Literal["arrays", "univariate", "multivariate", "nixtla", "autogluon", "chronos"]
 
-_HORIZON_NAMES = {"horizon", "h", "prediction_length", "pred_len", "steps", "n_steps"}
+_FRAME_STYLES: Final = ("nixtla", "autogluon", "chronos")
+_HORIZON_NAMES = {"horizon", "h", "H", "forecast_horizon", "prediction_length", "pred_len", "steps", "n_steps"}
 _FRAME_NAMES = {"df", "frame", "data_frame", "dataframe"}
 
 
@@ -43,12 +44,21 @@ class Method:
             )
         first, *others = parameters
         annotation = str(first.annotation)
-        is_frame = "DataFrame" in annotation or first.name in _FRAME_NAMES
+        keyword = _horizon_keyword(first, others)
+        supplied = others[0].name if keyword == "" and others else keyword
+        unfilled = [other.name for other in others if _is_required(other) and other.name != supplied]
+        # A decorator may fill in what the signature under it asks for.
+        if unfilled and not hasattr(function, "__wrapped__"):
+            raise InvalidInputError(
+                f"{getattr(function, '__qualname__', 'The model')} also needs {', '.join(unfilled)}, and gets only "
+                "the contexts and the horizon. Give it a default, or wrap it in forecast(contexts, horizon)."
+            )
+        takes_frame = "DataFrame" in annotation or first.name in _FRAME_NAMES
         return cls(
             function,
-            inputs or ("nixtla" if is_frame else "arrays"),
+            inputs or ("nixtla" if takes_frame else "arrays"),
             wants_polars="polars" in annotation or "pl.DataFrame" in annotation,
-            horizon_keyword=_horizon_keyword(first, others),
+            horizon_keyword=keyword,
         )
 
     @property
@@ -64,14 +74,12 @@ class Method:
 
     def present(self, series: Floats) -> Any:
         """`series[n, step, channel]` in the form that the callable takes."""
-        match self.inputs:
-            case "arrays" | "univariate" | "multivariate":
-                return series[..., 0] if series.shape[2] == 1 and self.inputs != "multivariate" else series
-            case style:
-                from stresscast_formats import contexts_frame
+        if self.inputs not in _FRAME_STYLES:
+            return series[..., 0] if series.shape[2] == 1 and self.inputs != "multivariate" else series
+        from stresscast_formats import contexts_frame
 
-                frame = contexts_frame(series, style=style)
-                return frame if self.wants_polars else frame.to_pandas()
+        frame = contexts_frame(series, style=self.inputs)
+        return frame if self.wants_polars else frame.to_pandas()
 
     def predict(self, contexts: Floats, horizon: int) -> Prediction:
         count, steps, channels = contexts.shape
@@ -79,7 +87,10 @@ class Method:
             rows = self.predict(contexts.swapaxes(1, 2).reshape(-1, steps, 1), horizon)
             return join_channels(rows, count)
         output = self.call(self.present(contexts), horizon)
-        return read_output(output, contexts, horizon, may_be_longer=not self.takes_horizon)
+        # A model that got arrays knows no ids, so a frame from it is only an array with labels.
+        if self.inputs in _FRAME_STYLES and is_frame(output):
+            return read_frame(output, contexts, horizon)
+        return read_arrays(output, contexts, horizon, may_be_longer=not self.takes_horizon)
 
 
 def join_channels(rows: Prediction, count: int) -> Prediction:
@@ -97,7 +108,12 @@ def _horizon_keyword(first: inspect.Parameter, others: list[inspect.Parameter]) 
             return parameter.name
     if first.kind is first.VAR_POSITIONAL:
         return ""
-    # An optional second argument by another name, such as a mask, is not the horizon.
+    # An optional second argument by another name, such as a mask, is not the horizon. Nor is scikit-learn's y.
     second = others[0] if others else None
-    required = second and second.default is second.empty and second.kind <= second.POSITIONAL_OR_KEYWORD
-    return "" if required else None
+    is_horizon = second and second.name != "y" and _is_required(second) and second.kind <= second.POSITIONAL_OR_KEYWORD
+    return "" if is_horizon else None
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return parameter.default is parameter.empty and not is_variadic

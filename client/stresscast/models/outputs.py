@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.errors import ForecastFailedError
+from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Prediction
 
 
@@ -24,17 +24,27 @@ class Forecast:
     samples: Any = None
 
 
-def read_output(output: Any, contexts: Floats, horizon: int, *, may_be_longer: bool) -> Prediction:
-    """Read an array, tensor, data frame, Forecast or dictionary of a Forecast's fields.
+def is_frame(output: Any) -> bool:
+    """Whether this is a data frame, or a pandas series indexed by id and time."""
+    return hasattr(output, "columns") or getattr(getattr(output, "index", None), "nlevels", 1) > 1
+
+
+def read_frame(frame: Any, contexts: Floats, horizon: int) -> Prediction:
+    from stresscast_formats import read_forecast_frame
+
+    try:
+        table = read_forecast_frame(frame, contexts, horizon)
+    except InvalidInputError as error:
+        message = f"The model's data frame for horizon {horizon} cannot be used. {error}"
+        raise ForecastFailedError(message, task=error.task, lead=error.lead, column=error.column) from None
+    return Prediction(table.point, table.levels, table.quantiles)
+
+
+def read_arrays(output: Any, contexts: Floats, horizon: int, *, may_be_longer: bool) -> Prediction:
+    """Read an array, tensor, Forecast or dictionary of a Forecast's fields.
 
     A model that was not told the horizon `may_be_longer` than it.
     """
-    if hasattr(output, "columns"):
-        from stresscast_formats import read_forecast_frame
-
-        table = read_forecast_frame(output, contexts, horizon)
-        return Prediction(table.point, table.levels, table.quantiles)
-
     forecast = _as_forecast(output)
     if not isinstance(forecast.quantiles, Mapping | None):
         raise ForecastFailedError("The model's quantiles must map each level to an array, as in {0.1: low}.")
@@ -50,7 +60,8 @@ def read_output(output: Any, contexts: Floats, horizon: int, *, may_be_longer: b
         if array.ndim != len(axes) + 1 or (len(array), *array.shape[-2:]) != (count, horizon, channels):
             sizes = {"context": count, "sample": "any", "lead": horizon, "channel": channels}
             expected = ", ".join(f"{axis}s={sizes[axis]}" for axis in (*axes, *["channel"] * (channels > 1)))
-            raise ForecastFailedError(f"The model's {what} has shape {received}; expected ({expected}).")
+            hint = _shape_hint(received, count, horizon) if len(axes) == 2 else ""
+            raise ForecastFailedError(f"The model's {what} has shape {received}; expected ({expected}).{hint}")
         return array
 
     point = None if forecast.point is None else read("forecast", forecast.point)
@@ -58,7 +69,7 @@ def read_output(output: Any, contexts: Floats, horizon: int, *, may_be_longer: b
         _as_level(level): read(f"{level} quantile", values) for level, values in (forecast.quantiles or {}).items()
     }
     if forecast.samples is not None:
-        from stresscast_formats.forecasts.assembly import SAMPLE_LEVELS
+        from stresscast_formats import SAMPLE_LEVELS
 
         samples = read("array of samples", forecast.samples, ("context", "sample", "lead"))
         if not samples.size:
@@ -73,6 +84,14 @@ def read_output(output: Any, contexts: Floats, horizon: int, *, may_be_longer: b
     return Prediction(point, levels, np.stack([quantiles[level] for level in levels]) if levels else None)
 
 
+def _shape_hint(shape: tuple[int, ...], count: int, horizon: int) -> str:
+    if len(shape) == 1:
+        return " It gets many contexts in one call, a row each."
+    if len(shape) > 1 and shape[0] == count and shape[1] > horizon:
+        return " If it forecasts one length only, use longest_only=True or --longest-only."
+    return ""
+
+
 def _as_forecast(output: Any) -> Forecast:
     if isinstance(output, Forecast):
         return output
@@ -85,10 +104,11 @@ def _as_forecast(output: Any) -> Forecast:
 
 
 def _as_level(level: Any) -> float:
+    from stresscast_formats import as_level
+
     try:
-        # Through text, so that a float32 0.1 is the level 0.1.
-        return round(float(str(level)), 9)
-    except ValueError:
+        return as_level(float(level))
+    except (TypeError, ValueError):
         raise ForecastFailedError(f"A quantile level is a number such as 0.1; got {level!r}.") from None
 
 

@@ -1,7 +1,7 @@
 """A torch module as a function on arrays."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -23,11 +23,23 @@ def evaluating(module: torch.nn.Module, inputs: Inputs | None) -> Iterator[Metho
             return module(torch.from_numpy(contexts).to(like), *arguments, **keywords)
 
     modes = [(part, part.training) for part in module.modules()]
-    module.eval()
+    # A module from torch.export stays in the mode in which it was exported.
+    with suppress(NotImplementedError):
+        module.eval()
     try:
-        # torch.compile hides the signature behind *args, but keeps the module that it wraps.
-        declared = Method.of(getattr(module, "_orig_mod", module).forward, inputs or "arrays")
-        yield replace(declared, function=forward)
+        yield replace(_declared(module, inputs or "arrays"), function=forward)
     finally:
         for part, was_training in modes:
             part.training = was_training
+
+
+def _declared(module: Any, inputs: Inputs) -> Method:
+    """How to call `forward`, whose signature torch's own wrappers hide behind *args."""
+    if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        return _declared(module.module, inputs)
+    if hasattr(module, "_orig_mod"):  # torch.compile
+        return _declared(module._orig_mod, inputs)
+    if schema := getattr(module.forward, "schema", None):  # TorchScript, whose arguments begin with self
+        takes_horizon = any(str(argument.type) == "int" for argument in schema.arguments[2:3])
+        return Method(module, inputs, horizon_keyword="" if takes_horizon else None)
+    return Method.of(module.forward, inputs)

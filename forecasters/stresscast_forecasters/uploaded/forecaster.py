@@ -62,7 +62,8 @@ class Signature:
 def _parse_levels(text: str) -> tuple[float, ...]:
     problem = f"With 'quantiles', its metadata 'levels' must be distinct levels such as '0.1,0.5,0.9', not {text!r}."
     try:
-        levels = tuple(float(level) for level in text.strip("[] ").split(","))
+        # Seven digits undo the rounding of a level that was once a float32.
+        levels = tuple(float(f"{float(level):.7g}") for level in text.strip("[] ").split(","))
     except ValueError:
         raise ModelFailedError("signature", problem) from None
     if not all(0 < level < 1 for level in levels) or not len(levels) == len(set(levels)) <= _MAX_LEVELS:
