@@ -103,6 +103,9 @@ class Report:
     def __iter__(self) -> Iterator[Attribution]:
         return iter(self.mechanisms)
 
+    def __contains__(self, name: object) -> bool:
+        return any(mechanism.name == name for mechanism in self.mechanisms)
+
     def __getitem__(self, name: str) -> Attribution:
         by_name = {mechanism.name: mechanism for mechanism in self.mechanisms}
         if name not in by_name:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from operator import index
 from typing import Any, TypedDict, Unpack
 
@@ -11,13 +12,13 @@ from stresscast_domain.selection import Selection, parse_leads
 
 
 class Narrowing(TypedDict, total=False):
-    """Each key takes one value or several. `leads` is a lead, a pair `(first, last)` or text such as "169-192"."""
+    """Each key takes one value or several. `leads` is a lead, a range, a pair `(first, last)` or "169-192"."""
 
     mechanism: str | Iterable[str] | None
     arm: Arm | Iterable[Arm] | None
     origin: int | Iterable[int] | None
     horizon: int | Iterable[int] | None
-    leads: int | str | tuple[int, int] | None
+    leads: int | str | tuple[int, int] | range | None
 
 
 def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]) -> Selection:
@@ -28,8 +29,7 @@ def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]
     changes: dict[str, Any] = {}
     for name, value in narrowing.items():
         if name == "leads":
-            text = "-".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
-            changes[name] = None if value is None else parse_leads(text)
+            changes[name] = None if value is None else parse_leads(_leads_text(value))
         else:
             changes[f"{name}s"] = _several(name, value)
     return replace(selection or Selection(), **changes)
@@ -43,6 +43,16 @@ def as_query(selection: Selection) -> dict[str, Any]:
         "horizon": selection.horizons,
         "leads": selection.leads and "{}-{}".format(*selection.leads),
     }
+
+
+def _leads_text(value: Any) -> str:
+    if isinstance(value, tuple | str) or not isinstance(value, Iterable):
+        return "-".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    # `horizon=[1, 24]` is two horizons, so `leads=[1, 24]` must not quietly be twenty-four leads.
+    leads = _several("leads", value)
+    if not leads or any(later != lead + 1 for lead, later in pairwise(leads)):
+        raise InvalidInputError(f'leads takes one unbroken run of leads, such as "1-24"; got {value!r}.')
+    return f"{leads[0]}-{leads[-1]}"
 
 
 def _several(name: str, value: Any) -> tuple[Any, ...]:

@@ -42,6 +42,7 @@ def test_mechanisms_are_found_by_name(report):
     ]
     assert report["switching"].delta_environmental_risk == pytest.approx(0.258295, abs=1e-6)
     assert report["switching"].delta_oracle_distance == pytest.approx(0.253796, abs=1e-6)
+    assert "garch" in report and "arch" not in report
     with pytest.raises(stresscast.NotFoundError, match="Choose from: trend, "):
         report["swiching"]
 
@@ -50,12 +51,15 @@ def test_a_selection_is_the_mean_of_its_leads(report):
     rows = report.to_frame(by="lead").query("mechanism == 'switching' and lead >= 169")
     selected = report.select(mechanism="switching").select(leads=(169, 192), arm="shift")
     assert len(rows) == 24
+    assert selected.select(leads=range(169, 193)).selection == selected.selection
     assert selected.summary.oracle_distance == pytest.approx(rows.shift_oracle_distance.mean())
     assert selected.overall.delta_mse == pytest.approx(rows.delta_mse.mean())
     assert selected.select(leads=None, arm=None, mechanism=None).summary == report.summary
 
 
-@pytest.mark.parametrize("narrowing", [{"lead": 3}, {"leads": "9-3"}, {"horizon": "long"}, {"origin": 1}, {"arm": "x"}])
+@pytest.mark.parametrize(
+    "narrowing", [{"lead": 3}, {"leads": "9-3"}, {"leads": [1, 24]}, {"horizon": "long"}, {"origin": 1}, {"arm": "x"}]
+)
 def test_a_wrong_selection_is_refused(narrowing, report):
     with pytest.raises(stresscast.InvalidInputError):
         report.select(**narrowing).to_dict()
