@@ -150,7 +150,7 @@ class Session:
 
 def _parse_url(url: str) -> httpx.URL:
     try:
-        address = httpx.URL(url.strip())
+        address = httpx.URL(url.strip().rstrip("/").removesuffix("/v1"))
         if address.scheme in ("http", "https") and address.host:
             return address
     except httpx.InvalidURL:

@@ -1,9 +1,10 @@
 """Checking a closed batch without trusting its server."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from itertools import count
 from pathlib import Path
@@ -40,6 +41,8 @@ def verify_batch(
     commitment: str | None = None,
     tasks_file: Path | None = None,
     forecasts_file: Path | None = None,
+    column: str | None = None,
+    sheet: str | None = None,
     submissions: Iterable[str] = (),
 ) -> list[Check]:
     """Draw the batch again from its key, and score the given submissions again.
@@ -64,7 +67,7 @@ def verify_batch(
     stored = {submission: _stored_runs(client, submission, draw.tasks) for submission in submissions}
     checks += [_check_scores(client, submission, runs, draw) for submission, runs in stored.items()]
     if forecasts_file:
-        own = formats.read_forecasts(forecasts_file.read_bytes(), draw.tasks).forecasts
+        own = formats.read_forecasts(forecasts_file.read_bytes(), draw.tasks, column=column, sheet=sheet).forecasts
         kept = [submission for submission, runs in stored.items() if _same_forecasts(own, runs[0], draw.tasks)]
         checks.append(Check("your forecasts", bool(kept), f"{forecasts_file} is stored as {', '.join(kept) or 'none'}"))
     return checks
@@ -85,26 +88,29 @@ def _check_draw(draw: Draw, revealed: Document, commitment: str | None) -> Itera
 
 
 def _holds_tasks(path: Path, tasks: Tasks) -> bool:
+    """Values are compared and not bytes, which depend on the version of the library that wrote them."""
     data = path.read_bytes()
-    styles = get_args(formats.Style)
-    match path.suffix.lower():
+    match suffix := path.suffix.lower():
         case ".npz":
             own = formats.read_tasks(data)
             return own.ids == tasks.ids and np.array_equal(own.values, tasks.values)
         case ".json":
-            return data == formats.write_tasks(tasks, "json")
-        case ".csv":
-            return any(data == formats.write_tasks(tasks, "csv", style=style) for style in styles)
-        case ".parquet":
+            with suppress(msgspec.DecodeError):
+                return bool(msgspec.json.decode(data) == msgspec.json.decode(formats.write_tasks(tasks, "json")))
+        case ".csv" | ".parquet":
             import polars as pl
 
-            # The bytes name the library's version, so only the tables can be compared.
-            written = (formats.write_tasks(tasks, "parquet", style=style) for style in styles)
+            format: formats.DownloadFormat = "csv" if suffix == ".csv" else "parquet"
+            read: Callable[[BytesIO], pl.DataFrame] = (
+                partial(pl.read_csv, infer_schema_length=None) if format == "csv" else pl.read_parquet
+            )
+            published = (formats.write_tasks(tasks, format, style=style) for style in get_args(formats.Style))
             with suppress(pl.exceptions.PolarsError):
-                table = pl.read_parquet(BytesIO(data))
-                return any(table.equals(pl.read_parquet(BytesIO(file))) for file in written)
-            return False
-    raise InvalidInputError(f"Give the tasks as they were downloaded, in .csv, .json, .parquet or .npz; got {path}.")
+                table = read(BytesIO(data))
+                return any(table.equals(read(BytesIO(file))) for file in published)
+        case _:
+            raise InvalidInputError(f"Give the tasks as downloaded, in .csv, .json, .parquet or .npz; got {path}.")
+    return False
 
 
 def _stored_runs(client: Client, submission: str, tasks: Tasks) -> list[Forecasts]:

@@ -161,7 +161,9 @@ def test_verifying_catches_a_lying_server(ending, lie, failures, embedded, close
 def test_verifying_checks_the_callers_own_records(format, closed, admin, tmp_path):
     batch, _, submission = closed
     tasks = admin.tasks(batch)
-    (tasks_file := tmp_path / f"tasks.{format}").write_bytes(admin.download(batch, "tasks", format, "chronos"))
+    saved = admin.download(batch, "tasks", format, "chronos")
+    respelt = {"csv": saved.replace(b"\n", b"\r\n"), "json": saved.replace(b",", b", ")}
+    (tasks_file := tmp_path / f"tasks.{format}").write_bytes(respelt.get(format, saved))
     assert all(check.passed for check in verify_batch(admin, batch, tasks_file=tasks_file))
 
     tasks_file.write_bytes(formats.write_tasks(replace(tasks, values=tasks.values * 1.001), format))

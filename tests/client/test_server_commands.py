@@ -1,5 +1,7 @@
 """Commands on a real service."""
 
+import json
+
 import pytest
 
 PLAN = """
@@ -33,6 +35,12 @@ def test_from_download_to_report(cli, user, tmp_path):
         "trend",
         "garch",
     ]
+
+
+def test_a_json_file_that_names_no_model_is_named_after_itself(cli, user, tmp_path):
+    sample = json.loads(user.download("discovery", "sample", "json"))
+    (tmp_path / "mine.json").write_text(json.dumps({"forecasts": sample["forecasts"]}))
+    assert cli.json("submit", "mine.json", "--dry-run", "--url", f"{user.url}/v1/")["model"] == "mine"
 
 
 def test_a_download_does_not_replace_a_filled_in_sample(cli, user, tmp_path):

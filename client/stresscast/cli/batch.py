@@ -7,7 +7,14 @@ from typing import Any, get_args
 
 import click
 
-from stresscast.cli.options import EXISTING_FILE, seeds_option, server_options, split_forecasters, wait_option
+from stresscast.cli.options import (
+    EXISTING_FILE,
+    seeds_option,
+    server_options,
+    split_forecasters,
+    table_options,
+    wait_option,
+)
 from stresscast.cli.output import (
     field_label,
     field_text,
@@ -130,6 +137,7 @@ def close(name: str, wait: bool, as_json: bool, server: Server) -> None:
 @click.option("--commitment", metavar="HEX", help="The commitment that you noted before the batch closed.")
 @click.option("--tasks", type=EXISTING_FILE, help="The tasks that you downloaded before it closed.")
 @click.option("--forecasts", type=EXISTING_FILE, help="The file that you submitted.")
+@table_options
 @click.option("--submission", multiple=True, metavar="ID", help="What to score again.  [default: all of yours]")
 @json_option
 @server_options
@@ -138,6 +146,8 @@ def verify(
     commitment: str | None,
     tasks: Path | None,
     forecasts: Path | None,
+    column: str | None,
+    sheet: str | None,
     submission: tuple[str, ...],
     as_json: bool,
     server: Server,
@@ -152,6 +162,8 @@ def verify(
             commitment=commitment,
             tasks_file=tasks,
             forecasts_file=forecasts,
+            column=column,
+            sheet=sheet,
             submissions=submission or _own_scored_submissions(client, name),
         )
     passed = all(check.passed for check in checks)

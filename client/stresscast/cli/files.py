@@ -12,6 +12,7 @@ from stresscast.cli.options import (
     batch_option,
     declaration_options,
     server_options,
+    table_options,
     wait_option,
 )
 from stresscast.cli.output import field_text, json_option, note, print_json, say
@@ -69,8 +70,7 @@ def download(
 @click.argument("file", type=EXISTING_FILE)
 @batch_option
 @click.option("--model", help="The model's name.  [default: the one in a JSON file, else the file's name]")
-@click.option("--column", help="The model to read, in a file that holds several.")
-@click.option("--sheet", help="The sheet to read, in a workbook that holds several.")
+@table_options
 @declaration_options
 @click.option("--dry-run", is_flag=True, help="Check the file and say how it reads. Nothing is stored.")
 @wait_option
@@ -94,8 +94,10 @@ def submit(
         formats.check_onnx(data)
         print_json({"state": "checked"}) if present.as_json else say(f"{file} is a model that a server would accept.")
         return
-    if ".json" not in (suffix.lower() for suffix in file.suffixes):
+    is_json = ".json" in (suffix.lower() for suffix in file.suffixes)
+    if not (is_json and (b'"model"' in data or file.suffix == ".gz")):
         model = model or column or Path(file.name.removesuffix(".gz")).stem
+    note(f"Sending {file} to batch {batch}.")
     with server.connect() as client:
         if dry_run:
             checked = client.check(batch, data, model, column=column, sheet=sheet, **declaration)

@@ -110,6 +110,10 @@ wait_option = click.option("--wait/--no-wait", default=True, help="Wait until th
 limit_option = click.option(
     "--limit", type=click.IntRange(1), default=50, show_default=True, help="At most so many rows."
 )
+table_options = stacked(
+    click.option("--column", help="The model to read, in a file that holds several."),
+    click.option("--sheet", help="The sheet to read, in a workbook that holds several."),
+)
 declaration_options = stacked(
     click.option("--protocol", type=click.Choice(get_args(ModelProtocol)), help="How the model was made."),
     click.option("--point", type=click.Choice(get_args(PointKind)), help="What the point forecast is."),
