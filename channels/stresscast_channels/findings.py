@@ -128,7 +128,7 @@ def _used(used: Used) -> str:
     check = used.reliability[0]
     weakest = min((rho for rho in (check.donor_halves, check.window_halves) if rho is not None), default=1.0)
     if weakest < _REPEATABLE:
-        return f"{text} Its ranking of single sources is mostly noise (split-half ρ = {weakest:.2f})."
+        return f"{text} Its full ranking of single sources repeats poorly (split-half ρ = {weakest:.2f})."
     if check.time_blocks is not None and check.time_blocks < _AGREES_IN_PART:
         return f"{text} Its ranking of single sources changes over the test period (ρ = {check.time_blocks:.2f})."
     return text
