@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -192,3 +193,10 @@ def test_no_other_column_stands_in_for_a_model_that_gave_nothing(other):
 
 def test_a_file_of_contexts_is_told_from_one_of_forecasts():
     assert "a step of the context" in str(refusal(write_tasks(TASKS, "csv")))
+
+
+def test_points_that_group_thousands_are_known_by_the_contexts():
+    file = csv(POINTS, sep=";", float_format="%.3f")
+    assert read_forecasts(file, TASKS).forecasts.point(6) == pytest.approx(FORECASTS.point(6), abs=5e-4)
+    error = refusal(file, replace(TASKS, values=1000 * TASKS.values))
+    assert error.column == "point" and "group thousands" in str(error)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stresscast_domain.arrays import Forecasts, Tasks
+from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_formats.forecasts.assembly import Contents, assemble
 from stresscast_formats.forecasts.from_json import read_json
@@ -49,6 +49,9 @@ def read_forecasts(
         with decoding(found):
             contents = from_table(read_table(data, found, limits, sheet), tasks, limits, column)
     forecasts = assemble(tasks, contents)
+    if found in ("csv", "xlsx") and _looks_like_thousands(forecasts, tasks):
+        problem = "its points seem to group thousands, since the contexts are 1,000 times as large. Save it ungrouped."
+        raise fault(problem, column=contents.outputs.names[0])
     is_median = contents.outputs.point is None and not contents.outputs.samples
     point = contents.point or ("median" if is_median else None)
     return Upload(forecasts, _reading(found, contents, forecasts, tasks), contents.model, contents.protocol, point)
@@ -79,13 +82,26 @@ def _reading(format: Format, contents: Contents, forecasts: Forecasts, tasks: Ta
 
 
 def _looks_standardised(forecasts: Forecasts, tasks: Tasks) -> bool:
-    some = slice(None, None, max(len(tasks.values) // 64, 1))
-    contexts, points = tasks.values[some], forecasts.point(tasks.horizons[-1])[some]
+    contexts, points = _some_series(forecasts, tasks)
     if not np.ptp(points):
         return False
-    # Averages over a few dozen steps, so that noise and season matter little.
-    recent, early = contexts[:, -48:].mean(axis=1), points[:, :48].mean(axis=1)
-    spread = contexts.std(axis=1)
-    as_sent = np.abs(early - recent).mean()
-    restored = np.abs(early * spread + contexts.mean(axis=1) - recent).mean()
+    spread = contexts.std(axis=1, keepdims=True)
+    as_sent, restored = _jump(contexts, points), _jump(contexts, points * spread + contexts.mean(axis=1, keepdims=True))
     return bool(as_sent > 3 * restored and as_sent > 0.5 * spread.mean())
+
+
+def _looks_like_thousands(forecasts: Forecasts, tasks: Tasks) -> bool:
+    """Where every number is written like 2.138, only the contexts can show that it means 2138."""
+    contexts, points = _some_series(forecasts, tasks)
+    could_be = (np.abs(points) >= 1).all() and (points == points.round(3)).all()
+    return bool(could_be and _jump(contexts, points) > 3 * _jump(contexts, 1000 * points))
+
+
+def _some_series(forecasts: Forecasts, tasks: Tasks) -> tuple[Floats, Floats]:
+    some = slice(None, None, max(len(tasks.values) // 64, 1))
+    return tasks.values[some], forecasts.point(tasks.horizons[-1])[some]
+
+
+def _jump(contexts: Floats, points: Floats) -> float:
+    """The gap between contexts' ends and forecasts' starts, over enough steps for noise and season to average out."""
+    return float(np.abs(points[:, :48].mean(axis=1) - contexts[:, -48:].mean(axis=1)).mean())
