@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_figures.chart import Chart
+from stresscast_figures.chart import Chart, Spec
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Series, nth_series
 from stresscast_figures.plot import Axis, Plot
@@ -16,12 +16,15 @@ LOSSES = {"mse": "MSE", "mae": "MAE", "endpoint": "MSE at the last lead"}
 _MATRIX_WIDTH = 322
 # Wider matrices are stacked, so that their columns line up and stay legible.
 _MOST_SOURCES_ABREAST = 24
+_MOST_PAIRS = 16
+_PAIRS_CAPTION = "The strongest pairs, source → target."
 
 
 @dataclass(frozen=True)
 class HorizonCharts:
     matrices: list[Chart]
     beside: list[Chart]
+    by_offset: list[Chart]
 
 
 def study_charts(study: Json, *, loss: str = "mse") -> list[Chart]:
@@ -29,7 +32,7 @@ def study_charts(study: Json, *, loss: str = "mse") -> list[Chart]:
     charts = overview_charts(study)
     for horizon in study["horizons"]:
         drawn = horizon_charts(study, horizon, loss)
-        charts += [*drawn.matrices, *drawn.beside]
+        charts += [*drawn.matrices, *drawn.beside, *drawn.by_offset]
     return charts
 
 
@@ -87,7 +90,13 @@ def horizon_charts(study: Json, horizon: Json, loss: str) -> HorizonCharts:
     beside = [Chart(f"{prefix}-gains", "Gain from other channels, by target", _target_gains(horizon).spec())]
     if len(offsets) > 1:
         beside.append(Chart(f"{prefix}-overlap", "Overlap of neighbourhoods between offsets", overlap))
-    return HorizonCharts(matrices, beside)
+    by_offset = [_offset_chart(study, used, prefix) for used in varying_by_offset(horizon)]
+    return HorizonCharts(matrices, beside, by_offset)
+
+
+def varying_by_offset(horizon: Json) -> list[Json]:
+    """The models whose reliance on other channels can differ from one offset to the next."""
+    return [used for used in horizon["used"] if used["uses_other_channels"] and len(used["offsets"]) > 1]
 
 
 def _estimates(horizons: Sequence[str], by_label: Mapping[str, Sequence[Json]], title: str) -> Plot:
@@ -121,21 +130,33 @@ def _target_gains(horizon: Json) -> Plot:
     return plot
 
 
+def _offset_chart(study: Json, used: Json, prefix: str) -> Chart:
+    offsets = Axis("Offset", [str(one["offset"]) for one in used["offsets"]])
+    grids = [one["values"] for one in used["offsets"]]
+    spec = _strongest_pairs(study, grids, offsets, "% rise in MSE at the offset")
+    return Chart(f"{prefix}-offsets-{used['model']}", f"Used by {used['model']}, by offset", spec, _PAIRS_CAPTION)
+
+
 def _needed_chart(study: Json) -> Chart:
-    by_lead, sources = study["needed_by_lead"], study["shown_sources"]
+    leads = Axis("Lead", domain=(0.5, len(study["needed_by_lead"]) + 0.5), whole=True)
+    spec = _strongest_pairs(study, study["needed_by_lead"], leads, "Rise in the oracle's MSE, %")
+    return Chart("needed-by-lead", "What the oracle needs, by lead", spec, _PAIRS_CAPTION)
+
+
+def _strongest_pairs(study: Json, grids: Sequence[Any], columns: Axis, unit: str) -> Spec:
+    """A row for each of the pairs that score highest anywhere in `grids[column][target][source]`."""
     pairs = {
-        (row, column): [grid[row][column] for grid in by_lead]
-        for row, line in enumerate(by_lead[0])
-        for column, cell in enumerate(line)
+        (target, source): [grid[target][source] for grid in grids]
+        for target, line in enumerate(grids[0])
+        for source, cell in enumerate(line)
         if cell is not None
     }
-    strongest = sorted(sorted(pairs, key=lambda pair: -max(pairs[pair]))[:16])
-    spec = heatmap(
+    strongest = sorted(sorted(pairs, key=lambda pair: -max(pairs[pair]))[:_MOST_PAIRS])
+    return heatmap(
         [pairs[pair] for pair in strongest],
-        [f"{sources[column]} → {study['shown_targets'][row]}" for row, column in strongest],
-        Axis("Lead", domain=(0.5, len(by_lead) + 0.5), whole=True),
+        [f"{study['shown_sources'][source]} → {study['shown_targets'][target]}" for target, source in strongest],
+        columns,
         colours=ORANGE_TO_BLUE,
-        unit="Rise in the oracle's MSE, %",
-        row_height=15,
+        unit=unit,
+        row_height=max(15, min(30, 120 / len(strongest))),
     )
-    return Chart("needed-by-lead", "What the oracle needs, by lead", spec, "The strongest pairs, source → target.")
