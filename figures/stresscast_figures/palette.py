@@ -47,8 +47,9 @@ DISTINCT = len(_KINDS)
 
 
 def nth_series(position: int, label: str) -> Series:
-    colour, shape = _KINDS[position % DISTINCT]
-    return Series(colour, label, shape=shape)
+    """Once the colours run out they return with other shapes, which keeps 49 series apart."""
+    turn, place = divmod(position, DISTINCT)
+    return Series(_KINDS[place][0], label, shape=_KINDS[(place + turn) % DISTINCT][1])
 
 
 def protocol_series(protocol: str) -> Series:

@@ -79,7 +79,11 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
         lows, highs = [span.low for span in spans.values()], [span.high for span in spans.values()]
         plot.segments(Series(INK, width=1.2), lows, list(spans), highs, list(spans))
     plot.rule("x")
-    return Chart("attribution", "Where the added error comes from", plot.spec(), "Lines are 95% intervals.")
+    caption = "Lines are 95% intervals."
+    distances = {one.name: one.intervals[_DISTANCE] for one in first.report.mechanisms if _DISTANCE in one.intervals}
+    if doubtful := ", ".join(name for name, span in distances.items() if not span.reliable):
+        caption += f" That of ΔD is unreliable for {doubtful}, where the noise has no fourth moment."
+    return Chart("attribution", "Where the added error comes from", plot.spec(), caption)
 
 
 def _with_interval(attribution: Attribution, field: str) -> str:
@@ -105,7 +109,7 @@ def _change_chart(profile: Profile, overlay: tuple[str, Profile] | None) -> Char
     if overlay:
         _draw(plot, Series(GREEN, f"ΔD of {overlay[0]}", _SECOND_DASH), overlay[1], overlay[1].change[_DISTANCE])
     title = "What the stress adds, by lead" if has_oracle else "Change in centre distance, by lead"
-    return Chart(f"{profile.name}-change", title, plot.spec())
+    return Chart(f"{profile.name}-change", title, plot.spec(), _caveat(profile.change[_DISTANCE]))
 
 
 def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: str, report: Report) -> Chart:
@@ -119,8 +123,11 @@ def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: 
         model, other = overlay
         plot.line(Series(GREEN, f"Base, {model}", (2, 2), width=1.2), other.leads, other.base[metric].values)
         plot.line(Series(GREEN, f"Shift, {model}", _SECOND_DASH), other.leads, other.shift[metric].values)
-    caveat = "" if profile.shift[metric].reliable else "The noise has no fourth moment, so these bands are unreliable."
-    return Chart(f"{profile.name}-{metric}", f"{label}, Base beside Shift", plot.spec(), caveat)
+    return Chart(f"{profile.name}-{metric}", f"{label}, Base beside Shift", plot.spec(), _caveat(profile.shift[metric]))
+
+
+def _caveat(curve: Curve) -> str:
+    return "" if curve.reliable or not curve.low else "The noise has no fourth moment, so these bands are unreliable."
 
 
 def _at_horizon(chart: Chart, horizon: int) -> Chart:
@@ -153,7 +160,7 @@ def _example_chart(example: Mapping[str, Any], second: Diagnosed | None, attribu
         plot.line(Series(VERMILION, "Forecast"), leads, forecast)
     same_task = [one for one in second.examples if one["task"] == example["task"]] if second else []
     if second and same_task and (theirs := max(same_task, key=_horizon_of).get("forecast")):
-        plot.line(Series(GREEN, second.model, _SECOND_DASH), range(1, len(theirs) + 1), theirs)
+        plot.line(Series(GREEN, f"Forecast of {second.model}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
     return Chart(
         f"{attribution.name}-example-{example['arm']}", f"One task under {example['arm'].title()}", plot.spec()
     )
