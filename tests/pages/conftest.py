@@ -14,6 +14,10 @@ description = '''{markup} end'''
 direction = "positive"
 terms = [{{ models = ["naive"], mechanism = "trend", leads = "169-192" }}]
 [[contrasts]]
+name = "tails"
+direction = "two-sided"
+terms = [{{ models = ["naive"], mechanism = "heavy_tails" }}]
+[[contrasts]]
 name = "absent"
 direction = "two-sided"
 terms = [{{ models = ["ets"], mechanism = "trend" }}]

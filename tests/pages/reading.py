@@ -22,6 +22,8 @@ class Document(HTMLParser):
 
     def handle_endtag(self, tag):
         self._inside = None
+        if tag in ("th", "td"):
+            self._pieces.append(" ")
 
     def handle_data(self, data):
         if self._inside == "script":

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import vl_convert
 
 import stresscast
 import stresscast_channels
@@ -20,6 +21,7 @@ from stresscast_figures.heatmap import heatmap
 from stresscast_figures.plot import Axis
 from stresscast_figures.report import Diagnosed, report_charts
 from stresscast_figures.ruler import ruler_for
+from stresscast_figures.runtime import vega_module
 from stresscast_figures.study import study_charts
 from tests.pages.reading import MARKUP, Document, labels_of, line_of
 
@@ -141,11 +143,32 @@ def test_a_ruler_has_a_few_ticks_within_its_ends(values):
     assert ruler.ticks == pytest.approx(np.clip(ruler.ticks, ruler.low, ruler.high))
 
 
-def test_a_study_shows_its_matrices_and_findings_with_names_as_text():
+@pytest.fixture(scope="module")
+def studied():
+    """A study, with its page, in which the second channel follows the first by one row."""
     names = ["<b id=x>", "$x_1$", "bell\x07"]
     values = np.random.default_rng(0).normal(size=(900, 3))
+    values[1:, 1] += 2 * values[:-1, 0]
     study = stresscast_channels.run_study(values, names, {"horizons": [4], "lookback": 16}, notes=[MARKUP]).to_dict()
-    page = Document(study_html(study, MARKUP))
+    return study, Document(study_html(study, MARKUP))
+
+
+def test_a_study_shows_reliance_by_offset_and_the_gain_under_each_cap(studied):
+    study, page = studied
+    (horizon,) = study["horizons"]
+    grid = next(one for one in study_charts(study) if one.name == "horizon-4-offsets-ridge").spec["usermeta"]["grid"]
+    rises = dict(zip(grid["columns"], grid["cells"][grid["rows"].index("<b id=x> → $x_1$")].split(), strict=True))
+    assert float(rises["1"]) > 100 and abs(float(rises["4"])) < 10
+    for at in horizon["used"][0]["offsets"]:
+        assert f"ridge {at['offset']} {at['with_utility']['spearman']:z.2f}" in page.text
+    caps = horizon["useful"]["sensitivity"]["cap_gains"]
+    assert caps
+    for cap in caps:
+        assert f"{cap['candidates']} candidates each, on 3 targets {cap['adaptive_gain']:+z.2f}%" in page.text
+
+
+def test_a_study_shows_its_matrices_and_findings_with_names_as_text(studied):
+    study, page = studied
     assert "x" not in page.attributes("*", "id")
     assert page.text.count(MARKUP) == 3  # the title, the heading and the note
     assert all(finding["text"] in page.text for finding in study["horizons"][0]["findings"])
@@ -154,6 +177,20 @@ def test_a_study_shows_its_matrices_and_findings_with_names_as_text():
     related = study["horizons"][0]["matrices"][0]["values"]
     assert f"{related[0][1]:.2f}" in labels_of(page.images[0])
     assert "horizon-4-used:ridge:mae" in [chart.name for chart in study_charts(study, loss="mae")]
+
+
+def test_vega_is_bundled_once_if_it_can_be_kept_and_each_time_if_not(tmp_path, monkeypatch):
+    bundles = iter(["first", "second", "third"])
+    monkeypatch.setattr(vl_convert, "javascript_bundle", lambda snippet: next(bundles))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert [vega_module(), vega_module()] == [b"first", b"first"]
+    (kept,) = (tmp_path / "stresscast").iterdir()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kept))
+    assert [vega_module(), vega_module()] == [b"second", b"third"]
+
+
+def test_series_beyond_the_palette_still_differ():
+    assert len({palette.nth_series(position, "") for position in range(49)}) == 49
 
 
 def _as_seen(colour, projection):

@@ -1,5 +1,6 @@
 """The pages as the server sends them, without a browser."""
 
+import httpx
 import pytest
 
 from stresscast_figures.numerals import figure, interval
@@ -65,7 +66,13 @@ def test_a_report_shows_the_apis_figures_with_a_second_model_over_them(embedded,
         expected = profile["change"]["delta_oracle_distance"]["values"]
         assert line_of(page.specs["switching-change"], label)[1] == pytest.approx(expected, rel=1e-5)
     drawn = [line["label"] for line in page.specs["switching-example-shift"]["usermeta"]["lines"]]
-    assert drawn == ["Context", "Future", "Oracle ± 1 SD", "Forecast", "ar"]
+    assert drawn == ["Context", "Future", "Oracle ± 1 SD", "Forecast", "Forecast of ar"]
+
+
+def test_only_the_charts_of_heavy_tails_carry_a_caveat(embedded, contest):
+    for mechanism, charts in (("heavy_tails", 3), ("trend", 0)):
+        page = read(embedded.anonymous, f"/reports/{contest.submission}", mechanism=mechanism)
+        assert page.text.count("these bands are unreliable") + page.text.count("That of ΔD is unreliable") == charts
 
 
 def test_a_private_model_is_seen_only_by_its_owner_or_through_its_link(embedded):
@@ -113,11 +120,12 @@ def test_a_sealed_batch_shows_no_figure_and_no_secret_suite(embedded):
 def test_a_plan_shows_each_verdict(embedded, contest):
     page = read(embedded.anonymous, f"/plans/{contest.name}")
     plan = embedded.anonymous.get(f"/v1/plans/{contest.name}").json()
-    judged, absent = plan["results"]["contrasts"]
+    judged, _, absent = plan["results"]["contrasts"]
     assert plan["sha256"] in page.text and MARKUP in page.text
     assert f"trend {judged['verdict']}" in page.text and figure(judged["pool"]["effect"], signed=True) in page.text
     assert absent["verdict"] == "not run" and "Waiting for the scores of ets" in page.text
-    assert list(page.specs) == ["contrast-trend"]
+    assert list(page.specs) == ["contrast-trend", "contrast-tails"]
+    assert page.text.count("* The noise has no fourth moment") == 1
 
 
 def test_real_noise_is_drawn_without_attribution(embedded):
@@ -165,6 +173,23 @@ def test_a_refused_selection_keeps_the_controls_that_mend_it(embedded, contest):
     read(embedded.client("wrong"), "/", 401)
 
 
+def test_filters_work_as_a_browser_without_scripts_sends_them(embedded, contest):
+    for address in (
+        f"/leaderboard?batch={contest.name}",
+        f"/atlas?batch={contest.name}",
+        f"/reports/{contest.submission}",
+    ):
+        page = read(embedded.anonymous, address)
+        blanks = [(name, "") for name in page.attributes("input", "name") + page.attributes("select", "name")]
+        sent = httpx.URL(address).copy_with(params=[*blanks, *httpx.URL(address).params.multi_items()])
+        assert read(embedded.anonymous, str(sent)).text == page.text
+
+
+def test_a_horizon_of_one_loses_only_the_chart_of_ranks(embedded, contest):
+    charts = read(embedded.anonymous, "/atlas", batch=contest.name, view="disagreement", horizon=1).specs
+    assert "trend-1-delta_smse" in charts and "rank-change" not in charts
+
+
 def test_only_a_token_grants_anything(embedded, contest):
     assert "Sign in to run batches" in read(embedded.anonymous, "/admin").text
     read(contest.owner, "/admin", 403)
@@ -195,3 +220,12 @@ def test_a_study_is_private_and_the_systems_on_offer_exist(embedded):
     assert {"horizon-1-related", "horizon-2-needed", "needed-by-lead"} <= set(read(owner, f"/studies/{study}").specs)
     assert "horizon-1-useful-mae" in read(owner, f"/studies/{study}", loss="mae").specs
     read(embedded.admin, f"/studies/{study}", 404)
+
+
+def test_pages_work_under_the_apis_own_database_role(production):
+    naive = leaderboard(production.anonymous, "discovery")["naive"]
+    assert figure(naive["value"]) in read(production.anonymous, "/leaderboard?batch=discovery").text
+    for address in (f"/reports/{naive['submission']}?", "/atlas?batch=discovery&"):
+        assert read(production.anonymous, f"{address}mechanism=switching").specs
+    for address in ("/", "/submit", "/admin", "/channels", "/batches/discovery"):
+        assert "Sign out" in read(production.admin, address).text

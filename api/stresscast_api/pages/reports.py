@@ -28,18 +28,19 @@ async def show_report(visit: Visiting, submission_id: Name, against: Name | None
     content: dict[str, Any] = {"submission": submission, "first": None, "second": None, "comparison": None}
     if submission["state"] == "scored":
         batch_path = f"/v1/batches/{submission['batch']}"
-        content["batch"], content["others"], content["first"] = await asyncio.gather(
-            visit.get(batch_path), _others(visit, submission), visit.attempt(_diagnosed(visit, selected))
+        batch, content["first"] = await asyncio.gather(
+            visit.get(batch_path), visit.attempt(_diagnosed(visit, selected))
         )
+        others = await _others(visit, batch, submission_id)
         if selected and against:
-            content["second"] = await visit.attempt(_second(visit, against, submission["batch"]))
+            content["second"] = await visit.attempt(_second(visit, against, batch["name"], others.get(against)))
             comparing = visit.get(f"{batch_path}/compare", *SELECTION, first=submission_id, second=against)
             content["comparison"] = await optional(comparing)
         metrics = {
             name: metric.label for name, metric in METRICS.items() if submission["summary"].get(name) is not None
         }
-        content |= {"metrics": metrics, "metric": visit.value("metric", DEFAULT_METRIC)}
-    return await visit.show("report", **content)
+        content |= {"batch": batch, "others": others, "metrics": metrics}
+    return await visit.show("report", metric=visit.value("metric", DEFAULT_METRIC), **content)
 
 
 async def _diagnosed(visit: Visit, submission: dict[str, Any] | None) -> Diagnosed | None:
@@ -53,19 +54,20 @@ async def _diagnosed(visit: Visit, submission: dict[str, Any] | None) -> Diagnos
     return Diagnosed(submission["model"], report, msgspec.convert(profiles, Profiles), examples["items"])
 
 
-async def _second(visit: Visit, submission_id: str, batch: str) -> Diagnosed | None:
+async def _second(visit: Visit, submission_id: str, batch: str, label: str | None) -> Diagnosed | None:
+    """It goes by its `label` in the list of choices, since its name may be the first model's too."""
     submission = await visit.get(f"/v1/submissions/{submission_id}", *_READING)
     if (submission["batch"], submission["state"]) != (batch, "scored"):
         raise RefusalError(422, f"The second model must be a scored submission to batch {batch!r}.")
-    return await _diagnosed(visit, submission)
+    return await _diagnosed(visit, submission | {"model": label or submission["model"]})
 
 
-async def _others(visit: Visit, submission: dict[str, Any]) -> dict[str, str]:
+async def _others(visit: Visit, batch: dict[str, Any], submission_id: str) -> dict[str, str]:
     """What can be laid over the report: each model's last submission, then the viewer's earlier ones."""
-    others = await optional(scored_models(visit, f"/v1/batches/{submission['batch']}")) or {}
-    own = (await visit.get("/v1/submissions", batch=submission["batch"], limit=20))["items"] if visit.caller else []
+    others = await scored_models(visit, batch)
+    own = (await visit.get("/v1/submissions", batch=batch["name"], limit=20))["items"] if visit.caller else []
     for earlier in own:
         if earlier["state"] == "scored":
             others.setdefault(earlier["id"], f"{earlier['model']} of {earlier['created_at'][:16].replace('T', ' ')}")
-    others.pop(submission["id"], None)
+    others.pop(submission_id, None)
     return others

@@ -7,7 +7,7 @@ import msgspec
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 
-from stresscast_api.pages.visit import SELECTION, Visit, Visiting, page_router
+from stresscast_api.pages.visit import SELECTION, Visit, Visiting, optional, page_router
 from stresscast_api.parameters import Name
 from stresscast_evaluator.atlas import Atlas, Reordering
 from stresscast_evaluator.bounds import FractionBounds
@@ -45,13 +45,14 @@ async def show_atlas(visit: Visiting, batch: Name | None = None, view: AtlasView
     drawn = None
     if chosen and _shows_scores(chosen):
         draw = _draw_fractions if view == "fraction" else partial(_draw_models, view=view)
-        drawn = await visit.attempt(draw(visit, f"/v1/batches/{chosen['name']}"))
+        drawn = await visit.attempt(draw(visit, chosen))
     return await visit.show("atlas", batches=batches, batch=chosen, view=view, drawn=drawn)
 
 
-async def scored_models(visit: Visit, batch_path: str) -> dict[str, str]:
-    """The forecasters that the viewer may see, by submission id. A reordering lists them and reads no replicates."""
-    rows = (await visit.get(f"{batch_path}/reordering"))["rows"]
+async def scored_models(visit: Visit, batch: dict[str, Any]) -> dict[str, str]:
+    """The forecasters that the viewer may see, by submission id. The smallest atlas is the cheapest list of them."""
+    mechanism = batch["layout"]["mechanisms"][0]["name"]
+    rows = (await visit.get(f"/v1/batches/{batch['name']}/atlas", mechanism=mechanism, leads=1))["models"]
     return {row["id"].partition("/")[0]: row["model"] for row in sorted(rows, key=lambda row: row["model"].casefold())}
 
 
@@ -66,22 +67,25 @@ def _shows_scores(batch: dict[str, Any]) -> bool:
     return bool(batch["state"] == "closed" or (batch["state"] == "accepting" and batch["kind"] == "open"))
 
 
-async def _draw_models(visit: Visit, batch_path: str, view: AtlasView) -> dict[str, Any]:
+async def _draw_models(visit: Visit, batch: dict[str, Any], view: AtlasView) -> dict[str, Any]:
+    batch_path = f"/v1/batches/{batch['name']}"
     atlas = msgspec.convert(await visit.get(f"{batch_path}/atlas", *SELECTION, "protocol"), Atlas)
     if not atlas.models:
         return {"groups": []}
     if view != "disagreement":
         draw = charts.lead_maps if view == "leads" else charts.portraits
         return {"groups": [("", await run_in_threadpool(draw, atlas))]}
-    moves = msgspec.convert(await visit.get(f"{batch_path}/reordering", *SELECTION, "protocol"), Reordering)
     groups = await run_in_threadpool(
         lambda: [(charts.panel_title(atlas, one), charts.disagreements(atlas, one)) for one in atlas.mechanisms]
     )
-    return {"groups": [*groups, ("All selected mechanisms", [charts.rank_change(moves)])]}
+    # A horizon of 1 has no short and long leads to compare.
+    if moves := await optional(visit.get(f"{batch_path}/reordering", *SELECTION, "protocol")):
+        groups.append(("All selected mechanisms", [charts.rank_change(msgspec.convert(moves, Reordering))]))
+    return {"groups": groups}
 
 
-async def _draw_fractions(visit: Visit, batch_path: str) -> dict[str, Any]:
-    models = await scored_models(visit, batch_path)
+async def _draw_fractions(visit: Visit, batch: dict[str, Any]) -> dict[str, Any]:
+    batch_path, models = f"/v1/batches/{batch['name']}", await scored_models(visit, batch)
     if not (chosen := visit.query("model").get("model")):
         best = (await visit.get(f"{batch_path}/leaderboard", limit=2 * DISTINCT))["rows"]
         chosen = [row["submission"] for row in best if row["submission"] in models][:DISTINCT]

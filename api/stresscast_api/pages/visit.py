@@ -65,9 +65,9 @@ class Visit:
         return str(self._request.base_url).rstrip("/")
 
     def query(self, *names: str) -> Query:
-        """These parameters of the address, or all of them, without the blanks that a form sends."""
+        """These parameters of the address, or all of them."""
         given = self._request.query_params
-        return {name: values for name in names or given if (values := list(filter(None, given.getlist(name))))}
+        return {name: given.getlist(name) for name in names or given if name in given}
 
     def value(self, name: str, default: str = "") -> str:
         return self.query(name).get(name, [default])[-1]
@@ -120,10 +120,12 @@ class Visit:
 
 
 async def optional(asking: Awaitable[Answer]) -> Answer | None:
-    """For a part that the page can do without."""
+    """For a part that need not exist. A passing failure is still raised, or it would read as an absence."""
     try:
         return await asking
-    except RefusalError:
+    except RefusalError as refusal:
+        if refusal.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+            raise
         return None
 
 
@@ -142,6 +144,7 @@ class _PageRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_page(request: Request) -> Response:
+            request = _without_blanks(request)
             visit = Visit(request)
             if _SIGNED_IN_COOKIE in request.cookies and "authorization" not in request.headers:
                 return await visit.show("loading")
@@ -157,6 +160,12 @@ class _PageRoute(APIRoute):
             return await visit.show("failed")
 
         return handle_page
+
+
+def _without_blanks(request: Request) -> Request:
+    """Without scripts, a form also sends the fields that were left empty."""
+    filled = urlencode([(name, value) for name, value in request.query_params.multi_items() if value])
+    return Request({**request.scope, "query_string": filled.encode()}, request.receive)
 
 
 def page_router() -> APIRouter:
