@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,7 +71,7 @@ class Field:
 
     @cached_property
     def roster(self) -> Roster:
-        return self._roster_of(list(self.entries.values()))
+        return self._roster_of(list(self.entries.values()), lambda entry: entry.model)
 
     @cached_property
     def forecasters(self) -> list[Submission]:
@@ -80,7 +80,11 @@ class Field:
 
     @cached_property
     def forecasters_roster(self) -> Roster:
-        return self._roster_of(self.forecasters)
+        """Its answers name no account, so models that share a name go by their labels."""
+        uses = Counter(entry.model for entry in self.entries.values())
+        return self._roster_of(
+            self.forecasters, lambda entry: self.label(entry) if uses[entry.model] > 1 else entry.model
+        )
 
     @cached_property
     def models_entered(self) -> Counter[str]:
@@ -112,12 +116,12 @@ class Field:
         spellings = (entry.model, f"{entry.account}/{entry.model}")
         return next((name for name in spellings if self.lookup(name) is entry), entry.id)
 
-    def _roster_of(self, entries: list[Submission]) -> Roster:
+    def _roster_of(self, entries: list[Submission], name_of: Callable[[Submission], str]) -> Roster:
         return self.ranker.roster(
             [
                 Entry(
                     entry_id(entry),
-                    entry.model,
+                    name_of(entry),
                     entry.protocol or UNDECLARED,
                     ranked=why_unranked(entry, self.batch) is None,
                     levels=tuple(entry.levels or ()),

@@ -99,6 +99,17 @@ def test_a_private_model_is_seen_only_by_its_owner_or_through_its_link(embedded)
     read(embedded.anonymous, link, 404)
 
 
+def test_models_of_one_name_are_told_apart(embedded):
+    owner = embedded.account()
+    tasks = tasks_of(owner, "discovery")
+    own = submit(owner, "discovery", tasks, last_value(tasks), "ar")["id"]
+    (by_lead,) = read(owner, "/atlas", batch="discovery", mechanism="trend").specs.values()
+    assert {"ar", "reference/ar", "ets"} <= set(by_lead["usermeta"]["grid"]["rows"])
+    reference = leaderboard(embedded.anonymous, "discovery")["ar"]["submission"]
+    page = read(owner, f"/reports/{own}", against=reference, mechanism="trend")
+    assert line_of(page.specs["trend-change"], "ΔD of reference/ar")
+
+
 def test_a_sealed_batch_shows_no_figure_and_no_secret_suite(embedded):
     name = embedded.create_batch(suite=upload_suite(embedded.account()), pairs=3, forecasters=["naive"])
     owner = embedded.account()
