@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stresscast_channels.matrices import scores_of
+from stresscast_channels.matrices import leading_sources, scores_of
+from stresscast_channels.rankings import highest_spearman
 from stresscast_channels.results import (
     Agreement,
     Comparison,
@@ -21,10 +22,13 @@ from stresscast_channels.results import (
     Useful,
 )
 
-# Median rank correlations from which two rankings are said to agree, and to agree in part.
+# From these shares of the highest ρ that their ties allow, two rankings are said to agree, and to agree in part.
 _AGREES, _AGREES_IN_PART = 0.7, 0.3
 _REPEATABLE = 0.5
 _EXAMPLES = 3
+# A forecast of some other window has a scaled MSE near 2. Far above that, it has left the range of the data.
+_OUT_OF_RANGE = 20
+_HALVES = "than they differ between two interleaved halves of the data"
 
 
 def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Sequence[str]) -> tuple[Finding, ...]:
@@ -35,7 +39,7 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
         *(Finding("used", _used(used)) for used in study.used),
         *(Finding("agreement", text) for text in _agreement(study.agreement, primary)),
         *(Finding("agreement", text) for text in _first_choices(primary, targets, sources)),
-        *(Finding("needed", _need(used, used.need)) for used in study.used if used.need),
+        *(Finding("needed", _need(used, used.need, primary)) for used in study.used if used.need),
         *([Finding("transfer", _transfer(study.transfer))] if study.transfer else []),
         *([Finding("support", _support(study.support))] if study.support else []),
     )
@@ -43,22 +47,28 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
 
 def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGain]) -> tuple[Finding, ...]:
     ridges = [study.useful.ridge for study in horizons]
-    drifting = sum(study.related.drifts[0].adjusted.low > 0 for study in horizons)
+    drifts = [study.related.drifts[0].adjusted for study in horizons if not _cannot_drift(study.related)]
     own_best = sum(ridge.own_mse < min(ridge.shared_mse, ridge.adaptive_mse) for ridge in ridges)
     wins = sum(ridge.adaptive_gain.value > 0 for ridge in ridges)
     clear = sum(ridge.adaptive_gain.low > 0 for ridge in ridges)
     of_all = f"of {_count(len(horizons), 'horizon')}"
-    findings = [
-        Finding("related", f"The most related sources drift by more than noise at {drifting} {of_all}."),
-        Finding(
-            "useful",
-            f"Adaptive sources beat Shared at {wins} {of_all}; its interval lies above zero at {clear or 'none'}. "
-            f"The targets' own histories alone beat both at {own_best} {of_all}.",
-        ),
-    ]
+    findings = []
+    if drifts:
+        at = f"At {sum(drift.low > 0 for drift in drifts)} of {_count(len(drifts), 'horizon')}"
+        findings.append(Finding("related", f"{at}, the most related sources clearly drift by more {_HALVES}."))
+    if len(horizons) == 1:
+        policies = "With one horizon Adaptive and Shared are the same sources; name several to compare them."
+    elif all(study.useful.overlap == 1 for study in horizons):
+        policies = "Adaptive and Shared choose the same sources at every horizon."
+    else:
+        policies = f"Adaptive sources beat Shared at {wins} {of_all}, with an interval above zero at {clear or 'none'}."
+    findings.append(Finding("useful", f"{policies} The targets' own histories alone beat both at {own_best} {of_all}."))
     for summary in support:
         if summary.calibration == "cross-fitted":
-            text = f"Over all horizons and seeds, cross-fitted support {_changes(summary.gain)} the frozen PatchTST."
+            text = (
+                f"Over all horizons and seeds, cross-fitted support {_changes(summary.gain)} the frozen PatchTST. "
+                "This interval resamples horizons and seeds, not the test period."
+            )
             findings.append(Finding("support", text))
     return tuple(findings)
 
@@ -75,17 +85,23 @@ def _changes(gain: Estimate) -> str:
     return f"gains {gain.value:+.2f}% (95% interval {gain.low:+.2f}% to {gain.high:+.2f}%{doubt}) over"
 
 
-def _drift(related: Related) -> str:
-    drift, horizon = related.drifts[0], related.offsets[-1]
-    if horizon == 1:
+def _cannot_drift(related: Related) -> str | None:
+    drift = related.drifts[0]
+    if related.offsets[-1] == 1:
         return "Horizon 1 has a single offset, so there is no drift to measure."
     if drift.neighbours == len(drift.by_channel) - 1:
         return "With so few channels every neighbourhood holds all other channels, so it cannot drift."
+    return None
+
+
+def _drift(related: Related) -> str:
+    drift = related.drifts[0]
     adjusted = drift.adjusted
-    verdict = "change by more than noise" if adjusted.low > 0 else "do not clearly change by more than noise"
-    return (
-        f"From offset 1 to {horizon}, each channel's {drift.neighbours} most related sources {verdict}: "
-        f"adjusted drift {adjusted.value:.2f} (95% interval {adjusted.low:.2f} to {adjusted.high:.2f})."
+    verdict = "change" if adjusted.low > 0 else "do not clearly change"
+    return _cannot_drift(related) or (
+        f"From offset 1 to {related.offsets[-1]}, a channel's {drift.neighbours} most related sources {verdict} by "
+        f"more {_HALVES}: adjusted drift {adjusted.value:z.2f} (95% interval {adjusted.low:z.2f} to "
+        f"{adjusted.high:z.2f})."
     )
 
 
@@ -99,7 +115,7 @@ def _useful(useful: Useful) -> Iterator[str]:
     others = [*useful.sensitivity.subset_gains, *(cap.adaptive_gain for cap in useful.sensitivity.cap_gains)]
     if min(others) < 0 < max(others):
         yield f"With other targets or candidates that gain changes sign: {min(others):+.2f}% to {max(others):+.2f}%."
-    if gates := useful.gates:
+    if (gates := useful.gates) and useful.overlap < 1:
         yield (
             f"Using Adaptive only where it won in the past gains {gates.rolling_gain:+.2f}% by the rolling gate and "
             f"{gates.last_window_gain:+.2f}% by the last window; hindsight would gain {gates.hindsight_gain:.2f}%."
@@ -125,9 +141,14 @@ def _used(used: Used) -> str:
     rises = {group.group: group.mse for group in used.groups}
     others = f", and replacing all other channels by {rises['all-others']:+.1f}%" if "all-others" in rises else ""
     text = f"For {_called(used.model)}, replacing a target's own history changes MSE by {rises['own']:+.1f}%{others}."
+    if used.mse * rises["own"] / 100 > _OUT_OF_RANGE * max(1, used.mse):
+        text += (
+            " Such forecasts lie far outside the data, as when a model sets near-copies of a channel against each "
+            "other, so these sizes do not measure what the channels tell."
+        )
     check = used.reliability[0]
     weakest = min((rho for rho in (check.donor_halves, check.window_halves) if rho is not None), default=1.0)
-    if weakest < _REPEATABLE:
+    if round(weakest, 2) < _REPEATABLE:
         return f"{text} Its full ranking of single sources repeats poorly (split-half ρ = {weakest:.2f})."
     if check.time_blocks is not None and check.time_blocks < _AGREES_IN_PART:
         return f"{text} Its ranking of single sources changes over the test period (ρ = {check.time_blocks:.2f})."
@@ -147,12 +168,16 @@ def _label(matrix: Matrix) -> str:
 def _agreement(agreements: Sequence[Agreement], primary: Sequence[Matrix]) -> Iterator[str]:
     """A sentence for each ranking, on all that come before it."""
     labels = {matrix.key: _label(matrix) for matrix in primary if matrix.measure != "latent"}
+    scores = {matrix.key: scores_of(matrix) for matrix in primary}
     for key, label in labels.items():
         by_level: tuple[list[str], ...] = ([], [], [])
         for pair in agreements:
             if pair.second == key and pair.first in labels and pair.spearman is not None:
-                level = (pair.spearman >= _AGREES_IN_PART) + (pair.spearman >= _AGREES)
-                by_level[level].append(f"{labels[pair.first]} (ρ = {pair.spearman:.2f})")
+                # Where few sources are needed, the rest tie at zero, and even the right ranking has a low ρ.
+                highest = highest_spearman(scores[pair.first], scores[key]) or 1
+                level = (pair.spearman >= _AGREES_IN_PART * highest) + (pair.spearman >= _AGREES * highest)
+                ties = f", where ties allow {highest:.2f}" if round(highest, 2) < 1 else ""
+                by_level[level].append(f"{labels[pair.first]} (ρ = {pair.spearman:z.2f}{ties})")
         verdicts = zip(("disagrees", "agrees only in part", "largely agrees"), by_level, strict=True)
         if parts := [f"{verdict} with what is {_and(others)}" for verdict, others in verdicts if others]:
             yield f"The ranking of what is {label} {'; it '.join(parts)}."
@@ -162,25 +187,26 @@ def _first_choices(primary: Sequence[Matrix], targets: Sequence[str], sources: S
     """The targets on which the measures name the most different first sources."""
     choices: list[dict[str, list[str]]] = [{} for _ in targets]
     for matrix in primary:
-        for choice, scores in zip(choices, scores_of(matrix), strict=True):
-            best = np.flatnonzero(scores == np.nanmax(scores))
-            if matrix.measure != "latent" and len(best) == 1 and scores[best[0]] > 0:
-                choice.setdefault(sources[best[0]], []).append(_label(matrix))
+        for choice, best in zip(choices, leading_sources(matrix), strict=True):
+            if matrix.measure != "latent" and best is not None:
+                choice.setdefault(sources[best], []).append(_label(matrix))
     for row in sorted(range(len(targets)), key=lambda row: -len(choices[row]))[:_EXAMPLES]:
         if len(choices[row]) > 1:
             parts = (f"{source} is the most {_and(labels)}" for source, labels in choices[row].items())
-            yield f"For {targets[row]}, {'; '.join(parts)}."
+            yield f"For {targets[row]} over all leads, {'; '.join(parts)}."
 
 
 def _and(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
-def _need(used: Used, need: NeedScore) -> str:
+def _need(used: Used, need: NeedScore, primary: Sequence[Matrix]) -> str:
     model = _called(used.model)
     if need.match is None or need.missed is None:
-        verdict = f"yet {model} relies on some" if used.uses_other_channels else f"and {model} uses none"
-        return f"No other channel is truly needed at this horizon, {verdict}."
+        (matrix,) = (matrix for matrix in primary if matrix.key == f"used:{used.model}")
+        largest = f"replacing one raises the MSE of {model} by at most {np.nanmax(scores_of(matrix)):z.2f}%"
+        verdict = largest if used.uses_other_channels else f"{model} uses none"
+        return f"No other channel is truly needed at this horizon, and {verdict}."
     if used.model == "oracle":
         return f"Measured on these windows, the oracle itself scores {need.match:.2f}; the rest of 1 is sampling noise."
     excess = "" if need.excess is None else f", and {need.excess:.0%} of its reliance is not needed"

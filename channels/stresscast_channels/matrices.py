@@ -80,3 +80,9 @@ def across_horizons(horizons: Sequence[HorizonStudy], top: int) -> tuple[Agreeme
 
 def scores_of(matrix: Matrix) -> Floats:
     return np.array(matrix.values, dtype=np.float64)
+
+
+def leading_sources(matrix: Matrix) -> list[int | None]:
+    """Each target's first source, or None if none scores above zero or several tie."""
+    best = [np.flatnonzero((scores == np.nanmax(scores)) & (scores > 0)) for scores in scores_of(matrix)]
+    return [int(sources[0]) if len(sources) == 1 else None for sources in best]

@@ -67,6 +67,12 @@ def defined_median(values: Floats) -> float | None:
     return defined(np.median(kept)) if kept.size else None
 
 
+def highest_spearman(first: Floats, second: Floats) -> float | None:
+    """The median ρ of `[target, source]` scores if both were put in one order. Ties keep it below 1."""
+    present = ~(np.isnan(first) | np.isnan(second))
+    return defined_median(spearman(*(np.sort(scores[present].reshape(len(scores), -1)) for scores in (first, second))))
+
+
 def compare_rankings(
     first: ArrayLike, second: ArrayLike, *, top: int = 5, names: tuple[str, str] = ("first", "second")
 ) -> Agreement:

@@ -6,10 +6,13 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from stresscast.text import Cell, heading, plain, remark, table
-from stresscast_channels.results import Estimate, HorizonStudy, Study
+from stresscast_channels.matrices import leading_sources
+from stresscast_channels.results import Estimate, HorizonStudy, Matrix, Study
+from stresscast_channels.series import list_names
 from stresscast_figures.numerals import MISSING
 
 _LISTED_TARGETS = 10
+_LISTED_SOURCES = 3
 
 
 def render_study(study: Study) -> Iterator[RenderableType]:
@@ -20,6 +23,7 @@ def render_study(study: Study) -> Iterator[RenderableType]:
     yield from map(remark, study.notes)
     headers = ["Horizon", "Drift", "Rank drift", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %"]
     yield from _section("Related and useful", headers, [_summary_row(result) for result in study.horizons])
+    yield remark("Each MSE is a ridge's at the last lead, on scaled test rows. Brackets hold 95% intervals.")
     yield Text()
     yield from (Text(plain(finding.text)) for finding in study.findings)
     for result in study.horizons:
@@ -35,27 +39,32 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
     gains = [(ridge.by_target[row], result.useful.adaptive_sources[row]) for row in listed]
     yield from _section(
         f"Horizon {result.horizon}{which}",
-        ["Target", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %", "Most useful sources"],
+        ["Target", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %", "Adaptive sources"],
         [
             [
                 *(gain.target, gain.own_mse, gain.shared_mse, gain.adaptive_mse, f"{gain.adaptive_gain:+.2f}"),
-                ", ".join(study.channels[source] for source in sources[:3]),
+                list_names([study.channels[source] for source in sources], _LISTED_SOURCES),
             ]
             for gain, sources in gains
         ],
     )
-    full = {matrix.key for matrix in result.matrices if matrix.loss == "mse"}
+    full = {matrix.key: matrix for matrix in result.matrices if matrix.loss == "mse"}
+    columns = [study.shown_targets, *(_leading(matrix, study.shown_sources) for matrix in full.values())]
+    yield from _section(None, ["Target", *full], list(zip(*columns, strict=True)))
+    yield remark("Each target's first source over all leads, with its |correlation| or its percentage of MSE.")
     pairs = [pair for pair in result.agreement if pair.first in full]
     yield from _section(
         None,
         ["Ranking", "Against", "Spearman", *(f"{name}@{pairs[0].top}" for name in ("Jaccard", "Recall", "NDCG"))],
         [[pair.first, pair.second, pair.spearman, pair.jaccard, pair.recall, pair.ndcg] for pair in pairs],
     )
+    others = len(study.shown_sources) - 1
+    yield remark(f"Unrelated rankings of {others} sources have a recall of {pairs[0].top / others:.2f} on average.")
     if result.used:
         checks = [(used, used.reliability[0]) for used in result.used]
         yield from _section(
             None,
-            ["Forecaster", "MSE", "ρ donor halves", "ρ window halves", "ρ time blocks"],
+            ["Forecaster", "MSE over all leads", "ρ donor halves", "ρ window halves", "ρ time blocks"],
             [[used.model, used.mse, one.donor_halves, one.window_halves, one.time_blocks] for used, one in checks],
         )
     if result.transfer:
@@ -63,6 +72,12 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
         yield from _section(None, ["iTransformer", "MSE", "MAE", "Endpoint MSE"], masks)
     yield Text()
     yield from (Text(plain(finding.text)) for finding in result.findings)
+
+
+def _leading(matrix: Matrix, sources: Sequence[str]) -> list[str]:
+    unit = "" if matrix.measure in ("related", "latent") else "%"
+    rows = zip(matrix.values, leading_sources(matrix), strict=True)
+    return [MISSING if best is None else f"{sources[best]} ({row[best]:,.2f}{unit})" for row, best in rows]
 
 
 def _summary_row(result: HorizonStudy) -> list[Cell]:
