@@ -50,7 +50,7 @@ def channels(
     reading = {name: value for name in READING_OPTIONS if (value := options.pop(name, None)) is not None}
     if (data is None) == (system is None):
         raise InvalidInputError("Give either a series to study or the name of a system, and not both.")
-    if (rows is not None and system is None) or (system is not None and (reading or names)):
+    if (rows is not None and system is None) or (system is not None and (reading or names is not None)):
         raise InvalidInputError("rows applies only to a system, and names and the reading options only to a series.")
     # A server may have torch where this machine has none.
     settings = Settings.from_mapping(options) if client else check_settings(options)
@@ -61,8 +61,10 @@ def channels(
         folder.mkdir(parents=True, exist_ok=True)
 
     if client:
-        if names or inputs:
+        if names is not None or inputs:
             raise InvalidInputError("names and inputs apply only to a study in this process.")
+        if not (model is None or (isinstance(model, str | PathLike) and (is_onnx(model) or ":" not in str(model)))):
+            raise InvalidInputError("A server runs only ONNX models: give an .onnx file, or an uploaded model's name.")
         # Only what was asked for is sent, since a system has defaults of its own.
         asked = {name: getattr(settings, name) for name, value in options.items() if value is not None}
         subject = _upload(client, data, reading) if system is None else _named_system(system, rows)
@@ -126,8 +128,6 @@ def _run_on_server(client: "Client", request: dict[str, Any], model: Any, folder
     from stresscast.transport import route  # httpx is slow to import, and a local study does without it.
 
     if model is not None:
-        if not isinstance(model, str | PathLike):
-            raise InvalidInputError("A server runs only ONNX models: give an .onnx file, or an uploaded model's name.")
         request["model"] = Path(model).stem if is_onnx(model) else str(model)
         if is_onnx(model):
             client.request("PUT", route("models", "onnx"), content=Path(model).read_bytes(), model=request["model"])

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import onnx
@@ -61,12 +62,16 @@ def test_json_holds_the_study_whatever_the_model_prints(file, tmp_path, monkeypa
 def test_tables_and_page_keep_names_as_text(file, tmp_path):
     result = command(file, *OPTIONS, "--html", tmp_path / "report.html")
     assert "Own MSE" in result.stdout and "<i>c</i>" in result.stdout and "[bold]d" in result.stdout
+    assert re.search(r"\nb +a \(0\.\d\d\) +a \([\d.]+%\) +a \([\d.]+%\)", result.stdout)
+    assert "rankings of 4 sources have a recall of 0.75" in result.stdout
     page = (tmp_path / "report.html").read_text()
     assert "&lt;i&gt;c" in page and "<i>c</i>" not in page
 
 
 def test_a_system_adds_what_is_truly_needed():
-    assert "matches the truth at" in command("--system", "hub_shift", "--rows", 1000, *OPTIONS).stdout
+    output = command("--system", "hub_shift", "--rows", 1000, *OPTIONS).stdout
+    assert "matches the truth at" in output
+    assert re.search(r"Target +related +useful +used:ridge +used:oracle +needed", output)
 
 
 def test_an_onnx_model_gets_its_own_context_length(file, neighbour_onnx):
@@ -90,6 +95,7 @@ def test_a_server_gives_the_same_study(file, neighbour_onnx, embedded):
         local, remote = (json.loads(command(*subject, *OPTIONS, "--json", *more).stdout) for more in ([], server))
         assert remote == local
     assert "at least" in command(file, *server).stderr
+    assert "only ONNX" in command(file, *server, "--model", "mine.py:forecast").stderr
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,6 @@ from stresscast.channel_text import render_study
 from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, server_options, split_commas, stacked
 from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.connection import Server
-from stresscast.loading import load_object
-from stresscast.models import is_onnx
 from stresscast.models.calling import Inputs
 from stresscast_channels.settings import MODELS, Settings
 from stresscast_domain.errors import InvalidInputError
@@ -66,7 +64,6 @@ _setting_options = stacked(
 @server_options
 def channels(
     file: Path | None,
-    model: str | None,
     assignments: tuple[str, ...],
     html: Path | None,
     figures: Path | None,
@@ -95,8 +92,7 @@ def channels(
     on_server = remote or bool(server.url)
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr), server.connect() if on_server else nullcontext() as client:
-        found = load_object(model) if model and ":" in model and not is_onnx(model) else model
-        study = channel_studies.channels(file, model=found, client=client, **given, **settings)
+        study = channel_studies.channels(file, client=client, **given, **settings)
     if as_json:
         print_json(study)
     else:
