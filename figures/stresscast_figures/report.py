@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from stresscast_domain.errors import InvalidInputError
 from stresscast_evaluator.metrics import DEFAULT_METRIC, METRICS
 from stresscast_evaluator.profiles import Curve, Profile, Profiles
 from stresscast_evaluator.report import Attribution, Report
@@ -42,6 +43,8 @@ def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: 
 
 
 def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
+    if metric not in METRICS:
+        raise InvalidInputError(f"The metric is one of {', '.join(METRICS)}; got {metric[:40]!r}.")
     made = []
     for attribution in first.report.mechanisms:
         name, charts = attribution.name, []

@@ -18,7 +18,7 @@ from fastapi.routing import APIRoute
 from stresscast_api.callers import Anyone, Caller
 from stresscast_api.pages import assets
 from stresscast_api.problems import describe_faults
-from stresscast_domain.errors import RateLimitError, UnauthenticatedError
+from stresscast_domain.errors import InvalidInputError, RateLimitError, UnauthenticatedError
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -154,6 +154,8 @@ class _PageRoute(APIRoute):
                 visit.refusal = refusal
             except RequestValidationError as error:
                 visit.refusal = RefusalError(422, describe_faults(error.errors()))
+            except InvalidInputError as error:
+                visit.refusal = RefusalError(422, str(error))
             except (UnauthenticatedError, RateLimitError) as error:
                 visit.refusal = RefusalError(429 if isinstance(error, RateLimitError) else 401, str(error))
             visit.caller = getattr(request.state, "caller", None)
