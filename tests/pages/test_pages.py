@@ -90,6 +90,7 @@ def test_a_private_model_is_seen_only_by_its_owner_or_through_its_link(embedded)
     link = owner.post(f"/v1/submissions/{submission}/share").json()["page"]
     shared = read(embedded.anonymous, link)
     assert "kept-private" in shared.text
+    assert f"stresscast report '{embedded.url}{link}' --url {embedded.url} " in shared.text
     # The batch has not closed, so even an open one has released no future.
     assert [line["label"] for line in shared.specs["trend-example-base"]["usermeta"]["lines"]] == [
         "Context",
@@ -181,6 +182,7 @@ def test_a_refused_selection_keeps_the_controls_that_mend_it(embedded, contest):
     for address in ("/batches/none", "/plans/none", "/reports/none", "/leaderboard?batch=none"):
         read(embedded.anonymous, address, 404)
     read(embedded.anonymous, "/batches/a%3Fb", 422)
+    assert "got 'msee'" in read(embedded.anonymous, f"/reports/{contest.submission}", 422, metric="msee").text
     read(embedded.client("wrong"), "/", 401)
 
 
@@ -194,6 +196,11 @@ def test_filters_work_as_a_browser_without_scripts_sends_them(embedded, contest)
         blanks = [(name, "") for name in page.attributes("input", "name") + page.attributes("select", "name")]
         sent = httpx.URL(address).copy_with(params=[*blanks, *httpx.URL(address).params.multi_items()])
         assert read(embedded.anonymous, str(sent)).text == page.text
+
+
+def test_a_command_to_copy_takes_no_word_from_the_address(embedded, contest):
+    page = read(embedded.anonymous, f"/reports/{contest.submission}", mechanism="trend", share="a'; echo $(b) '")
+    assert "?share=a%27%3B+echo+%24%28b%29+%27' --url" in page.text
 
 
 def test_a_horizon_of_one_loses_only_the_chart_of_ranks(embedded, contest):
@@ -231,6 +238,7 @@ def test_a_study_is_private_and_the_systems_on_offer_exist(embedded):
     assert {"horizon-1-related", "horizon-2-needed", "needed-by-lead"} <= set(read(owner, f"/studies/{study}").specs)
     assert "horizon-1-useful-mae" in read(owner, f"/studies/{study}", loss="mae").specs
     read(embedded.admin, f"/studies/{study}", 404)
+    assert f"{offered[0]} 1, 2 done" in read(owner, "/channels").text
 
 
 def test_pages_work_under_the_apis_own_database_role(production):
