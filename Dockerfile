@@ -13,5 +13,7 @@ COPY --from=build /opt/stresscast /opt/stresscast
 ENV PATH=/opt/stresscast/bin:$PATH HF_HOME=/home/stresscast/weights
 USER 10001
 WORKDIR /home/stresscast
+# Bundles the charting library now, so that no visitor waits for it.
+RUN python -m stresscast_figures.runtime > /dev/null
 ENTRYPOINT ["stresscast"]
 CMD ["api", "--host", "0.0.0.0"]
