@@ -36,11 +36,11 @@ def design(features: Floats, channels: Integers) -> Floats:
     return features[channels].reshape(*channels.shape[:-1], -1, features.shape[-1])
 
 
-def fit_ridge(inputs: Floats, labels: Floats) -> tuple[Floats, Floats]:
+def fit_ridge(inputs: Floats, labels: Floats, penalty: float = RIDGE_PENALTY) -> tuple[Floats, Floats]:
     """Weights `[input, output]` and a free intercept `[output]` for `inputs[input, n]` and `labels[n, output]`."""
     means = inputs.mean(axis=1)
     centred = inputs - means[:, None]
     gram = centred @ centred.T
-    gram[np.diag_indices_from(gram)] += RIDGE_PENALTY
+    gram[np.diag_indices_from(gram)] += penalty
     weights = np.linalg.solve(gram, centred @ labels)
     return weights, labels.mean(axis=0) - means @ weights

@@ -50,7 +50,7 @@ def side_by_side(
             add("latent", None, loss, "Latent in itransformer", "|cosine| of final tokens", panel.cut(latent))
         for reliance in reliances:
             model = reliance.used.model
-            add("used", model, loss, f"Used by {model}", rise, reliance.importance.matrix(loss))
+            add("used", model, loss, f"Used by {model}", rise, reliance.matrices[loss])
         if loss in needed:
             add("needed", None, loss, "Truly needed", rise, needed[loss](horizon))
     return tuple(matrices)

@@ -28,8 +28,16 @@ EVERY_TARGET = slice(None)
 _VALUES_PER_CALL = 1 << 21
 _CACHED_VALUES = 1 << 17
 _MAX_SCALED_FORECAST = 1e15
+# Under the selection's tiny penalty, a ridge on every source sets near-copies of a channel against each other, and
+# importance then measures that cancellation: a million percent on Weather.
+_PENALTY_PER_ORIGIN = 0.01
 # Scaled forecasts closer than this differ by rounding alone.
 _SAME_FORECAST = 1e-4
+
+
+def windows_per_call(lookback: int, horizon: int, channels: int) -> int:
+    # The last term bounds attention across channels, which grows with their square.
+    return max(1, min(512, _VALUES_PER_CALL // (channels * max(lookback, horizon, channels // 16))))
 
 
 class Predictor(ABC):
@@ -57,7 +65,8 @@ class RidgePredictor(Predictor):
         self._position = _positions(panel.sources, len(series.names))
         self._values = series.values.take(panel.sources, axis=1)
         inputs = design(history_features(self._values, origins), np.arange(len(panel.sources)))
-        fits = [fit_ridge(inputs, series.futures(origins, horizon, target)[:, 0]) for target in panel.targets[:, None]]
+        futures = (series.futures(origins, horizon, target)[:, 0] for target in panel.targets[:, None])
+        fits = [fit_ridge(inputs, labels, _PENALTY_PER_ORIGIN * len(origins)) for labels in futures]
         weights = np.stack([weights for weights, _ in fits], axis=1).astype(np.float32)
         self._weights = weights.reshape(len(panel.sources), FEATURES, len(panel.targets), horizon)
         self._intercept = np.stack([intercept for _, intercept in fits]).astype(np.float32)
@@ -112,7 +121,7 @@ class FunctionPredictor(Predictor):
         units: tuple[Floats, Floats] | None = None,
     ) -> None:
         self.horizon = horizon
-        self._batch = max(1, min(512, _VALUES_PER_CALL // (max(lookback, horizon) * inputs.shape[1])))
+        self._batch = windows_per_call(lookback, horizon, inputs.shape[1])
         self._forecast, self._inputs, self._columns = forecast, inputs, columns
         self._targets = columns[targets]
         self._lags = np.arange(-lookback, 0)

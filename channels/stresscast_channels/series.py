@@ -18,6 +18,8 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 
 MAX_VALUES = 100_000_000
+# Histories summarised at once, as origins times channels: what the default origins give on the widest series.
+MAX_HISTORIES = (Settings.training_origins + Settings.test_origins) * MAX_CHANNELS
 MIN_TRAINING_ORIGINS = 200
 MIN_TEST_ORIGINS = 32
 MIN_CALIBRATION_WINDOWS = 256
@@ -64,6 +66,12 @@ def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: Set
     raw, labels = _checked(values, names)
     training_end, test_start, test_end = _split_ends(len(raw), settings.split)
     _require_length(len(raw), settings)
+    origins = min(settings.training_origins, training_end) + min(settings.test_origins, test_end - test_start)
+    if origins * len(labels) > MAX_HISTORIES:
+        raise TooLargeError(
+            f"With {len(labels):,} channels, training_origins and test_origins may sum to at most "
+            f"{MAX_HISTORIES // len(labels):,}; got {settings.training_origins:,} and {settings.test_origins:,}."
+        )
 
     training = raw[:training_end]
     centre, deviation = training.mean(axis=0), training.std(axis=0)

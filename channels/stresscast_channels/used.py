@@ -13,7 +13,7 @@ from stresscast_channels.panel import Panel
 from stresscast_channels.predictors import Predictor
 from stresscast_channels.rankings import compare_rankings, defined_median, spearman, without_own
 from stresscast_channels.related import anchor_offsets
-from stresscast_channels.results import GroupReliance, OffsetReliance, Reliability, Used
+from stresscast_channels.results import GroupReliance, Loss, OffsetReliance, Reliability, Used
 from stresscast_channels.series import Series
 from stresscast_channels.settings import Settings
 from stresscast_channels.useful import SourceSets
@@ -29,7 +29,7 @@ _GROUPS: tuple[_Group, ...] = ("adaptive", "shared", "random", "all-others", "ow
 @dataclass(frozen=True, eq=False)
 class Reliance:
     used: Used
-    importance: Importance
+    matrices: dict[Loss, Floats]  # not the rises behind them, which can take 400 MB for each forecaster
 
 
 class RelianceStudy:
@@ -75,7 +75,7 @@ class RelianceStudy:
             reliability=reliability(importance, self._panel.own, self._settings.seed),
             need=self._need.score(importance) if self._need else None,
         )
-        return Reliance(used, importance)
+        return Reliance(used, {loss: importance.matrix(loss) for loss in LOSSES})
 
     def _at_offset(self, name: str, importance: Importance, offset: int) -> OffsetReliance:
         values = self._panel.blank_own(importance.at_offset(offset))

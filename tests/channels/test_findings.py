@@ -2,7 +2,7 @@ import numpy as np
 
 from stresscast_channels import run_study, study_system
 from stresscast_generators import VectorAutoregression
-from tests.channels.samples import QUICK, coupled
+from tests.channels.samples import QUICK, coupled, last_value, matrix
 
 
 def words(result):
@@ -27,9 +27,14 @@ def test_the_right_ranking_of_a_sparse_system_agrees_with_the_truth():
 
 
 def test_reliance_that_only_cancels_a_near_copy_is_called_so():
-    values = coupled()
-    assert "near-copies" not in words(run_study(values, None, QUICK).horizons[0])
-    scaled = values / values.std(axis=0)
-    # The ridge can read channel 0 only from the tiny difference of two others.
-    hidden = np.column_stack([scaled[:, 1], scaled[:, 3], scaled[:, 3] + 0.01 * scaled[:, 0]])
-    assert "near-copies" in words(run_study(hidden, None, QUICK).horizons[0])
+    scaled = coupled() / coupled().std(axis=0)
+    # What drives the first channel shows only in the tiny difference of the other two.
+    values = np.column_stack([scaled[:, 1], scaled[:, 3], scaled[:, 3] + 0.01 * scaled[:, 0]])
+
+    def cancelling(contexts, horizon):
+        return last_value(contexts + 100 * np.diff(contexts[..., 1:] - values[:, 1:].mean(axis=0)), horizon)
+
+    result = run_study(values, None, QUICK, model=cancelling).horizons[0]
+    theirs, ours = (finding.text for finding in result.findings if finding.topic == "used")
+    assert "near-copies" in theirs and "near-copies" not in ours
+    assert np.nanmax(matrix(result, "used:ridge")) < 100 < 1e5 < np.nanmax(matrix(result, "used:model"))

@@ -33,7 +33,7 @@ def by_loop(model, values, replaced):
 
 def ridge_function(series, origins):
     labels = np.array([series.values[origin : origin + 6].ravel() for origin in origins])
-    fitted = ridge(summaries(series.values, origins, range(5)), labels, 1e-3)
+    fitted = ridge(summaries(series.values, origins, range(5)), labels, 0.01 * len(origins))
 
     def forecast(contexts, horizon):
         scaled = (contexts - series.centre) / series.scale

@@ -8,13 +8,13 @@ import pytest
 from stresscast_channels import run_study
 from stresscast_channels.calibration import CorrectionSums, calibrate
 from stresscast_channels.settings import NETWORKS
-from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.errors import InvalidInputError, TooLargeError
 from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, matrix, prepared
 from tests.channels.test_study import as_json
 
 torch = pytest.importorskip("torch")
 
-from stresscast_channels.neural import support  # noqa: E402
+from stresscast_channels.neural import memory, support  # noqa: E402
 from stresscast_channels.neural.supported_model import SupportedModel  # noqa: E402
 from stresscast_channels.neural.trainer import Trainer, initialising  # noqa: E402
 from stresscast_channels.neural.transfer import fine_tune  # noqa: E402
@@ -90,6 +90,17 @@ def test_the_length_asked_for_suffices_for_every_network():
             run_study(coupled(100), None, settings | changes)
         needed = int(re.search(r"at least ([\d,]+) rows", str(refusal.value))[1].replace(",", ""))
         assert run_study(coupled(needed, 2), None, settings | changes).rows == needed
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="A GPU reports its own shortage.")
+def test_a_training_that_would_exhaust_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(memory, "MAX_BYTES", 10**6)
+    settings = SMALL | {"horizons": [2], "models": ["patchtst"]}
+    run_study(coupled(), None, settings | {"recipes": TINY_NETWORKS | {"patchtst": {"batch": 2}}})
+    with pytest.raises(TooLargeError, match=r"batches of 512 .* Lower recipes.patchtst.batch"):
+        run_study(coupled(), None, settings | {"recipes": TINY_NETWORKS | {"patchtst": {"batch": 512}}})
+    with pytest.raises(TooLargeError, match="at most 256; got 512"):
+        run_study(coupled(), None, settings | {"models": ["timesnet"], "recipes": {"all": {"width": 512}}})
 
 
 def test_the_mlp_finds_the_useful_sources_and_equal_sets_tie():

@@ -174,6 +174,13 @@ def test_bad_series_are_refused_with_the_cause(values, names, error, message):
         run_study(values, names, QUICK)
 
 
+def test_origins_that_would_exhaust_memory_are_refused():
+    with pytest.raises(
+        TooLargeError, match="2,000 channels, training_origins and test_origins may sum to at most 8,000"
+    ):
+        run_study(np.zeros((10_500, 2000)), None, QUICK | {"training_origins": 20_000})
+
+
 def test_an_unknown_system_is_refused_with_the_choices():
     with pytest.raises(InvalidInputError, match=r"no system 'rings'.*ring_34_shift"):
         study_system("rings")

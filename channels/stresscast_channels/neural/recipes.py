@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 
 from stresscast_channels.settings import Settings
+from stresscast_domain.errors import TooLargeError
 from stresscast_forecasters.trained import configs
 from stresscast_forecasters.trained.recipe import Recipe, decay, one_cycle
 
@@ -46,6 +47,8 @@ _RECIPE_FIELDS = {
 }
 # The paper trains on smaller batches where channels are many.
 _MANY_CHANNELS, _SMALL_BATCH = 128, 16
+# Its kernels grow with the square of the width, to gigabytes beyond this.
+_WIDEST_TIMESNET = 256
 
 
 def changes_to(training: str, settings: Settings) -> dict[str, float]:
@@ -66,6 +69,8 @@ def config_for(training: str, settings: Settings) -> configs.Config:
     config = _CONFIGS[training]
     sizes = {field.name: getattr(config, field.name) for field in fields(config)}
     changes = {key: int(value) for key, value in changes_to(training, settings).items() if key in sizes}
+    if training == "timesnet" and changes.get("width", 0) > _WIDEST_TIMESNET:
+        raise TooLargeError(f"The width of timesnet must be at most {_WIDEST_TIMESNET}; got {changes['width']}.")
     if "width" in changes and "feedforward" in sizes:
         changes["feedforward"] = sizes["feedforward"] * changes["width"] // sizes["width"]
     return replace(config, **changes)

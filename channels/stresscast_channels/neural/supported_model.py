@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from stresscast_channels.calibration import CALIBRATIONS
 from stresscast_channels.neural.adapter import SupportedNetwork
-from stresscast_channels.neural.trainer import initialising, windows_at_once
+from stresscast_channels.neural.trainer import initialising
+from stresscast_channels.predictors import windows_per_call
 from stresscast_channels.results import Calibration
 from stresscast_channels.settings import MAX_CHANNELS, MAX_STEPS
 from stresscast_domain.arrays import Floats, Integers
@@ -66,7 +67,7 @@ class SupportedModel(Forecaster):
         alphas = torch.from_numpy(self._alphas(alpha)).float().to(device)
         batches = []
         with torch.no_grad():
-            for batch in scaled.split(windows_at_once(self.network.shape)):  # type: ignore[no-untyped-call]
+            for batch in scaled.split(windows_per_call(*self.network.shape)):  # type: ignore[no-untyped-call]
                 frozen, correction = self.network.parts(self.network.features(batch.to(device), None))
                 batches.append(torch.where(alphas == 0, frozen, frozen + alphas * correction).cpu())
         forecasts = np.repeat(flat[:, -1:], self.horizon, axis=1)

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
+from stresscast_channels.predictors import windows_per_call
 from stresscast_channels.series import Series, stopping_rows
 from stresscast_channels.settings import Settings
 from stresscast_domain.arrays import Integers
@@ -17,16 +19,10 @@ from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.recipe import Split
 from stresscast_forecasters.trained.training import fit
 
-_VALUES_PER_BATCH = 1 << 20
-
 
 def initialising(seed: int) -> AbstractContextManager[None]:
     """Weights are drawn on the CPU, so that a seed gives the same start on every device."""
     return seeded(seed, torch.device("cpu"))
-
-
-def windows_at_once(shape: Shape) -> int:
-    return max(1, min(256, _VALUES_PER_BATCH // (max(shape.lookback, shape.horizon) * shape.channels)))
 
 
 class Trainer:
@@ -45,21 +41,29 @@ class Trainer:
 
     def fit(self, training: str, network: Network, split: Split, seed: int, channels: Integers | None = None) -> None:
         """Train in place by the recipe named `training`. The trainer is handed no row past the split's end."""
-        seen = self.values[: split.validation.stop]
-        fit(
-            network.to(self.device),
-            seen if channels is None else seen[:, channels.tolist()],
-            split,
-            recipe_for(training, self.settings, network.shape.channels),
-            lookback=network.shape.lookback,
-            horizon=network.shape.horizon,
-            seed=seed,
-            on_epoch=lambda _: self.tick(),
-        )
+        seen = self.values[: split.validation.stop, slice(None) if channels is None else channels.tolist()]
+        lookback, horizon, _ = network.shape
+        recipe = recipe_for(training, self.settings, network.shape.channels)
+        if self.device.type == "cpu":
+            require_room(training, network, seen[None, :lookback].clone(), recipe.batch_size)
+        try:
+            network.to(self.device)
+            fit(
+                network,
+                seen,
+                split,
+                recipe,
+                lookback=lookback,
+                horizon=horizon,
+                seed=seed,
+                on_epoch=lambda _: self.tick(),
+            )
+        except torch.OutOfMemoryError as error:
+            raise too_large(training, recipe.batch_size, "the GPU's free memory") from error
 
     def windows(self, origins: Integers, shape: Shape) -> Iterator[tuple[Tensor, Tensor]]:
         """Batches of contexts `[window, step, channel]` and their futures."""
         steps = torch.arange(-shape.lookback, shape.horizon, device=self.device)
-        for batch in torch.from_numpy(origins).to(self.device).split(windows_at_once(shape)):  # type: ignore[no-untyped-call]
+        for batch in torch.from_numpy(origins).to(self.device).split(windows_per_call(*shape)):  # type: ignore[no-untyped-call]
             windows = self.values[batch[:, None] + steps]
             yield windows[:, : shape.lookback], windows[:, shape.lookback :]
