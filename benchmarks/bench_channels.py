@@ -73,7 +73,7 @@ def _drift(series: Series) -> Result:
             for subset in (rows, rows[~in_second], rows[in_second]):
                 np.corrcoef(training[subset + offset], training[subset], rowvar=False)
 
-    name = "drift with its rankings and intervals, against corrcoef alone"
+    name = "drift with its intervals, against corrcoef on all pairs and each half"
     return speedup(name, ours, corrcoef_per_offset, at_least=4, repeats=1, warm_up=False)
 
 
@@ -128,7 +128,7 @@ def _importance(series: Series) -> Iterator[Result]:
 
     def ridge(batch: Floats, _: int) -> Floats:
         """The ridge's arithmetic as a function of contexts. Its time does not depend on the weights."""
-        rows = batch[:, -12:, sources].reshape(-1, len(sources))
+        rows = batch.reshape(-1, len(sources))
         features = history_features(rows, 12 * np.arange(1, len(batch) + 1)).reshape(-1, len(batch))
         return (features.T @ weights).reshape(len(batch), horizon, -1)
 
@@ -136,31 +136,34 @@ def _importance(series: Series) -> Iterator[Result]:
         """Each channel's own history, and the last row of all channels."""
         return np.asarray(along_time @ batch + (batch[:, -1] @ across)[:, None])
 
-    def loop(model: ForecastFunction, targets: Integers | slice) -> None:
-        for source, shift in zip(sources[:SAMPLED_SWAPS], shifts, strict=False):
-            swapped = contexts.copy()
-            swapped[..., source] = np.roll(contexts[..., source], shift, axis=0)
+    def loop(model: ForecastFunction, inputs: Floats, targets: Integers | slice, swaps: int) -> None:
+        for swap in range(swaps):
+            source, donor = divmod(swap, len(shifts))
+            swapped = inputs.copy()
+            swapped[..., source] = np.roll(inputs[..., source], shifts[donor], axis=0)
             np.square(np.asarray(model(swapped, horizon))[..., targets] - futures).mean(axis=(0, 1))
 
     # A function is called for every swap, so a few sources and donors give its cost.
     few = Interventions(series, Panel(panel.rows, panel.targets, panel.targets), origins, shifts[:4], [horizon])
     function = reading_file(linear, series, panel, lookback, horizon, scaled=False)
+    # Each loop copies only what its model reads.
+    read_by_ridge = np.ascontiguousarray(contexts[:, -12:, sources])
+    swaps = len(sources) * len(shifts)
     seconds = time_side_by_side(
         lambda: interventions.single_sources(RidgePredictor(series, panel, training, horizon)),
-        lambda: loop(ridge, slice(None)),
+        lambda: loop(ridge, read_by_ridge, slice(None), swaps),
         lambda: few.single_sources(function),
-        lambda: loop(linear, panel.targets),
+        lambda: loop(linear, contexts, panel.targets, SAMPLED_SWAPS),
         repeats=1,
         warm_up=False,
     )
-    swaps = len(sources) * len(shifts)
-    for model, ours, timed, theirs in (
-        ("the ridge, with its fit", seconds[0], swaps, seconds[1]),
-        ("a linear Python function", seconds[2], 4 * len(panel.targets), seconds[3]),
+    for model, ours, timed, theirs, looped in (
+        ("the ridge, with its fit", seconds[0], swaps, seconds[1], swaps),
+        ("a linear Python function", seconds[2], 4 * len(panel.targets), seconds[3], SAMPLED_SWAPS),
     ):
-        ours, theirs = ours * swaps / timed, theirs * swaps / SAMPLED_SWAPS
+        ours, theirs = ours * swaps / timed, theirs * swaps / looped
         detail = (
             f"{format_seconds(ours)} against {format_seconds(theirs)} for {swaps:,} swaps, "
-            f"scaled from {timed:,} and {SAMPLED_SWAPS}"
+            f"scaled from {timed:,} and {looped:,}"
         )
         yield Result(f"importance of {model}, against a loop", theirs / ours, at_least=2, detail=detail)
