@@ -20,6 +20,7 @@ class Adam:
         # Tensors, so that a replayed step sees them change.
         self.rate = torch.tensor(rate, dtype=torch.float32, device=weights[0].device)
         self.steps = torch.zeros_like(self.rate)
+        self.one = torch.ones_like(self.rate)  # adding a Python number would build a tensor at each step
 
     def step(self, gradients: Sequence[Tensor]) -> None:
         torch._fused_adamw_(
@@ -28,7 +29,7 @@ class Adam:
             self.means,
             self.squares,
             [],
-            [self.steps.add_(1)] * len(self.weights),
+            [self.steps.add_(self.one)] * len(self.weights),
             lr=self.rate,
             beta1=0.9,
             beta2=0.999,

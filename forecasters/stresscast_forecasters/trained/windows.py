@@ -68,5 +68,5 @@ def _stack(fits: Sequence[Features]) -> Features:
 
 
 def _select(batch: Batch, axis: int, index: Tensor) -> Batch:
-    features, targets = (tuple(part.index_select(axis, index) for part in parts) for parts in batch)
-    return features, targets
+    features, targets = ([part.index_select(axis, index) for part in parts] for parts in batch)
+    return tuple(features), tuple(targets)

@@ -28,15 +28,13 @@ class DLinear(Network):
     def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
         return self.regression_gradients(features[0], targets[0])
 
-    def regression_gradients(self, parts: Tensor, wanted: Tensor, scale: Tensor | None = None) -> tuple[Tensor, ...]:
-        """Gradients of mean((scale · forecast - wanted)²). Autograd's bookkeeping would add a third to a step."""
-        rows = parts.flatten(0, 1)
-        errors = torch.mm(rows, self.maps.weight.detach().mT).add_(self.biases.detach().sum(0))
-        if scale is None:
-            errors.sub_(wanted.mT.flatten(0, 1))
-        else:
-            scale = scale.mT.flatten(0, 1)
-            errors.mul_(scale).sub_(wanted.mT.flatten(0, 1)).mul_(scale)
-        errors.mul_(2 / errors.numel())
-        bias = errors.sum(0)
-        return torch.stack([bias, bias]), torch.mm(errors.mT, rows)
+    @torch.inference_mode()
+    def regression_gradients(self, parts: Tensor, wanted: Tensor, weights: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Gradients of mean(weights · (forecast - wanted)²). Autograd's bookkeeping would add a third to a step."""
+        rows, share = parts.flatten(0, 1), 2 / wanted.numel()
+        offsets = self.biases.sum(0)[:, None] - wanted.transpose(0, 1).flatten(1)
+        errors = torch.addmm(offsets, self.maps.weight, rows.mT, beta=share, alpha=share)  # [lead, row]
+        if weights is not None:
+            errors.mul_(weights.transpose(0, 1).flatten(1))
+        bias = errors.sum(1)
+        return torch.stack([bias, bias]), torch.mm(errors, rows)

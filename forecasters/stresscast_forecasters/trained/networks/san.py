@@ -90,4 +90,4 @@ class SanDLinear(Network):
 
     def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
         mean, deviation, parts = features
-        return self.backbone.regression_gradients(parts, targets[0] - mean, deviation)
+        return self.backbone.regression_gradients(parts, (targets[0] - mean) / deviation, deviation.square())
