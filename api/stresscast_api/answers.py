@@ -58,5 +58,5 @@ async def answer_when(settled: Callable[[Item], bool], look: Callable[[], Item],
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while not settled(view := await run_in_threadpool(look)) and time.monotonic() < deadline:
         await anyio.sleep(pause)
-        pause = min(1.2 * pause, _LONGEST_PAUSE_SECONDS)
+        pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
     return answer(view)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 from sqlalchemy import Connection, bindparam, insert, select
 
 from stresscast_api.service import Service
@@ -46,31 +46,39 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def _holder_of(service: Service, digest: str) -> Caller | None:
-    with service.database.read() as connection:
-        row = connection.execute(_HOLDER, {"digest": digest}).first()
-    return Caller(*row) if row else None
+async def _holder_of(service: Service, digest: str) -> Caller | None:
+    if hmac.compare_digest(digest, digest_of(service.settings.admin_token)):
+        return Caller(ADMIN_ACCOUNT, True)
+
+    def look_up() -> tuple[str, bool] | None:
+        with service.database.read() as connection:
+            row = connection.execute(_HOLDER, {"digest": digest}).first()
+        return (row.name, row.is_admin) if row else None
+
+    holder = service.recent_tokens.get(digest)
+    if holder is None and (holder := await run_in_threadpool(look_up)):
+        service.recent_tokens[digest] = holder
+    return Caller(*holder) if holder else None
 
 
 def _who(request: Request, caller: Caller | None) -> str:
     return caller.name if caller else f"@{request.client and request.client.host}"
 
 
-async def _anyone(
-    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-) -> Caller | None:
-    service: Service = request.app.state.service
-    caller = None
-    if bearer:
-        digest = digest_of(bearer.credentials)
-        is_admin = hmac.compare_digest(digest, digest_of(service.settings.admin_token))
-        caller = Caller(ADMIN_ACCOUNT, True) if is_admin else await run_in_threadpool(_holder_of, service, digest)
-    service.rate.spend(_who(request, caller))
-    if caller is None and "authorization" in request.headers:
-        raise UnauthenticatedError("The token is unknown or revoked. Send it as `Authorization: Bearer TOKEN`.")
-    return caller
+class _Identify(HTTPBearer):
+    """A subclass, so that the OpenAPI document shows the scheme without a second dependency to solve."""
+
+    async def __call__(self, request: Request) -> Caller | None:  # type: ignore[override]
+        service: Service = request.app.state.service
+        bearer = await super().__call__(request)
+        caller = await _holder_of(service, digest_of(bearer.credentials)) if bearer else None
+        service.rate.spend(_who(request, caller))
+        if caller is None and "authorization" in request.headers:
+            raise UnauthenticatedError("The token is unknown or revoked. Send it as `Authorization: Bearer TOKEN`.")
+        return caller
 
 
+_anyone = _Identify(auto_error=False, scheme_name="Token")
 Anyone = Annotated[Caller | None, Depends(_anyone)]
 # For routers, so that every route counts against the caller's rate and refuses a bad token.
 IDENTIFY = Depends(_anyone)

@@ -34,8 +34,8 @@ _MODEL_COUNT = select(func.count()).where(models.c.account == bindparam("owner")
 _DECLARATION = select(models.c.protocol, models.c.point).where(_THE_MODEL)
 
 MAX_MODELS = 20_000
-# The point forecast and four scores for each lead, at eight bytes each.
-_BYTES_PER_LEAD = 40
+# The point forecast and three scores for each lead, at eight bytes each.
+_BYTES_PER_LEAD = 32
 
 
 @dataclass(frozen=True)
@@ -144,4 +144,4 @@ def _repeated(connection: Connection, caller: Caller, entry: Entry) -> str | Non
 
 def _storage_needed(tasks: Tasks, forecasts: Forecasts | None) -> int:
     quantiles = sum(values.nbytes for values in forecasts.quantiles.values()) if forecasts else 0
-    return len(tasks.values) * sum(tasks.horizons) * _BYTES_PER_LEAD + quantiles
+    return len(tasks.values) * sum(forecasts.points if forecasts else tasks.horizons) * _BYTES_PER_LEAD + quantiles

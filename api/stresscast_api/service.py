@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from cachetools import TTLCache
 from fastapi import Depends, Request
 from sqlalchemy import Connection
 
@@ -28,6 +29,9 @@ class Service:
     standings: Standings
     rate: RateLimiter
     uploads: UploadGate
+    # Digest -> account and whether it is an admin, used from the event loop only. Revoking a token clears
+    # this process's; another API process takes up to the second that an entry lives.
+    recent_tokens: TTLCache[str, tuple[str, bool]] = field(default_factory=lambda: TTLCache(10_000, ttl=1))
     analyses: Turns = field(default_factory=lambda: Turns(in_all=4, for_each=2))
     downloads: Turns = field(default_factory=lambda: Turns(in_all=8, for_each=2))
 

@@ -12,6 +12,7 @@ from stresscast_domain.errors import UnavailableError
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_store import documents
 from stresscast_store.database import Database
+from stresscast_store.scores import Form, Scoring, read_scores
 from stresscast_store.submissions import Submission
 
 Value = TypeVar("Value")
@@ -58,17 +59,17 @@ class Stored:
         return _LazyScores(self, submission)
 
     def metric(self, submission: Submission, metric: str) -> MetricScores:
-        key = (submission.id, submission.evaluator_version, metric)
+        key = _key(submission, "scores", metric)
         return self.remember(key, lambda: self.load("scores", [submission], metric)[0], _bytes_in)
 
-    def load(self, form: str, submissions: list[Submission], metric: str) -> list[MetricScores]:
-        """`scores` or `means`, uncached."""
-        versions = {submission.id: submission.evaluator_version or 0 for submission in submissions}
+    def load(self, form: Form, submissions: list[Submission], metric: str) -> list[MetricScores]:
+        """Uncached, since the ranker keeps these in a form of its own."""
+        keys = [_key(submission, form, metric) for submission in submissions]
         with self._database.read() as connection:
-            found = dict(documents.read_metric(connection, form, versions, metric))
-        if len(found) < len(versions):
+            found = dict(read_scores(connection, set(keys)))
+        if not found.keys() >= set(keys):
             raise UnavailableError("These results were scored again just now. Ask once more.")
-        return [found[submission.id] for submission in submissions]
+        return [found[key] for key in keys]
 
     def _document(self, read: Callable[[Connection, str], Value], batch: str, size: Callable[[Value], int]) -> Value:
         def load() -> Value:
@@ -76,6 +77,10 @@ class Stored:
                 return read(connection, batch)
 
         return self.remember((read, batch), load, size)
+
+
+def _key(submission: Submission, form: Form, metric: str) -> str:
+    return Scoring(submission.batch, submission.id, submission.evaluator_version or 0).key(form, metric)
 
 
 def _bytes_in(cells: MetricScores) -> int:

@@ -6,12 +6,12 @@ holding `[dtype, shape, offset]`. Arrays stream in and out without a second copy
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import count
+from functools import cache
 from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, Table, bindparam, delete, insert, select
+from sqlalchemy import Connection, Select, Table, bindparam, delete, insert, select
 
 PART_BYTES = 16 * 2**20
 _ALIGNMENT = 64
@@ -43,8 +43,9 @@ def read(connection: Connection, table: Table, key: str) -> Any:
 def read_many(connection: Connection, table: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
     """The documents that exist among `keys`, in any order. Their arrays are read-only."""
     for start in range(0, len(keys), _KEYS_PER_QUERY):
-        wanted = table.c.key.in_(keys[start : start + _KEYS_PER_QUERY])
-        for key, first in connection.execute(select(table.c.key, table.c.data).where(wanted, table.c.part == 0)).all():
+        for key, first in connection.execute(
+            _parts_of(table), {"keys": keys[start : start + _KEYS_PER_QUERY], "part": 0}
+        ).all():
             yield key, _decode(first if len(first) < PART_BYTES else _join_parts(connection, table, key, first))
 
 
@@ -57,13 +58,17 @@ def remove(connection: Connection, table: Table, keys: Iterable[str]) -> None:
         connection.execute(delete(table).where(table.c.key == bindparam("doomed")), rows)
 
 
+@cache
+def _parts_of(table: Table) -> Select[str, bytes]:
+    wanted = (table.c.key.in_(bindparam("keys", expanding=True)), table.c.part == bindparam("part"))
+    return select(table.c.key, table.c.data).where(*wanted).execution_options(binary=True)
+
+
 def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> bytearray:
-    whole = bytearray(first)
-    for part in count(1):
-        data = connection.scalar(select(table.c.data).where(table.c.key == key, table.c.part == part))
-        if data is None:
-            break
-        whole += data
+    whole, part = bytearray(first), 1
+    while row := connection.execute(_parts_of(table), {"keys": [key], "part": part}).first():
+        whole += row.data
+        part += 1
     return whole
 
 

@@ -98,12 +98,20 @@ def insert_if_absent(connection: Connection, table: Table, **values: object) -> 
 def _postgres_engine(address: URL) -> Engine:
     # The timeout frees the locks of a process that froze inside a transaction.
     options = "-c idle_in_transaction_session_timeout=120s"
-    return create_engine(
+    engine = create_engine(
         address.set(drivername="postgresql+psycopg"),
         isolation_level="AUTOCOMMIT",
         connect_args={"connect_timeout": 3, "options": options, "keepalives_idle": 15},
         **_POOL,
     )
+
+    @event.listens_for(engine, "do_execute")
+    def choose_wire_format(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
+        """As text, bytes come in hexadecimal: twice the size, and several times slower."""
+        cursor.execute(statement, parameters, binary=context.execution_options.get("binary", False))
+        return True
+
+    return engine
 
 
 def _sqlite_engine(address: URL, vault: bool) -> Engine:

@@ -1,13 +1,12 @@
 """Where each stored document lives, and how it becomes a domain type again."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection
 
-from stresscast_domain.arrays import Draw, Forecasts, MetricScores, Scores, SeriesTable, Tasks, Truth
-from stresscast_domain.layout import Cell, Layout, PairingKey
+from stresscast_domain.arrays import Draw, Forecasts, SeriesTable, Tasks, Truth
+from stresscast_domain.layout import Layout, PairingKey
 from stresscast_store import blobs
 from stresscast_store.tables import published, uploads
 
@@ -72,29 +71,6 @@ def read_onnx(connection: Connection, account: str, sha256: str) -> bytes:
     return model
 
 
-def write_scores(connection: Connection, submission: str, version: int, scores: Scores, means: Scores) -> None:
-    documents = {
-        _score_key(form, submission, version, metric): list(cells.items())
-        for form, metrics in (("scores", scores), ("means", means))
-        for metric, cells in metrics.items()
-    }
-    blobs.write(connection, published, documents)
-
-
-def remove_scores(connection: Connection, submission: str, version: int, metrics: list[str]) -> None:
-    keys = (_score_key(form, submission, version, metric) for form in ("scores", "means") for metric in metrics)
-    blobs.remove(connection, published, keys)
-
-
-def read_metric(
-    connection: Connection, form: str, versions: Mapping[str, int], metric: str
-) -> Iterator[tuple[str, MetricScores]]:
-    """One metric's `scores` or per-lead `means`, for those of the submissions in `versions` that have it."""
-    owners = {_score_key(form, submission, version, metric): submission for submission, version in versions.items()}
-    for key, cells in blobs.read_many(connection, published, list(owners)):
-        yield owners[key], {Cell(*cell): values for cell, values in cells}
-
-
 def suite_key(name: str) -> str:
     """A checked suite's definition, in `belongings`."""
     return f"suite/{name}"
@@ -115,10 +91,6 @@ def study_key(study: str) -> str:
 
 def supported_key(study: str, horizon: int) -> str:
     return f"{study_key(study)}/supported/{horizon}"
-
-
-def _score_key(form: str, submission: str, version: int, metric: str) -> str:
-    return f"{form}/{submission}/{version}/{metric}"
 
 
 def _pairing_keys(rows: list[Any]) -> tuple[PairingKey, ...]:

@@ -1,5 +1,6 @@
 """Starting, watching and ending the processes that tests own."""
 
+import atexit
 import socket
 import subprocess
 import time
@@ -35,6 +36,8 @@ class Process:
             self.popen = subprocess.Popen(
                 self.command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **self.options
             )
+        # A fixture that fails halfway must leave nothing running.
+        atexit.register(self.popen.terminate)
 
     def require_alive(self):
         if self.popen.poll() is not None:

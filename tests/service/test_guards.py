@@ -176,7 +176,7 @@ def test_every_route_answers_each_role_as_stated(service):
 
 @pytest.fixture(scope="module")
 def frugal(tmp_path_factory):
-    limits = {"max_upload_mib": 1, "max_storage_mib": 6, "max_queued_jobs": 5, "requests_per_second": 20}
+    limits = {"max_upload_mib": 1, "max_storage_mib": 3, "max_queued_jobs": 5, "requests_per_second": 20}
     service = Embedded(tmp_path_factory.mktemp("frugal"), **limits)
     yield service
     service.stop()

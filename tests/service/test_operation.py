@@ -107,6 +107,10 @@ def test_results_of_an_older_evaluator_are_scored_again(service, entrant, small)
         for key in connection.scalars(published.select().where(published.c.key.contains(f"/{wrong['id']}/"))).all():
             older = key.replace(f"{wrong['id']}/{version}", f"{right['id']}/{version - 1}")
             connection.execute(update(published).where(published.c.key == key).values(key=older))
+        shared = published.select().where(published.c.key.contains(f"/batch/{batch}/{version}/"))
+        for key, part, data in connection.execute(shared).all():
+            older = key.replace(f"/{batch}/{version}/", f"/{batch}/{version - 1}/")
+            connection.execute(published.insert().values(key=older, part=part, data=data))
         connection.execute(results.delete().where(results.c.submission == wrong["id"]))
         connection.execute(
             update(results).where(results.c.submission == right["id"]).values(evaluator_version=version - 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from anyio import from_thread
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection, func, insert, select, update
 
@@ -130,6 +131,7 @@ def revoke_token(caller: Account, name: Name, token_id: Name, service: TheServic
         if not connection.execute(revoke.values(revoked_at=now())).rowcount:
             raise NotFoundError(f"Account {name!r} has no token with the id {token_id!r}.")
         caller.audit(connection, "revoke token", name, token_id=token_id)
+    from_thread.run_sync(service.recent_tokens.clear)
 
 
 @router.get("/audit", response_model=Page[AuditEntry])

@@ -4,6 +4,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, update
 
 from stresscast_evaluator import VERSION, scoring
 from stresscast_store import documents
+from stresscast_store import scores as stored_scores
 from stresscast_store.submissions import oracle_offset
 from stresscast_store.tables import batch_states, results
 from stresscast_worker.assignment import Assignment, NotYet, Outcome
@@ -32,13 +33,16 @@ def score(assignment: Assignment) -> Outcome:
             runs = documents.read_forecasts(connection, submission.id, uploaded=submission.source == "forecasts")
     scores = scorer.score(runs)
     means = scoring.lead_means(scores)
+    this = stored_scores.Scoring(submission.batch, submission.id, VERSION)
 
     def store(connection: Connection) -> None:
         for version, metrics in connection.execute(_DROP_RESULT, {"submission": submission.id}).all():
-            documents.remove_scores(connection, submission.id, version, metrics)
-        documents.write_scores(connection, submission.id, VERSION, scores, means)
+            stored_scores.remove_own(connection, this._replace(version=version), metrics)
+        stored_scores.write_own(connection, this, scores, means)
         result = {"evaluator_version": VERSION, "metrics": list(scores), "levels": runs[0].levels}
         connection.execute(insert(results), {"submission": submission.id, **result})
         connection.execute(_RAISE_REVISION, {"name": submission.batch})
+        # After the revision, whose row lock lets one scorer of the batch through at a time.
+        stored_scores.write_shared(connection, this, scores, means)
 
     return Outcome(store)
