@@ -43,7 +43,7 @@ class Learner(ABC):
 
     def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
         short = self.recipe.precision == "bfloat16"
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if short else nullcontext():
+        with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False) if short else nullcontext():
             losses = self.losses(features, targets)
         return torch.autograd.grad(losses, self.adam.weights, torch.ones_like(losses), materialize_grads=True)
 

@@ -13,7 +13,9 @@ from stresscast_forecasters.trained.roster import Architecture
 
 FIRST_SEED = 3101
 PUBLISHED_SEEDS = 3
-RECIPE_SETTINGS = ("epochs", "patience", "batch_size", "learning_rate", "precision")
+# These change how a GPU computes, not what is trained.
+DEVICE_SETTINGS = ("precision", "replay")
+RECIPE_SETTINGS = ("epochs", "patience", "batch_size", "learning_rate", *DEVICE_SETTINGS)
 # Upper bounds of whole-number settings, far above real use.
 LIMITS = {"seeds": 100, "layers": 64, "decoder_layers": 64, "halvings": 16, "kernels": 16}
 DEFAULT_LIMIT = 16_384
@@ -67,7 +69,7 @@ class Procedure:
         departures = [
             f"{key} {value} (paper: {published[key]})"
             for key, value in self.settings.items()
-            if value != published[key] and key != "precision"
+            if value != published[key] and key not in DEVICE_SETTINGS
         ]
         return ", ".join(departures) or None
 

@@ -110,7 +110,8 @@ def _learner(
 
 
 def _stepper(learner: Learner) -> Callable[[Tensor], None]:
-    return Replayed(learner.step) if learner.device.type == "cuda" and learner.network.is_static else learner.step
+    replay = learner.recipe.replay and learner.device.type == "cuda" and learner.network.is_static
+    return Replayed(learner.step) if replay else learner.step
 
 
 def _run_epochs(learner: Learner, recipe: Recipe, seed: int, on_epoch: OnEpoch | None) -> list[Progress]:
