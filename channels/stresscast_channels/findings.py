@@ -26,6 +26,8 @@ from stresscast_channels.results import (
 _AGREES, _AGREES_IN_PART = 0.7, 0.3
 _REPEATABLE = 0.5
 _EXAMPLES = 3
+# A smaller percentage prints as zero. Between copies of one channel it is rounding error, and earns no verdict.
+_LEAST_GAIN = 0.005
 # A forecast of some other window has a scaled MSE near 2. Far above that, it has left the range of the data.
 _OUT_OF_RANGE = 20
 _HALVES = "than they differ between two interleaved halves of the data"
@@ -48,9 +50,9 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
 def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGain]) -> tuple[Finding, ...]:
     ridges = [study.useful.ridge for study in horizons]
     drifts = [study.related.drifts[0].adjusted for study in horizons if not _cannot_drift(study.related)]
-    own_best = sum(ridge.own_mse < min(ridge.shared_mse, ridge.adaptive_mse) for ridge in ridges)
-    wins = sum(ridge.adaptive_gain.value > 0 for ridge in ridges)
-    clear = sum(ridge.adaptive_gain.low > 0 for ridge in ridges)
+    own_best = sum(map(_own_is_best, ridges))
+    wins = sum(ridge.adaptive_gain.value > _LEAST_GAIN for ridge in ridges)
+    clear = sum(_is_clear(ridge.adaptive_gain) for ridge in ridges)
     of_all = f"of {_count(len(horizons), 'horizon')}"
     findings = []
     if drifts:
@@ -77,9 +79,17 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _is_clear(gain: Estimate) -> bool:
+    return gain.low > 0 and gain.value > _LEAST_GAIN
+
+
+def _own_is_best(result: Comparison) -> bool:
+    return max(result.shared_over_own.value, result.adaptive_over_own.value) < -_LEAST_GAIN
+
+
 def _changes(gain: Estimate) -> str:
     """A phrase that the name of the baseline completes."""
-    if gain.value == gain.low == gain.high == 0:
+    if max(map(abs, (gain.value, gain.low, gain.high))) < _LEAST_GAIN:
         return "gives the same MSE as"
     doubt = ", which includes no change" if gain.low <= 0 <= gain.high else ""
     return f"gains {gain.value:+.2f}% (95% interval {gain.low:+.2f}% to {gain.high:+.2f}%{doubt}) over"
@@ -108,12 +118,12 @@ def _drift(related: Related) -> str:
 def _useful(useful: Useful) -> Iterator[str]:
     yield _comparison("ridge", useful.ridge)
     gain, rest = useful.ridge.adaptive_gain.value, useful.sensitivity.without_best_target
-    if rest is not None and gain > 0 and rest < gain / 2:
+    if rest is not None and gain > _LEAST_GAIN and rest < gain / 2:
         share = "all" if rest <= 0 else "most"
         target = useful.sensitivity.best_target
         yield f"One target, {target}, supplies {share} of the Adaptive gain: without it the gain is {rest:+.2f}%."
     others = [*useful.sensitivity.subset_gains, *(cap.adaptive_gain for cap in useful.sensitivity.cap_gains)]
-    if min(others) < 0 < max(others):
+    if min(others) < -_LEAST_GAIN and max(others) > _LEAST_GAIN:
         yield f"With other targets or candidates that gain changes sign: {min(others):+.2f}% to {max(others):+.2f}%."
     if (gates := useful.gates) and useful.overlap < 1:
         yield (
@@ -125,9 +135,10 @@ def _useful(useful: Useful) -> Iterator[str]:
 
 
 def _comparison(predictor: str, result: Comparison) -> str:
-    own_is_best = result.own_mse < min(result.shared_mse, result.adaptive_mse)
-    verdict = "Own history alone does better than either" if own_is_best else "Other channels give no clear gain"
-    if max(result.shared_over_own.low, result.adaptive_over_own.low) > 0:
+    verdict = (
+        "Own history alone does better than either" if _own_is_best(result) else "Other channels give no clear gain"
+    )
+    if _is_clear(result.shared_over_own) or _is_clear(result.adaptive_over_own):
         verdict = "Other channels clearly improve on own history"
     return (
         f"With the {predictor}, Adaptive {_changes(result.adaptive_gain)} Shared. {verdict}: endpoint MSE "

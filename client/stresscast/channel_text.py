@@ -58,8 +58,8 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
         ["Ranking", "Against", "Spearman", *(f"{name}@{pairs[0].top}" for name in ("Jaccard", "Recall", "NDCG"))],
         [[pair.first, pair.second, pair.spearman, pair.jaccard, pair.recall, pair.ndcg] for pair in pairs],
     )
-    others = len(study.shown_sources) - 1
-    yield remark(f"Unrelated rankings of {others} sources have a recall of {pairs[0].top / others:.2f} on average.")
+    if (others := len(study.shown_sources) - 1) > 1:
+        yield remark(f"Unrelated rankings of {others} sources have a recall of {pairs[0].top / others:.2f} on average.")
     if result.used:
         checks = [(used, used.reliability[0]) for used in result.used]
         yield from _section(

@@ -38,3 +38,10 @@ def test_reliance_that_only_cancels_a_near_copy_is_called_so():
     theirs, ours = (finding.text for finding in result.findings if finding.topic == "used")
     assert "near-copies" in theirs and "near-copies" not in ours
     assert np.nanmax(matrix(result, "used:ridge")) < 100 < 1e5 < np.nanmax(matrix(result, "used:model"))
+
+
+def test_rounding_between_copies_of_one_channel_earns_no_verdict():
+    study = run_study(coupled()[:, :1] * [1, 1.8, 1, -1, 3], None, QUICK)
+    assert "beat both at 0 of 2" in words(study)
+    for result in study.horizons:
+        assert "gives the same MSE as Shared. Other channels give no clear gain" in words(result)
