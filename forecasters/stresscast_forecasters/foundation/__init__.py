@@ -8,6 +8,9 @@ from stresscast_forecasters.foundation.roster import MODELS, Model, extra_missin
 from stresscast_forecasters.foundation.settings import read_settings
 from stresscast_forecasters.interface import Entry, Forecaster, Workload
 
+# How much longer TTM takes when its encoder is trained too.
+FULL_TRAINING_COST = 5
+
 
 def _frozen_entry(model: Model, name: str, point: PointKind, description: str) -> Entry:
     def load(given: Mapping[str, str]) -> Forecaster:
@@ -40,7 +43,8 @@ def _adapted_entry(model: Model, name: str, point: PointKind, description: str, 
     def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
         settings = read_settings(model, given, adapts=True)
         fits = workload.histories * len(workload.horizons) * len(settings.seeds)
-        return fits * workload.channels * settings.budget.steps * model.step_seconds
+        step_seconds = model.step_seconds * (1 if pretrained or model.uses_lora else FULL_TRAINING_COST)
+        return fits * workload.channels * settings.budget.steps * step_seconds
 
     def reduction(given: Mapping[str, str]) -> str | None:
         departures = [*read_settings(model, given, adapts=True).departures(model), model.shortfall()]

@@ -92,8 +92,8 @@ _MODELS = (
             "ddcda3c7508bf2528087723e98a20707cc04b7f370ae275a9fd88078ddba4f42",
         ),
         Budget(1e-5, steps=40, validate_every=10, decays=True),
-        series_seconds=0.26,
-        step_seconds=4.0,
+        series_seconds=0.24,
+        step_seconds=3.5,
         has_quantiles=True,
     ),
     Model(
@@ -108,7 +108,7 @@ _MODELS = (
         ),
         Budget(1e-4, steps=40),
         series_seconds=0.19,
-        step_seconds=9.0,
+        step_seconds=10.0,
         has_quantiles=True,
     ),
     Model(
@@ -138,7 +138,7 @@ _MODELS = (
         ),
         Budget(1e-3, steps=40, batch_size=32, validate_every=WINDOWS // 32, patience=3),
         series_seconds=0.001,
-        step_seconds=0.015,
+        step_seconds=0.008,
         uses_lora=False,
         piece_size=4096,
         long_checkpoint=Checkpoint(
