@@ -29,7 +29,7 @@ def test_a_step_to_be_replayed_never_reads_its_data(name):
     assert [gradient.shape for gradient in gradients] == [weight.shape for weight in stack.adam.weights]
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if ARCHITECTURES[name].recipe.precision == "bfloat16"])
+@pytest.mark.parametrize("name", [name for name in NAMES if ARCHITECTURES[name].allows_bfloat16])
 def test_bfloat16_gradients_stay_close(name):
     fit = learner(name, "cpu", precision="bfloat16")
     for module in fit.network.modules():

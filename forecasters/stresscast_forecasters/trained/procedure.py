@@ -43,12 +43,13 @@ class Procedure:
         piece = architecture.stack if architecture.stack > 1 else max(1, round(PIECE_SECONDS / history_seconds))
         values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS)
         values["piece"] = piece
+        precisions = ("tf32", "float32", "bfloat16") if architecture.allows_bfloat16 else ("tf32", "float32")
         for key, text in settings.items():
             if key not in values:
                 raise InvalidInputError(
                     f"{architecture.name} has no setting {key[:40]!r}. Choose from {', '.join(sorted(values))}."
                 )
-            values[key] = _parse(key, text, values[key])
+            values[key] = _parse(key, text, values[key], precisions)
         return cls(
             architecture,
             replace(architecture.config, **{key: values[key] for key in asdict(architecture.config)}),
@@ -76,7 +77,8 @@ class Procedure:
     def estimate_seconds(self, workload: Workload, *, on_gpu: bool) -> float:
         architecture = self.architecture
         epochs = min(self.recipe.epochs, TYPICAL_EPOCHS * self.recipe.patience / architecture.recipe.patience)
-        fits = workload.histories * len(self.seeds) * len(workload.horizons)
+        horizons = sum(1 + architecture.short_horizon_cost / horizon for horizon in workload.horizons)
+        fits = workload.histories * len(self.seeds) * horizons
         channels = workload.channels if architecture.cost_follows_channels else 1
         size = _size(self.config) / _size(architecture.config)
         return fits * epochs * architecture.epoch_seconds[on_gpu] * channels * size
@@ -91,14 +93,14 @@ def _size(config: Config) -> int:
     return math.prod(getattr(config, key, 1) for key in ("width", "feedforward", "layers"))
 
 
-def _parse(key: str, text: str, default: Value) -> Value:
+def _parse(key: str, text: str, default: Value, precisions: tuple[str, ...]) -> Value:
     def refusal(wanted: str) -> InvalidInputError:
         return InvalidInputError(f"{key} must be {wanted}; got {text[:40]!r}.")
 
     if isinstance(default, bool | str):
         choices: dict[str, Value] = {"true": True, "false": False}
         if isinstance(default, str):
-            choices = {default: default, "tf32": "tf32", "float32": "float32"}
+            choices = {precision: precision for precision in precisions}
         if text.lower() not in choices:
             raise refusal(" or ".join(choices))
         return choices[text.lower()]

@@ -19,7 +19,8 @@ class Architecture:
     network: str  # "module.Class" under `networks`
     config: Config
     recipe: Recipe
-    # Seconds for an epoch of one univariate fit at horizon 192: on one CPU thread, and in a full stack on an H100.
+    # Seconds for an epoch of one univariate fit at horizon 192: measured on one CPU thread, and reckoned from
+    # arithmetic and memory traffic for a full stack on an H100.
     epoch_seconds: tuple[float, float]
     # Univariate fits that fill a GPU. 1 if the network fills it alone or cannot be stacked.
     stack: int = 1
@@ -27,6 +28,10 @@ class Architecture:
     published: Config | None = None
     # False if more channels add little work, because they are embedded together.
     cost_follows_channels: bool = True
+    # An epoch at horizon H costs 1 + this / H times as much.
+    short_horizon_cost: float = 0.0
+    # Only for networks that large matrix products dominate, and that are never stacked.
+    allows_bfloat16: bool = False
 
     def build(self, shape: Shape, config: Config | None = None) -> "Network":
         """A new network, with weights drawn from torch's global generator."""
@@ -52,7 +57,7 @@ _ARCHITECTURES = (
         "timemixer.TimeMixer",
         configs.TimeMixerConfig(),
         Recipe(1e-2, batch_size=128),
-        epoch_seconds=(6.0, 0.02),
+        epoch_seconds=(7.4, 0.02),
         stack=32,
     ),
     Architecture(
@@ -61,7 +66,7 @@ _ARCHITECTURES = (
         "paifilter.PaiFilter",
         configs.PaiFilterConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.08, 0.001),
+        epoch_seconds=(0.1, 0.001),
         stack=128,
     ),
     Architecture(
@@ -79,7 +84,7 @@ _ARCHITECTURES = (
         "timesnet.TimesNet",
         configs.TimesNetConfig(),
         Recipe(1e-3),
-        epoch_seconds=(400.0, 1.0),
+        epoch_seconds=(260.0, 1.0),
         published=configs.TimesNetConfig(width=512, feedforward=2048),
         cost_follows_channels=False,
     ),
@@ -89,7 +94,7 @@ _ARCHITECTURES = (
         "segrnn.SegRNN",
         configs.SegRNNConfig(),
         Recipe(1e-4),
-        epoch_seconds=(80.0, 0.15),
+        epoch_seconds=(85.0, 0.15),
         stack=16,
     ),
     Architecture(
@@ -107,7 +112,7 @@ _ARCHITECTURES = (
         "dlinear.DLinear",
         configs.DLinearConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.05, 0.001),
+        epoch_seconds=(0.04, 0.001),
         stack=128,
     ),
     Architecture(
@@ -115,8 +120,9 @@ _ARCHITECTURES = (
         "Non-stationary Transformer: an encoder-decoder with de-stationary attention.",
         "nonstationary.NonstationaryTransformer",
         configs.NonstationaryConfig(),
-        Recipe(1e-4, precision="bfloat16"),
-        epoch_seconds=(1000.0, 0.7),
+        Recipe(1e-4),
+        allows_bfloat16=True,
+        epoch_seconds=(1500.0, 0.7),
         cost_follows_channels=False,
     ),
     Architecture(
@@ -125,7 +131,7 @@ _ARCHITECTURES = (
         "itransformer.ITransformer",
         configs.ITransformerConfig(),
         Recipe(5e-4),
-        epoch_seconds=(3.5, 0.012),
+        epoch_seconds=(4.6, 0.012),
         stack=64,
     ),
     Architecture(
@@ -133,16 +139,18 @@ _ARCHITECTURES = (
         "PatchTST: a Transformer over patches of each channel.",
         "patchtst.PatchTST",
         configs.PatchTSTConfig(),
-        Recipe(1e-4, precision="bfloat16"),
-        epoch_seconds=(100.0, 0.12),
+        Recipe(1e-4),
+        allows_bfloat16=True,
+        epoch_seconds=(115.0, 0.12),
     ),
     Architecture(
         "autoformer",
         "Autoformer: an encoder-decoder with auto-correlation and progressive decomposition.",
         "autoformer.Autoformer",
         configs.AutoformerConfig(),
-        Recipe(1e-3, precision="bfloat16"),
-        epoch_seconds=(700.0, 0.6),
+        Recipe(1e-3),
+        allows_bfloat16=True,
+        epoch_seconds=(1100.0, 0.6),
         cost_follows_channels=False,
     ),
     Architecture(
@@ -152,6 +160,7 @@ _ARCHITECTURES = (
         configs.KoopaConfig(),
         Recipe(1e-4),
         epoch_seconds=(0.5, 0.003),
+        short_horizon_cost=50.0,
         stack=128,
     ),
     Architecture(
@@ -160,7 +169,7 @@ _ARCHITECTURES = (
         "san.SanDLinear",
         configs.SanConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.1, 0.002),
+        epoch_seconds=(0.09, 0.002),
         stack=128,
     ),
     Architecture(

@@ -14,29 +14,27 @@ STEADY_SHARE = 0.2
 RIDGE = 1e-10
 
 
-def _whiten(gram: Tensor, rows: Tensor) -> Tensor:
-    """L⁻¹ rows, where LLᵀ is the Gram matrix with its ridge."""
+def _solve(gram: Tensor, right: Tensor) -> Tensor:
+    """(gram + ridge)⁻¹ right, by steps that never wait for the device."""
     ridge = RIDGE * gram.detach().diagonal(dim1=-2, dim2=-1).sum(-1) + 1e-30
     identity = torch.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
     factor = torch.linalg.cholesky_ex(gram + ridge[:, None, None] * identity).L
-    whitened: Tensor = torch.linalg.solve_triangular(factor, rows, upper=False)
-    return whitened
+    halfway = torch.linalg.solve_triangular(factor, right, upper=False)
+    solution: Tensor = torch.linalg.solve_triangular(factor.mT, halfway, upper=True)
+    return solution
 
 
 def advance(snapshots: Tensor) -> Tensor:
     """ZK for `snapshots[batch, segment, feature]` = Z, where K is the least-norm solution of Z[:-1] K ≈ Z[1:].
 
-    It solves with the smaller of the two Gram matrices, in double precision, and never forms K.
+    It solves with the smaller of the two Gram matrices, in double precision.
     """
     z = snapshots.double()
     past, following = z[:, :-1], z[:, 1:]
     if past.shape[1] <= past.shape[2]:
         products = past @ z.mT
-        whitened = _whiten(products[..., :-1], torch.cat([products, following], -1))
-        left, right = torch.split(whitened, [z.shape[1], z.shape[2]], -1)
-        return (left.mT @ right).to(snapshots.dtype)
-    whitened = _whiten(past.mT @ past, z.mT)
-    return (whitened.mT @ (whitened[..., :-1] @ following)).to(snapshots.dtype)
+        return (_solve(products[..., :-1], products).mT @ following).to(snapshots.dtype)
+    return (z @ _solve(past.mT @ past, past.mT @ following)).to(snapshots.dtype)
 
 
 class Koopa(Network):
