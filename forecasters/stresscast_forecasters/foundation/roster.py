@@ -122,7 +122,7 @@ _MODELS = (
             "fb5652a3db8ea572606221b7cb1e77bb8962b168e4d4cc752cf31ceb04074669",
         ),
         Budget(1e-4, steps=80),
-        series_seconds=0.16,
+        series_seconds=0.22,
         step_seconds=1.0,
         has_quantiles=True,
     ),
