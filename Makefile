@@ -22,13 +22,13 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-# make bench ONLY="service evaluator" runs just those.
+# make bench ONLY="service evaluator" runs just those. Both sides of every ratio get one thread.
 bench: install
-	$(BIN)/python -m benchmarks $(ONLY)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/python -m benchmarks $(ONLY)
 
 # The papers' tables that need real weights or long training.
 reproduce: install
-	$(BIN)/pytest -m reproduction
+	$(BIN)/pytest -m reproduction --capture no
 
 # The secrets of docker-compose.yml. An existing file is never replaced.
 .env:

@@ -35,8 +35,8 @@ def _check_values(what: str, values: Floats, shape: tuple[int, int, int], ids: S
         )
     usable = np.abs(values) <= MAX_MAGNITUDE
     if not usable.all():
-        context, step, channel = np.unravel_index(usable.argmin(), shape)
-        task, lead = ids[context], int(step) + 1
+        context, step, channel = map(int, np.unravel_index(usable.argmin(), shape))
+        task, lead = ids[context], step + 1
         raise ForecastFailedError(
             f"The {what} for task {task} at lead {lead} is {values[context, step, channel]:g}; "
             f"values must be finite and within ±{MAX_MAGNITUDE:g}.",
