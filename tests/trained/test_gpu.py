@@ -47,8 +47,8 @@ def test_bfloat16_gradients_stay_close(name):
 def test_replayed_stacks_equal_plain_lone_fits(name, double_precision):
     contexts, histories = task(3)
     settings = {"device": best_device(), "epochs": 6, "patience": 1, "batch_size": 16, "precision": "float32"}
-    (fast,) = forecaster(name, **settings).predict(contexts, 8, histories)
-    (plain,) = forecaster(name, stack=1, replay=False, **settings).predict(contexts, 8, histories)
+    (fast,) = forecaster(name, replay=True, **settings).predict(contexts, 8, histories)
+    (plain,) = forecaster(name, stack=1, **settings).predict(contexts, 8, histories)
     np.testing.assert_allclose(fast.point, plain.point, atol=1e-6)
 
 

@@ -43,7 +43,7 @@ class Recipe:
     max_gradient_norm: float | None = None
     max_batches: int | None = None  # for each epoch, drawn afresh from all training windows
     precision: Precision = "tf32"
-    replay: bool = True  # on a GPU, run steps as CUDA graphs
+    replay: bool = False  # on a GPU, run steps as CUDA graphs
 
 
 class Split(NamedTuple):
