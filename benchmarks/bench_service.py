@@ -1,5 +1,6 @@
 """The running service, over HTTP on loopback, in both modes."""
 
+import io
 import itertools
 import os
 import sys
@@ -12,6 +13,7 @@ from random import Random
 
 import httpx
 import numpy as np
+import polars as pl
 from sqlalchemy import func, select
 
 import stresscast_formats as formats
@@ -68,7 +70,11 @@ def _start_empty_route(folder: Path, stack: ExitStack) -> httpx.Client:
 def _file(service: RunningService, batch: str, file_format: str) -> bytes:
     tasks = tasks_of(service.anonymous, batch)
     points = last_value(tasks) + np.random.default_rng(0).normal(size=(len(tasks.ids), 192))
-    return formats.write_forecasts(Forecasts({192: points}), tasks, file_format)
+    if file_format != "xlsx":
+        return formats.write_forecasts(Forecasts({192: points}), tasks, file_format)
+    workbook = io.BytesIO()
+    pl.read_csv(formats.write_forecasts(Forecasts({192: points}), tasks, "csv")).write_excel(workbook)
+    return workbook.getvalue()
 
 
 def _round_trip(client: httpx.Client, batch: str, file: bytes):
