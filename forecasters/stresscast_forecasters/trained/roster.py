@@ -19,8 +19,7 @@ class Architecture:
     network: str  # "module.Class" under `networks`
     config: Config
     recipe: Recipe
-    # Seconds for an epoch of one univariate fit at horizon 192: measured on one CPU thread, and reckoned from
-    # arithmetic and memory traffic for a full stack on an H100.
+    # Seconds for an epoch of one univariate fit at horizon 192: on one CPU thread, and in a full stack on an H100.
     epoch_seconds: tuple[float, float]
     # Univariate fits that fill a GPU. 1 if the network fills it alone or cannot be stacked.
     stack: int = 1
@@ -48,7 +47,7 @@ _ARCHITECTURES = (
         "timekan.TimeKAN",
         configs.TimeKANConfig(),
         Recipe(1e-2, batch_size=128),
-        epoch_seconds=(2.5, 0.015),
+        epoch_seconds=(2.5, 0.012),
         stack=32,
     ),
     Architecture(
@@ -57,7 +56,7 @@ _ARCHITECTURES = (
         "timemixer.TimeMixer",
         configs.TimeMixerConfig(),
         Recipe(1e-2, batch_size=128),
-        epoch_seconds=(7.4, 0.02),
+        epoch_seconds=(7.4, 0.018),
         stack=32,
     ),
     Architecture(
@@ -66,7 +65,7 @@ _ARCHITECTURES = (
         "paifilter.PaiFilter",
         configs.PaiFilterConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.1, 0.001),
+        epoch_seconds=(0.1, 0.0021),
         stack=128,
     ),
     Architecture(
@@ -75,7 +74,7 @@ _ARCHITECTURES = (
         "texfilter.TexFilter",
         configs.TexFilterConfig(),
         Recipe(1e-3),
-        epoch_seconds=(0.3, 0.003),
+        epoch_seconds=(0.3, 0.0035),
         stack=128,
     ),
     Architecture(
@@ -84,7 +83,7 @@ _ARCHITECTURES = (
         "timesnet.TimesNet",
         configs.TimesNetConfig(),
         Recipe(1e-3),
-        epoch_seconds=(260.0, 1.0),
+        epoch_seconds=(260.0, 1.2),
         published=configs.TimesNetConfig(width=512, feedforward=2048),
         cost_follows_channels=False,
     ),
@@ -94,7 +93,7 @@ _ARCHITECTURES = (
         "segrnn.SegRNN",
         configs.SegRNNConfig(),
         Recipe(1e-4),
-        epoch_seconds=(85.0, 0.15),
+        epoch_seconds=(85.0, 0.47),
         stack=16,
     ),
     Architecture(
@@ -103,7 +102,7 @@ _ARCHITECTURES = (
         "tsmixer.TSMixer",
         configs.TSMixerConfig(),
         Recipe(1e-3),
-        epoch_seconds=(0.6, 0.004),
+        epoch_seconds=(0.6, 0.005),
         stack=128,
     ),
     Architecture(
@@ -112,7 +111,7 @@ _ARCHITECTURES = (
         "dlinear.DLinear",
         configs.DLinearConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.04, 0.001),
+        epoch_seconds=(0.04, 0.00088),
         stack=128,
     ),
     Architecture(
@@ -122,7 +121,7 @@ _ARCHITECTURES = (
         configs.NonstationaryConfig(),
         Recipe(1e-4),
         allows_bfloat16=True,
-        epoch_seconds=(1500.0, 0.7),
+        epoch_seconds=(1500.0, 1.3),
         cost_follows_channels=False,
     ),
     Architecture(
@@ -131,7 +130,7 @@ _ARCHITECTURES = (
         "itransformer.ITransformer",
         configs.ITransformerConfig(),
         Recipe(5e-4),
-        epoch_seconds=(4.6, 0.012),
+        epoch_seconds=(4.6, 0.019),
         stack=64,
     ),
     Architecture(
@@ -141,7 +140,7 @@ _ARCHITECTURES = (
         configs.PatchTSTConfig(),
         Recipe(1e-4),
         allows_bfloat16=True,
-        epoch_seconds=(115.0, 0.12),
+        epoch_seconds=(115.0, 0.65),
     ),
     Architecture(
         "autoformer",
@@ -150,7 +149,7 @@ _ARCHITECTURES = (
         configs.AutoformerConfig(),
         Recipe(1e-3),
         allows_bfloat16=True,
-        epoch_seconds=(1100.0, 0.6),
+        epoch_seconds=(1100.0, 1.1),
         cost_follows_channels=False,
     ),
     Architecture(
@@ -159,7 +158,7 @@ _ARCHITECTURES = (
         "koopa.Koopa",
         configs.KoopaConfig(),
         Recipe(1e-4),
-        epoch_seconds=(0.5, 0.003),
+        epoch_seconds=(0.5, 0.011),
         short_horizon_cost=50.0,
         stack=128,
     ),
@@ -169,7 +168,7 @@ _ARCHITECTURES = (
         "san.SanDLinear",
         configs.SanConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.09, 0.002),
+        epoch_seconds=(0.09, 0.0025),
         stack=128,
     ),
     Architecture(
@@ -178,7 +177,7 @@ _ARCHITECTURES = (
         "fan.FanDLinear",
         configs.FanConfig(),
         Recipe(1e-2),
-        epoch_seconds=(0.12, 0.002),
+        epoch_seconds=(0.12, 0.0023),
         stack=128,
     ),
 )
