@@ -7,11 +7,12 @@ holding `[dtype, shape, offset]`. Arrays stream in and out without a second copy
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, Select, Table, bindparam, delete, insert, select
+from sqlalchemy import Connection, Select, Table, bindparam, delete, func, insert, select
 
 PART_BYTES = 16 * 2**20
 _ALIGNMENT = 64
@@ -64,11 +65,14 @@ def _parts_of(table: Table) -> Select[str, bytes]:
     return select(table.c.key, table.c.data).where(*wanted).execution_options(binary=True)
 
 
-def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> bytearray:
-    whole, part = bytearray(first), 1
-    while row := connection.execute(_parts_of(table), {"keys": [key], "part": part}).first():
-        whole += row.data
-        part += 1
+def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> memoryview:
+    sizes = select(func.length(table.c.data)).where(table.c.key == key).order_by(table.c.part)
+    ends = list(accumulate(connection.scalars(sizes)))
+    # NumPy asks for huge pages, which makes filling fresh memory several times faster than growing a bytearray.
+    whole = np.empty(ends[-1], np.uint8).data
+    whole[: ends[0]] = first
+    for part, (start, end) in enumerate(pairwise(ends), 1):
+        whole[start:end] = connection.execute(_parts_of(table), {"keys": [key], "part": part}).one().data
     return whole
 
 
@@ -90,7 +94,7 @@ def _encode(document: object) -> list[memoryview]:
     return [memoryview(start + bytes(-len(start) % _ALIGNMENT)), *buffers]
 
 
-def _decode(data: bytes | bytearray) -> Any:
+def _decode(data: bytes | memoryview) -> Any:
     view = memoryview(data).toreadonly()
     header_end = 8 + int.from_bytes(view[:8], "little")
     arrays_start = header_end + -header_end % _ALIGNMENT

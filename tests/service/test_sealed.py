@@ -83,6 +83,9 @@ def test_overwriting_the_vault_changes_no_answer_while_the_batch_accepts(service
         for submission in submissions
     ]
     clients = {"anonymous": service.anonymous, "other": service.account(), "owner": owner, "admin": service.admin}
+    # Jobs that other tests left behind would change the lists of jobs and batches between the two readings.
+    pending = [f"/v1/jobs?state={state}" for state in ("queued", "running", "queued")]
+    eventually(lambda: not any(service.admin.get(jobs).json()["total"] for jobs in pending), "all jobs to end")
     before = every_answer(service, clients, names)
 
     with service.database.write() as connection:
