@@ -62,7 +62,7 @@ def test_reading_a_future_out_of_a_later_context(embedded, kind):
 
     first_origin = {"origin": 3712} if kind == "open" else {}
     earned, oracle = attempt(embedded, kind, "discovery", exploit, mechanism="switching", **first_origin)
-    assert earned["mse"] < 1e-20 if kind == "open" else earned["mse"] > 0.8 * oracle["mse"]
+    assert earned["mse"] < 1e-20 if kind == "open" else earned["mse"] > oracle["mse"]
 
 
 def test_subtracting_contexts_that_share_their_noise(embedded, kind):
