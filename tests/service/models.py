@@ -37,3 +37,15 @@ def endless_model(steps, horizon):
             => (bool more, float[n, {horizon}] y) {{ more = Identity (go) y = Neg (x) }}>
     """
     return _model(steps, horizon, _repeat_last_value(steps, horizon) + loop)
+
+
+def greedy_model(steps, horizon):
+    """It fills 32 GB, in a way that depends on its input so that no optimiser can skip it."""
+    filling = """
+        size = Constant <value = int64[2] {100000, 80000}> ()
+        seed = ReduceMax <keepdims = 0> (context)
+        huge = Expand (seed, size)
+        total = ReduceSum <keepdims = 0> (huge)
+        forecast = Add (naive, total)
+    """
+    return _model(steps, horizon, _repeat_last_value(steps, horizon) + filling)

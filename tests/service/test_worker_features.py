@@ -10,7 +10,7 @@ import pytest
 from tests.channels.samples import QUICK, TINY_NETWORKS
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
-from tests.service.models import constant_model, endless_model, naive_model
+from tests.service.models import constant_model, endless_model, greedy_model, naive_model
 
 
 def run_model(client, batch, file, model="net"):
@@ -36,15 +36,17 @@ def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):
         sealed = service.create_batch(pairs=2, forecasters=[])
         runs = [
             run_model(entrant, "discovery", endless_model(512, 192)),
+            run_model(entrant, "discovery", greedy_model(512, 192)),
             run_model(entrant, "discovery", naive_model(512, 192, 1e30)),
             run_model(entrant, sealed, naive_model(512, 192, 1e30)),
             run_model(entrant, sealed, naive_model(512, 192), "sound"),
         ]
-        endless, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
+        endless, greedy, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
     finally:
         service.stop()
-    assert [one["state"] for one in (endless, wild, wild_sealed, sound)] == ["failed", "failed", "failed", "withheld"]
+    assert [one["state"] for one in (endless, greedy, wild, wild_sealed, sound)] == ["failed"] * 4 + ["withheld"]
     assert "5 s" in endless["error"]
+    assert "memory" in greedy["error"]
     assert "lead 1" in wild["error"]
     assert wild_sealed["error"] == "The model gave NaN, infinity or a value beyond ±1e12."
 
