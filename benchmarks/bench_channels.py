@@ -8,15 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.harness import Result, format_seconds, speedup, time_side_by_side
-from stresscast_channels.correlation import CrossLag
-from stresscast_channels.features import history_features
-from stresscast_channels.importance import Interventions, donor_shifts
-from stresscast_channels.panel import Panel
-from stresscast_channels.predictors import ForecastFunction, RidgePredictor, reading_file
-from stresscast_channels.related import Dependency, anchor_offsets
-from stresscast_channels.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.data.features import history_features
+from stresscast_channels.data.panel import Panel
+from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.measures.correlation import CrossLag
+from stresscast_channels.measures.importance import Interventions, donor_shifts
+from stresscast_channels.measures.predictors import ForecastFunction, RidgePredictor, reading_file
+from stresscast_channels.measures.related import Dependency, anchor_offsets
+from stresscast_channels.measures.useful import Sample
 from stresscast_channels.settings import Settings
-from stresscast_channels.useful import Sample
 from stresscast_domain.arrays import Floats, Integers
 
 ROWS, CHANNELS, ROWS_PER_DAY = 28_224, 883, 288

@@ -13,11 +13,11 @@ from benchmarks.harness import Result, format_seconds, speedup, time_side_by_sid
 from stresscast_domain.arrays import Draw, Floats, Forecasts
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.bootstrap import PAPER_DRAWS
-from stresscast_evaluator.bounds import fraction_bounds
-from stresscast_evaluator.leaderboard import Entry, Ranker, Roster
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import Scorer, lead_means, score
+from stresscast_evaluator.inference.bounds import fraction_bounds
+from stresscast_evaluator.ranking.leaderboard import Entry, Ranker, Roster
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import Scorer, lead_means, score
+from stresscast_evaluator.stats.bootstrap import PAPER_DRAWS
 from stresscast_generators import builtin_suite, draw_open, draw_sealed
 
 KEY = bytes(range(32))

@@ -13,7 +13,7 @@ from utilsforecast.losses import coverage, mqloss, mse
 import stresscast_formats as formats
 from benchmarks.harness import Result, speedup, time_side_by_side
 from stresscast_domain.arrays import Draw, Forecasts
-from stresscast_evaluator.scoring import score
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_generators import builtin_suite, draw_open, draw_sealed
 
 HORIZON = 192

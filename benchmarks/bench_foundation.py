@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.harness import Result, format_seconds, time_side_by_side
 from stresscast_domain.arrays import Draw, Floats, Forecasts
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import score
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open, suite_from_definition

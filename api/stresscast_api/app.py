@@ -7,11 +7,13 @@ from fastapi import FastAPI
 from sqlalchemy import text
 
 from stresscast_api import pages
-from stresscast_api.callers import IDENTIFY
-from stresscast_api.envelope import Envelope
-from stresscast_api.limits import RateLimiter, UploadGate
-from stresscast_api.metrics import Metrics
-from stresscast_api.problems import MEDIA_TYPE, Problem, answer_failures_with_problems
+from stresscast_api.cache import Stored
+from stresscast_api.http.auth import IDENTIFY
+from stresscast_api.http.errors import MEDIA_TYPE, Problem, answer_failures_with_problems
+from stresscast_api.http.limits import RateLimiter, UploadGate
+from stresscast_api.http.metrics import Metrics
+from stresscast_api.http.middleware import RequestMiddleware
+from stresscast_api.queries.visibility import Standings
 from stresscast_api.routes import (
     accounts,
     batches,
@@ -28,11 +30,9 @@ from stresscast_api.routes import (
     submitting,
 )
 from stresscast_api.service import Service
-from stresscast_api.standings import Standings
-from stresscast_api.stored import Stored
 from stresscast_domain.errors import ForbiddenError
 from stresscast_store.database import Database, require_current_schema
-from stresscast_store.doorbell import Doorbell
+from stresscast_store.notifier import Notifier
 from stresscast_store.settings import MEBIBYTE, Settings
 
 # Routes are tried in order, so the busiest come first.
@@ -57,7 +57,7 @@ _REACHES_VAULT = text(
 )
 
 
-def create_app(settings: Settings, doorbell: Doorbell) -> FastAPI:
+def create_app(settings: Settings, notifier: Notifier) -> FastAPI:
     database = Database(settings.require("database_url", "admin_token").database_url)
     require_current_schema(database)
     _refuse_a_role_that_reaches_the_vault(database)
@@ -67,14 +67,14 @@ def create_app(settings: Settings, doorbell: Doorbell) -> FastAPI:
     app.state.service = Service(
         settings=settings,
         database=database,
-        doorbell=doorbell,
+        notifier=notifier,
         stored=stored,
         standings=Standings(database, stored),
         rate=RateLimiter(settings.requests_per_second),
         uploads=UploadGate(settings.max_upload_mib * MEBIBYTE),
     )
     app.state.metrics = Metrics(database)
-    app.add_middleware(Envelope, metrics=app.state.metrics)
+    app.add_middleware(RequestMiddleware, metrics=app.state.metrics)
     answer_failures_with_problems(app)
     problem = {"description": "A problem", "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     app.include_router(health.router, responses={"default": problem})

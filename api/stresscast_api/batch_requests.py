@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from stresscast_api.callers import Caller
-from stresscast_api.parameters import Body, Count, Name, Text
+from stresscast_api.http.auth import Caller
+from stresscast_api.http.parameters import Body, Count, Name, Text
 from stresscast_domain.errors import ConflictError, InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, BatchKind
 from stresscast_store.batches import (

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, func, select, update
 
-from stresscast_api.callers import Caller
-from stresscast_api.limits import check_quota, hold_account
+from stresscast_api.http.auth import Caller
+from stresscast_api.http.limits import check_quota, hold_account
 from stresscast_api.service import Service
 from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import ConflictError, TooLargeError
@@ -78,7 +78,7 @@ def accept(service: Service, caller: Caller, entry: Entry) -> str:
         )
         caller.audit(connection, "submit", submission, batch=batch.name)
         if entry.forecasts is None:
-            ledger.file(connection, "run_model", "cpu", caller.name, batch=batch.name, submission=submission)
+            ledger.enqueue(connection, "run_model", "cpu", caller.name, batch=batch.name, submission=submission)
             return submission
         documents.write_forecasts(connection, submission, [entry.forecasts], uploaded=True)
         if batch.may_score:

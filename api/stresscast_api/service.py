@@ -9,14 +9,14 @@ from cachetools import TTLCache
 from fastapi import Depends, Request
 from sqlalchemy import Connection
 
-from stresscast_api.limits import RateLimiter, UploadGate
-from stresscast_api.standings import Standings
-from stresscast_api.stored import Stored
-from stresscast_api.turns import Turns
+from stresscast_api.cache import Stored
+from stresscast_api.http.concurrency import Turns
+from stresscast_api.http.limits import RateLimiter, UploadGate
+from stresscast_api.queries.visibility import Standings
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.database import Database
-from stresscast_store.doorbell import Doorbell
 from stresscast_store.ledger import Queue
+from stresscast_store.notifier import Notifier
 from stresscast_store.settings import Settings
 
 
@@ -24,7 +24,7 @@ from stresscast_store.settings import Settings
 class Service:
     settings: Settings
     database: Database
-    doorbell: Doorbell
+    notifier: Notifier
     stored: Stored
     standings: Standings
     rate: RateLimiter
@@ -44,7 +44,7 @@ class Service:
         """A transaction that files jobs. Workers are woken only once it has committed."""
         with self.database.write() as connection:
             yield connection
-        self.doorbell.ring(queue)
+        self.notifier.notify(queue)
 
 
 async def _service(request: Request) -> Service:

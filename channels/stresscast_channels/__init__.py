@@ -3,9 +3,9 @@
 Importing this package does not import torch.
 """
 
-from stresscast_channels.estimates import hierarchical_mean
-from stresscast_channels.rankings import compare_rankings
-from stresscast_channels.results import Study
+from stresscast_channels.measures.estimates import hierarchical_mean
+from stresscast_channels.measures.rankings import compare_rankings
+from stresscast_channels.report.results import Study
 from stresscast_channels.settings import Settings
 from stresscast_channels.study import check_settings, run_study
 from stresscast_channels.systems import study_system

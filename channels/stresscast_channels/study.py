@@ -7,21 +7,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stresscast_channels.calibration import CALIBRATIONS
-from stresscast_channels.correlation import CrossLag
-from stresscast_channels.estimates import as_grid, hierarchical_mean
-from stresscast_channels.findings import horizon_findings, study_findings
-from stresscast_channels.matrices import across_horizons, agreements, side_by_side
-from stresscast_channels.needed import Need, Oracle
-from stresscast_channels.panel import choose_panel
-from stresscast_channels.predictors import Model, Predictor, RidgePredictor, as_function, context_length, reading_file
-from stresscast_channels.related import Dependency, choose_block
-from stresscast_channels.results import HorizonStudy, Study, SupportGain
-from stresscast_channels.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.data.panel import choose_panel
+from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.measures.correlation import CrossLag
+from stresscast_channels.measures.estimates import as_grid, hierarchical_mean
+from stresscast_channels.measures.needed import Need, Oracle
+from stresscast_channels.measures.predictors import (
+    Model,
+    Predictor,
+    RidgePredictor,
+    as_function,
+    context_length,
+    reading_file,
+)
+from stresscast_channels.measures.related import Dependency, choose_block
+from stresscast_channels.measures.used import RelianceStudy
+from stresscast_channels.measures.useful import SourceSelection, choose_targets, source_budget
+from stresscast_channels.measures.utility import lead_utility
+from stresscast_channels.neural.calibration import CALIBRATIONS
+from stresscast_channels.report.findings import horizon_findings, study_findings
+from stresscast_channels.report.matrices import across_horizons, agreements, side_by_side
+from stresscast_channels.report.results import HorizonStudy, Study, SupportGain
 from stresscast_channels.settings import Settings
-from stresscast_channels.used import RelianceStudy
-from stresscast_channels.useful import SourceSelection, choose_targets, source_budget
-from stresscast_channels.utility import lead_utility
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.interface import Forecaster

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
-from stresscast_channels.needed import Oracle
-from stresscast_channels.predictors import Model
-from stresscast_channels.results import Study
+from stresscast_channels.measures.needed import Oracle
+from stresscast_channels.measures.predictors import Model
+from stresscast_channels.report.results import Study
 from stresscast_channels.settings import Settings
 from stresscast_channels.study import KeepModel, Progress, check_settings, run_study
 from stresscast_domain.errors import InvalidInputError

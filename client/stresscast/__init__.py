@@ -21,10 +21,10 @@ from stresscast_domain.errors import (
 )
 
 if TYPE_CHECKING:
+    from stresscast.adapters.outputs import Forecast
     from stresscast.channel_studies import channels, load_supported_model
-    from stresscast.client import Client
     from stresscast.evaluation import evaluate
-    from stresscast.models.outputs import Forecast
+    from stresscast.http.client import Client
     from stresscast.report import Report
 
 __all__ = [
@@ -48,8 +48,8 @@ __all__ = [
 
 # Imported on first use, so that `import stresscast` and the command line start at once.
 _MODULES = {
-    "Client": "client",
-    "Forecast": "models.outputs",
+    "Client": "http.client",
+    "Forecast": "adapters.outputs",
     "Report": "report",
     "channels": "channel_studies",
     "evaluate": "evaluation",

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import stresscast_generators as generators
+from stresscast.adapters import open_model
 from stresscast.local import LocalBatch, find_suite
-from stresscast.models import open_model
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.adaptation import AdaptationArms, AdaptationReport, adaptation_report
-from stresscast_evaluator.cells import resolve
+from stresscast_evaluator.inference.adaptation import AdaptationArms, AdaptationReport, adaptation_report
+from stresscast_evaluator.scope import resolve
 from stresscast_forecasters import registry
 from stresscast_forecasters.foundation.roster import MODELS
 from stresscast_forecasters.runner import measure_workload

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from stresscast.models import is_onnx, open_model
-from stresscast.models.calling import Inputs
-from stresscast.progress import progress_bar
+from stresscast.adapters import is_onnx, open_model
+from stresscast.adapters.calling import Inputs
+from stresscast.terminal.progress import progress_bar
 from stresscast_channels import Settings, Study, check_settings, run_study, study_system
 from stresscast_channels.systems import DEFAULT_ROWS
 from stresscast_domain.errors import ConflictError, InvalidInputError, UnavailableError
@@ -19,7 +19,7 @@ from stresscast_forecasters.trained import torch_missing
 from stresscast_formats import read_series
 
 if TYPE_CHECKING:
-    from stresscast.client import Client
+    from stresscast.http.client import Client
     from stresscast_channels.neural.supported_model import SupportedModel
     from stresscast_generators import VectorAutoregression
 
@@ -125,7 +125,7 @@ def _upload(client: "Client", data: Any, reading: dict[str, Any]) -> dict[str, A
 
 
 def _run_on_server(client: "Client", request: dict[str, Any], model: Any, folder: Path | None, progress: bool) -> Study:
-    from stresscast.transport import route  # httpx is slow to import, and a local study does without it.
+    from stresscast.http.transport import route  # httpx is slow to import, and a local study does without it.
 
     if model is not None:
         request["model"] = Path(model).stem if is_onnx(model) else str(model)

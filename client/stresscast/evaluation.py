@@ -7,15 +7,15 @@ from os import PathLike
 from tempfile import NamedTemporaryFile
 from typing import TYPE_CHECKING, Any, get_args
 
-from stresscast.connection import Server
-from stresscast.models import Model, open_model
-from stresscast.models.calling import Inputs
+from stresscast.adapters import Model, open_model
+from stresscast.adapters.calling import Inputs
+from stresscast.http.connection import Server
 from stresscast.report import Report
 from stresscast_domain.errors import ConflictError, InvalidInputError, StresscastError
 from stresscast_domain.layout import ModelProtocol, PointKind
 
 if TYPE_CHECKING:
-    from stresscast.client import Client
+    from stresscast.http.client import Client
 
 DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
 
@@ -79,7 +79,7 @@ def evaluate(
         with declared() as ready:
             return Report(LocalResult(local, ready, local.forecast(ready, progress)))
 
-    from stresscast.client import Client
+    from stresscast.http.client import Client
 
     return _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress)
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import stresscast_evaluator
 import stresscast_generators as generators
-from stresscast.models import Model
+from stresscast.adapters import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.examples import pick_examples
-from stresscast_evaluator.leaderboard import Entry, Ranker, Roster
-from stresscast_evaluator.profiles import Profiles, build_profiles
-from stresscast_evaluator.report import Report as Figures
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import Scorer, lead_means, oracle_forecasts
+from stresscast_evaluator.ranking.leaderboard import Entry, Ranker, Roster
+from stresscast_evaluator.reports.examples import pick_examples
+from stresscast_evaluator.reports.profiles import Profiles, build_profiles
+from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import Scorer, lead_means, oracle_forecasts
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from stresscast_domain.layout import ARMS
-from stresscast_evaluator.profiles import Profile
-from stresscast_evaluator.report import Attribution
+from stresscast_evaluator.reports.profiles import Profile
+from stresscast_evaluator.reports.report import Attribution
 
 
 def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]:

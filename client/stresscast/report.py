@@ -11,15 +11,15 @@ import msgspec
 from rich.console import RenderableType
 
 from stresscast.records import lead_records, mechanism_records
-from stresscast.rendering import render_report
 from stresscast.selections import Narrowing, narrow
-from stresscast.text import as_text, heading, remark
+from stresscast.terminal.rendering import render_report
+from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.metrics import DEFAULT_METRIC
-from stresscast_evaluator.profiles import Profile, Profiles
-from stresscast_evaluator.report import Attribution, Levels
-from stresscast_evaluator.report import Report as Figures
+from stresscast_evaluator.reports.profiles import Profile, Profiles
+from stresscast_evaluator.reports.report import Attribution, Levels
+from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,16 +15,16 @@ import numpy as np
 
 import stresscast_formats as formats
 import stresscast_generators as generators
-from stresscast.client import Client
+from stresscast.http.client import Client
+from stresscast.http.transport import Document, route
 from stresscast.records import lead_records, mechanism_records
-from stresscast.transport import Document, route
 from stresscast_domain.arrays import Draw, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.profiles import build_profiles
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import score
+from stresscast_evaluator.reports.profiles import build_profiles
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import score
 
 
 @dataclass(frozen=True)

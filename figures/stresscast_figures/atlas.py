@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from stresscast_evaluator.atlas import Atlas, AtlasPanel, Changes, Reordering
-from stresscast_evaluator.bounds import FractionBound, FractionBounds
+from stresscast_evaluator.inference.bounds import FractionBound, FractionBounds
+from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes, Reordering
 from stresscast_figures.chart import Chart
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.numerals import NEGLIGIBLE, figure, percent

@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from stresscast_evaluator.metrics import DEFAULT_METRIC
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import numerals, report, study
 from stresscast_figures.chart import Chart
 from stresscast_figures.report import Diagnosed

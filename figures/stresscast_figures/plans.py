@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from stresscast_evaluator.confirmation import ContrastResult
+from stresscast_evaluator.inference.plans import ContrastResult
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import figure
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, Series

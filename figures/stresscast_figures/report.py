@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.metrics import DEFAULT_METRIC, METRICS
-from stresscast_evaluator.profiles import Curve, Profile, Profiles
-from stresscast_evaluator.report import Attribution, Report
+from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
+from stresscast_evaluator.reports.report import Attribution, Report
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import capitalised, figure, interval
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series

@@ -1,15 +1,15 @@
 """Processes with exact oracles, suites of them, and open and sealed draws."""
 
-from stresscast_generators.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
-from stresscast_generators.donors import donor_suite
+from stresscast_generators.draw.open import draw_open, open_layout
+from stresscast_generators.draw.sealed import KEY_BYTES, draw_sealed, sealed_layout
+from stresscast_generators.draw.verification import Verification, commitment, verify_sealed
 from stresscast_generators.informed.forecast import has_informed_forecaster, informed_forecast
-from stresscast_generators.open_draw import draw_open, open_layout
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
-from stresscast_generators.sealed_draw import KEY_BYTES, draw_sealed, sealed_layout
-from stresscast_generators.suite import Mechanism, Suite
-from stresscast_generators.suite_file import parse_suite, suite_from_definition
-from stresscast_generators.verification import Verification, commitment, verify_sealed
+from stresscast_generators.suites.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
+from stresscast_generators.suites.donor import donor_suite
+from stresscast_generators.suites.file import parse_suite, suite_from_definition
+from stresscast_generators.suites.suite import Mechanism, Suite
 from stresscast_generators.version import VERSION
 
 __all__ = [

@@ -99,7 +99,7 @@ def hold_batch(connection: Connection, name: str, *, exclusive: bool = False) ->
 def request_batch(connection: Connection, request: BatchRequest, account: str) -> bool:
     """Record a batch and file its build, unless the name is taken."""
     if fresh := insert_if_absent(connection, batches, account=account, **vars(request)):
-        ledger.file(connection, "build", "cpu", account, key=f"build {request.name}", batch=request.name)
+        ledger.enqueue(connection, "build", "cpu", account, key=f"build {request.name}", batch=request.name)
     return fresh
 
 
@@ -122,7 +122,7 @@ def request_close(connection: Connection, batch: Batch) -> list[int]:
     """File the closing. Each batch gets a job, so that each shows it as pending; the first to finish does it all."""
     together = [get_batch(connection, name) for name in closing_together(connection, batch)]
     return [
-        ledger.file(connection, "close", "score", one.account, key=f"close {one.name}", batch=one.name)
+        ledger.enqueue(connection, "close", "score", one.account, key=f"close {one.name}", batch=one.name)
         for one in together
         if one.built
     ]

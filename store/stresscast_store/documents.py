@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from stresscast_domain.arrays import Draw, Forecasts, SeriesTable, Tasks, Truth
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_store import blobs
-from stresscast_store.tables import published, uploads
+from stresscast_store.tables import uploads, worker_blobs
 
 
 def write_draw(connection: Connection, batch: str, draw: Draw, definition: object) -> None:
@@ -18,35 +18,35 @@ def write_draw(connection: Connection, batch: str, draw: Draw, definition: objec
         documents[f"histories/{batch}"] = draw.histories
     if draw.layout.kind == "open":
         documents[f"pairing/{batch}"] = draw.truth.keys
-    blobs.write(connection, published, documents)
+    blobs.write(connection, worker_blobs, documents)
 
 
 def read_layout(connection: Connection, batch: str) -> Layout:
-    return msgspec.convert(blobs.read(connection, published, f"layout/{batch}"), Layout)
+    return msgspec.convert(blobs.read(connection, worker_blobs, f"layout/{batch}"), Layout)
 
 
 def read_definition(connection: Connection, batch: str) -> Any:
-    return blobs.read(connection, published, f"definition/{batch}")
+    return blobs.read(connection, worker_blobs, f"definition/{batch}")
 
 
 def read_tasks(connection: Connection, batch: str) -> Tasks:
-    return Tasks(**_with_tuples(blobs.read(connection, published, f"tasks/{batch}")))
+    return Tasks(**_with_tuples(blobs.read(connection, worker_blobs, f"tasks/{batch}")))
 
 
 def read_histories(connection: Connection, batch: str) -> SeriesTable:
-    return SeriesTable(**_with_tuples(blobs.read(connection, published, f"histories/{batch}")))
+    return SeriesTable(**_with_tuples(blobs.read(connection, worker_blobs, f"histories/{batch}")))
 
 
 def read_open_pairing(connection: Connection, batch: str) -> tuple[PairingKey, ...]:
-    return _pairing_keys(blobs.read(connection, published, f"pairing/{batch}"))
+    return _pairing_keys(blobs.read(connection, worker_blobs, f"pairing/{batch}"))
 
 
 def reveal_truth(connection: Connection, batch: str, truth: Truth) -> None:
-    blobs.write(connection, published, {f"truth/{batch}": truth})
+    blobs.write(connection, worker_blobs, {f"truth/{batch}": truth})
 
 
 def read_revealed_truth(connection: Connection, batch: str) -> Truth:
-    return truth_from(blobs.read(connection, published, f"truth/{batch}"))
+    return truth_from(blobs.read(connection, worker_blobs, f"truth/{batch}"))
 
 
 def truth_from(document: dict[str, Any]) -> Truth:
@@ -54,11 +54,11 @@ def truth_from(document: dict[str, Any]) -> Truth:
 
 
 def write_forecasts(connection: Connection, submission: str, runs: list[Forecasts], *, uploaded: bool) -> None:
-    blobs.write(connection, uploads if uploaded else published, {f"forecasts/{submission}": runs})
+    blobs.write(connection, uploads if uploaded else worker_blobs, {f"forecasts/{submission}": runs})
 
 
 def read_forecasts(connection: Connection, submission: str, *, uploaded: bool) -> list[Forecasts]:
-    runs = blobs.read(connection, uploads if uploaded else published, f"forecasts/{submission}")
+    runs = blobs.read(connection, uploads if uploaded else worker_blobs, f"forecasts/{submission}")
     return [Forecasts(**_with_tuples(run)) for run in runs]
 
 
@@ -72,7 +72,7 @@ def read_onnx(connection: Connection, account: str, sha256: str) -> bytes:
 
 
 def suite_key(name: str) -> str:
-    """A checked suite's definition, in `belongings`."""
+    """A checked suite's definition, in `user_blobs`."""
     return f"suite/{name}"
 
 

@@ -66,7 +66,7 @@ _IF_HELD = update(jobs).where(
 )
 
 
-def file(
+def enqueue(
     connection: Connection,
     kind: str,
     queue: Queue,

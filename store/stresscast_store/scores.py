@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from stresscast_domain.arrays import MetricScores, Scores
 from stresscast_domain.layout import Cell
 from stresscast_store import blobs
-from stresscast_store.tables import published
+from stresscast_store.tables import worker_blobs
 
 Form = Literal["scores", "means"]
 _FORMS: tuple[Form, Form] = ("scores", "means")
@@ -35,17 +35,17 @@ def write_own(connection: Connection, scoring: Scoring, scores: Scores, means: S
 
 def write_shared(connection: Connection, scoring: Scoring, scores: Scores, means: Scores) -> None:
     """The caller holds a lock on the batch, so that only its first submission writes this."""
-    if _SHARED_METRIC in scores and not blobs.exists(connection, published, scoring.key("scores", _SHARED_METRIC)):
+    if _SHARED_METRIC in scores and not blobs.exists(connection, worker_blobs, scoring.key("scores", _SHARED_METRIC)):
         _write(connection, scoring, scores, means, [_SHARED_METRIC])
 
 
 def remove_own(connection: Connection, scoring: Scoring, metrics: list[str]) -> None:
     keys = (scoring.key(form, metric) for form in _FORMS for metric in metrics if metric != _SHARED_METRIC)
-    blobs.remove(connection, published, keys)
+    blobs.remove(connection, worker_blobs, keys)
 
 
 def read_scores(connection: Connection, keys: Iterable[str]) -> Iterator[tuple[str, MetricScores]]:
-    for key, cells in blobs.read_many(connection, published, list(keys)):
+    for key, cells in blobs.read_many(connection, worker_blobs, list(keys)):
         whole = {Cell(*cell): values for cell, values in cells}
         longest = _longest(whole)
         yield (
@@ -60,7 +60,7 @@ def read_scores(connection: Connection, keys: Iterable[str]) -> Iterator[tuple[s
 def _write(connection: Connection, scoring: Scoring, scores: Scores, means: Scores, metrics: list[str]) -> None:
     forms = zip(_FORMS, (scores, means), strict=True)
     documents = {scoring.key(form, name): _without_prefixes(values[name]) for form, values in forms for name in metrics}
-    blobs.write(connection, published, documents)
+    blobs.write(connection, worker_blobs, documents)
 
 
 def _without_prefixes(cells: MetricScores) -> list[tuple[Cell, Any]]:

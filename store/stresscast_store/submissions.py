@@ -72,7 +72,7 @@ def add_submission(connection: Connection, **values: object) -> str:
 
 
 def request_scoring(connection: Connection, batch: str, submission: str, account: str) -> None:
-    ledger.file(connection, "score", "score", account, batch=batch, submission=submission)
+    ledger.enqueue(connection, "score", "score", account, batch=batch, submission=submission)
 
 
 def status_of(connection: Connection, submission: Submission, batch: Batch) -> Status:

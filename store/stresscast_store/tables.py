@@ -290,6 +290,6 @@ audit_log = Table(
 # Forecasts and models that accounts sent. The API can add to it but never change it.
 uploads = blob_table("uploads", metadata)
 # Suites, data sets and studies, which their owners may delete.
-belongings = blob_table("belongings", metadata)
+user_blobs = blob_table("belongings", metadata)
 # What workers made: tasks, reference forecasts, scores and revealed arrays.
-published = blob_table("published", metadata)
+worker_blobs = blob_table("published", metadata)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stresscast_channels.panel import Panel
-from stresscast_channels.series import prepare_series
+from stresscast_channels.data.panel import Panel
+from stresscast_channels.data.series import prepare_series
 from stresscast_channels.settings import Settings
 
 QUICK = {"horizons": [2, 6], "lookback": 16, "windows": 32, "donors": 4, "group_donors": 1}

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from stresscast_channels import predictors, run_study, study_system
-from stresscast_channels.importance import Importance, Interventions, donor_shifts
-from stresscast_channels.needed import Oracle
-from stresscast_channels.predictors import RidgePredictor, reading_file
-from stresscast_channels.used import reliability
+from stresscast_channels import run_study, study_system
+from stresscast_channels.measures import predictors
+from stresscast_channels.measures.importance import Importance, Interventions, donor_shifts
+from stresscast_channels.measures.needed import Oracle
+from stresscast_channels.measures.predictors import RidgePredictor, reading_file
+from stresscast_channels.measures.used import reliability
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters import registry
 from stresscast_generators import VectorAutoregression

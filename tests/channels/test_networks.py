@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stresscast_channels import run_study
-from stresscast_channels.calibration import CorrectionSums, calibrate
+from stresscast_channels.neural.calibration import CorrectionSums, calibrate
 from stresscast_channels.settings import NETWORKS
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, matrix, prepared

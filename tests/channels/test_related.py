@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stresscast_channels import compare_rankings, correlation, run_study
-from stresscast_channels.correlation import CrossLag
-from stresscast_channels.rankings import borda_consensus, spearman, top_sources
-from stresscast_channels.related import choose_block, neighbourhood_size
+from stresscast_channels import compare_rankings, run_study
+from stresscast_channels.measures import correlation
+from stresscast_channels.measures.correlation import CrossLag
+from stresscast_channels.measures.rankings import borda_consensus, spearman, top_sources
+from stresscast_channels.measures.related import choose_block, neighbourhood_size
 from stresscast_domain.errors import InvalidInputError
 from tests.channels.samples import QUICK, coupled, matrix, prepared
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from stresscast_channels import hierarchical_mean, run_study, utility
-from stresscast_channels.estimates import gain_with_interval
-from stresscast_channels.features import history_features
-from stresscast_channels.useful import Sample
-from stresscast_channels.utility import lead_utility
+from stresscast_channels import hierarchical_mean, run_study
+from stresscast_channels.data.features import history_features
+from stresscast_channels.measures import utility
+from stresscast_channels.measures.estimates import gain_with_interval
+from stresscast_channels.measures.useful import Sample
+from stresscast_channels.measures.utility import lead_utility
 from tests.channels.samples import QUICK, coupled, prepared
 
 

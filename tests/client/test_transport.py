@@ -2,8 +2,9 @@ import httpx
 import pytest
 
 import stresscast
-from stresscast import Client, transport
-from stresscast.connection import Server
+from stresscast import Client
+from stresscast.http import transport
+from stresscast.http.connection import Server
 
 URL = "http://stresscast.invalid"
 

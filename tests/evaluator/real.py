@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from stresscast_evaluator.scoring import score
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_forecasters.registry import load
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open

@@ -10,12 +10,12 @@ from statsmodels.stats.multitest import multipletests
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.adaptation import AdaptationArms, adaptation_report
-from stresscast_evaluator.bounds import fraction_bounds
-from stresscast_evaluator.comparison import check_changes, compare
-from stresscast_evaluator.losses import DECILES
-from stresscast_evaluator.omnibus import omnibus
-from stresscast_evaluator.scoring import oracle_forecasts, score
+from stresscast_evaluator.inference.adaptation import AdaptationArms, adaptation_report
+from stresscast_evaluator.inference.bounds import fraction_bounds
+from stresscast_evaluator.inference.comparison import check_changes, compare
+from stresscast_evaluator.inference.omnibus import omnibus
+from stresscast_evaluator.scoring.losses import DECILES
+from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
 from stresscast_generators import builtin_suite, draw_sealed
 from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
 from tests.evaluator.results import assert_round_trips, assert_t_interval

@@ -7,8 +7,8 @@ import pytest
 
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.controls import OFFSETS, check_controls
-from stresscast_evaluator.scoring import oracle_forecasts, score
+from stresscast_evaluator.inference.controls import OFFSETS, check_controls
+from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
 from tests.evaluator.batches import LAYOUT
 from tests.evaluator.real import drawn, forecast, scored
 from tests.evaluator.results import assert_round_trips

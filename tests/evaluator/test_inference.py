@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from stresscast_evaluator import significance
-from stresscast_evaluator.bootstrap import bootstrap_estimates, bootstrap_means, ratio_percentiles
-from stresscast_evaluator.replicates import Replicates, estimate_mean, estimate_ratio, simple_sample
-from stresscast_evaluator.significance import holm, sign_flip_test, spearman, t_test
+from stresscast_evaluator.stats import significance
+from stresscast_evaluator.stats.bootstrap import bootstrap_estimates, bootstrap_means, ratio_percentiles
+from stresscast_evaluator.stats.replicates import Replicates, estimate_mean, estimate_ratio, simple_sample
+from stresscast_evaluator.stats.significance import holm, sign_flip_test, spearman, t_test
 from tests.evaluator.batches import mechanism
 
 DIRECTIONS = [("two-sided", "two-sided"), ("positive", "greater"), ("negative", "less")]

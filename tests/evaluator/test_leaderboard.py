@@ -10,12 +10,12 @@ from scipy import stats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.atlas import build_atlas, reordering
-from stresscast_evaluator.comparison import compare
-from stresscast_evaluator.leaderboard import Entry, Ranker
-from stresscast_evaluator.losses import DECILES
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import lead_means
+from stresscast_evaluator.inference.comparison import compare
+from stresscast_evaluator.ranking.atlas import build_atlas, reordering
+from stresscast_evaluator.ranking.leaderboard import Entry, Ranker
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.losses import DECILES
+from stresscast_evaluator.scoring.scorer import lead_means
 from stresscast_evaluator.weights import parse_weights, preset_choices
 from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import (

@@ -5,9 +5,9 @@ import pytest
 
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.comparison import check_changes
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import oracle_forecasts, score
+from stresscast_evaluator.inference.comparison import check_changes
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
 from tests.evaluator.real import drawn, scored
 
 

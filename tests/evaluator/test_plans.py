@@ -11,7 +11,7 @@ from statsmodels.stats.multitest import multipletests
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.plan import MAX_PLAN_BYTES, parse_plan, shipped_plan
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.confirmation import check_plan, evaluate_plan
+from stresscast_evaluator.inference.plans import check_plan, evaluate_plan
 from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
 from tests.evaluator.results import assert_round_trips, assert_t_interval

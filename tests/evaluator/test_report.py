@@ -8,12 +8,12 @@ from stresscast_domain.arrays import MAX_MAGNITUDE, Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.losses import DECILES
-from stresscast_evaluator.metrics import METRICS
-from stresscast_evaluator.profiles import build_profiles
-from stresscast_evaluator.replicates import Interval
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import oracle_forecasts, score
+from stresscast_evaluator.reports.profiles import build_profiles
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.losses import DECILES
+from stresscast_evaluator.scoring.metrics import METRICS
+from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
+from stresscast_evaluator.stats.replicates import Interval
 from tests.evaluator.batches import (
     LAYOUT,
     SELECTIONS,

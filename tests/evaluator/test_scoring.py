@@ -6,8 +6,8 @@ import pytest
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell
-from stresscast_evaluator.losses import DECILES, scored_levels
-from stresscast_evaluator.scoring import Scorer, lead_means, oracle_forecasts, score
+from stresscast_evaluator.scoring.losses import DECILES, scored_levels
+from stresscast_evaluator.scoring.scorer import Scorer, lead_means, oracle_forecasts, score
 from tests.evaluator.batches import LAYOUT, layout_of, mechanism, random_forecasts, random_truth
 
 MIXED = layout_of(

@@ -46,7 +46,7 @@ def test_a_task_is_the_same_in_every_batch_of_its_suite_and_in_no_other(draw):
 
 
 def test_paths_do_not_depend_on_how_they_are_chunked(draw, monkeypatch):
-    monkeypatch.setattr("stresscast_generators.assembly._CHUNK_VALUES", 3 * 4096)
+    monkeypatch.setattr("stresscast_generators.draw.assembly._CHUNK_VALUES", 3 * 4096)
     chunked = draw_open(DISCOVERY)
     np.testing.assert_array_equal(chunked.tasks.values, draw.tasks.values)
     np.testing.assert_allclose(chunked.truth.mean, draw.truth.mean, atol=1e-14)

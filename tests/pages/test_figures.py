@@ -10,9 +10,9 @@ import vl_convert
 import stresscast
 import stresscast_channels
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.atlas import Atlas, AtlasPanel, Changes
-from stresscast_evaluator.leaderboard import Entry
-from stresscast_evaluator.profiles import Profiles
+from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes
+from stresscast_evaluator.ranking.leaderboard import Entry
+from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_figures import palette
 from stresscast_figures.atlas import disagreements, lead_maps
 from stresscast_figures.chart import Chart, save_charts

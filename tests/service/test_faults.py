@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 
 from stresscast_store import ledger
 from stresscast_store.batches import get_batch
-from stresscast_store.doorbell import CeleryDoorbell
+from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.tables import submissions
 from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
@@ -54,7 +54,7 @@ def revision(service, batch):
 
 def file_job(service, kind, queue="cpu", **payload):
     with service.database.write() as connection:
-        return ledger.file(connection, kind, queue, "admin", payload=payload)
+        return ledger.enqueue(connection, kind, queue, "admin", payload=payload)
 
 
 def ended(service, job):
@@ -147,9 +147,9 @@ def health_until(service, part):
 
 def flush_redis_and_ring_twice(service):
     service.redis.command("FLUSHALL")
-    doorbell = CeleryDoorbell(service.redis.url)
+    notifier = CeleryNotifier(service.redis.url)
     for _ in range(50):
-        doorbell.ring("score")
+        notifier.notify("score")
 
 
 def stop_redis(service):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stresscast_store import blobs, documents, ledger
-from stresscast_store.tables import belongings
+from stresscast_store.tables import user_blobs
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, as_npz, constant, post, submit, tasks_of, upload_suite
 from tests.service.models import constant_model
@@ -128,7 +128,7 @@ def test_every_route_answers_each_role_as_stated(service):
         "study_id": owner.post("/v1/studies", json=study_request).json()["id"],
     }
     with service.database.write() as connection:
-        blobs.write(connection, belongings, {documents.supported_key(ids["study_id"], 4): b"a model"})
+        blobs.write(connection, user_blobs, {documents.supported_key(ids["study_id"], 4): b"a model"})
     names = {"accounts": owner.name, "suites": unused_suite, "batches": batch, "plans": f"plan-{batch}"}
 
     def request_of(route, role):
@@ -215,7 +215,7 @@ def test_queued_jobs_are_limited_for_each_account(frugal):
     tasks = tasks_of(entrant, "discovery")
     with frugal.database.write() as connection:
         for _ in range(5):
-            ledger.file(connection, "score", "unserved", entrant.name)
+            ledger.enqueue(connection, "score", "unserved", entrant.name)
     answer = post(entrant, "discovery", tasks, constant(tasks, 0))
     assert (answer.status_code, answer.headers["retry-after"]) == (429, "1")
 

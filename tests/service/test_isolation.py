@@ -71,7 +71,7 @@ def test_the_embedded_api_neither_opens_nor_can_attach_the_vault(embedded):
 
 
 def test_the_api_process_loads_no_generator():
-    check = "import sys, stresscast.cli.operate, stresscast.embedded, stresscast_api.app; print(*sys.modules)"
+    check = "import sys, stresscast.cli.operate, stresscast.serve.embedded, stresscast_api.app; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-P", "-c", check], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -17,9 +17,9 @@ import stresscast_evaluator
 from stresscast_domain.errors import ConflictError
 from stresscast_migrations import alembic_config
 from stresscast_store.database import Database, embedded_url
-from stresscast_store.tables import SCHEMA_REVISION, published, results
+from stresscast_store.tables import SCHEMA_REVISION, results, worker_blobs
 from stresscast_worker.backup import copy_database
-from stresscast_worker.scheduler import rescore_outdated
+from stresscast_worker.runtime.scheduler import rescore_outdated
 from tests.servers.install import program
 from tests.servers.services import Embedded, Production
 from tests.service.forecasting import constant, leaderboard, post, report, submit, tasks_of, upload_suite
@@ -103,14 +103,16 @@ def test_results_of_an_older_evaluator_are_scored_again(service, entrant, small)
     version = stresscast_evaluator.VERSION
     # Make the second look as if an older evaluator had given it the first one's figures.
     with service.database.write() as connection:
-        connection.execute(published.delete().where(published.c.key.contains(f"/{right['id']}/")))
-        for key in connection.scalars(published.select().where(published.c.key.contains(f"/{wrong['id']}/"))).all():
+        connection.execute(worker_blobs.delete().where(worker_blobs.c.key.contains(f"/{right['id']}/")))
+        for key in connection.scalars(
+            worker_blobs.select().where(worker_blobs.c.key.contains(f"/{wrong['id']}/"))
+        ).all():
             older = key.replace(f"{wrong['id']}/{version}", f"{right['id']}/{version - 1}")
-            connection.execute(update(published).where(published.c.key == key).values(key=older))
-        shared = published.select().where(published.c.key.contains(f"/batch/{batch}/{version}/"))
+            connection.execute(update(worker_blobs).where(worker_blobs.c.key == key).values(key=older))
+        shared = worker_blobs.select().where(worker_blobs.c.key.contains(f"/batch/{batch}/{version}/"))
         for key, part, data in connection.execute(shared).all():
             older = key.replace(f"/{batch}/{version}/", f"/{batch}/{version - 1}/")
-            connection.execute(published.insert().values(key=older, part=part, data=data))
+            connection.execute(worker_blobs.insert().values(key=older, part=part, data=data))
         connection.execute(results.delete().where(results.c.submission == wrong["id"]))
         connection.execute(
             update(results).where(results.c.submission == right["id"]).values(evaluator_version=version - 1)

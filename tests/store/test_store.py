@@ -10,7 +10,7 @@ from stresscast_migrations import migrate
 from stresscast_migrations.roles import API_ROLE, WORKER_ROLE, ensure_roles
 from stresscast_store import blobs, ledger
 from stresscast_store.database import Database, embedded_url
-from stresscast_store.tables import accounts, jobs, published
+from stresscast_store.tables import accounts, jobs, worker_blobs
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -38,18 +38,18 @@ def test_documents_of_any_size_come_back_bit_for_bit(database, monkeypatch):
         for size in range(70)
     }
     with database.write() as connection:
-        blobs.write(connection, published, documents)
+        blobs.write(connection, worker_blobs, documents)
     with database.read() as connection:
-        found = dict(blobs.read_many(connection, published, [*documents, "absent"]))
+        found = dict(blobs.read_many(connection, worker_blobs, [*documents, "absent"]))
     np.testing.assert_equal(found, documents)
 
 
 def test_a_transaction_that_fails_leaves_nothing(database):
     with pytest.raises(ZeroDivisionError), database.write() as connection:
-        blobs.write(connection, published, {"half": 1})
-        ledger.file(connection, "score", "score", "admin", payload={"share": 1 / 0})
+        blobs.write(connection, worker_blobs, {"half": 1})
+        ledger.enqueue(connection, "score", "score", "admin", payload={"share": 1 / 0})
     with database.read() as connection:
-        assert not blobs.exists(connection, published, "half")
+        assert not blobs.exists(connection, worker_blobs, "half")
 
 
 def claim_all(database):
@@ -59,7 +59,7 @@ def claim_all(database):
 
 def test_racing_workers_claim_each_job_once(database):
     with database.write() as connection:
-        filed = [ledger.file(connection, "score", "score", "admin") for _ in range(60)]
+        filed = [ledger.enqueue(connection, "score", "score", "admin") for _ in range(60)]
     with ThreadPoolExecutor(6) as pool:
         claimed = [job.id for share in pool.map(claim_all, [database] * 6) for job in share]
     assert sorted(claimed) == filed
@@ -69,8 +69,8 @@ def test_accounts_take_turns_and_scoring_goes_first(database):
     with database.write() as connection:
         connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "ab"])
         for account in "aaaabb":
-            ledger.file(connection, "study", "cpu", account)
-        ledger.file(connection, "score", "score", "admin")
+            ledger.enqueue(connection, "study", "cpu", account)
+        ledger.enqueue(connection, "score", "score", "admin")
     assert [job.account for job in claim_all(database)] == ["admin", *"aababa"]
 
 
@@ -78,18 +78,18 @@ def test_a_stream_of_newcomers_cannot_starve_a_backlog(database):
     with database.write() as connection:
         connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "abc"])
         for account in "aaaabc":
-            ledger.file(connection, "study", "cpu", account)
+            ledger.enqueue(connection, "study", "cpu", account)
         served = ""
         for _ in range(12):
             served += (account := ledger.claim(connection, ["cpu"], 60).account)
             if account != "a":
-                ledger.file(connection, "study", "cpu", account)
+                ledger.enqueue(connection, "study", "cpu", account)
     assert served.count("a") == 4
 
 
 def test_a_lapsed_claim_can_no_longer_finish_fail_or_renew(database):
     with database.write() as connection:
-        assert len({ledger.file(connection, "build", "cpu", "admin", key="once") for _ in range(2)}) == 1
+        assert len({ledger.enqueue(connection, "build", "cpu", "admin", key="once") for _ in range(2)}) == 1
         stale = ledger.claim(connection, ["cpu"], lease_seconds=-1)
         assert ledger.recover_expired(connection, max_losses=5) == 1
         fresh = ledger.claim(connection, ["cpu"], lease_seconds=60)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stresscast_evaluator.report import build_report
-from stresscast_evaluator.scoring import score
+from stresscast_evaluator.reports.report import build_report
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_forecasters.registry import load
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open

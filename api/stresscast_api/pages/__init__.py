@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from stresscast_api.callers import IDENTIFY
+from stresscast_api.http.auth import IDENTIFY
 from stresscast_api.pages import assets, batches, desk, home, reference, reports, results, studies
 
 router = APIRouter(include_in_schema=False)

@@ -3,9 +3,9 @@
 import msgspec
 from fastapi import Response
 
-from stresscast_api.pages.visit import Visiting, page_router
-from stresscast_api.parameters import Name
-from stresscast_evaluator.confirmation import PlanResult
+from stresscast_api.http.parameters import Name
+from stresscast_api.pages.context import Visiting, page_router
+from stresscast_evaluator.inference.plans import PlanResult
 from stresscast_figures.plans import contrast_chart
 
 router = page_router()

@@ -4,7 +4,7 @@ import asyncio
 
 from fastapi import Response
 
-from stresscast_api.pages.visit import RefusalError, Visiting, page_router
+from stresscast_api.pages.context import RefusalError, Visiting, page_router
 
 router = page_router()
 

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from stresscast_api.pages.visit import Visiting, page_router
+from stresscast_api.pages.context import Visiting, page_router
 from stresscast_figures.primer import primer_chart
 
 router = page_router()

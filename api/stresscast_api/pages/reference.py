@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import Response
 
-from stresscast_api.pages.visit import Visiting, page_router
+from stresscast_api.pages.context import Visiting, page_router
 
 router = page_router()
 

@@ -6,12 +6,12 @@ from typing import Any
 import msgspec
 from fastapi import Response
 
+from stresscast_api.http.parameters import Name
+from stresscast_api.pages.context import SELECTION, RefusalError, Visit, Visiting, optional, page_router
 from stresscast_api.pages.results import scored_models
-from stresscast_api.pages.visit import SELECTION, RefusalError, Visit, Visiting, optional, page_router
-from stresscast_api.parameters import Name
-from stresscast_evaluator.metrics import DEFAULT_METRIC, METRICS
-from stresscast_evaluator.profiles import Profiles
-from stresscast_evaluator.report import Report
+from stresscast_evaluator.reports.profiles import Profiles
+from stresscast_evaluator.reports.report import Report
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.report import Diagnosed
 
 router = page_router()

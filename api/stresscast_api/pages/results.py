@@ -7,10 +7,10 @@ import msgspec
 from fastapi import Response
 from fastapi.concurrency import run_in_threadpool
 
-from stresscast_api.pages.visit import SELECTION, Visit, Visiting, optional, page_router
-from stresscast_api.parameters import Name
-from stresscast_evaluator.atlas import Atlas, Reordering
-from stresscast_evaluator.bounds import FractionBounds
+from stresscast_api.http.parameters import Name
+from stresscast_api.pages.context import SELECTION, Visit, Visiting, optional, page_router
+from stresscast_evaluator.inference.bounds import FractionBounds
+from stresscast_evaluator.ranking.atlas import Atlas, Reordering
 from stresscast_figures import atlas as charts
 from stresscast_figures.palette import DISTINCT
 from stresscast_figures.ruler import ruler_for

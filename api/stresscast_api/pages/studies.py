@@ -5,8 +5,8 @@ from typing import Literal
 
 from fastapi import Response
 
-from stresscast_api.pages.visit import Visiting, optional, page_router
-from stresscast_api.parameters import Name
+from stresscast_api.http.parameters import Name
+from stresscast_api.pages.context import Visiting, optional, page_router
 
 router = page_router()
 

@@ -9,10 +9,10 @@ from anyio import from_thread
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection, func, insert, select, update
 
-from stresscast_api.answers import Page, answer, page_of_rows
-from stresscast_api.callers import Account, Admin, Caller, digest_of, new_secret
-from stresscast_api.limits import usage
-from stresscast_api.parameters import Body, Name, Paged, Text
+from stresscast_api.http.auth import Account, Admin, Caller, digest_of, new_secret
+from stresscast_api.http.limits import usage
+from stresscast_api.http.parameters import Body, Name, Paged, Text
+from stresscast_api.http.responses import Page, answer, page_of_rows
 from stresscast_api.service import TheService
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from stresscast_store.batches import REFERENCE_ACCOUNT

@@ -6,7 +6,6 @@ from datetime import datetime
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection, func, select
 
-from stresscast_api.answers import Page, answer, answer_when, page_of_rows
 from stresscast_api.batch_requests import (
     BatchOutline,
     Forecasters,
@@ -15,13 +14,14 @@ from stresscast_api.batch_requests import (
     check_outline,
     record_batch,
 )
-from stresscast_api.callers import Admin
-from stresscast_api.parameters import Body, Name, Paged, Wait
+from stresscast_api.http.auth import Admin
+from stresscast_api.http.parameters import Body, Name, Paged, Wait
+from stresscast_api.http.responses import Page, answer, answer_when, page_of_rows
+from stresscast_api.queries.visibility import require_built
 from stresscast_api.routes.jobs import JobView, read_job
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import require_built
 from stresscast_domain.layout import BatchKind, Layout
-from stresscast_evaluator.metrics import metric_choices
+from stresscast_evaluator.scoring.metrics import metric_choices
 from stresscast_evaluator.weights import preset_choices
 from stresscast_store import ledger
 from stresscast_store.batches import (
@@ -142,8 +142,8 @@ def estimate_batch(admin: Admin, body: BatchOutline, service: TheService) -> Res
         # Only a worker of the `gpu` queue knows the hardware that the neural forecasters would get.
         neural = any(catalogue.named(name)["queue"] == "gpu" for name in request.forecasters)
         queue: ledger.Queue = "gpu" if neural and "gpu" in catalogue.served else "cpu"
-        job = read_job(connection, admin, ledger.file(connection, "estimate", queue, admin.name, payload=payload))
-    service.doorbell.ring(queue)
+        job = read_job(connection, admin, ledger.enqueue(connection, "estimate", queue, admin.name, payload=payload))
+    service.notifier.notify(queue)
     return answer(job, 202)
 
 
@@ -179,7 +179,7 @@ def add_forecasters(admin: Admin, name: Name, body: MoreForecasters, service: Th
     with service.filing("score") as connection:
         batch = require_built(get_batch(connection, name))
         check_forecasters(read_catalogue(connection), body.forecasters, histories=batch.histories)
-        ledger.file(connection, "add_forecasters", "score", admin.name, batch=name, payload=body.model_dump())
+        ledger.enqueue(connection, "add_forecasters", "score", admin.name, batch=name, payload=body.model_dump())
         admin.audit(connection, "add forecasters", name, forecasters=body.forecasters)
     return answer(_view(service, name), 202)
 

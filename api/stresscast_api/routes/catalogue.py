@@ -7,17 +7,17 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from sqlalchemy import Connection, delete, select
 
 import stresscast_formats as formats
-from stresscast_api.answers import AnyRow, Page, answer, answer_when, page_of
-from stresscast_api.callers import Account, Anyone, Caller
-from stresscast_api.limits import FILE_BODY, check_quota, hold_account
-from stresscast_api.parameters import Name, Paged, SeriesOptions, SuiteName, Text, Wait
+from stresscast_api.http.auth import Account, Anyone, Caller
+from stresscast_api.http.limits import FILE_BODY, check_quota, hold_account
+from stresscast_api.http.parameters import Name, Paged, SeriesOptions, SuiteName, Text, Wait
+from stresscast_api.http.responses import AnyRow, Page, answer, answer_when, page_of
 from stresscast_api.service import Service, TheService
 from stresscast_domain.errors import ConflictError, InvalidInputError, NotFoundError
 from stresscast_store import blobs, documents, ledger
 from stresscast_store.batches import suite_is_published
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import insert_if_absent, lock
-from stresscast_store.tables import batches, belongings, jobs, suites
+from stresscast_store.tables import batches, jobs, suites, user_blobs
 
 router = APIRouter(prefix="/v1", tags=["catalogue"])
 
@@ -122,18 +122,18 @@ def _store(service: Service, caller: Caller, name: str, upload: object, size: in
         earlier = connection.execute(_UPLOADED.where(suites.c.name == name)).first()
         if earlier and earlier.error and earlier.account == caller.name:
             _remove(connection, name)
-        job = ledger.file(connection, "check_suite", "cpu", caller.name, payload={"name": name})
+        job = ledger.enqueue(connection, "check_suite", "cpu", caller.name, payload={"name": name})
         row = {"name": name, "account": caller.name, "size": size, "job": job}
         if name in read_catalogue(connection).suites or not insert_if_absent(connection, suites, **row):
             raise ConflictError(f"A suite is already named {name!r}.")
-        blobs.write(connection, belongings, {documents.suite_upload_key(name): upload})
+        blobs.write(connection, user_blobs, {documents.suite_upload_key(name): upload})
         caller.audit(connection, "upload suite", name)
     return _suite(service, caller, name)
 
 
 def _remove(connection: Connection, name: str) -> None:
     connection.execute(delete(suites).where(suites.c.name == name))
-    blobs.remove(connection, belongings, [documents.suite_key(name), documents.suite_upload_key(name)])
+    blobs.remove(connection, user_blobs, [documents.suite_key(name), documents.suite_upload_key(name)])
 
 
 def _suite(service: Service, caller: Caller | None, name: str) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 import stresscast_formats as formats
-from stresscast_api.answers import answer, download
-from stresscast_api.callers import DOWNLOAD_TURN
-from stresscast_api.parameters import Name
+from stresscast_api.http.auth import DOWNLOAD_TURN
+from stresscast_api.http.parameters import Name
+from stresscast_api.http.responses import answer, download
+from stresscast_api.queries.visibility import require_built
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import require_built
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.layout import BatchKind, Layout
 from stresscast_store import documents

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from stresscast_api.answers import answer
-from stresscast_api.problems import problem
+from stresscast_api.http.errors import problem
+from stresscast_api.http.responses import answer
 from stresscast_api.service import TheService
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import OUTAGES
@@ -30,7 +30,7 @@ def check_readiness(service: TheService) -> Response:
         down += [f"worker for the {queue} queue" for queue in ("score", "cpu") if queue not in served]
     except OUTAGES:
         down.append("database")
-    if not service.doorbell.works():
+    if not service.notifier.works():
         down.append("redis")
     if down:
         return problem(503, f"Down: {', '.join(down)}.", down=down)

@@ -4,19 +4,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from stresscast_api.answers import answer
-from stresscast_api.callers import ANALYSIS_TURN, Anyone
-from stresscast_api.parameters import Name, Selected, Text
+from stresscast_api.http.auth import ANALYSIS_TURN, Anyone
+from stresscast_api.http.parameters import Name, Selected, Text
+from stresscast_api.http.responses import answer
+from stresscast_api.queries.visibility import UNDECLARED, Field
 from stresscast_api.routes.leaderboards import WeightsText, field_of
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import UNDECLARED, Field
 from stresscast_domain.arrays import Scores
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.adaptation import AdaptationArms, AdaptationReport, adaptation_report
-from stresscast_evaluator.bounds import FractionBounds, fraction_bounds
-from stresscast_evaluator.comparison import ChangeChecks, Comparison, check_changes, compare
-from stresscast_evaluator.controls import OFFSETS, Controls, check_controls
-from stresscast_evaluator.omnibus import Omnibus, omnibus
+from stresscast_evaluator.inference.adaptation import AdaptationArms, AdaptationReport, adaptation_report
+from stresscast_evaluator.inference.bounds import FractionBounds, fraction_bounds
+from stresscast_evaluator.inference.comparison import ChangeChecks, Comparison, check_changes, compare
+from stresscast_evaluator.inference.controls import OFFSETS, Controls, check_controls
+from stresscast_evaluator.inference.omnibus import Omnibus, omnibus
 from stresscast_evaluator.weights import parse_weights
 from stresscast_store.submissions import Submission, oracle_name
 

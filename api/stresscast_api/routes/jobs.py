@@ -7,11 +7,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 from sqlalchemy import Connection, select
 
-from stresscast_api.answers import AnyRow, AnySelect, Page, answer, answer_when, page_of_rows
-from stresscast_api.callers import Account, Admin, Caller
-from stresscast_api.parameters import Count, Name, Paged, Wait
+from stresscast_api.http.auth import Account, Admin, Caller
+from stresscast_api.http.parameters import Count, Name, Paged, Wait
+from stresscast_api.http.responses import AnyRow, AnySelect, Page, answer, answer_when, page_of_rows
+from stresscast_api.queries.visibility import is_late
 from stresscast_api.service import TheService
-from stresscast_api.standings import is_late
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_store import ledger
 from stresscast_store.batches import hold_batch
@@ -99,7 +99,7 @@ def retry_job(admin: Admin, job_id: Count, service: TheService) -> Response:
             raise ConflictError(f"Only a failed or cancelled job can be retried; job {job_id} is {job.state}.")
         admin.audit(connection, "retry job", job_id)
         job = read_job(connection, admin, job_id)
-    service.doorbell.ring(job.queue)
+    service.notifier.notify(job.queue)
     return answer(job, 202)
 
 

@@ -6,14 +6,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 
 import stresscast_formats as formats
-from stresscast_api.answers import answer, download
-from stresscast_api.callers import ANALYSIS_TURN, Anyone, Caller
-from stresscast_api.parameters import Count, Name, Repeatable, Selected, Text, parse_protocols
+from stresscast_api.http.auth import ANALYSIS_TURN, Anyone, Caller
+from stresscast_api.http.parameters import Count, Name, Repeatable, Selected, Text, parse_protocols
+from stresscast_api.http.responses import answer, download
+from stresscast_api.queries.visibility import Field, require_built, require_scores, why_unranked
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import Field, require_built, require_scores, why_unranked
 from stresscast_domain.layout import PointKind
-from stresscast_evaluator.atlas import Atlas, Reordering, build_atlas, reordering
-from stresscast_evaluator.leaderboard import Row
+from stresscast_evaluator.ranking.atlas import Atlas, Reordering, build_atlas, reordering
+from stresscast_evaluator.ranking.leaderboard import Row
 from stresscast_evaluator.weights import parse_weights
 
 router = APIRouter(prefix="/v1", tags=["leaderboards"])

@@ -8,11 +8,11 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, select, update
 
 import stresscast_formats as formats
-from stresscast_api.answers import AnySelect, Page, answer, page_of_rows
-from stresscast_api.callers import Account
+from stresscast_api.http.auth import Account
+from stresscast_api.http.limits import FILE_BODY, check_quota, hold_account
+from stresscast_api.http.parameters import Body, Paged, check_model_name
+from stresscast_api.http.responses import AnySelect, Page, answer, page_of_rows
 from stresscast_api.intake import declare_model
-from stresscast_api.limits import FILE_BODY, check_quota, hold_account
-from stresscast_api.parameters import Body, Paged, check_model_name
 from stresscast_api.service import TheService
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import ModelProtocol, PointKind

@@ -8,18 +8,18 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
 from sqlalchemy import Connection, select
 
-from stresscast_api.answers import Page, answer, page_of_rows
 from stresscast_api.batch_requests import NewBatch, check_outline, record_batch, suite_description
-from stresscast_api.callers import ANALYSIS_TURN, Admin, Anyone, Caller
-from stresscast_api.limits import FILE_BODY
-from stresscast_api.parameters import Name, Paged
-from stresscast_api.problems import describe_faults
+from stresscast_api.http.auth import ANALYSIS_TURN, Admin, Anyone, Caller
+from stresscast_api.http.errors import describe_faults
+from stresscast_api.http.limits import FILE_BODY
+from stresscast_api.http.parameters import Name, Paged
+from stresscast_api.http.responses import Page, answer, page_of_rows
 from stresscast_api.routes.batches import BatchSummary, summarise
 from stresscast_api.service import Service, TheService
 from stresscast_domain.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
 from stresscast_domain.layout import Layout
 from stresscast_domain.plan import MAX_PLAN_BYTES, Plan, parse_plan, shipped_plan
-from stresscast_evaluator.confirmation import PlanResult, check_plan, evaluate_plan
+from stresscast_evaluator.inference.plans import PlanResult, check_plan, evaluate_plan
 from stresscast_store.batches import Batch, BatchRequest, get_batch
 from stresscast_store.database import insert_if_absent
 from stresscast_store.tables import batches, plans

@@ -11,17 +11,17 @@ from pydantic import Field
 from sqlalchemy import Connection, Table, delete, insert, select
 
 import stresscast_formats as formats
-from stresscast_api.answers import AnyRow, AnySelect, Page, answer, answer_when, download, page_of_rows
-from stresscast_api.callers import Account, Caller
-from stresscast_api.limits import FILE_BODY, check_quota, hold_account
-from stresscast_api.parameters import Body, Count, Name, Paged, SeriesOptions, Text, Wait, check_model_name
+from stresscast_api.http.auth import Account, Caller
+from stresscast_api.http.limits import FILE_BODY, check_quota, hold_account
+from stresscast_api.http.parameters import Body, Count, Name, Paged, SeriesOptions, Text, Wait, check_model_name
+from stresscast_api.http.responses import AnyRow, AnySelect, Page, answer, answer_when, download, page_of_rows
 from stresscast_api.routes.downloads import FILE_ANSWER
 from stresscast_api.routes.models import onnx_sha256_of
 from stresscast_api.service import TheService
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_store import blobs, documents, ledger
 from stresscast_store.ledger import JobState
-from stresscast_store.tables import belongings, datasets, jobs, studies
+from stresscast_store.tables import datasets, jobs, studies, user_blobs
 
 router = APIRouter(prefix="/v1", tags=["channel studies"])
 
@@ -92,7 +92,7 @@ async def upload_dataset(
             check_quota(connection, service.settings, caller.name, size)
             connection.execute(insert(datasets), {"account": caller.name, **row})
             blobs.write(
-                connection, belongings, {documents.dataset_key(identity): {"values": series.values, **described}}
+                connection, user_blobs, {documents.dataset_key(identity): {"values": series.values, **described}}
             )
             caller.audit(connection, "upload data set", identity)
             return _dataset_view(_own(connection, caller, select(datasets), datasets, identity))
@@ -119,7 +119,7 @@ def delete_dataset(caller: Account, dataset_id: Name, service: TheService) -> No
     with service.database.write() as connection:
         _own(connection, caller, select(datasets), datasets, dataset_id)
         connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
-        blobs.remove(connection, belongings, [documents.dataset_key(dataset_id)])
+        blobs.remove(connection, user_blobs, [documents.dataset_key(dataset_id)])
         caller.audit(connection, "delete data set", dataset_id)
 
 
@@ -136,7 +136,7 @@ def start_study(caller: Account, body: NewStudy, service: TheService) -> Respons
         if body.dataset:
             _own(connection, caller, select(datasets), datasets, body.dataset)
         sha256 = body.model and onnx_sha256_of(connection, caller.name, check_model_name(body.model))
-        job = ledger.file(connection, "study", "cpu", caller.name, payload={"study": identity})
+        job = ledger.enqueue(connection, "study", "cpu", caller.name, payload={"study": identity})
         row = {"id": identity, "account": caller.name, "size": size, "job": job, "onnx_sha256": sha256}
         connection.execute(insert(studies), {**row, **body.model_dump(exclude={"model"})})
         caller.audit(connection, "start study", identity)
@@ -156,7 +156,7 @@ async def show_study(caller: Account, study_id: Name, service: TheService, wait:
     def look() -> StudyView:
         with service.database.snapshot() as connection:
             row = _own(connection, caller, _STUDIES, studies, study_id)
-            study = blobs.read(connection, belongings, documents.study_key(study_id)) if row.state == "done" else None
+            study = blobs.read(connection, user_blobs, documents.study_key(study_id)) if row.state == "done" else None
         return StudyView(**row._asdict(), study=study)
 
     return await answer_when(lambda view: view.state not in ("queued", "running"), look, wait)
@@ -167,9 +167,9 @@ def download_supported_model(caller: Account, study_id: Name, horizon: Count, se
     """The frozen forecaster with its bounded support, from a study run with `"support": true`."""
     with service.database.snapshot() as connection:
         _own(connection, caller, _STUDIES, studies, study_id)
-        if not blobs.exists(connection, belongings, key := documents.supported_key(study_id, horizon)):
+        if not blobs.exists(connection, user_blobs, key := documents.supported_key(study_id, horizon)):
             raise NotFoundError(f"This study has no supported model for horizon {horizon}.")
-        model = blobs.read(connection, belongings, key)
+        model = blobs.read(connection, user_blobs, key)
     return download(model, f"supported-{horizon}.npz", formats.MEDIA_TYPES["npz"])
 
 
@@ -178,7 +178,7 @@ def delete_study(caller: Account, study_id: Name, service: TheService) -> None:
     with service.database.write() as connection:
         ledger.cancel(connection, _own(connection, caller, _STUDIES, studies, study_id).job)
         connection.execute(delete(studies).where(studies.c.id == study_id))
-        connection.execute(delete(belongings).where(belongings.c.key.startswith(documents.study_key(study_id))))
+        connection.execute(delete(user_blobs).where(user_blobs.c.key.startswith(documents.study_key(study_id))))
         caller.audit(connection, "delete study", study_id)
 
 

@@ -8,18 +8,18 @@ from fastapi import APIRouter, Depends, Query, Response
 from sqlalchemy import Connection, delete, insert, select
 
 import stresscast_formats as formats
-from stresscast_api.answers import Page, answer, answer_when, download, page_of_rows
-from stresscast_api.callers import ANALYSIS_TURN, DOWNLOAD_TURN, Account, Anyone, Caller, digest_of, new_secret
-from stresscast_api.parameters import Count, Name, Paged, Selected, Text, Wait
+from stresscast_api.http.auth import ANALYSIS_TURN, DOWNLOAD_TURN, Account, Anyone, Caller, digest_of, new_secret
+from stresscast_api.http.parameters import Count, Name, Paged, Selected, Text, Wait
+from stresscast_api.http.responses import Page, answer, answer_when, download, page_of_rows
+from stresscast_api.queries.visibility import is_late, is_public, require_scores
 from stresscast_api.routes.downloads import FILE_ANSWER
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import is_late, is_public, require_scores
 from stresscast_domain.arrays import Forecasts, Scores
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_evaluator.examples import Examples, pick_examples
-from stresscast_evaluator.profiles import Profiles, build_profiles
-from stresscast_evaluator.report import Report, build_report
+from stresscast_evaluator.reports.examples import Examples, pick_examples
+from stresscast_evaluator.reports.profiles import Profiles, build_profiles
+from stresscast_evaluator.reports.report import Report, build_report
 from stresscast_store import documents
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import (

@@ -7,15 +7,15 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Request, Response
 
 import stresscast_formats as formats
-from stresscast_api.answers import answer
-from stresscast_api.callers import Account
+from stresscast_api.http.auth import Account
+from stresscast_api.http.limits import FILE_BODY
+from stresscast_api.http.parameters import Body, Name, Text, check_model_name
+from stresscast_api.http.responses import answer
 from stresscast_api.intake import Entry, accept, check_admissible
-from stresscast_api.limits import FILE_BODY
-from stresscast_api.parameters import Body, Name, Text, check_model_name
+from stresscast_api.queries.visibility import require_built
 from stresscast_api.routes.models import onnx_sha256_of
 from stresscast_api.routes.submissions import SubmissionView, view_of
 from stresscast_api.service import Service, TheService
-from stresscast_api.standings import require_built
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_store.batches import get_batch
 from stresscast_store.submissions import get_submission

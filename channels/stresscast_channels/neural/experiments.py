@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from stresscast_channels.data.panel import Panel
+from stresscast_channels.data.series import Series
+from stresscast_channels.measures.predictors import AnyFloats, Predictor, reading_channels
+from stresscast_channels.measures.useful import SourceSelection
 from stresscast_channels.neural.mlp import HorizonMlp, confirm_with_mlp
 from stresscast_channels.neural.recipes import MlpConfig, config_for
 from stresscast_channels.neural.support import evaluate_support
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_channels.neural.transfer import compare_masks, latent_dependency
-from stresscast_channels.panel import Panel
-from stresscast_channels.predictors import AnyFloats, Predictor, reading_channels
-from stresscast_channels.results import Comparison, Support, Transfer
-from stresscast_channels.series import Series
+from stresscast_channels.report.results import Comparison, Support, Transfer
 from stresscast_channels.settings import Settings
-from stresscast_channels.useful import SourceSelection
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Network

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stresscast_channels.estimates import time_blocks
-from stresscast_channels.features import FEATURE_ROWS, FEATURES, design, feature_weights
+from stresscast_channels.data.features import FEATURE_ROWS, FEATURES, design, feature_weights
+from stresscast_channels.data.series import evenly_spaced
+from stresscast_channels.measures.estimates import time_blocks
+from stresscast_channels.measures.useful import SUBSET_TARGETS, Sample, SourceSelection, compare_policies
 from stresscast_channels.neural.recipes import MlpConfig, config_for, recipe_for
 from stresscast_channels.neural.trainer import Trainer, initialising
-from stresscast_channels.results import Comparison
-from stresscast_channels.series import evenly_spaced
-from stresscast_channels.useful import SUBSET_TARGETS, Sample, SourceSelection, compare_policies
+from stresscast_channels.report.results import Comparison
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Features, Network

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from stresscast_channels.calibration import CALIBRATIONS, CorrectionSums, calibrate
-from stresscast_channels.estimates import percent
+from stresscast_channels.data.series import MIN_CALIBRATION_WINDOWS
+from stresscast_channels.measures.estimates import percent
 from stresscast_channels.neural.adapter import SupportedNetwork
+from stresscast_channels.neural.calibration import CALIBRATIONS, CorrectionSums, calibrate
 from stresscast_channels.neural.recipes import config_for
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
-from stresscast_channels.results import Support, SupportResult
-from stresscast_channels.series import MIN_CALIBRATION_WINDOWS
+from stresscast_channels.report.results import Support, SupportResult
 from stresscast_domain.arrays import Integers
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.networks.patchtst import PatchTST

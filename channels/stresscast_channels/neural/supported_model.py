@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from stresscast_channels.calibration import CALIBRATIONS
+from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.adapter import SupportedNetwork
+from stresscast_channels.neural.calibration import CALIBRATIONS
 from stresscast_channels.neural.trainer import initialising
-from stresscast_channels.predictors import windows_per_call
-from stresscast_channels.results import Calibration
+from stresscast_channels.report.results import Calibration
 from stresscast_channels.settings import MAX_CHANNELS, MAX_STEPS
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stresscast_channels.data.series import Series, stopping_rows
+from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
-from stresscast_channels.predictors import windows_per_call
-from stresscast_channels.series import Series, stopping_rows
 from stresscast_channels.settings import Settings
 from stresscast_domain.arrays import Integers
 from stresscast_forecasters.trained.configs import Shape

@@ -84,7 +84,7 @@ class _LazyGroup(click.Group):
             if error.filename is None:
                 raise
             message = f"{error.filename}: {error.strerror}."
-        from stresscast.text import plain
+        from stresscast.terminal.text import plain
 
         raise click.ClickException(plain(message))
 

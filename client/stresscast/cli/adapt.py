@@ -10,15 +10,15 @@ from stresscast.adaptation import Arms, LocalAdaptation, default_horizons
 from stresscast.cli.batch import require_scored
 from stresscast.cli.options import seeds_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, show
-from stresscast.client import Client
-from stresscast.connection import Server
 from stresscast.evaluation import DEFAULT_BATCH, DEFAULT_SUITE, runs_here
-from stresscast.rendering import QUANTILE_RATES, show_interval
+from stresscast.http.client import Client
+from stresscast.http.connection import Server
+from stresscast.http.transport import route
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import Cell, duration, plain, probability, remark, table
-from stresscast.transport import route
+from stresscast.terminal.rendering import QUANTILE_RATES, show_interval
+from stresscast.terminal.text import Cell, duration, plain, probability, remark, table
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.adaptation import AdaptationReport, Repair
+from stresscast_evaluator.inference.adaptation import AdaptationReport, Repair
 from stresscast_figures.numerals import figure, percent
 
 

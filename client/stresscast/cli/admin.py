@@ -4,8 +4,8 @@ import click
 
 from stresscast.cli.options import limit_option, server_options
 from stresscast.cli.output import json_option, note, print_item, print_json, print_list, say
-from stresscast.connection import Server
-from stresscast.transport import Document, Session, route
+from stresscast.http.connection import Server
+from stresscast.http.transport import Document, Session, route
 
 _JOB_COLUMNS = ["id", "kind", "batch", "model", "account", "queue", "state", "progress", "created_at", "error"]
 

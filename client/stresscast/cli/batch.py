@@ -26,10 +26,10 @@ from stresscast.cli.output import (
     print_verdicts,
     say,
 )
-from stresscast.client import Client
-from stresscast.connection import Server
-from stresscast.text import duration
-from stresscast.transport import Document, route
+from stresscast.http.client import Client
+from stresscast.http.connection import Server
+from stresscast.http.transport import Document, route
+from stresscast.terminal.text import duration
 from stresscast_domain.errors import InvalidInputError, UnauthenticatedError
 from stresscast_domain.layout import BatchKind
 

@@ -4,7 +4,7 @@ import click
 
 from stresscast.cli.options import server_options
 from stresscast.cli.output import json_option, print_list, say
-from stresscast.connection import Server
+from stresscast.http.connection import Server
 from stresscast_forecasters import registry
 
 

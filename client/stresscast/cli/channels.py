@@ -9,11 +9,11 @@ import click
 import msgspec
 
 from stresscast import channel_studies
-from stresscast.channel_text import render_study
+from stresscast.adapters.calling import Inputs
 from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, server_options, split_commas, stacked
 from stresscast.cli.output import json_option, note, print_json, show
-from stresscast.connection import Server
-from stresscast.models.calling import Inputs
+from stresscast.http.connection import Server
+from stresscast.terminal.channel_text import render_study
 from stresscast_channels.settings import MODELS, Settings
 from stresscast_domain.errors import InvalidInputError
 

@@ -7,8 +7,8 @@ import click
 from stresscast.cli.batch import require_scored
 from stresscast.cli.options import seeds_option, server_options, split_forecasters
 from stresscast.cli.output import json_option, note, print_verdicts
-from stresscast.connection import Server
-from stresscast.transport import route
+from stresscast.http.connection import Server
+from stresscast.http.transport import route
 
 
 @click.command()

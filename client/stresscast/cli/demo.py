@@ -8,11 +8,11 @@ import click
 from stresscast.cli.options import NewFile
 from stresscast.cli.output import json_option, note
 from stresscast.cli.report import Presenter
-from stresscast.client import Client
-from stresscast.demo import straight_line, temporary_service
 from stresscast.evaluation import evaluate
+from stresscast.http.client import Client
+from stresscast.http.transport import route
 from stresscast.report import check_save_suffix
-from stresscast.transport import route
+from stresscast.serve.demo import straight_line, temporary_service
 
 
 @click.command()

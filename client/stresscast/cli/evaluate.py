@@ -7,11 +7,11 @@ from typing import Any, get_args
 import click
 
 from stresscast import evaluation
+from stresscast.adapters.calling import Inputs
 from stresscast.cli.options import declaration_options, seeds_option, selection_options, server_options
 from stresscast.cli.output import note
 from stresscast.cli.report import Presenter, report_options
-from stresscast.connection import Server
-from stresscast.models.calling import Inputs
+from stresscast.http.connection import Server
 from stresscast.selections import Narrowing, narrow
 from stresscast_domain.errors import InvalidInputError
 

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 import stresscast_formats as formats
+from stresscast.adapters import is_onnx
 from stresscast.cli.options import (
     EXISTING_FILE,
     batch_argument,
@@ -17,9 +18,8 @@ from stresscast.cli.options import (
 )
 from stresscast.cli.output import field_text, json_option, note, print_json, say
 from stresscast.cli.report import Presenter, report_options
-from stresscast.connection import Server
-from stresscast.models import is_onnx
-from stresscast.transport import Document
+from stresscast.http.connection import Server
+from stresscast.http.transport import Document
 
 
 @click.command()

@@ -7,14 +7,14 @@ import msgspec
 
 from stresscast.cli.options import batch_argument, selection_options, server_options, split_forecasters, stacked
 from stresscast.cli.output import json_option, print_json, show
-from stresscast.connection import Server
-from stresscast.rendering import show_interval
+from stresscast.http.connection import Server
+from stresscast.http.transport import route
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import probability, remark, table
-from stresscast.transport import route
-from stresscast_evaluator.bounds import FractionBounds
-from stresscast_evaluator.comparison import ChangeChecks
-from stresscast_evaluator.omnibus import Omnibus
+from stresscast.terminal.rendering import show_interval
+from stresscast.terminal.text import probability, remark, table
+from stresscast_evaluator.inference.bounds import FractionBounds
+from stresscast_evaluator.inference.comparison import ChangeChecks
+from stresscast_evaluator.inference.omnibus import Omnibus
 from stresscast_figures.numerals import MISSING, figure, percent
 
 _Answer = TypeVar("_Answer")

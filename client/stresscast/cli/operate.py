@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stresscast.cli.output import note
-from stresscast.connection import TOKEN_FILE, default_data_dir
+from stresscast.http.connection import TOKEN_FILE, default_data_dir
 from stresscast_domain.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _data_dir_option = click.option(
 @click.option("--data-dir", type=_FOLDER, default=default_data_dir, help="Where the database and admin token live.")
 def serve(host: str, port: int, data_dir: Path) -> None:
     """Run the whole service on this machine, with nothing else to install."""
-    from stresscast.embedded import serve_embedded
+    from stresscast.serve.embedded import serve_embedded
 
     token = "STRESSCAST_ADMIN_TOKEN" if _logged_settings().admin_token else data_dir / TOKEN_FILE
     serve_embedded(data_dir, host, port, lambda url: note(f"Stresscast is at {url}. The admin token is in {token}."))
@@ -43,11 +43,11 @@ def api(host: str, port: int) -> None:
     """Run the API alone, on Postgres and Redis."""
     from stresscast_api import server
     from stresscast_api.app import create_app
-    from stresscast_store.doorbell import CeleryDoorbell
     from stresscast_store.logs import log
+    from stresscast_store.notifier import CeleryNotifier
 
     settings = _logged_settings().require("database_url", "redis_url", "admin_token")
-    app = create_app(settings, CeleryDoorbell(settings.redis_url))
+    app = create_app(settings, CeleryNotifier(settings.redis_url))
     server.serve(app, server.listen(host, port), lambda url: log("listening", url=url))
 
 
@@ -57,7 +57,7 @@ def api(host: str, port: int) -> None:
 def worker(queues: str | None, concurrency: int) -> None:
     """Run Celery workers, on Postgres and Redis."""
     from stresscast_store.ledger import QUEUES
-    from stresscast_worker.production import default_queues, run_workers
+    from stresscast_worker.runtime.production import default_queues, run_workers
 
     named = {name.strip() for name in queues.split(",")} if queues else set(default_queues())
     if not named <= set(QUEUES):
@@ -69,7 +69,7 @@ def worker(queues: str | None, concurrency: int) -> None:
 @click.command()
 def scheduler() -> None:
     """Requeue lost jobs and close batches on time. Every worker does this too."""
-    from stresscast_worker.production import run_scheduler
+    from stresscast_worker.runtime.production import run_scheduler
 
     run_scheduler(_logged_settings().require("database_url", "redis_url"))
 

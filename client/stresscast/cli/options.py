@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from stresscast.connection import Server
+from stresscast.http.connection import Server
 from stresscast.selections import Narrowing
 from stresscast_domain.layout import ARMS, ModelProtocol, PointKind
 

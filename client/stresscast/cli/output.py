@@ -9,7 +9,7 @@ import click
 import msgspec
 from rich.console import Group, RenderableType
 
-from stresscast.text import Cell, as_text, console, heading, plain, table
+from stresscast.terminal.text import Cell, as_text, console, heading, plain, table
 
 # Piped output keeps each row on one line.
 _UNLIMITED_WIDTH = 1000

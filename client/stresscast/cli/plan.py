@@ -10,14 +10,14 @@ from rich.console import RenderableType
 from stresscast.cli.batch import BATCH_COLUMNS
 from stresscast.cli.options import server_options, split_forecasters, wait_option
 from stresscast.cli.output import field_text, json_option, print_json, print_list, say, show
-from stresscast.client import Client
-from stresscast.connection import Server
-from stresscast.rendering import show_interval
-from stresscast.text import probability, remark, table
-from stresscast.transport import Document, route
+from stresscast.http.client import Client
+from stresscast.http.connection import Server
+from stresscast.http.transport import Document, route
+from stresscast.terminal.rendering import show_interval
+from stresscast.terminal.text import probability, remark, table
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.plan import SHIPPED_PLANS, Plan, parse_plan, shipped_plan
-from stresscast_evaluator.confirmation import ContrastResult, PlanResult
+from stresscast_evaluator.inference.plans import ContrastResult, PlanResult
 from stresscast_figures.numerals import figure
 
 

@@ -7,15 +7,15 @@ import msgspec
 
 from stresscast.cli.options import batch_argument, batch_option, selection_options, server_options, stacked
 from stresscast.cli.output import json_option, print_json, say, show
-from stresscast.connection import Server
-from stresscast.rendering import render_leaderboard, show_interval
+from stresscast.http.connection import Server
+from stresscast.http.transport import route
 from stresscast.selections import Narrowing, as_query, narrow
-from stresscast.text import probability, remark, table
-from stresscast.transport import route
+from stresscast.terminal.rendering import render_leaderboard, show_interval
+from stresscast.terminal.text import probability, remark, table
 from stresscast_domain.layout import ModelProtocol
-from stresscast_evaluator.atlas import Reordering
-from stresscast_evaluator.comparison import Comparison
-from stresscast_evaluator.metrics import DEFAULT_METRIC
+from stresscast_evaluator.inference.comparison import Comparison
+from stresscast_evaluator.ranking.atlas import Reordering
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures.numerals import figure
 
 _measure_options = stacked(

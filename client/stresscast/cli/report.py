@@ -10,10 +10,10 @@ import click
 
 from stresscast.cli.options import Command, NewFile, limit_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, print_list, say, show
-from stresscast.connection import Server
-from stresscast.rendering import render_leaderboard
+from stresscast.http.connection import Server
 from stresscast.report import Report, check_save_suffix
 from stresscast.selections import Narrowing
+from stresscast.terminal.rendering import render_leaderboard
 from stresscast_domain.errors import NotFoundError
 
 
@@ -96,7 +96,7 @@ def report(
     server: Server,
 ) -> None:
     """Show a report. SUBMISSION is an id or a link to a report on this server, and defaults to your latest."""
-    from stresscast.transport import route  # httpx is slow to import, and a local `evaluate` needs this module.
+    from stresscast.http.transport import route  # httpx is slow to import, and a local `evaluate` needs this module.
 
     if against and not (present.save or present.figures):
         raise click.UsageError("--against needs --save or --figures. For the figures alone, use `stresscast compare`.")

@@ -9,9 +9,9 @@ import msgspec
 import stresscast_generators as generators
 from stresscast.cli.options import EXISTING_FILE, NewFile, server_options
 from stresscast.cli.output import field_text, json_option, note, print_json, print_list, say
-from stresscast.connection import Server
+from stresscast.http.connection import Server
+from stresscast.http.transport import Document, route
 from stresscast.local import find_suite
-from stresscast.transport import Document, route
 from stresscast_domain.errors import InvalidInputError
 
 _POLL_SECONDS = 10

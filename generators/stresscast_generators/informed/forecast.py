@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import BatchKind
-from stresscast_generators.builtin import builtin_suite
+from stresscast_generators.draw.sealed import MAX_SCALE
 from stresscast_generators.informed.hypotheses import Hypothesis, hypothesis_for
-from stresscast_generators.sealed_draw import MAX_SCALE
-from stresscast_generators.suite import Suite
+from stresscast_generators.suites.builtin import builtin_suite
+from stresscast_generators.suites.suite import Suite
 
 _CONTEXTS_AT_ONCE = 512
 # A rough fit loses less log likelihood than this, so a hypothesis further behind cannot catch up.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from stresscast_store.batches import ADMIN_ACCOUNT, BatchRequest, request_batch
 from stresscast_store.database import Database, embedded_url
-from stresscast_worker.embedded import migrate_in_child
+from stresscast_worker.runtime.embedded import migrate_in_child
 from tests.servers.services import Embedded
 from tests.service.forecasting import as_json, constant, report, submit, tasks_of, upload_suite
 from tests.service.models import naive_model

@@ -7,24 +7,24 @@ import time
 from pathlib import Path
 
 
-def gated(assignment):
+def gated(context):
     """Say which process runs the job, wait for the gate to open, then add one to a batch's revision."""
     from stresscast_store.tables import batch_states
-    from stresscast_worker.assignment import Outcome
+    from stresscast_worker.context import Outcome
 
-    folder = Path(assignment.job.payload["folder"])
-    (folder / f"attempt-{assignment.job.attempt}-{os.getpid()}").touch()
+    folder = Path(context.job.payload["folder"])
+    (folder / f"attempt-{context.job.attempt}-{os.getpid()}").touch()
     while not (folder / "gate").exists():
         time.sleep(0.02)
-    count = batch_states.update().where(batch_states.c.batch == assignment.job.payload["counter"])
+    count = batch_states.update().where(batch_states.c.batch == context.job.payload["counter"])
     return Outcome(lambda connection: connection.execute(count.values(revision=batch_states.c.revision + 1)))
 
 
-def deadly(assignment):
+def deadly(context):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def indiscreet(assignment):
+def indiscreet(context):
     raise ValueError("the oracle says 0.123456789")
 
 

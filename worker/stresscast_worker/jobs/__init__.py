@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.jobs import build, close, estimate, forecast, references, score, study, suites
 
-JOBS: Mapping[str, Callable[[Assignment], Outcome]] = {
+JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "check_suite": suites.check_suite,
     "estimate": estimate.estimate,
     "build": build.build,

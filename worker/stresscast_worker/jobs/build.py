@@ -7,14 +7,14 @@ from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
 from stresscast_store.batches import closing_together, hold_batch, request_close
 from stresscast_store.tables import batch_states
-from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.jobs.close import stop_accepting
-from stresscast_worker.jobs.references import enter_forecasters, enter_yardsticks
-from stresscast_worker.materials import suite_named
+from stresscast_worker.jobs.references import enter_baselines, enter_forecasters
+from stresscast_worker.loaders import suite_named
 
 
-def build(assignment: Assignment) -> Outcome:
-    batch, database = assignment.batch(), assignment.database
+def build(context: JobContext) -> Outcome:
+    batch, database = context.batch(), context.database
     with database.read() as connection:
         suite = suite_named(connection, batch.suite)
     if batch.kind == "sealed":
@@ -37,7 +37,7 @@ def build(assignment: Assignment) -> Outcome:
             "horizons": draw.tasks.horizons,
         }
         connection.execute(insert(batch_states), state)
-        enter_yardsticks(connection, batch, suite)
+        enter_baselines(connection, batch, suite)
         enter_forecasters(connection, batch.name, batch.forecasters)
         # Built after the rest of its plan began to close, it must never accept.
         if any(other.cutoff is not None for other in together):

@@ -7,12 +7,12 @@ from stresscast_store import documents, ledger, vault
 from stresscast_store.batches import closing_together, get_batch, hold_batch, stopped_scoring
 from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, request_scoring
 from stresscast_store.tables import batch_states, jobs, now, submissions
-from stresscast_worker.assignment import Assignment, NotYet, Outcome
-from stresscast_worker.materials import scorer_of
+from stresscast_worker.context import JobContext, NotYet, Outcome
+from stresscast_worker.loaders import scorer_of
 
 
-def close(assignment: Assignment) -> Outcome:
-    database, asked_for = assignment.database, assignment.batch()
+def close(context: JobContext) -> Outcome:
+    database, asked_for = context.database, context.batch()
     with database.write() as connection:
         names = closing_together(connection, asked_for)
         for name in names:

@@ -5,13 +5,13 @@ from stresscast_domain.layout import ARMS
 from stresscast_forecasters import registry
 from stresscast_forecasters.interface import Workload
 from stresscast_forecasters.runner import measure_workload
-from stresscast_worker.assignment import Assignment, Outcome
-from stresscast_worker.materials import suite_named
+from stresscast_worker.context import JobContext, Outcome
+from stresscast_worker.loaders import suite_named
 
 
-def estimate(assignment: Assignment) -> Outcome:
-    request = assignment.job.payload
-    with assignment.database.read() as connection:
+def estimate(context: JobContext) -> Outcome:
+    request = context.job.payload
+    with context.database.read() as connection:
         suite = suite_named(connection, request["suite"])
     if request["pairs"]:
         layout = generators.sealed_layout(suite, request["pairs"], False)

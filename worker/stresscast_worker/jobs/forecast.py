@@ -15,40 +15,40 @@ from stresscast_store.batches import hold_batch
 from stresscast_store.database import lock
 from stresscast_store.settings import MEBIBYTE
 from stresscast_store.submissions import Submission, request_scoring
-from stresscast_store.tables import jobs, published, runs
-from stresscast_worker.assignment import Assignment, Outcome
-from stresscast_worker.materials import histories_of, tasks_of
+from stresscast_store.tables import jobs, runs, worker_blobs
+from stresscast_worker.context import JobContext, Outcome
+from stresscast_worker.loaders import histories_of, tasks_of
 
 _FIXED_MESSAGE = "The forecaster gave no usable forecast."
 
 
-def forecast(assignment: Assignment) -> Outcome:
+def forecast(context: JobContext) -> Outcome:
     """Run a reference forecaster, or, if it is long work, cut it into pieces for any worker to take."""
-    submission = assignment.submission()
+    submission = context.submission()
     forecaster = registry.load(submission.model)
-    tasks = tasks_of(assignment.database, submission.batch)
+    tasks = tasks_of(context.database, submission.batch)
     pieces = runner.plan_pieces(forecaster, tasks)
     if len(pieces) == 1:
-        result = _run_piece(assignment, forecaster, pieces[0])
+        result = _run_piece(context, forecaster, pieces[0])
         return _deliver(submission, runner.assemble(pieces, [result], tasks), forecaster.provenance())
 
     def file_pieces(connection: Connection) -> None:
         for index, piece in enumerate(pieces):
-            blobs.write(connection, published, {_piece_key(submission, index, "work"): piece})
-            _file(connection, "piece", assignment.job.queue, submission, index=index, count=len(pieces))
+            blobs.write(connection, worker_blobs, {_piece_key(submission, index, "work"): piece})
+            _file(connection, "piece", context.job.queue, submission, index=index, count=len(pieces))
 
     return Outcome(file_pieces)
 
 
-def forecast_piece(assignment: Assignment) -> Outcome:
-    submission, index, count = assignment.submission(), assignment.job.payload["index"], assignment.job.payload["count"]
+def forecast_piece(context: JobContext) -> Outcome:
+    submission, index, count = context.submission(), context.job.payload["index"], context.job.payload["count"]
     forecaster = registry.load(submission.model)
-    with assignment.database.read() as connection:
+    with context.database.read() as connection:
         piece = _read_piece(connection, submission, index)
-    done = {"result": _run_piece(assignment, forecaster, piece), "provenance": forecaster.provenance()}
+    done = {"result": _run_piece(context, forecaster, piece), "provenance": forecaster.provenance()}
 
     def store(connection: Connection) -> None:
-        blobs.write(connection, published, {_piece_key(submission, index, "done"): done})
+        blobs.write(connection, worker_blobs, {_piece_key(submission, index, "done"): done})
         # Under the lock, exactly one of the pieces that finish together sees that it is the last.
         lock(connection, f"pieces {submission.id}")
         finished = (jobs.c.submission == submission.id, jobs.c.kind == "piece", jobs.c.state == "done")
@@ -58,64 +58,66 @@ def forecast_piece(assignment: Assignment) -> Outcome:
     return Outcome(store)
 
 
-def assemble(assignment: Assignment) -> Outcome:
-    submission, indices = assignment.submission(), range(assignment.job.payload["count"])
-    with assignment.database.read() as connection:
+def assemble(context: JobContext) -> Outcome:
+    submission, indices = context.submission(), range(context.job.payload["count"])
+    with context.database.read() as connection:
         pieces = [_read_piece(connection, submission, index) for index in indices]
-        done = [blobs.read(connection, published, _piece_key(submission, index, "done")) for index in indices]
-    tasks = tasks_of(assignment.database, submission.batch)
+        done = [blobs.read(connection, worker_blobs, _piece_key(submission, index, "done")) for index in indices]
+    tasks = tasks_of(context.database, submission.batch)
     forecasts = runner.assemble(pieces, [piece["result"] for piece in done], tasks)
     delivery = _deliver(submission, forecasts, _merged([piece["provenance"] for piece in done]))
 
     def deliver_and_tidy(connection: Connection) -> None:
         delivery.effects(connection)
-        blobs.remove(connection, published, (_piece_key(submission, i, s) for i in indices for s in ("work", "done")))
+        blobs.remove(
+            connection, worker_blobs, (_piece_key(submission, i, s) for i in indices for s in ("work", "done"))
+        )
 
     return Outcome(deliver_and_tidy)
 
 
-def run_informed(assignment: Assignment) -> Outcome:
-    submission = assignment.submission()
-    tasks = tasks_of(assignment.database, submission.batch)
-    point = generators.informed_forecast(tasks.values, tasks.horizons[-1], assignment.batch().kind)
+def run_informed(context: JobContext) -> Outcome:
+    submission = context.submission()
+    tasks = tasks_of(context.database, submission.batch)
+    point = generators.informed_forecast(tasks.values, tasks.horizons[-1], context.batch().kind)
     return _deliver(submission, [Forecasts({tasks.horizons[-1]: point})], {"generators": generators.VERSION})
 
 
-def run_model(assignment: Assignment) -> Outcome:
+def run_model(context: JobContext) -> Outcome:
     """Run an account's ONNX model: the very file that was pinned when the submission was accepted."""
-    submission = assignment.submission()
-    tasks = tasks_of(assignment.database, submission.batch)
-    with _discreetly(assignment), uploaded_model(assignment, str(submission.sha256)) as model:
-        forecasts = runner.run_forecaster(model, tasks, None, assignment.report_progress)
+    submission = context.submission()
+    tasks = tasks_of(context.database, submission.batch)
+    with _discreetly(context), uploaded_model(context, str(submission.sha256)) as model:
+        forecasts = runner.run_forecaster(model, tasks, None, context.report_progress)
         return _deliver(submission, forecasts, model.provenance())
 
 
 @contextmanager
-def uploaded_model(assignment: Assignment, sha256: str) -> Iterator[Forecaster]:
+def uploaded_model(context: JobContext, sha256: str) -> Iterator[Forecaster]:
     from stresscast_forecasters.uploaded import OnnxForecaster
 
-    settings = assignment.settings
-    with assignment.database.read() as connection:
-        file = documents.read_onnx(connection, assignment.job.account, sha256)
+    settings = context.settings
+    with context.database.read() as connection:
+        file = documents.read_onnx(connection, context.job.account, sha256)
     with OnnxForecaster(file, seconds=settings.onnx_seconds, memory_bytes=settings.onnx_memory_mib * MEBIBYTE) as model:
         yield model
 
 
 @contextmanager
-def _discreetly(assignment: Assignment) -> Iterator[None]:
+def _discreetly(context: JobContext) -> Iterator[None]:
     """On a sealed batch a failure is told in fixed words."""
     try:
         yield
     except ForecastFailedError as error:
-        if assignment.batch().shows_scores:
+        if context.batch().shows_scores:
             raise
         raise ForecastFailedError(getattr(error, "fixed_message", _FIXED_MESSAGE)) from None
 
 
-def _run_piece(assignment: Assignment, forecaster: Forecaster, piece: runner.Piece) -> runner.PieceResult:
-    database, batch = assignment.database, str(assignment.job.batch)
+def _run_piece(context: JobContext, forecaster: Forecaster, piece: runner.Piece) -> runner.PieceResult:
+    database, batch = context.database, str(context.job.batch)
     histories = histories_of(database, batch) if forecaster.needs_histories else None
-    with _discreetly(assignment):
+    with _discreetly(context):
         return runner.run_piece(forecaster, piece, tasks_of(database, batch), histories)
 
 
@@ -136,13 +138,13 @@ def _merged(provenances: list[dict[str, str]]) -> dict[str, str]:
 
 
 def _file(connection: Connection, kind: str, queue: ledger.Queue, submission: Submission, **payload: int) -> None:
-    ledger.file(
+    ledger.enqueue(
         connection, kind, queue, submission.account, batch=submission.batch, submission=submission.id, payload=payload
     )
 
 
 def _read_piece(connection: Connection, submission: Submission, index: int) -> runner.Piece:
-    stored = blobs.read(connection, published, _piece_key(submission, index, "work"))
+    stored = blobs.read(connection, worker_blobs, _piece_key(submission, index, "work"))
     return runner.Piece(stored["positions"], tuple(stored["horizons"]))
 
 

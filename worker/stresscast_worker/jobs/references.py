@@ -6,18 +6,18 @@ from sqlalchemy import Connection, select
 
 import stresscast_generators as generators
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.controls import OFFSETS
+from stresscast_evaluator.inference.controls import OFFSETS
 from stresscast_forecasters import registry
 from stresscast_store import ledger
 from stresscast_store.batches import REFERENCE_ACCOUNT, Batch, hold_batch
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.submissions import add_submission, oracle_name, request_scoring
 from stresscast_store.tables import submissions
-from stresscast_worker.assignment import Assignment, Outcome
+from stresscast_worker.context import JobContext, Outcome
 
 
-def add_forecasters(assignment: Assignment) -> Outcome:
-    job = assignment.job
+def add_forecasters(context: JobContext) -> Outcome:
+    job = context.job
     return Outcome(lambda connection: enter_forecasters(connection, str(job.batch), job.payload["forecasters"]))
 
 
@@ -37,7 +37,7 @@ def enter_forecasters(connection: Connection, batch: str, names: list[str]) -> N
             entered.add(name)
             declared = {"protocol": listed["protocol"], "point": listed["point"], "reduction": reduction}
             submission = _enter(connection, batch, name, source="forecaster", **declared)
-            ledger.file(
+            ledger.enqueue(
                 connection,
                 "forecast",
                 listed["queue"],
@@ -49,7 +49,7 @@ def enter_forecasters(connection: Connection, batch: str, names: list[str]) -> N
             )
 
 
-def enter_yardsticks(connection: Connection, batch: Batch, suite: generators.Suite) -> None:
+def enter_baselines(connection: Connection, batch: Batch, suite: generators.Suite) -> None:
     """The unranked rows: the oracle, the informed forecaster where there is one, and the controls' offsets."""
     for offset in OFFSETS if batch.suite == "controls" else (0.0,):
         submission = _enter(connection, batch.name, oracle_name(offset), source="oracle", point="mean")
@@ -57,7 +57,7 @@ def enter_yardsticks(connection: Connection, batch: Batch, suite: generators.Sui
             request_scoring(connection, batch.name, submission, REFERENCE_ACCOUNT)
     if batch.suite_author is None and generators.has_informed_forecaster(suite):
         submission = _enter(connection, batch.name, "informed", source="informed", point="mean")
-        ledger.file(connection, "run_informed", "cpu", REFERENCE_ACCOUNT, batch=batch.name, submission=submission)
+        ledger.enqueue(connection, "run_informed", "cpu", REFERENCE_ACCOUNT, batch=batch.name, submission=submission)
 
 
 def _enter(connection: Connection, batch: str, model: str, **values: object) -> str:

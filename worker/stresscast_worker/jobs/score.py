@@ -2,13 +2,14 @@
 
 from sqlalchemy import Connection, bindparam, delete, insert, update
 
-from stresscast_evaluator import VERSION, scoring
+from stresscast_evaluator import VERSION
+from stresscast_evaluator.scoring import scorer as scoring
 from stresscast_store import documents
 from stresscast_store import scores as stored_scores
 from stresscast_store.submissions import oracle_offset
 from stresscast_store.tables import batch_states, results
-from stresscast_worker.assignment import Assignment, NotYet, Outcome
-from stresscast_worker.materials import scorer_of
+from stresscast_worker.context import JobContext, NotYet, Outcome
+from stresscast_worker.loaders import scorer_of
 
 _DROP_RESULT = (
     delete(results)
@@ -20,16 +21,16 @@ _RAISE_REVISION = (
 )
 
 
-def score(assignment: Assignment) -> Outcome:
+def score(context: JobContext) -> Outcome:
     # During an upgrade, scoring again is left to the workers that have the new evaluator.
-    if assignment.job.payload.get("evaluator_version", VERSION) > VERSION:
+    if context.job.payload.get("evaluator_version", VERSION) > VERSION:
         raise NotYet
-    submission = assignment.submission()
-    scorer = scorer_of(assignment.database, submission.batch)
+    submission = context.submission()
+    scorer = scorer_of(context.database, submission.batch)
     if submission.source == "oracle":
         runs = [scoring.oracle_forecasts(scorer.truth, oracle_offset(submission.model))]
     else:
-        with assignment.database.read() as connection:
+        with context.database.read() as connection:
             runs = documents.read_forecasts(connection, submission.id, uploaded=submission.source == "forecasts")
     scores = scorer.score(runs)
     means = scoring.lead_means(scores)

@@ -8,21 +8,21 @@ from sqlalchemy import Connection, select, update
 from stresscast_domain.errors import NotFoundError
 from stresscast_store import blobs, documents
 from stresscast_store.catalogue import read_catalogue
-from stresscast_store.tables import belongings, studies
-from stresscast_worker.assignment import Assignment, NotYet, Outcome
+from stresscast_store.tables import studies, user_blobs
+from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.jobs.forecast import uploaded_model
 
 
-def study(assignment: Assignment) -> Outcome:
+def study(context: JobContext) -> Outcome:
     import stresscast_channels as channels
 
-    identity = assignment.job.payload["study"]
-    with assignment.database.snapshot() as connection:
+    identity = context.job.payload["study"]
+    with context.database.snapshot() as connection:
         request = connection.execute(select(studies).where(studies.c.id == identity)).first()
         if request is None:
             raise NotFoundError("The study has been deleted.")
         # Only the `gpu` queue's workers are sure to have torch.
-        may_move = assignment.job.queue != "gpu" and "gpu" in read_catalogue(connection).served
+        may_move = context.job.queue != "gpu" and "gpu" in read_catalogue(connection).served
         if may_move and channels.Settings.from_mapping(request.settings).needs_torch:
             raise NotYet("gpu")
         series = _read_dataset(connection, request.dataset) if request.dataset else None
@@ -32,11 +32,11 @@ def study(assignment: Assignment) -> Outcome:
     def keep(supported: Any) -> None:
         outputs[documents.supported_key(identity, supported.horizon)] = supported.to_bytes()
 
-    with uploaded_model(assignment, request.onnx_sha256) if request.onnx_sha256 else nullcontext() as model:
+    with uploaded_model(context, request.onnx_sha256) if request.onnx_sha256 else nullcontext() as model:
         options: dict[str, Any] = {
             "model": model,
             "keep_model": keep,
-            "progress": lambda done, total, _stage: assignment.report_progress(done, total),
+            "progress": lambda done, total, _stage: context.report_progress(done, total),
         }
         if series:
             options |= {"notes": series["notes"], "step": series["step_seconds"]}
@@ -47,13 +47,13 @@ def study(assignment: Assignment) -> Outcome:
     outputs[documents.study_key(identity)] = result.to_dict()
 
     def store(connection: Connection) -> None:
-        size = blobs.write(connection, belongings, outputs)
+        size = blobs.write(connection, user_blobs, outputs)
         connection.execute(update(studies).where(studies.c.id == identity).values(size=studies.c.size + size))
 
     return Outcome(store)
 
 
 def _read_dataset(connection: Connection, dataset: str) -> Any:
-    if not blobs.exists(connection, belongings, documents.dataset_key(dataset)):
+    if not blobs.exists(connection, user_blobs, documents.dataset_key(dataset)):
         raise NotFoundError("The study's data set has been deleted.")
-    return blobs.read(connection, belongings, documents.dataset_key(dataset))
+    return blobs.read(connection, user_blobs, documents.dataset_key(dataset))

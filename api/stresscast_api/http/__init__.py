@@ -1,0 +1,1 @@
+"""What every route shares: callers, limits, parameters, responses and errors."""

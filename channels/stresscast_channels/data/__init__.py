@@ -1,0 +1,1 @@
+"""The series that a study reads, and the windows that it cuts from it."""

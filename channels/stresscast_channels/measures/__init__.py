@@ -1,0 +1,1 @@
+"""The measures of a channel: related, useful, used and needed."""

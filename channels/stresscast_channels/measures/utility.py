@@ -1,0 +1,176 @@
+"""Predictive utility: the percentage of a target's loss that one source's features remove.
+
+On the first 70% of origins a ridge predicts the target from its own features X, and also regresses the source's
+features S on X. A second ridge, without intercept, predicts what the first left over from the residual S - XB. The
+last 30% of origins score both.
+
+Every pair's fit is a function of Gram matrices, so all pairs cost a few large products. Each channel's features are
+first rotated to be uncorrelated: a ridge is blind to rotation, and X'X and S'S become diagonal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stresscast_channels.data.features import FEATURES, RIDGE_PENALTY
+from stresscast_channels.measures.estimates import percent
+from stresscast_domain.arrays import Floats, Integers
+
+CORRECTION_PENALTY = 1e-2
+_TARGETS_AT_ONCE = 128
+
+# In subscripts, a and b are a target's features, c and d a source's; l is a label, t a target, s a source, n an origin.
+
+
+@dataclass(frozen=True, eq=False)
+class _Corrections:
+    residuals: Floats  # [l, t, scoring origin], of the target's own model
+    projections: Floats  # [a, c, t, s], the B of S - XB
+    weights: Floats  # [c, l, t, s]
+
+
+class ResidualisedRidge:
+    """Fits every source's correction to each of `targets`, given `features[channel, feature, origin]`."""
+
+    def __init__(self, features: Floats, targets: Integers) -> None:
+        channels, _, origins = features.shape
+        self._targets = targets
+        self._cut = origins * 7 // 10
+        centred = features - features[..., : self._cut].mean(axis=-1, keepdims=True)
+        fitting = centred[..., : self._cut]
+        spreads, rotations = np.linalg.eigh(fitting @ fitting.mT)
+        self._spreads: Floats = np.maximum(spreads.T, 0)  # [c, s]
+        self._features = np.empty((FEATURES, channels, origins))
+        np.matmul(rotations.mT, centred, out=self._features.transpose(1, 0, 2))
+        del centred, fitting
+
+        flat = self._features.reshape(-1, origins)
+        self._fitting, self._scoring = flat[:, : self._cut], flat[:, self._cut :]
+        # A matrix times its own transpose costs half, so every channel as a target is worth recognising.
+        own = flat if np.array_equal(targets, np.arange(channels)) else self._features[:, targets].reshape(-1, origins)
+        self._fitting_gram = self._by_pair(own[:, : self._cut] @ self._fitting.T)
+        self._scoring_gram = self._by_pair(own[:, self._cut :] @ self._scoring.T)
+        scoring = self._features[..., self._cut :].transpose(1, 0, 2)
+        self._scoring_spreads: Floats = np.ascontiguousarray((scoring @ scoring.mT).transpose(1, 2, 0))  # [c, d, s]
+
+    def squared_errors(self, positions: slice, labels: Floats) -> tuple[Floats, Floats]:
+        """Own-history MSE `[l, t]` and each source's saving `[l, t, s]`, for `labels[l, t, n]` of these targets."""
+        fit = self._correct(positions, labels)
+        own = self._scoring_spreads[..., self._targets[positions]]
+        between = self._scoring_gram[:, :, positions]
+        explained = np.einsum("abt,bdts->adts", own, fit.projections) - between
+        gram = np.einsum("acts,adts->cdts", fit.projections, explained)
+        gram -= np.einsum("acts,adts->cdts", between, fit.projections)
+        gram += self._scoring_spreads[:, :, None]
+        products = self._residual_products(positions, self._scoring, fit.residuals, fit.projections)
+        pull = 2 * products - np.einsum("cdts,dlts->clts", gram, fit.weights)
+        savings = np.einsum("clts,clts->lts", fit.weights, pull)
+        return np.square(fit.residuals).mean(axis=-1), savings / fit.residuals.shape[-1]
+
+    def absolute_errors(self, position: int, labels: Floats) -> tuple[Floats, Floats]:
+        """Own-history MAE `[l]` and each source's saving `[l, s]`, for `labels[l, n]` of one target."""
+        fit = self._correct(slice(position, position + 1), labels[:, None])
+        scoring = self._features[..., self._cut :]
+        left = scoring - np.einsum("acs,an->csn", fit.projections[:, :, 0], scoring[:, self._targets[position]])
+        # This loss has no shortcut, so it is summed in single precision, in pieces that stay in the cache.
+        sources = left.transpose(1, 0, 2).astype(np.float32)
+        weights = np.ascontiguousarray(fit.weights[:, :, 0].T, dtype=np.float32)
+        residuals = fit.residuals[:, 0].astype(np.float32)
+        mean = np.full(residuals.shape[1], 1 / residuals.shape[1], dtype=np.float32)
+        savings = np.empty((len(labels), len(sources)))
+        for start in range(0, len(labels), 32):
+            piece = slice(start, start + 32)
+            own = np.abs(residuals[piece]) @ mean
+            for source in range(len(sources)):
+                errors = weights[source, piece] @ sources[source]
+                errors -= residuals[piece]
+                savings[piece, source] = own - np.abs(errors, out=errors) @ mean
+        return np.abs(fit.residuals[:, 0]).mean(axis=-1), savings
+
+    def _by_pair(self, gram: Floats) -> Floats:
+        """`[a, c, t, s]`."""
+        return gram.reshape(FEATURES, len(self._targets), FEATURES, -1).transpose(0, 2, 1, 3)
+
+    def _correct(self, positions: slice, labels: Floats) -> _Corrections:
+        targets = self._targets[positions]
+        own = self._features[:, targets].transpose(1, 0, 2)  # [t, a, n]
+        inverse = 1 / (self._spreads[:, targets] + RIDGE_PENALTY)  # [a, t]
+        residuals = labels - labels[..., : self._cut].mean(axis=-1, keepdims=True)
+        by_target = residuals.transpose(1, 0, 2)
+        by_target -= (by_target[..., : self._cut] @ own[..., : self._cut].mT * inverse.T[:, None]) @ own
+
+        between = self._fitting_gram[:, :, positions]
+        projections = between * inverse[:, None, :, None]
+        # (S - XB)'(S - XB) = S'S - B'(X'S + λB), since X'X B = X'S - λB.
+        gram = -np.einsum("acts,adts->cdts", projections, between + RIDGE_PENALTY * projections)
+        for feature in range(FEATURES):
+            gram[feature, feature] += self._spreads[feature] + CORRECTION_PENALTY
+        products = self._residual_products(positions, self._fitting, residuals[..., : self._cut], projections)
+        return _Corrections(residuals[..., self._cut :], projections, _solve_in_place(gram, products))
+
+    def _residual_products(self, positions: slice, sources: Floats, residuals: Floats, projections: Floats) -> Floats:
+        """(S - XB)'r as `[c, l, t, s]`."""
+        labels, targets, origins = residuals.shape
+        flat = residuals.reshape(-1, origins) @ sources.T
+        products = flat.reshape(labels, targets, FEATURES, -1).transpose(2, 0, 1, 3)
+        own = products[:, :, np.arange(targets), self._targets[positions]]
+        return np.asarray(products - np.einsum("acts,alt->clts", projections, own))
+
+
+def _solve_in_place(matrices: Floats, sides: Floats) -> Floats:
+    """Solve positive definite `matrices[c, d, ...]` for `sides[c, l, ...]`, all at once, unlike LAPACK."""
+    for pivot in range(FEATURES):
+        for row in range(pivot + 1, FEATURES):
+            factor = matrices[pivot, row] / matrices[pivot, pivot]
+            matrices[row, row:] -= factor * matrices[pivot, row:]
+            sides[row] -= factor * sides[pivot]
+    for pivot in reversed(range(FEATURES)):
+        for later in range(pivot + 1, FEATURES):
+            sides[pivot] -= matrices[pivot, later] * sides[later]
+        sides[pivot] /= matrices[pivot, pivot]
+    return sides
+
+
+def endpoint_utility(features: Floats, labels: Floats, targets: Integers) -> Floats:
+    """`[horizon, target, source]` from `labels[horizon, target, origin]`; NaN where the source is the target."""
+    ridge = ResidualisedRidge(features, targets)
+    utility = np.empty((len(labels), len(targets), len(features)))
+    for start in range(0, len(targets), _TARGETS_AT_ONCE):
+        positions = slice(start, start + _TARGETS_AT_ONCE)
+        own, savings = ridge.squared_errors(positions, labels[:, positions])
+        utility[:, positions] = percent(savings, own[..., None])
+    utility[:, np.arange(len(targets)), targets] = np.nan
+    return utility
+
+
+@dataclass(frozen=True, eq=False)
+class LeadUtility:
+    """Own-history losses `[lead, target, 1]` and each source's savings `[lead, target, source]`."""
+
+    own_squared: Floats
+    saved_squared: Floats
+    own_absolute: Floats
+    saved_absolute: Floats
+
+    def at_offset(self, offset: int) -> Floats:
+        return percent(self.saved_squared[offset - 1], self.own_squared[offset - 1])
+
+    def mse(self, horizon: int) -> Floats:
+        return percent(self.saved_squared[:horizon].mean(axis=0), self.own_squared[:horizon].mean(axis=0))
+
+    def mae(self, horizon: int) -> Floats:
+        return percent(self.saved_absolute[:horizon].mean(axis=0), self.own_absolute[:horizon].mean(axis=0))
+
+
+def lead_utility(features: Floats, values: Floats, origins: Integers, targets: Integers, leads: int) -> LeadUtility:
+    """Utility at every lead. The columns of `values[row, channel]` are the channels of `features`."""
+    ridge = ResidualisedRidge(features, targets)
+    own_squared, own_absolute = np.empty((2, leads, len(targets), 1))
+    saved_squared, saved_absolute = np.empty((2, leads, len(targets), len(features)))
+    rows = np.arange(leads)[:, None] + origins
+    for position, target in enumerate(targets):
+        labels = np.ascontiguousarray(values[:, target])[rows]
+        one = slice(position, position + 1)
+        own_squared[:, position], saved_squared[:, one] = ridge.squared_errors(one, labels[:, None])
+        own_absolute[:, position, 0], saved_absolute[:, position] = ridge.absolute_errors(position, labels)
+    return LeadUtility(own_squared, saved_squared, own_absolute, saved_absolute)

@@ -1,0 +1,113 @@
+"""Users' models, as they come, behind the forecasters' interface."""
+
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from stresscast.adapters.calling import Inputs, Method
+from stresscast.adapters.wrappers import FittedPerHistory, Function
+from stresscast.loading import load_object, short_name
+from stresscast.terminal.progress import progress_bar
+from stresscast_domain.arrays import Forecasts, SeriesTable, Tasks
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_forecasters import registry
+from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.runner import run_forecaster
+
+_PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".joblib")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    forecaster: Forecaster
+    protocol: ModelProtocol | None = None
+    # None leaves a server's earlier declaration as it is, and otherwise stands for a mean.
+    point: PointKind | None = None
+    reduction: str | None = None
+    several_runs: bool = False
+
+    def run(self, tasks: Tasks, histories: SeriesTable | None, progress: bool) -> list[Forecasts]:
+        with progress_bar(f"Forecasting with {self.name}", progress) as advance:
+            return run_forecaster(self.forecaster, tasks, histories, advance)
+
+
+@contextmanager
+def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool = False) -> Iterator[Model]:
+    """Wrap anything that `stresscast.evaluate` accepts, and release or restore it afterwards."""
+    name = None
+    if isinstance(model, str) and ":" in model and not is_onnx(model):
+        model, name = load_object(model), short_name(model)
+    if inspect.isclass(model):
+        model = _instantiate(model)
+    name = name or getattr(model, "__name__", type(model).__name__).strip("<>_")
+    # A module can only exist once torch is imported, so nobody else pays for importing it.
+    torch = sys.modules.get("torch")
+
+    if isinstance(model, str | PathLike):
+        if inputs or longest_only:
+            raise InvalidInputError(f"The options inputs and longest-only describe Python models; got {model}.")
+        with _open_named(str(model)) as named:
+            yield named
+    elif isinstance(model, Forecaster):
+        yield Model(name, model)
+    elif hasattr(model, "fit") and hasattr(model, "predict"):
+        yield Model(name, FittedPerHistory(model, inputs, longest_only), "trained")
+    elif torch and isinstance(model, torch.nn.Module):
+        from stresscast.adapters.torch_modules import evaluating
+
+        with evaluating(model, inputs) as method:
+            yield Model(name, Function(method, longest_only))
+    elif callable(function := getattr(model, "predict", model)):
+        yield Model(name, Function(Method.of(function, inputs), longest_only))
+    else:
+        raise InvalidInputError(
+            "A model is a function, a torch module, an object with fit and predict, an ONNX file or a forecaster's "
+            f"name; got {type(model).__name__}."
+        )
+
+
+def is_onnx(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
+@contextmanager
+def _open_named(name: str) -> Iterator[Model]:
+    if is_onnx(name):
+        from stresscast_forecasters.uploaded import OnnxForecaster
+        from stresscast_formats import check_onnx
+
+        data = Path(name).read_bytes()
+        check_onnx(data)
+        with OnnxForecaster(data) as forecaster:
+            yield Model(Path(name).stem, forecaster)
+    elif name.endswith(_PICKLE_SUFFIXES):
+        raise InvalidInputError(
+            f"{name} is a pickle, and none is ever loaded. Load it in a module of yours and name that, as in "
+            "my_model:network, or export it to ONNX."
+        )
+    elif name.endswith(".py"):
+        raise InvalidInputError(f"Say which function of the file to run, as in {name}:forecast.")
+    elif name not in registry.ENTRIES and (module := name.partition(".")[0]) in (
+        file.stem for file in Path().glob("*.py")
+    ):
+        raise InvalidInputError(f"Put a colon between the module and its function, as in {module}:forecast.")
+    else:
+        choice = registry.parse(name)
+        entry = choice.entry
+        several_runs = entry.protocol in ("trained", "adapted") and choice.settings.get("seeds") != "1"
+        yield Model(choice.name, registry.load(name), entry.protocol, entry.point, choice.reduction, several_runs)
+
+
+def _instantiate(kind: type) -> Any:
+    try:
+        inspect.signature(kind).bind()
+    except TypeError as error:
+        raise InvalidInputError(f"Pass an instance of {kind.__name__}, since the class is {error}.") from None
+    return kind()

@@ -1,0 +1,1 @@
+"""Running the whole service on this machine."""

@@ -1,0 +1,128 @@
+"""Reports and leaderboards, laid out for a terminal."""
+
+from collections.abc import Iterator, Mapping
+from textwrap import fill
+from typing import Any, get_args
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from stresscast.terminal.text import Cell, heading, plain, remark, table
+from stresscast_domain.layout import ARMS, ModelProtocol
+from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.scoring.metrics import METRICS
+from stresscast_evaluator.stats.replicates import Interval
+from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
+
+QUANTILE_RATES = {
+    "coverage": "Coverage",
+    "crossing_lead": "Leads\ncrossed",
+    "crossing_pair": "Pairs\ncrossed",
+    "crossing_path": "Paths\ncrossed",
+}
+
+_UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
+_FIGURE_WIDTH = 10
+_POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
+
+
+def render_report(figures: Figures) -> Iterator[RenderableType]:
+    yield _summary_table(figures)
+    if (share := figures.summary.removable_share) is not None:
+        yield f"A forecaster that knows the suite but sees only the context removes {percent(share)} of this distance."
+    yield ""
+    yield heading("What the stress adds")
+    yield _changes_table(figures)
+    yield ""
+    sentences = Table.grid(padding=(0, 2))
+    for mechanism in figures.mechanisms:
+        sentences.add_row(heading(mechanism.name), Text(plain(mechanism.sentence)))
+    yield sentences
+    if figures.summary.pinball is not None:
+        nominal = figures.nominal_coverage
+        yield ""
+        yield heading("Quantiles" + (f" (coverage should be {nominal:.0%})" if nominal else ""))
+        yield _quantiles_table(figures)
+    yield ""
+    yield remark(figures.formula)
+    if not all(span.reliable for span in figures.summary.intervals.values()):
+        yield remark(_UNRELIABLE)
+
+
+def render_leaderboard(board: Mapping[str, Any]) -> Iterator[RenderableType]:
+    rows = board["rows"]
+    columns: dict[str, list[Cell]] = {
+        "Rank": [row["rank"] or f"({row['place']})" for row in rows],
+        "Model": [row["model"] for row in rows],
+        "Account\n(models)": [_account(row) for row in rows],
+        "Protocol": [row["protocol"] if row["protocol"] in get_args(ModelProtocol) else "" for row in rows],
+        fill(capitalised(board["label"]), _FIGURE_WIDTH, break_long_words=False): [row["value"] for row in rows],
+        "95% interval": [interval(row["low"], row["high"]) + "*" * (not board["reliable"]) for row in rows],
+        "Note": [_row_note(row, board["leader"]) for row in rows],
+    }
+    shown = {header: cells for header, cells in columns.items() if any(cells) or header == "Model" or 0 in cells}
+    yield table(list(shown), zip(*shown.values(), strict=True))
+    yield ""
+    if len(rows) < board["total"]:
+        yield remark(f"{len(rows)} of {board['total']} entries.")
+    if any(row["rank"] is None for row in rows):
+        yield remark("A place in parentheses is where an unranked entry would stand.")
+    yield remark(board["formula"])
+    if not board["reliable"]:
+        yield remark(_UNRELIABLE)
+
+
+def show_interval(span: Interval | None) -> str:
+    return MISSING if span is None else interval(span.low, span.high) + "*" * (not span.reliable)
+
+
+def _account(row: Mapping[str, Any]) -> str:
+    return "" if row.get("account", "reference") == "reference" else f"{row['account']} ({row['models_entered']})"
+
+
+def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
+    notes = [row["reduction"]] if row.get("reduction") else []
+    if row["tied_with_leader"] and not (row["rank"] == 1 and row["model"] == leader):
+        notes.append("tied with leader")
+    if row.get("point") == "median":
+        notes.append("median")
+    return "; ".join(notes)
+
+
+def _summary_table(figures: Figures) -> Table:
+    labels = {name: METRICS[name].label for name in _POINT_METRICS} | {"oracle_distance": figures.distance_name}
+    columns = (figures.summary, figures.overall.base, figures.overall.shift)
+    rows = []
+    for name, label in labels.items():
+        value, base, shift = (getattr(levels, name) for levels in columns)
+        if value is not None:
+            rows.append((capitalised(label), value, show_interval(figures.summary.intervals.get(name)), base, shift))
+    return table(["", "Summary", "95% interval", "Base", "Shift"], rows)
+
+
+def _changes_table(figures: Figures) -> Table:
+    listed = (*figures.mechanisms, figures.overall) if len(figures.mechanisms) > 1 else figures.mechanisms
+    rows = [
+        (
+            mechanism.name,
+            figure(mechanism.delta_mse, signed=True),
+            figure(mechanism.delta_environmental_risk, signed=True),
+            figure(mechanism.delta_oracle_distance, signed=True),
+            show_interval(mechanism.intervals.get("delta_oracle_distance")),
+            percent(mechanism.fraction),
+        )
+        for mechanism in listed
+    ]
+    return table(["Mechanism", "ΔMSE", "ΔB risk", "ΔD distance", "95% interval of ΔD", "f"], rows)
+
+
+def _quantiles_table(figures: Figures) -> Table:
+    rates = QUANTILE_RATES if figures.summary.coverage is not None else {}
+    rows = []
+    for mechanism in figures.mechanisms:
+        for arm in ARMS:
+            levels = getattr(mechanism, arm)
+            cells = (percent(getattr(levels, name)) for name in rates)
+            rows.append((mechanism.name if arm == ARMS[0] else "", arm, levels.pinball, *cells))
+    return table(["Mechanism", "Arm", "Pinball", *rates.values()], rows)

@@ -1,0 +1,1 @@
+"""Tests, bounds and verdicts over several models."""

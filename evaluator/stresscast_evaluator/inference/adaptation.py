@@ -1,0 +1,128 @@
+"""What adapting a pretrained model repaired (Table 21)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.layout import Layout
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.reports.diagnosis import moves, percent
+from stresscast_evaluator.reports.report import Levels, build_report
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
+from stresscast_evaluator.scoring.metrics import METRICS, distance_name
+from stresscast_evaluator.stats.bootstrap import PAPER_DRAWS, ratio_interval
+from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates, rounding_error
+from stresscast_evaluator.stats.significance import holm, sign_flip_test
+
+
+@dataclass(frozen=True, eq=False)
+class AdaptationArms:
+    """One model's scores on one batch. The random arm is its architecture trained from scratch on the same budget."""
+
+    zero_shot: Scores
+    adapted: Scores
+    random: Scores | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    """Changes are adapted minus zero-shot. Coverage and crossing, before and after, are in the arms' levels."""
+
+    model: str
+    sentence: str = ""
+    zero_shot: Levels
+    adapted: Levels
+    random: Levels | None
+    delta_mse: float
+    delta_oracle_distance: float
+    repair: float | None  # (zero-shot − adapted) / zero-shot, of MSE
+    # The fall in oracle distance over the fall in MSE. Adapting cannot change environmental risk, so this
+    # differs from 1 only by the luck of the realized futures. None unless MSE clearly falls.
+    distance_share: float | None
+    intervals: dict[str, Interval]
+    p_value: float  # two-sided sign-flip test of the change in MSE
+    p_holm: float = 1.0
+
+
+@dataclass(frozen=True)
+class AdaptationReport:
+    formula: str
+    rows: tuple[Repair, ...]
+
+
+def adaptation_report(
+    models: Mapping[str, AdaptationArms], layout: Layout, selection: Selection = EVERYTHING
+) -> AdaptationReport:
+    """Each model's repair, paired by replicate, with Holm's correction over the models."""
+    scope = resolve(layout, selection)
+    repairs = [_repair(model, arms, layout, selection, scope) for model, arms in models.items()]
+    rows = tuple(
+        replace(row, p_holm=p_holm, sentence=_sentence(row, p_holm, distance_name(scope.has_oracle)))
+        for row, p_holm in zip(repairs, holm([row.p_value for row in repairs]), strict=True)
+    )
+    formula = f"Repair is (zero-shot − adapted) / zero-shot, of mean MSE ({scope.arm_words}) over {scope.words}."
+    return AdaptationReport(formula, rows)
+
+
+def _repair(model: str, arms: AdaptationArms, layout: Layout, selection: Selection, scope: Scope) -> Repair:
+    replicates = Replicates(scope.mechanisms)
+    sample, arm_weights = replicates.sample(scope.names), scope.arm_weights(is_change=False)
+    mse, distance = METRICS["mse"], METRICS["oracle_distance"]
+    before, after, distance_before, distance_after = (
+        arm_weights @ scope.estimate(scores, metric, replicates)
+        for metric in (mse, distance)
+        for scores in (arms.zero_shot, arms.adapted)
+    )
+    change, distance_change = after - before, distance_after - distance_before
+    rounding = rounding_error(float(before[0]))
+    reliable = scope.is_reliable(mse)
+    repair_interval = ratio_interval(-change, before, sample, PAPER_DRAWS)
+    found = {
+        "delta_mse": sample.interval(change, reliable),
+        "delta_oracle_distance": sample.interval(distance_change),
+        "repair": repair_interval and replace(repair_interval, reliable=reliable),
+    }
+    intervals = {name: interval for name, interval in found.items() if interval}
+    falls = "delta_mse" in intervals and intervals["delta_mse"].sign(rounding) < 0
+    return Repair(
+        model=model,
+        zero_shot=build_report(arms.zero_shot, layout, selection).summary,
+        adapted=build_report(arms.adapted, layout, selection).summary,
+        random=None if arms.random is None else build_report(arms.random, layout, selection).summary,
+        delta_mse=float(change[0]),
+        delta_oracle_distance=float(distance_change[0]),
+        repair=float(-change[0] / before[0]) if before[0] > 0 else None,
+        distance_share=float(distance_change[0] / change[0]) if falls else None,
+        intervals=intervals,
+        p_value=sign_flip_test(_shares(arms, scope, replicates), rounding=rounding / sample.size),
+    )
+
+
+def _shares(arms: AdaptationArms, scope: Scope, replicates: Replicates) -> Floats:
+    """Each replicate's share of the change in MSE. A seed's mechanisms are added up, so they flip together."""
+    shares = np.zeros(replicates.width)
+    for part in scope.parts:
+        before, after = (part.weighted_sum(scores["mse"][part.cell]) for scores in (arms.zero_shot, arms.adapted))
+        changes = scope.arm_weights(is_change=False) @ (after - before)
+        shares[replicates.columns[part.mechanism.name]] += changes / len(changes)
+    return shares[1:]
+
+
+def _sentence(row: Repair, p_holm: float, distance: str) -> str:
+    test = f"sign-flip p = {p_holm:.2g} after Holm's correction"
+    if row.repair is None or p_holm >= 1 - CONFIDENCE:
+        effect = f"The test cannot tell whether adaptation changes MSE ({row.delta_mse:+.3g}; {test})."
+    else:
+        effect = f"Adaptation {'lowers' if row.repair > 0 else 'raises'} MSE by {abs(row.repair):.1%} ({test})."
+    movement = moves(
+        row.delta_oracle_distance, row.intervals.get("delta_oracle_distance"), rounding_error(row.zero_shot.mse)
+    )
+    share = "" if row.distance_share is None else f", which is {percent(row.distance_share)} of the fall in MSE"
+    sentences = [effect, f"{distance.capitalize()} {movement}{share}."]
+    for name in ("coverage", "crossing_lead"):
+        before, after = getattr(row.zero_shot, name), getattr(row.adapted, name)
+        if before is not None and after is not None:
+            sentences.append(f"The {METRICS[name].label} goes from {before:.1%} to {after:.1%}.")
+    return " ".join(sentences)

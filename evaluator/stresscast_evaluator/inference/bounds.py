@@ -1,0 +1,134 @@
+"""Simultaneous one-sided upper bounds on the fraction f (Tables 4 to 10)."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import Layout, MechanismLayout
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.reports.report import is_degraded
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
+from stresscast_evaluator.scoring.metrics import METRICS
+from stresscast_evaluator.stats.bootstrap import (
+    MIN_REPLICATES,
+    PAPER_DRAWS,
+    TWO_SIDED,
+    bootstrap_means,
+    percentile_interval,
+    ratio_percentiles,
+)
+from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, estimate_mean, simple_sample
+
+PAPER_MARGIN = 0.1
+
+# Each cell's draws take 800 kB, so many cells go through in turns. All turns get the same resamples.
+_CELLS_PER_TURN = 64
+
+
+@dataclass(frozen=True)
+class FractionBound:
+    """`fraction` and all after it are None unless expected risk clearly rises."""
+
+    model: str
+    mechanism: str
+    origin: int | None
+    delta_environmental_risk: float
+    delta_oracle_distance: float
+    fraction: float | None = None
+    interval: Interval | None = None  # two-sided, for this cell alone
+    upper_bound: float | None = None
+    within_margin: bool | None = None
+
+
+@dataclass(frozen=True)
+class FractionBounds:
+    """With probability about `confidence`, every row's f lies below its bound."""
+
+    margin: float
+    confidence: float
+    draws: int  # 0 if no mechanism has enough replicates for the bootstrap
+    rows: tuple[FractionBound, ...]
+
+
+def fraction_bounds(
+    models: Mapping[str, Scores],
+    layout: Layout,
+    selection: Selection = EVERYTHING,
+    *,
+    margin: float = PAPER_MARGIN,
+    by_origin: bool = False,
+    draws: int = PAPER_DRAWS,
+) -> FractionBounds:
+    """Bound f for each model and mechanism, and each origin if asked, with Bonferroni's correction over all rows."""
+    if not 0 < margin <= 1:
+        raise InvalidInputError(f"The margin is a share above 0 and at most 1, such as 0.1; got {margin}.")
+    whole = resolve(layout, selection)
+    whole.check_both_arms()
+    cells = list(_cells(whole, by_origin))
+    if not cells:
+        raise InvalidInputError("Real noise has no oracle, so none of the selected mechanisms has a fraction.")
+    rows: list[FractionBound] = []
+    # Replicate count -> row -> ΔD and ΔR `[2, replicate]`. Rows with equal counts share their resamples.
+    degraded: dict[int, dict[int, Floats]] = {}
+    for model, scores in models.items():
+        for mechanism, origin, scope in cells:
+            risk, distance = (
+                scope.by_replicate(scores, METRICS[name]) for name in ("environmental_risk", "oracle_distance")
+            )
+            added_risk, added_distance = risk[1] - risk[0], distance[1] - distance[0]
+            total = added_risk + added_distance
+            if is_degraded(simple_sample(len(total)).interval(estimate_mean(total)), np.mean(risk[1] + distance[1])):
+                degraded.setdefault(len(total), {})[len(rows)] = np.stack([added_distance, total])
+            rows.append(
+                FractionBound(model, mechanism.name, origin, float(added_risk.mean()), float(added_distance.mean()))
+            )
+
+    probabilities = (*TWO_SIDED, 1 - (1 - CONFIDENCE) / max(1, len(rows)))
+    for changes in degraded.values():
+        percentiles = fraction_percentiles(np.array(list(changes.values())), probabilities, draws)
+        for (position, (added_distance, total)), (low, high, bound) in zip(changes.items(), percentiles, strict=True):
+            rows[position] = replace(
+                rows[position],
+                fraction=float(added_distance.mean() / total.mean()),
+                interval=percentile_interval(low, high),
+                upper_bound=bound,
+                within_margin=bound is not None and bound < margin,
+            )
+    resamples = any(len(mechanism.replicates) >= MIN_REPLICATES for mechanism, _, _ in cells)
+    return FractionBounds(margin, CONFIDENCE, draws if resamples else 0, tuple(rows))
+
+
+def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draws: int) -> Iterator[list[float | None]]:
+    """Each cell's bootstrap percentiles of f, from `changes[cell, (ΔD, ΔR), replicate]`.
+
+    With too few replicates to resample, Fieller's bounds at the same probabilities stand in.
+    """
+    if (count := changes.shape[-1]) < MIN_REPLICATES:
+        for added_distance, total in estimate_mean(changes):
+            yield [_fieller_bound(added_distance, total, count, probability) for probability in probabilities]
+        return
+    for start in range(0, len(changes), _CELLS_PER_TURN):
+        means = bootstrap_means(changes[start : start + _CELLS_PER_TURN].reshape(-1, changes.shape[-1]), draws)
+        for numerators, denominators in means.reshape(-1, 2, draws):
+            yield ratio_percentiles(numerators, denominators, probabilities)
+
+
+def _fieller_bound(added_distance: Floats, total: Floats, count: int, probability: float) -> float | None:
+    interval = simple_sample(count).ratio_interval(added_distance, total, confidence=abs(2 * probability - 1))
+    return None if interval is None else interval.high if probability > 0.5 else interval.low
+
+
+def _cells(scope: Scope, by_origin: bool) -> Iterator[tuple[MechanismLayout, int | None, Scope]]:
+    for mechanism in scope.mechanisms:
+        if not mechanism.has_oracle:
+            continue
+        own = scope.only(mechanism.name)
+        if not by_origin:
+            yield mechanism, None, own
+            continue
+        for origin in own.parts[0].origins:
+            parts = tuple(part._replace(origins=(origin,)) for part in own.parts)
+            yield mechanism, mechanism.origins[origin], replace(own, parts=parts)

@@ -1,0 +1,204 @@
+"""Testing a locked plan's contrasts on each of its batches and on their pool (Table 3)."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import Layout
+from stresscast_domain.plan import Contrast, Direction, Plan, Term
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
+from stresscast_evaluator.scoring.metrics import MEASURES, METRICS
+from stresscast_evaluator.stats.replicates import Interval, estimate_mean, rounding_error, simple_sample
+from stresscast_evaluator.stats.significance import holm, sign_flip_test, t_test
+
+Verdict = Literal["supported", "opposite", "batch-limited", "not replicated", "not run"]
+
+# Every submission has these, so a plan can be locked before anyone knows what its models will send.
+PLAN_METRICS = ("oracle_distance", "mse", "smse", "expected_risk")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A contrast in one batch or in the pool. One that has not run has no effect, and its p-values are 1."""
+
+    name: str
+    values: tuple[float, ...] = ()  # one per replicate
+    effect: float | None = None
+    interval: Interval | None = None
+    # Whether the interval lies above zero (1), below it (-1) or neither (0), rounding error aside.
+    sign: int = 0
+    p_t: float = 1.0
+    p_t_holm: float = 1.0
+    p_sign_flip: float = 1.0
+    p_sign_flip_holm: float = 1.0
+
+
+@dataclass(frozen=True)
+class ContrastResult:
+    name: str
+    description: str
+    formula: str
+    direction: Direction
+    family: str
+    verdict: Verdict
+    missing: tuple[str, ...]  # models without scores in some batch
+    batches: tuple[Outcome, ...]
+    pool: Outcome
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    plan: str
+    sha256: str
+    alpha: float
+    # True if a batch is open: anyone could have seen its data before the plan was locked.
+    reproduction: bool
+    contrasts: tuple[ContrastResult, ...]
+
+
+class _Values(NamedTuple):
+    by_replicate: Floats
+    rounding: float
+    reliable: bool
+
+
+def check_plan(plan: Plan, layouts: Mapping[str, Layout]) -> None:
+    """Refuse a plan that names what its batches will not have. Any layout of a batch's suite will do."""
+    for contrast in plan.contrasts:
+        for batch, layout in layouts.items():
+            _scopes(contrast, batch, layout)
+
+
+def evaluate_plan(plan: Plan, layouts: Mapping[str, Layout], scores: Mapping[str, Mapping[str, Scores]]) -> PlanResult:
+    """Evaluate with `scores[batch][model]`. Batches and models that have no scores yet may be left out."""
+    by_batch = {batch.name: scores.get(batch.name, {}) if batch.name in layouts else {} for batch in plan.batches}
+    outcomes: list[list[Outcome]] = []  # [contrast][batch, then the pool]
+    for contrast in plan.contrasts:
+        values = [
+            _values(contrast, _scopes(contrast, batch, layouts[batch]), models)
+            if all(model in models for model in contrast.models)
+            else None
+            for batch, models in by_batch.items()
+        ]
+        named = zip([*by_batch, "pool"], [*values, _pool(values)], strict=True)
+        outcomes.append([_outcome(name, each, contrast.direction) for name, each in named])
+
+    for family in {contrast.family for contrast in plan.contrasts}:
+        _correct([row for row, contrast in zip(outcomes, plan.contrasts, strict=True) if contrast.family == family])
+
+    results = tuple(
+        ContrastResult(
+            name=contrast.name,
+            description=contrast.description,
+            formula=_formula(contrast),
+            direction=contrast.direction,
+            family=contrast.family,
+            verdict=_verdict(batches, pool, contrast.direction, plan.alpha),
+            missing=tuple(model for model in contrast.models if any(model not in each for each in by_batch.values())),
+            batches=tuple(batches),
+            pool=pool,
+        )
+        for contrast, (*batches, pool) in zip(plan.contrasts, outcomes, strict=True)
+    )
+    return PlanResult(plan.name, plan.sha256, plan.alpha, any(batch.kind == "open" for batch in plan.batches), results)
+
+
+def _scopes(contrast: Contrast, batch: str, layout: Layout) -> list[Scope]:
+    try:
+        if contrast.metric not in PLAN_METRICS:
+            raise InvalidInputError(f"The metric must be one of {listed(PLAN_METRICS)}; got {contrast.metric!r}.")
+        scopes = [resolve(layout, _selection(term), longest=True) for term in contrast.terms]
+        for scope in scopes:
+            scope.check(MEASURES[contrast.metric])
+    except InvalidInputError as error:
+        raise InvalidInputError(f"Contrast {contrast.name!r} does not fit batch {batch!r}. {error}") from None
+    return scopes
+
+
+def _selection(term: Term) -> Selection:
+    return Selection(
+        mechanisms=(term.mechanism,),
+        origins=() if term.origin is None else (term.origin,),
+        horizons=() if term.horizon is None else (term.horizon,),
+        leads=term.leads,
+    )
+
+
+def _values(contrast: Contrast, scopes: Sequence[Scope], models: Mapping[str, Scores]) -> _Values:
+    """A plan sets each batch's seeds or pairs, so all its mechanisms have the same replicates."""
+    metric = METRICS[contrast.metric]
+    levels = np.array(
+        [
+            term.weight * np.mean([scope.by_replicate(models[model], metric) for model in term.models], axis=0)
+            for term, scope in zip(contrast.terms, scopes, strict=True)
+        ]
+    )
+    rounding = rounding_error(float(np.abs(levels).mean(axis=-1).max()))
+    reliable = all(scope.is_reliable(metric) for scope in scopes)
+    return _Values((levels[:, 1] - levels[:, 0]).sum(axis=0), rounding, reliable)
+
+
+def _pool(batches: Sequence[_Values | None]) -> _Values | None:
+    """Only the whole pool was locked, so part of one is not tested."""
+    present = [batch for batch in batches if batch is not None]
+    if len(present) < len(batches):
+        return None
+    values, roundings, reliable = zip(*present, strict=True)
+    return _Values(np.concatenate(values), max(roundings), all(reliable))
+
+
+def _outcome(name: str, values: _Values | None, direction: Direction) -> Outcome:
+    if values is None:
+        return Outcome(name)
+    estimate, sample = estimate_mean(values.by_replicate), simple_sample(len(values.by_replicate))
+    interval = sample.interval(estimate, values.reliable)
+    p_t = t_test(estimate, sample, direction, values.rounding)
+    return Outcome(
+        name=name,
+        values=tuple(values.by_replicate.tolist()),
+        effect=float(estimate[0]),
+        interval=interval,
+        sign=0 if interval is None else interval.sign(values.rounding),
+        p_t=1.0 if p_t is None else p_t,
+        p_sign_flip=sign_flip_test(values.by_replicate, direction, values.rounding),
+    )
+
+
+def _correct(family: Sequence[list[Outcome]]) -> None:
+    """Fill in Holm's p-values of `family[contrast][batch]`, within each batch and within the pool."""
+    for column, outcomes in enumerate(zip(*family, strict=True)):
+        by_t, by_sign_flip = holm([each.p_t for each in outcomes]), holm([each.p_sign_flip for each in outcomes])
+        for row, p_t, p_sign_flip in zip(family, by_t, by_sign_flip, strict=True):
+            row[column] = replace(row[column], p_t_holm=p_t, p_sign_flip_holm=p_sign_flip)
+
+
+def _verdict(batches: Sequence[Outcome], pool: Outcome, direction: Direction, alpha: float) -> Verdict:
+    if (pooled := pool.effect) is None:
+        return "not run"
+    if all(batch.p_t_holm < alpha and (batch.effect or 0.0) * pooled > 0 for batch in batches):
+        return "supported"
+    if direction != "two-sided" and all(batch.sign == (-1 if direction == "positive" else 1) for batch in batches):
+        return "opposite"
+    return "batch-limited" if pool.p_t_holm < alpha else "not replicated"
+
+
+def _formula(contrast: Contrast) -> str:
+    terms = " ".join(map(_term_words, contrast.terms)).removeprefix("+ ")
+    relation = {"positive": ">", "negative": "<", "two-sided": "≠"}[contrast.direction]
+    return f"{terms} {relation} 0, where Δ is Shift minus Base in {METRICS[contrast.metric].label}"
+
+
+def _term_words(term: Term) -> str:
+    words = [
+        term.models[0] if len(term.models) == 1 else f"mean of {listed(term.models)}",
+        term.mechanism,
+        lead_words(*term.leads) if term.leads else "all leads",
+    ]
+    words += [f"{noun} {value}" for noun, value in (("horizon", term.horizon), ("origin", term.origin)) if value]
+    factor = "" if abs(term.weight) == 1 else f"{abs(term.weight):g} "
+    return f"{'−' if term.weight < 0 else '+'} {factor}Δ({'; '.join(words)})"

@@ -1,0 +1,1 @@
+"""All the models of a batch, side by side."""

@@ -1,0 +1,62 @@
+"""Lead-by-lead curves with pointwise 95% bands. `change["delta_oracle_distance"]` is the stress profile of Eq. 7."""
+
+from dataclasses import dataclass
+
+from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.layout import Layout
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.scope import EVERYTHING, Part, read_cell, resolve
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, distance_name
+from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
+
+
+@dataclass(frozen=True)
+class Curve:
+    values: tuple[float, ...]
+    low: tuple[float, ...] | None
+    high: tuple[float, ...] | None
+    reliable: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One mechanism at one horizon. Curves are keyed by metric, and those in `change` by `delta_` and the metric."""
+
+    name: str
+    horizon: int
+    distance_name: str
+    leads: tuple[int, ...]
+    base: dict[str, Curve]
+    shift: dict[str, Curve]
+    change: dict[str, Curve]
+
+
+@dataclass(frozen=True)
+class Profiles:
+    mechanisms: tuple[Profile, ...]
+
+
+def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING) -> Profiles:
+    """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
+    return Profiles(tuple(_profile(scores, part) for part in resolve(layout, selection, longest=True).parts))
+
+
+def _profile(scores: Scores, part: Part) -> Profile:
+    mechanism = part.mechanism
+    profile = Profile(mechanism.name, part.horizon, distance_name(mechanism.has_oracle), part.leads, {}, {}, {})
+    for name, metric in METRICS.items():
+        if metric.is_in(scores) and (mechanism.has_oracle or not metric.needs_oracle):
+            base, shift = part.by_lead(read_cell(scores, metric, part.cell))
+            reliable = metric.is_reliable(heavy_share=0 if mechanism.finite_fourth_moment else 1)
+            profile.base[name] = _curve(base, reliable)
+            profile.shift[name] = _curve(shift, reliable)
+            profile.change[CHANGE_PREFIX + name] = _curve(shift - base, reliable)
+    return profile
+
+
+def _curve(values: Floats, reliable: bool) -> Curve:
+    """The curve of `values[replicate, lead]`."""
+    estimates = estimate_mean(values.T)
+    bounds = simple_sample(len(values)).bounds(estimates)
+    low, high = (None, None) if bounds is None else (tuple(bound.tolist()) for bound in bounds)
+    return Curve(tuple(estimates[:, 0].tolist()), low, high, reliable)

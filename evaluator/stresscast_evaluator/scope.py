@@ -1,0 +1,229 @@
+"""Turning a selection into the cells that it names, and reading scores there."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.scoring.metrics import Measure, Metric
+from stresscast_evaluator.stats.replicates import Replicates
+
+EVERYTHING = Selection()
+
+
+class LeadBlock(NamedTuple):
+    """Leads `start + 1` to `stop`, and the weight of each."""
+
+    start: int
+    stop: int
+    weight: float
+
+
+class Part(NamedTuple):
+    """One selected mechanism and horizon. The weights of all parts' leads add up to 1."""
+
+    mechanism: MechanismLayout
+    horizon: int
+    origins: tuple[int, ...]  # positions in the mechanism's origins
+    blocks: tuple[LeadBlock, ...]
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.mechanism.name, self.horizon)
+
+    @property
+    def weight(self) -> float:
+        return sum((stop - start) * weight for start, stop, weight in self.blocks)
+
+    @property
+    def leads(self) -> tuple[int, ...]:
+        """Every lead from the first selected to the last, counted from 1."""
+        return tuple(range(self.blocks[0].start + 1, self.blocks[-1].stop + 1))
+
+    def by_lead(self, values: Floats) -> Floats:
+        """`values[..., origin, lead]` at `leads`, averaged over the selected origins."""
+        selected = values[..., self.blocks[0].start : self.blocks[-1].stop]
+        if len(self.origins) == 1:
+            return selected[..., self.origins[0], :]
+        means: Floats = selected[..., self.origins, :].mean(axis=-2)
+        return means
+
+    def weighted_sum(self, values: Floats) -> Floats:
+        """This part's share of a figure: `values[..., origin, lead]` with the last two axes summed away."""
+        origin_weights = np.zeros(values.shape[-2])
+        origin_weights[list(self.origins)] = 1 / len(self.origins)
+        return _total(
+            values[..., start:stop].sum(axis=-1) @ (weight * origin_weights) for start, stop, weight in self.blocks
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """A selection, checked against a layout."""
+
+    parts: tuple[Part, ...]
+    arms: tuple[int, ...]  # positions in ARMS
+    words: str
+
+    @property
+    def mechanisms(self) -> list[MechanismLayout]:
+        return list({part.mechanism.name: part.mechanism for part in self.parts}.values())
+
+    @property
+    def names(self) -> list[str]:
+        return [mechanism.name for mechanism in self.mechanisms]
+
+    @property
+    def has_oracle(self) -> bool:
+        return all(part.mechanism.has_oracle for part in self.parts)
+
+    def is_reliable(self, metric: Metric) -> bool:
+        return metric.is_reliable(sum(part.weight for part in self.parts if not part.mechanism.finite_fourth_moment))
+
+    def only(self, mechanism: str) -> "Scope":
+        """The same selection within one mechanism."""
+        return replace(self, parts=normalised([part for part in self.parts if part.mechanism.name == mechanism]))
+
+    def arm_weights(self, is_change: bool) -> Floats:
+        """The vector that turns `[arm]` into Shift minus Base, or into the mean of the selected arms."""
+        if is_change:
+            return np.array([-1.0, 1.0])
+        return np.array([(arm in self.arms) / len(self.arms) for arm in range(len(ARMS))])
+
+    def check_both_arms(self) -> None:
+        if len(self.arms) == 1:
+            raise InvalidInputError(f"A change is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
+
+    def check(self, measure: Measure) -> None:
+        """Refuse a measure that means nothing on this selection."""
+        if measure.is_change:
+            self.check_both_arms()
+        if measure.metric.needs_oracle and not self.has_oracle:
+            known = listed(mechanism.name for mechanism in self.mechanisms if mechanism.has_oracle)
+            raise InvalidInputError(f"Real noise has no {measure.metric.label}. Mechanisms that have it: {known}.")
+
+    def formula(self, measure: Measure) -> str:
+        """Check the measure, and say in words how its figure is made."""
+        self.check(measure)
+        arms = "Shift minus Base" if measure.is_change else self.arm_words
+        return f"Mean {measure.label(self.has_oracle)} ({arms}) over {self.words}."
+
+    def by_replicate(self, scores: Scores, metric: Metric) -> Floats:
+        """A metric's level `[arm, replicate]`. Only for mechanisms that have the same replicates."""
+        return _total(part.weighted_sum(scores[name][part.cell]) for part in self.parts for name in metric.stored)
+
+    def estimate(self, scores: Scores, metric: Metric, replicates: Replicates) -> Floats:
+        """The estimates `[arm]` of a metric's level."""
+        return _total(
+            replicates.estimate(part.mechanism.name, part.weighted_sum(scores[name][part.cell]))
+            for part in self.parts
+            for name in metric.stored
+        )
+
+    @property
+    def arm_words(self) -> str:
+        return " and ".join(ARMS[arm].title() for arm in self.arms)
+
+
+def resolve(layout: Layout, selection: Selection, *, longest: bool = False) -> Scope:
+    """Find the selected cells. With `longest`, as with named leads, the horizon defaults to the longest.
+
+    A mechanism that lacks the selected origins, horizons or leads is left out, unless it was named.
+    """
+    _check("arm", selection.arms, ARMS)
+    _check("mechanism", selection.mechanisms, [mechanism.name for mechanism in layout.mechanisms])
+    named = set(selection.mechanisms)
+    mechanisms = [mechanism for mechanism in layout.mechanisms if not named or mechanism.name in named]
+    _check("origin", selection.origins, (origin for mechanism in mechanisms for origin in mechanism.origins))
+    _check("horizon", selection.horizons, (horizon for mechanism in mechanisms for horizon in mechanism.horizons))
+    if selection.leads:
+        limit = min(selection.horizons or [max(max(mechanism.horizons) for mechanism in mechanisms)])
+        first, last = selection.leads
+        if not 1 <= first <= last <= limit:
+            raise InvalidInputError(f"Leads must rise from 1 to at most the horizon, {limit}; got {first}-{last}.")
+
+    parts: list[Part] = []
+    for mechanism in mechanisms:
+        found = _parts(mechanism, selection, longest or selection.leads is not None)
+        if not found and (named or (not parts and mechanism is mechanisms[-1])):
+            raise InvalidInputError(
+                f"Mechanism {mechanism.name!r} has nothing at the selected origins, horizons and leads. "
+                f"Its origins are {listed(mechanism.origins)} and its horizons {listed(mechanism.horizons)}."
+            )
+        parts += found
+    arms = tuple(position for position, arm in enumerate(ARMS) if not selection.arms or arm in selection.arms)
+    return Scope(normalised(parts), arms, _describe(parts, selection, len(layout.mechanisms)))
+
+
+def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
+    total = sum(part.weight for part in parts)
+    return tuple(
+        Part(
+            mechanism,
+            horizon,
+            origins,
+            tuple([LeadBlock(start, stop, weight / total) for start, stop, weight in blocks]),
+        )
+        for mechanism, horizon, origins, blocks in parts
+    )
+
+
+def read_cell(scores: Scores, metric: Metric, cell: Cell) -> Floats:
+    """A stored or derived metric's scores `[arm, replicate, origin, lead]`."""
+    return _total(scores[name][cell] for name in metric.stored)
+
+
+def listed(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items)) or "none"
+
+
+def lead_words(first: int, last: int) -> str:
+    return f"lead {first}" if first == last else f"leads {first}–{last}"
+
+
+def _total(arrays: Iterable[Floats]) -> Floats:
+    return reduce(np.add, arrays)
+
+
+def _check(noun: str, chosen: Sequence[object], choices: Iterable[object]) -> None:
+    known = dict.fromkeys(choices) if chosen else {}
+    for choice in chosen:
+        if choice not in known:
+            raise InvalidInputError(f"There is no {noun} {repr(choice)[:60]} to select. Choose from {listed(known)}.")
+
+
+def _parts(mechanism: MechanismLayout, selection: Selection, longest: bool) -> list[Part]:
+    origins = tuple(
+        position
+        for position, origin in enumerate(mechanism.origins)
+        if not selection.origins or origin in selection.origins
+    )
+    wanted = selection.horizons or ((max(mechanism.horizons),) if longest else mechanism.horizons)
+    parts = []
+    for horizon in mechanism.horizons:
+        first, last = selection.leads or (1, horizon)
+        if origins and horizon in wanted and last <= horizon:
+            parts.append(Part(mechanism, horizon, origins, (LeadBlock(first - 1, last, 1 / (last - first + 1)),)))
+    return parts
+
+
+def _describe(parts: Sequence[Part], selection: Selection, mechanism_count: int) -> str:
+    names = dict.fromkeys(part.mechanism.name for part in parts)
+    return "; ".join(
+        (
+            f"all {mechanism_count} mechanisms" if 1 < len(names) == mechanism_count else listed(names),
+            _counted("horizon", {part.horizon for part in parts}),
+            lead_words(*selection.leads) if selection.leads else "all leads",
+            _counted("origin", set(selection.origins)) if selection.origins else "all origins",
+        )
+    )
+
+
+def _counted(noun: str, numbers: set[int]) -> str:
+    return f"{noun}{'s' if len(numbers) > 1 else ''} {listed(sorted(numbers))}"

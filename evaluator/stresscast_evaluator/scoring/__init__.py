@@ -1,0 +1,1 @@
+"""From forecasts and truth to scores at each lead."""

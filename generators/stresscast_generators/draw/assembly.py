@@ -1,0 +1,105 @@
+"""What open and sealed draws share: the size check, and arrays that are filled straight into id order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from stresscast_domain.arrays import MAX_MAGNITUDE, Draw, Floats, Integers, SeriesTable, Tasks, Truth
+from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.layout import ARMS, Layout, PairingKey
+from stresscast_generators import limits
+from stresscast_generators.processes.process import Simulation
+from stresscast_generators.suites.suite import Suite
+
+# Paths are simulated about this many values at a time, which bounds working memory.
+_CHUNK_VALUES = 2**19
+# Leaves room for a sealed task's scale, and for a forecast to overshoot without being refused.
+_MAX_VALUE = MAX_MAGNITUDE / 100
+
+
+def make_id(prefix: str, digest: bytes) -> str:
+    """80 bits of the digest. The letter and underscore keep a spreadsheet from reading a number, date or cell."""
+    return f"{prefix}_{digest[:10].hex()}"
+
+
+def check_size(suite: Suite, *, tasks: int, series: int, paths: int, history_copies: int) -> None:
+    """`series` counts the channels of tasks, and `paths` the channels of simulated paths."""
+    stored = series * (suite.context + 3 * suite.horizons[-1]) + history_copies * paths * suite.history_length
+    for count, limit, what in (
+        (tasks, limits.MAX_TASKS, "have {:,} tasks"),
+        (stored, limits.MAX_STORED_VALUES, "hold {:,} values"),
+        (paths * suite.length, limits.MAX_SIMULATED_VALUES, "simulate {:,} values"),
+    ):
+        if count > limit:
+            raise TooLargeError(
+                f"This batch would {what.format(count)}, and the limit is {limit:,}. "
+                "Use fewer seeds or pairs, or a smaller suite."
+            )
+
+
+def pairing_keys(layout: Layout) -> list[PairingKey]:
+    return [
+        PairingKey(mechanism.name, arm, replicate, origin)
+        for mechanism in layout.mechanisms
+        for arm in ARMS
+        for replicate in mechanism.replicates
+        for origin in mechanism.origins
+    ]
+
+
+def chunks(replicates: tuple[int, ...], values_per_path: int) -> Iterator[tuple[int, ...]]:
+    size = max(1, _CHUNK_VALUES // values_per_path)
+    return (replicates[start : start + size] for start in range(0, len(replicates), size))
+
+
+def empty_table(channels: Mapping[str, int], steps: int) -> SeriesTable:
+    """An unfilled table with the given channel count for each id."""
+    ids = tuple(sorted(channels))
+    counts = np.array([channels[name] for name in ids], np.int64)
+    return SeriesTable(ids, counts, np.empty((counts.sum(), steps)))
+
+
+def rows_of(table: SeriesTable, ids: Sequence[str]) -> Integers:
+    """`[id, channel]`."""
+    return table.rows(np.array([table.positions[name] for name in ids]))
+
+
+class Assembly:
+    """A draw being filled. Every array has a row per series."""
+
+    def __init__(self, suite: Suite, layout: Layout, ids: Mapping[PairingKey, str]) -> None:
+        channels = {mechanism.name: mechanism.channels for mechanism in layout.mechanisms}
+        self._layout, self._ids, self._horizon = layout, ids, suite.horizons[-1]
+        self._table = empty_table({name: channels[key.mechanism] for key, name in ids.items()}, suite.context)
+        self.keys = tuple(sorted(ids, key=ids.__getitem__))
+        self.contexts = self._table.values
+        self._future, self._mean, self._variance = (np.empty((len(self.contexts), self._horizon)) for _ in range(3))
+        self._level, self._scale = np.zeros(len(self.contexts)), np.ones(len(self.contexts))
+
+    def rows(self, keys: Sequence[PairingKey]) -> Integers:
+        """`[task, channel]`, for tasks of one mechanism."""
+        return rows_of(self._table, [self._ids[key] for key in keys])
+
+    def cut(self, rows: Integers, simulation: Simulation, key: PairingKey) -> None:
+        """Fill `rows` from the paths' windows at the origin of `key`."""
+        origin, values = key.origin, simulation.values
+        mean, variance = simulation.oracle(origin, self._horizon)
+        if not (values.min() > -_MAX_VALUE and values.max() < _MAX_VALUE and variance.max() < _MAX_VALUE**2):
+            raise InvalidInputError(
+                f"The {key.arm} arm of {key.mechanism} reaches values beyond ±{_MAX_VALUE:g}. Use smaller parameters."
+            )
+        self.contexts[rows] = values[..., origin - self.contexts.shape[1] : origin]
+        self._future[rows] = values[..., origin : origin + self._horizon]
+        self._mean[rows], self._variance[rows] = mean, variance
+
+    def disguise(self, rows: Integers, level: Floats, scale: Floats) -> None:
+        """Serve the contexts in `rows` as level + scale × value. Both are `[task, channel]`."""
+        self._level[rows], self._scale[rows] = level, scale
+        self.contexts[rows] = level[..., None] + scale[..., None] * self.contexts[rows]
+
+    def finish(self, groups: Integers, histories: SeriesTable | None, history_ids: Mapping[PairingKey, str]) -> Draw:
+        table = self._table
+        served_ids = None if histories is None else tuple(history_ids[key] for key in self.keys)
+        tasks = Tasks(table.ids, table.channels, table.values, self._layout.horizons, groups, served_ids)
+        truth = Truth(self.keys, table.channels, self._future, self._mean, self._variance, self._level, self._scale)
+        return Draw(self._layout, tasks, histories, truth)

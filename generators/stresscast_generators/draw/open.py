@@ -1,0 +1,107 @@
+"""Open batches: the paper's protocol, with stated seeds and noise shared between arms."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from stresscast_domain.arrays import Draw, Floats, Integers, SeriesTable
+from stresscast_domain.errors import TooLargeError
+from stresscast_domain.layout import Layout, PairingKey
+from stresscast_generators.draw.assembly import (
+    Assembly,
+    check_size,
+    chunks,
+    empty_table,
+    make_id,
+    pairing_keys,
+    rows_of,
+)
+from stresscast_generators.limits import MAX_SEEDS
+from stresscast_generators.schema import Reader
+from stresscast_generators.streams import SeededStreams
+from stresscast_generators.suites.suite import Seeds, Suite, refuse_repeats
+from stresscast_generators.version import VERSION
+
+
+def open_layout(suite: Suite, seeds: Iterable[int] | None = None) -> Layout:
+    """The layout that `draw_open` would give, or the error that it would raise about the seeds or the size."""
+    chosen = None if seeds is None else _read_seeds(suite, seeds)
+    paths = [2 * len(chosen or mechanism.seeds) for mechanism in suite.mechanisms]
+    channels = sum(count * mechanism.base.channels for count, mechanism in zip(paths, suite.mechanisms, strict=True))
+    origins = suite.open_origins
+    # Histories are held twice while they are sorted.
+    check_size(suite, tasks=sum(paths) * len(origins), series=channels * len(origins), paths=channels, history_copies=2)
+    mechanisms = tuple(mechanism.layout(chosen or mechanism.seeds, origins) for mechanism in suite.mechanisms)
+    return Layout(suite.name, "open", mechanisms, suite.scale_band)
+
+
+@np.errstate(all="ignore")  # a path that overflows is refused by name when it is cut
+def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
+    """Draw every mechanism from `seeds`, or from its own. A task has the same id in every batch that holds it."""
+    layout = open_layout(suite, seeds)
+    ids = {key: _public_id("t", suite, key) for key in pairing_keys(layout)}
+    assembly, histories = Assembly(suite, layout, ids), _Histories(suite)
+    for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
+        for chunk in chunks(shape.replicates, suite.length * shape.channels):
+            for arm, process in mechanism.arms.items():
+                simulation = process.simulate(SeededStreams(chunk), suite.length)
+                for origin in shape.origins:
+                    keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
+                    rows = assembly.rows(keys)
+                    assembly.cut(rows, simulation, keys[0])
+                    if arm == "shift" and (hidden := mechanism.hidden_steps):
+                        assembly.contexts[rows, -hidden:] = assembly.contexts[rows, -hidden - 1, None]
+                for seed, path in zip(chunk, simulation.values, strict=True):
+                    histories.add([PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins], path)
+    return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
+
+
+class _Histories:
+    """Keeps one copy of each distinct history, so that a model is fitted to it once."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite, self._steps = suite, suite.history_length
+        self._id_of_bytes: dict[bytes, str] = {}
+        self.ids: dict[PairingKey, str] = {}
+
+    def add(self, keys: Sequence[PairingKey], path: Floats) -> None:
+        # Named after its first task, since its bytes may differ in the last bit on another processor.
+        name = self._id_of_bytes.setdefault(path[:, : self._steps].tobytes(), _public_id("h", self._suite, keys[0]))
+        self.ids.update(dict.fromkeys(keys, name))
+
+    def table(self) -> SeriesTable:
+        arrays = {name: np.frombuffer(data).reshape(-1, self._steps) for data, name in self._id_of_bytes.items()}
+        table = empty_table({name: len(array) for name, array in arrays.items()}, self._steps)
+        for name, array in arrays.items():
+            table.values[rows_of(table, [name])[0]] = array
+        return table
+
+
+def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:
+    given = [seed.item() if isinstance(seed, np.generic) else seed for seed in islice(seeds, MAX_SEEDS + 1)]
+    if len(given) > MAX_SEEDS:
+        raise TooLargeError(f"A batch may have at most {MAX_SEEDS:,} seeds.")
+    chosen: tuple[int, ...] = Reader({}).value(Seeds, given, "seeds")
+    refuse_repeats(chosen, "seed")
+    for mechanism in suite.mechanisms:
+        mechanism.check_seeds(chosen, suite.length)
+    return chosen
+
+
+def _public_id(prefix: str, suite: Suite, key: PairingKey) -> str:
+    label = "/".join(map(str, (prefix, VERSION, suite.fingerprint, *key)))
+    return make_id(prefix, hashlib.sha256(label.encode()).digest())
+
+
+def _groups(layout: Layout, keys: Sequence[PairingKey]) -> Integers:
+    """Within an origin, the n-th task of each seed goes into the n-th group."""
+    taken: Counter[tuple[int, int]] = Counter()
+    slots = {}
+    for key in pairing_keys(layout):
+        slots[key] = key.origin, taken[key.origin, key.replicate]
+        taken[key.origin, key.replicate] += 1
+    numbers = {slot: number for number, slot in enumerate(sorted(set(slots.values())))}
+    return np.array([numbers[slots[key]] for key in keys], np.int64)

@@ -1,0 +1,1 @@
+"""Suites: their definition, their files, and those that are built in."""

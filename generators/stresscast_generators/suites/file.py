@@ -1,0 +1,133 @@
+"""Reading a suite from TOML or JSON.
+
+Files may use three shorthands, which are expanded here: inheritance, seed ranges and crossed factors.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from stresscast_domain.declarations import MAX_NESTING, load_declaration, too_deep
+from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_generators import limits
+from stresscast_generators.processes.registry import KINDS
+from stresscast_generators.schema import Between, Name, Reader, expect_table, refuse_unknown, show
+from stresscast_generators.suites.suite import Suite
+
+Table = Mapping[str, Any]
+
+_INHERITED = ("base", "seeds", "horizons")
+_TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors")
+_DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
+
+
+@dataclass(frozen=True)
+class _SeedRange:
+    first: Annotated[int, Between(0, limits.MAX_SEED)]
+    last: Annotated[int, Between(0, limits.MAX_SEED)]
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.last - self.first < limits.MAX_SEEDS:
+            raise InvalidInputError(
+                f"A range must rise and hold at most {limits.MAX_SEEDS:,} seeds; got {self.first} to {self.last}."
+            )
+
+
+def parse_suite(text: str | bytes) -> Suite:
+    """Read a suite file. Text that starts with `{` is JSON, and anything else is TOML."""
+    if len(text) > limits.MAX_FILE_BYTES:
+        raise TooLargeError(
+            f"A suite file may be at most {limits.MAX_FILE_BYTES // 2**20} MiB; got {len(text):,} bytes."
+        )
+    data = load_declaration(text, "suite", max_values=limits.MAX_NUMBERS)
+    if not data:
+        raise InvalidInputError("The suite file is empty. It needs at least a name and one mechanism.")
+    return suite_from_definition(data)
+
+
+def suite_from_definition(definition: object) -> Suite:
+    """Read a suite from plain data: `Suite.definition()`, or the contents of a suite file."""
+    table = dict(expect_table(definition, "The suite"))
+    _refuse_oversized(table)
+    for key in table:
+        refuse_unknown(key, _TOP_LEVEL_KEYS, "key", "The suite")
+    shared = {key: table.pop(key) for key in _INHERITED if key in table}
+    listed = table.get("mechanisms", [])
+    if not isinstance(listed, list | tuple):
+        raise InvalidInputError(f"suite.mechanisms must be a list ([[mechanisms]] in TOML); got {show(listed)}.")
+    factors = _read_factors(table.pop("factors", {}))
+    count = len(listed) + math.prod(len(levels) + 1 for levels in factors.values()) - 1
+    if count > limits.MAX_MECHANISMS:
+        raise TooLargeError(f"A suite may have at most {limits.MAX_MECHANISMS} mechanisms; got {show(count)}.")
+    mechanisms = [expect_table(entry, f"suite.mechanisms[{at}]") for at, entry in enumerate(listed)]
+    table["mechanisms"] = [_complete(mechanism, shared) for mechanism in (*mechanisms, *_cross(factors))]
+    return Reader(KINDS).read(Suite, table, "suite")
+
+
+def _complete(mechanism: Table, shared: Table) -> Table:
+    """A mechanism takes what it leaves out from the suite, and its shift takes what it leaves out from its base."""
+    complete = {**shared, **mechanism}
+    complete["base"] = _override(shared.get("base", {}), mechanism.get("base", {}))
+    if "shift" in mechanism:
+        complete["shift"] = _override(complete["base"], mechanism["shift"])
+    if isinstance(complete.get("seeds"), Mapping):
+        seeds = Reader({}).read(_SeedRange, complete["seeds"], "seeds")
+        complete["seeds"] = list(range(seeds.first, seeds.last + 1))
+    return complete
+
+
+def _override(inherited: object, changes: object) -> object:
+    """A table changes only the keys that it gives, unless it names another `kind`, when it stands alone."""
+    if not isinstance(inherited, Mapping) or not isinstance(changes, Mapping):
+        return changes
+    same_kinds = [inherited["kind"]] if "kind" in inherited else _DEFAULT_KINDS
+    if "kind" in changes and changes["kind"] not in same_kinds:
+        return changes
+    return {**inherited, **{key: _override(inherited.get(key), value) for key, value in changes.items()}}
+
+
+def _read_factors(data: object) -> dict[str, Table]:
+    factors = dict(expect_table(data, "suite.factors"))
+    reader, owners = Reader({}), dict[str, str]()
+    for factor, levels in factors.items():
+        reader.value(Name, factor, "A factor's name")
+        if not expect_table(levels, f"suite.factors.{factor}"):
+            raise InvalidInputError(f"suite.factors.{factor} needs at least one level.")
+        for level, changes in levels.items():
+            reader.value(Name, level, f"A level's name in suite.factors.{factor}")
+            for key in expect_table(changes, f"suite.factors.{factor}.{level}"):
+                if owners.setdefault(key, factor) != factor:
+                    raise InvalidInputError(f"The factors {owners[key]} and {factor} both set {show(key)}; one may.")
+    return factors
+
+
+def _cross(factors: Mapping[str, Table]) -> Iterator[Table]:
+    """One mechanism for every choice of levels from one factor, from two factors, and so on."""
+    for size in range(1, len(factors) + 1):
+        for chosen in itertools.combinations(factors, size):
+            for levels in itertools.product(*(factors[factor] for factor in chosen)):
+                pairs = list(zip(chosen, levels, strict=True))
+                yield {
+                    "name": "_".join(levels),
+                    "description": "; ".join(f"{factor}: {level}" for factor, level in pairs),
+                    "shift": {key: value for factor, level in pairs for key, value in factors[factor][level].items()},
+                }
+
+
+def _refuse_oversized(table: Table) -> None:
+    """Bound the tables before inheritance copies them."""
+    level: list[Any] = [table]
+    keys = 0
+    for _ in range(MAX_NESTING):
+        sizes = [len(outer) for outer in level if isinstance(outer, Mapping)]
+        keys += sum(sizes)
+        if keys > limits.MAX_KEYS or max(sizes, default=0) > limits.MAX_KEYS_PER_TABLE:
+            raise TooLargeError(
+                f"A suite may have at most {limits.MAX_KEYS:,} keys, and {limits.MAX_KEYS_PER_TABLE} in one table."
+            )
+        entries = (entry for outer in level for entry in (outer.values() if isinstance(outer, Mapping) else outer))
+        level = [entry for entry in entries if isinstance(entry, dict | list | tuple)]
+    if level:
+        raise too_deep("suite")

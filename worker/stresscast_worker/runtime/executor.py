@@ -1,0 +1,102 @@
+"""Running one job from the ledger. Celery and the embedded worker share this."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from stresscast_domain.errors import StresscastError
+from stresscast_store import ledger, logs
+from stresscast_store.database import OUTAGES, Database
+from stresscast_store.ledger import Job, Queue
+from stresscast_store.settings import Settings
+from stresscast_worker.context import JobContext, NotYet
+from stresscast_worker.jobs import JOBS
+
+_NOT_YET_SECONDS = 0.2
+_PAUSE_AFTER_FAULT_SECONDS = 1
+
+
+class Executor:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database_url, vault=True)
+        self._held: Job | None = None
+
+    def run_next(self, queues: Sequence[Queue]) -> Job | None:
+        """Claim a job and run it. Returns None if there is none, or if the database is away."""
+        try:
+            with self.database.read() as connection:
+                job = ledger.claim(connection, queues, self.settings.lease_seconds)
+        except OUTAGES:
+            logs.log("claim failed", failed=True)
+            return None
+        if job:
+            self.run(job)
+        return job
+
+    def run(self, job: Job) -> None:
+        self._held = job
+        logs.request_id.set(job.request_id)
+        start = time.perf_counter()
+        try:
+            state = self._attempt(JobContext(job, self.database, self.settings))
+        except Exception:
+            state = "broken"
+            logs.log("job broke off", failed=True, job=job.id, kind=job.kind)
+            with suppress(*OUTAGES), self.database.write() as connection:
+                ledger.abandon(connection, job, _PAUSE_AFTER_FAULT_SECONDS)
+        if state != "postponed":
+            seconds = round(time.perf_counter() - start, 4)
+            logs.log("job", job=job.id, kind=job.kind, attempt=job.attempt, state=state, seconds=seconds)
+        logs.request_id.set(None)
+        self._held = None
+
+    def hand_back(self) -> None:
+        """Before a shutdown: let another worker take the present job at once."""
+        if job := self._held:
+            with suppress(*OUTAGES), self.database.write() as connection:
+                ledger.postpone(connection, job)
+
+    def _attempt(self, context: JobContext) -> str:
+        job = context.job
+        try:
+            with self._renewing_lease(context):
+                outcome = JOBS[job.kind](context)
+        except NotYet as wait:
+            with self.database.write() as connection:
+                ledger.postpone(connection, job, _NOT_YET_SECONDS, wait.queue)
+            return "postponed"
+        except StresscastError as error:
+            with self.database.write() as connection:
+                ledger.fail(connection, job, str(error))
+            return "failed"
+        with self.database.write() as connection:
+            if not ledger.finish(connection, job, outcome.result):
+                return "superseded"
+            outcome.effects(connection)
+        return "done"
+
+    @contextmanager
+    def _renewing_lease(self, context: JobContext) -> Iterator[None]:
+        finished = threading.Event()
+        threading.Thread(target=self._renew_until, args=(finished, context), daemon=True).start()
+        try:
+            yield
+        finally:
+            finished.set()
+
+    def _renew_until(self, finished: threading.Event, context: JobContext) -> None:
+        job, limit = context.job, self.settings.max_job_seconds
+        deadline = time.monotonic() + limit
+        while not finished.wait(min(1, self.settings.lease_seconds / 4)):
+            with suppress(*OUTAGES):
+                with self.database.write() as connection:
+                    if time.monotonic() > deadline:
+                        ledger.fail(connection, job, f"The job ran past the limit of {limit:g} seconds.")
+                    held = ledger.renew(connection, job, self.settings.lease_seconds, context.progress)
+                if not held and not finished.is_set():
+                    # Native code cannot be interrupted, so the process ends and its supervisor starts another.
+                    logs.log("job withdrawn", job=job.id, kind=job.kind)
+                    os._exit(1)

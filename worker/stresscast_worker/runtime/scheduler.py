@@ -1,0 +1,80 @@
+"""The rounds that keep the ledger moving. Every step is safe to repeat, so any number of processes may make them."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+import stresscast_evaluator
+from stresscast_store import ledger
+from stresscast_store.batches import SELECT_BATCHES, Batch, request_close
+from stresscast_store.database import OUTAGES, Database
+from stresscast_store.logs import log
+from stresscast_store.notifier import CeleryNotifier
+from stresscast_store.settings import Settings
+from stresscast_store.tables import batch_states, batches, now, results, submissions
+
+_ROUND_SECONDS = 0.5
+_RESCORE_EVERY_SECONDS = 600
+_MOST_RINGS_PER_ROUND = 200
+
+
+def make_rounds(settings: Settings, stop: threading.Event, *extra_steps: Callable[[Database], None]) -> None:
+    database = Database(settings.database_url)
+    next_rescore = 0.0
+    while not stop.is_set():
+        try:
+            with database.write() as connection:
+                if recovered := ledger.recover_expired(connection, settings.max_job_losses):
+                    log("leases expired", jobs=recovered)
+                close_overdue(connection)
+            if time.monotonic() >= next_rescore:
+                with database.write() as connection:
+                    rescore_outdated(connection)
+                next_rescore = time.monotonic() + _RESCORE_EVERY_SECONDS
+            for step in extra_steps:
+                step(database)
+            if settings.heartbeat_file:
+                Path(settings.heartbeat_file).touch()
+        except Exception:
+            log("round failed", failed=True)
+        stop.wait(_ROUND_SECONDS)
+
+
+def close_overdue(connection: Connection) -> None:
+    overdue = SELECT_BATCHES.where(
+        batches.c.closes_at <= now(), batch_states.c.commitment.is_not(None), batch_states.c.cutoff.is_(None)
+    )
+    for row in connection.execute(overdue).all():
+        request_close(connection, Batch(*row))
+
+
+def rescore_outdated(connection: Connection) -> None:
+    """Score again whatever an older evaluator scored. The old figures stay readable meanwhile."""
+    version = stresscast_evaluator.VERSION
+    outdated = select(submissions.c.id, submissions.c.batch, submissions.c.account).join(results)
+    for submission, batch, account in connection.execute(outdated.where(results.c.evaluator_version < version)).all():
+        ledger.enqueue(
+            connection,
+            "score",
+            "score",
+            account,
+            key=f"rescore {submission} {version}",
+            batch=batch,
+            submission=submission,
+            payload={"evaluator_version": version},
+        )
+
+
+def notify_waiting_jobs(notifier: CeleryNotifier, database: Database) -> None:
+    """Keep a ring in Redis for each job that could start, which makes good any that were lost."""
+    with suppress(*OUTAGES):
+        with database.read() as connection:
+            waiting = ledger.startable_counts(connection)
+        for queue, count in waiting.items():
+            if (unanswered := notifier.unanswered(queue)) is not None:
+                for _ in range(min(count, _MOST_RINGS_PER_ROUND) - unanswered):
+                    notifier.notify(queue)
