@@ -70,11 +70,19 @@ services:
 
   api:
     <<: *stresscast
+    # A proxy on the host arrives from the network's gateway, which is believed while PUBLISH is a loopback address.
+    entrypoint:
+      - sh
+      - -c
+      - export FORWARDED_ALLOW_IPS="$${FORWARDED_ALLOW_IPS:-$$(python -m stresscast_api.gateway "$$0")}"; exec stresscast "$$@"
+      - ${PUBLISH:-127.0.0.1:8000}
     command: [api, --host, 0.0.0.0]
     environment:
       STRESSCAST_DATABASE_URL: postgresql://stresscast_api:${API_PASSWORD:?run make .env}@postgres/stresscast
       STRESSCAST_REDIS_URL: *redis-url
       STRESSCAST_ADMIN_TOKEN: ${STRESSCAST_ADMIN_TOKEN:?run make .env}
+      # Docker keeps containers' own files on the same disk as the database's volume.
+      STRESSCAST_DISK_PATH: /
     ports: ["${PUBLISH:-127.0.0.1:8000}:8000"]
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health', timeout=8)"]
@@ -94,7 +102,7 @@ services:
     profiles: [gpu]
     build:
       context: .
-      args: { EXTRAS: "[foundation]" }
+      args: { EXTRAS: "[foundation]", TORCH_INDEX: "${TORCH_INDEX:-}" }
     command: [worker, --queues, "cpu,gpu"]
     volumes: ["weights:/home/stresscast/weights"]
     deploy:
