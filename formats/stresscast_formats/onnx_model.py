@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from stresscast_domain.errors import TooLargeError
+from stresscast_domain.onnx_packages import require_onnx_packages
 from stresscast_formats.limits import MAX_MODEL_BYTES
 from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.onnx_versions import runtime_versions
 
 if TYPE_CHECKING:
     import onnx
@@ -17,7 +19,11 @@ _SIGNATURE = "The model must take contexts [batch, step] or [batch, step, channe
 
 
 def check_onnx(data: bytes) -> None:
-    """Refuse a model that could reach outside its own bytes, or that does not have a forecaster's signature."""
+    """Refuse a model that could reach outside its own bytes, lacks a forecaster's signature or is too new to load.
+
+    Without onnx or onnxruntime, this raises UnavailableError.
+    """
+    require_onnx_packages("onnx", "onnxruntime")
     import onnx
 
     if len(data) > MAX_MODEL_BYTES:
@@ -35,6 +41,24 @@ def check_onnx(data: bytes) -> None:
             if isinstance(part, onnx.NodeProto | onnx.FunctionProto):
                 _check_operator(part, functions)
         _check_signature(model.graph)
+        _check_versions(model)
+
+
+def _check_versions(model: "onnx.ModelProto") -> None:
+    runtime = runtime_versions()
+    upgrade = "or upgrade onnxruntime where the model is checked and run"
+    if model.ir_version > runtime.ir:
+        raise fault(
+            f"the model has IR version {model.ir_version}, and onnxruntime {runtime.release} loads up to {runtime.ir}. "
+            f"Set model.ir_version = {runtime.ir} before saving it, {upgrade}."
+        )
+    for opset in (opset for owner in (model, *model.functions) for opset in owner.opset_import):
+        domain = opset.domain or "ai.onnx"
+        if opset.version > (newest := runtime.opsets.get(domain, opset.version)):
+            raise fault(
+                f"the model uses opset {opset.version} of {domain}, and onnxruntime {runtime.release} loads up to "
+                f"{newest}. Export it with opset {newest} or lower, {upgrade}."
+            )
 
 
 def _count_parts(message: memoryview, descriptor: Any, budget: int) -> int:

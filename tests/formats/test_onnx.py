@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import time
@@ -210,3 +211,49 @@ def test_millions_of_empty_parts_are_refused_before_parsing(monkeypatch):
     monkeypatch.delattr(onnx, "load_model_from_string")
     with pytest.raises(TooLargeError):
         check_onnx(b"\x42\x00" * 5_000_000)
+
+
+def stamped(ir=9, opset=18, ml_opset=1, function_opset=None):
+    proto = onnx.load_model_from_string(model(UNIVARIATE, "y = Neg (x)", FUNCTION % "Neg (a)" * bool(function_opset)))
+    proto.ir_version, proto.opset_import[0].version = ir, opset
+    proto.opset_import.add(domain="ai.onnx.ml", version=ml_opset)
+    for function in proto.functions:
+        function.opset_import[0].version = function_opset
+    return proto.SerializeToString()
+
+
+@pytest.mark.parametrize("kind", ["ir", "opset", "ml_opset"])
+def test_the_check_passes_just_the_versions_that_the_runtime_loads(kind):
+    with pytest.raises(InvalidInputError, match=r"loads up to \d+\. .* or upgrade onnxruntime") as raised:
+        check_onnx(stamped(**{kind: 999}))
+    newest = int(re.search(r"loads up to (\d+)", str(raised.value))[1])
+    np.testing.assert_array_equal(predict(stamped(**{kind: newest})).point, -CONTEXTS[:, :4])
+    with pytest.raises(InvalidInputError, match="loads up to"):
+        check_onnx(stamped(**{kind: newest + 1}))
+    with pytest.raises(ModelFailedError, match="could not be loaded"):
+        OnnxForecaster(stamped(**{kind: newest + 1}))
+
+
+def test_a_functions_opset_is_checked_too():
+    with pytest.raises(InvalidInputError, match="opset 999"):
+        check_onnx(stamped(function_opset=999))
+
+
+WITHOUT_ONNX = """
+import pathlib, sys, pytest
+sys.modules.update(onnx=None, onnxruntime=None)
+import stresscast, stresscast_api.app, stresscast_channels.study, stresscast_worker.runtime.executor
+from stresscast_forecasters.uploaded import OnnxForecaster
+from stresscast_formats import check_onnx
+
+assert stresscast.evaluate("naive", seeds=[1], progress=False).summary.oracle_distance > 0
+path = pathlib.Path(sys.argv[1])
+for use, given in (stresscast.evaluate, path), (check_onnx, path.read_bytes()), (OnnxForecaster, path.read_bytes()):
+    with pytest.raises(stresscast.UnavailableError, match="Run: pip install .*onnxruntime"):
+        use(given)
+"""
+
+
+def test_without_its_packages_onnx_says_why_and_all_else_works(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(stamped())
+    subprocess.run([sys.executable, "-c", WITHOUT_ONNX, tmp_path / "model.onnx"], check=True)

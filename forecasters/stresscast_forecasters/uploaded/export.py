@@ -2,25 +2,26 @@
 
 import warnings
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from stresscast_domain.errors import UnavailableError
+from stresscast_domain.onnx_packages import require_onnx_packages
 
 if TYPE_CHECKING:
     import torch
+
+# Fixed, since exporters move to a new version of ONNX before the runtime does.
+_OPSET, _IR_VERSION = 20, 10
 
 
 def export_onnx(
     module: "torch.nn.Module", *, steps: int = 512, channels: int | None = None, levels: Sequence[float] = ()
 ) -> bytes:
-    """One self-contained file with a free batch axis.
+    """Export a torch module as one self-contained ONNX file with a free batch axis.
 
     `module` maps contexts `[batch, steps]`, or `[batch, steps, channels]`, to the point forecast. With `levels` it
     returns `(point, quantiles)`, and the quantiles have the level as a further, last axis.
     """
-    if missing := [name for name in ("torch", "onnxscript") if find_spec(name) is None]:
-        raise UnavailableError(f"Exporting to ONNX needs more packages: pip install {' '.join(missing)}")
+    require_onnx_packages("torch", "onnx", "onnxscript")
     import torch
 
     weight = next(module.parameters(), torch.zeros(()))
@@ -37,12 +38,14 @@ def export_onnx(
                 input_names=["context"],
                 output_names=["point", "quantiles"] if levels else ["point"],
                 dynamic_shapes=[{0: torch.export.Dim("batch")}],
+                opset_version=_OPSET,
                 verbose=False,
             )
     finally:
         for part, training in modes.items():
             part.training = training
     assert program is not None
+    program.model.ir_version = _IR_VERSION
     if levels:
         program.model.metadata_props["levels"] = ",".join(str(float(level)) for level in levels)
     return bytes(program.model_proto.SerializeToString())

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
+from stresscast_domain.onnx_packages import require_onnx_packages
 from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
 from stresscast_forecasters.uploaded.failures import ModelFailedError
 from stresscast_forecasters.uploaded.process import ModelProcess
@@ -78,6 +79,7 @@ class OnnxForecaster(Forecaster):
     """
 
     def __init__(self, model: bytes, *, seconds: float = 600, memory_bytes: int = 4 << 30) -> None:
+        require_onnx_packages("onnxruntime")
         self._sha256 = hashlib.sha256(model).hexdigest()
         self._process = ModelProcess(seconds, memory_bytes)
         described, _ = self._process.call({}, {"model": np.frombuffer(model, np.uint8)}, max_values=0, failure="load")
