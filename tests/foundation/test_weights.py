@@ -36,7 +36,9 @@ def hub(tmp_path, monkeypatch):
         commit, source = revisions[revision]
         cache = tmp_path / "hub" / f"models--{repository.replace('/', '--')}"
         content = (source / name).read_bytes()
-        blob, link = cache / "blobs" / hashlib.sha256(content).hexdigest(), cache / "snapshots" / commit / name
+        # The store that repositories share names a blob by another hash than the file's SHA-256.
+        blob = tmp_path / "hub" / "blobs" / hashlib.blake2s(content).hexdigest()
+        link = cache / "snapshots" / commit / name
         for path in (blob, link):
             path.parent.mkdir(parents=True, exist_ok=True)
         blob.write_bytes(content)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 from stresscast_domain.errors import UnavailableError
@@ -29,10 +29,12 @@ class LocalCopy:
     checkpoint: Checkpoint
     folder: Path
 
-    @cached_property
+    @property
     def sha256(self) -> str:
-        with (self.folder / WEIGHTS_FILE).open("rb") as weights:
-            return hashlib.file_digest(weights, "sha256").hexdigest()
+        """The digest of the weights, which are read again only once they have changed."""
+        weights = self.folder / WEIGHTS_FILE
+        status = weights.stat()
+        return _digest(weights, (status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime_ns))
 
     @property
     def is_pinned(self) -> bool:
@@ -74,6 +76,12 @@ def download(checkpoint: Checkpoint) -> LocalCopy:
     return LocalCopy(checkpoint, folder)
 
 
+@cache
+def _digest(path: Path, _version: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _operators_folder() -> Path | None:
     return Path(named).expanduser() if (named := os.environ.get(FOLDER_VARIABLE)) else None
 
@@ -87,10 +95,8 @@ def _in_cache(checkpoint: Checkpoint) -> LocalCopy | None:
     from huggingface_hub import constants
 
     snapshots = Path(constants.HF_HUB_CACHE) / f"models--{checkpoint.repository.replace('/', '--')}" / "snapshots"
-    # The cache links each file to a blob that is named after its digest, so nothing need be hashed here.
-    twins = [path.parent for path in snapshots.glob(f"*/{WEIGHTS_FILE}") if path.resolve().name == checkpoint.sha256]
-    copies = (_complete(checkpoint, folder) for folder in (snapshots / checkpoint.revision, *sorted(twins)))
-    return next(filter(None, copies), None)
+    folders = (snapshots / checkpoint.revision, *sorted(snapshots.glob("*")))
+    return next((copy for folder in folders if (copy := _complete(checkpoint, folder)) and copy.is_pinned), None)
 
 
 def _from_hub(checkpoint: Checkpoint) -> LocalCopy:
