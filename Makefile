@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# On Linux, PyPI's torch brings gigabytes of CUDA. Without a GPU the CPU build is installed first: from wherever pip
+# is set up to look, or else from PyTorch's own index.
+CPU_TORCH := $(BIN)/python -m pip install --quiet --no-deps "$$(grep '^torch==' constraints.txt)+cpu"
 
 .PHONY: demo install test test-browser lint bench reproduce clean
 
@@ -47,5 +50,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/.everything: pyproject.toml constraints.txt | $(BIN)/python
+	if [ "$$(uname)" = Linux ] && ! nvidia-smi --list-gpus > /dev/null 2>&1; then \
+		$(CPU_TORCH) 2> /dev/null || $(CPU_TORCH) --index-url https://download.pytorch.org/whl/cpu; \
+	fi
 	$(INSTALL) ".[torch,foundation,dev]"
 	touch .venv/.plain $@

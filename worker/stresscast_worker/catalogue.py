@@ -8,39 +8,26 @@ import msgspec
 
 import stresscast_generators as generators
 from stresscast_forecasters import registry
-from stresscast_forecasters.interface import Entry
+from stresscast_forecasters.gpu import gpu_problem
 from stresscast_store.catalogue import HEARTBEAT_SECONDS, announce
 from stresscast_store.database import Database
 from stresscast_store.ledger import Queue
+from stresscast_store.logs import log
 
 
 def describe_suite(suite: generators.Suite) -> dict[str, Any]:
-    """With the smallest layout of each kind, against which the API checks plans."""
+    """Describe a suite, with the smallest layout of each kind, against which the API checks plans."""
     layouts = {"open": generators.open_layout(suite, [0])}
     if suite.why_not_sealable is None:
         layouts["sealed"] = generators.sealed_layout(suite, 2, False)
     return {**suite.describe(), "layouts": msgspec.to_builtins(layouts)}
 
 
-class Announcer:
-    """Repeats the offer as a heartbeat."""
-
-    def __init__(self, queues: list[Queue]) -> None:
-        self._queues = queues
-        self._name = f"{socket.gethostname()} {'+'.join(queues)}"
-        self._suites = [describe_suite(suite) for suite in generators.builtin_suites()]
-        self._next_beat = 0.0
-
-    def __call__(self, database: Database) -> None:
-        if time.monotonic() >= self._next_beat:
-            offer = {"suites": self._suites, "forecasters": list(map(self._describe, registry.ENTRIES.values()))}
-            with database.write() as connection:
-                announce(connection, self._name, self._queues, offer)
-            self._next_beat = time.monotonic() + HEARTBEAT_SECONDS
-
-    def _describe(self, entry: Entry) -> dict[str, Any]:
-        unserved = f"No worker serves the {entry.queue} queue. Start one: stresscast worker --queues {entry.queue}"
-        return {
+def describe_forecasters(queues: list[Queue]) -> list[dict[str, Any]]:
+    """Describe every reference forecaster, with what would stop it or slow it on a worker that serves `queues`."""
+    unserved = "No worker serves the {0} queue. Start one: stresscast worker --queues {0}"
+    return [
+        {
             "name": entry.name,
             "protocol": entry.protocol,
             "point": entry.point,
@@ -48,5 +35,27 @@ class Announcer:
             "queue": entry.queue,
             "needs_histories": entry.protocol in ("trained", "adapted"),
             "reduction": entry.reduction({}),
-            "unavailable": entry.unavailable() or (None if entry.queue in self._queues else unserved),
+            "unavailable": entry.unavailable() or (None if entry.queue in queues else unserved.format(entry.queue)),
+            "warning": gpu_problem() if entry.queue == "gpu" and "gpu" in queues else None,
         }
+        for entry in registry.ENTRIES.values()
+    ]
+
+
+class Announcer:
+    """Publishes this worker's catalogue, and repeats it as a heartbeat."""
+
+    def __init__(self, queues: list[Queue]) -> None:
+        self._queues = queues
+        self._name = f"{socket.gethostname()} {'+'.join(queues)}"
+        self._suites = [describe_suite(suite) for suite in generators.builtin_suites()]
+        self._next_beat = 0.0
+        if "gpu" in queues and (problem := gpu_problem()):
+            log("gpu unusable", cause=problem)
+
+    def __call__(self, database: Database) -> None:
+        if time.monotonic() >= self._next_beat:
+            offer = {"suites": self._suites, "forecasters": describe_forecasters(self._queues)}
+            with database.write() as connection:
+                announce(connection, self._name, self._queues, offer)
+            self._next_beat = time.monotonic() + HEARTBEAT_SECONDS

@@ -10,11 +10,13 @@ import torch
 
 from stresscast.adapters.calling import Inputs, Method
 from stresscast_domain.arrays import Floats
+from stresscast_forecasters.trained.devices import avoid_triton
 
 
 @contextmanager
 def evaluating(module: torch.nn.Module, inputs: Inputs | None) -> Iterator[Method]:
     """Call the module without gradients or dropout, on its own device and in its own precision."""
+    avoid_triton()
     weights = (tensor for tensor in chain(module.parameters(), module.buffers()) if tensor.is_floating_point())
     like = next(weights, torch.empty(0))
 

@@ -13,7 +13,7 @@ from stresscast_forecasters.foundation.checkpoints import CONFIGURATION_FILE, WE
 from stresscast_forecasters.foundation.layers import Projection
 from stresscast_forecasters.foundation.network import Network
 from stresscast_forecasters.foundation.roster import Model
-from stresscast_forecasters.trained.devices import best_device
+from stresscast_forecasters.trained.devices import best_device, device_name
 
 # What the shorter of a model's two checkpoints forecasts in one step. Only TTM has two.
 SHORT_HORIZON = 96
@@ -74,7 +74,7 @@ class Source:
             record["long_revision"] = f"missing, so {self.copy.checkpoint.name} was rolled forward"
         return record | {
             "precision": str(self.dtype).removeprefix("torch."),
-            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "device": device_name(self.device),
             "torch": str(torch.__version__),
         }
 

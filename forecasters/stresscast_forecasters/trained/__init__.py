@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from stresscast_domain.errors import UnavailableError
+from stresscast_forecasters.gpu import gpu_problem
 from stresscast_forecasters.interface import Entry, Forecaster, Workload
 from stresscast_forecasters.trained.procedure import Procedure
 from stresscast_forecasters.trained.roster import ARCHITECTURES, Architecture
@@ -15,12 +16,11 @@ def torch_missing() -> str | None:
 
 
 def _has_gpu() -> bool:
-    if torch_missing():
+    if torch_missing() or gpu_problem():
         return False
     import torch
 
-    # Unlike `is_available`, this leaves CUDA uninitialised, so the process can still fork workers.
-    return torch.cuda.device_count() > 0
+    return torch.cuda.is_available()
 
 
 def _entry(architecture: Architecture) -> Entry:

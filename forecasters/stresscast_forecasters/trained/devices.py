@@ -1,5 +1,6 @@
 """What differs between a CPU and a GPU: the choice, arithmetic, random state and replayed steps."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -7,11 +8,36 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from stresscast_forecasters.gpu import gpu_problem
 from stresscast_forecasters.trained.recipe import Precision
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+    """The GPU, ready for use, or else the CPU. A GPU that torch cannot use gets a warning with the cure."""
+    avoid_triton()
+    if problem := gpu_problem():
+        warnings.warn(problem, RuntimeWarning, stacklevel=1)
+    elif torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    return torch.device("cpu")
+
+
+def device_name(device: torch.device) -> str:
+    """The device as a result records it."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return "cpu (torch cannot use this machine's GPU)" if gpu_problem() else "cpu"
+
+
+def avoid_triton() -> None:
+    """Keep this process on torch's ready-built kernels.
+
+    torch hands some CUDA operations, such as `bmm` with an inner size of 1, to Triton, which fails without a C
+    compiler. The variable TORCH_DISABLE_NATIVE_JIT would not do, since torch reads it only as it is imported.
+    """
+    # Releases from before Triton was used this way lack the switch.
+    if (switches := getattr(torch.backends, "python_native", None)) and switches.triton.enabled:
+        switches.triton.disable()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
 from stresscast_forecasters.trained.configs import Shape
-from stresscast_forecasters.trained.devices import arithmetic, best_device, seeded, usable_precision
+from stresscast_forecasters.trained.devices import arithmetic, best_device, device_name, seeded, usable_precision
 from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.procedure import Procedure
 from stresscast_forecasters.trained.recipe import Split
@@ -34,7 +34,7 @@ class TrainedForecaster(Forecaster):
         return {key: str(value) for key, value in self.procedure.settings.items()} | {
             "seeds": ",".join(map(str, self.procedure.seeds)),
             "precision": usable_precision(self.procedure.recipe.precision, self.device),
-            "device": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "cpu",
+            "device": device_name(self.device),
             "torch": str(torch.__version__),
         }
 

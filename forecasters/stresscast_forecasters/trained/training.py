@@ -1,4 +1,4 @@
-"""The one trainer: shuffled epochs, early stopping and the best weights, for one fit or many at once."""
+"""Training from scratch: shuffled epochs, early stopping and the best weights, for one fit or many at once."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from stresscast_domain.errors import ForecastFailedError
 from stresscast_forecasters.trained.configs import Shape
-from stresscast_forecasters.trained.devices import Replayed, arithmetic, seeded, usable_precision
+from stresscast_forecasters.trained.devices import Replayed, arithmetic, avoid_triton, seeded, usable_precision
 from stresscast_forecasters.trained.learners import Learner, Single, Stack
 from stresscast_forecasters.trained.network import AnyModule, Network
 from stresscast_forecasters.trained.recipe import Recipe, Split
@@ -78,6 +78,7 @@ def fit_together(
     """Train networks of one architecture, each on its own of `series[fit, row, channel]`, as `fit` would."""
     if len(networks) > 1 and recipe.max_gradient_norm is not None:
         raise ValueError("Gradient clipping would couple the fits of a stack. Train them one at a time.")
+    avoid_triton()
     recipe = replace(recipe, precision=usable_precision(recipe.precision, series.device))
     if stages := [stage for network in networks if (stage := network.pretraining(recipe))]:
         parts = [part.requires_grad_() for part, _ in stages]
