@@ -29,6 +29,8 @@ from stresscast_evaluator.scoring.scorer import score
 
 @dataclass(frozen=True)
 class Check:
+    """One line of a verification: what was checked, whether it held, and what was found."""
+
     name: str
     passed: bool
     detail: str
@@ -53,13 +55,16 @@ def verify_batch(
     if client.batch(batch)["kind"] == "open":
         raise InvalidInputError(f"Batch {batch!r} is open, so it has no key. `evaluate --suite` draws the same data.")
     revealed = client.get(route("batches", batch, "revelation"))
+    # A later release's batch is refused by name here, before its files could be misread.
+    generators.draw_format(str(revealed["generators_version"]))
+    suite = generators.stored_suite(revealed["definition"])
     draw = Draw(
         msgspec.convert(revealed["layout"], Layout),
         client.tasks(batch),
         client.histories(batch) if revealed["histories"] else None,
         formats.read_truth(client.download(batch, "truth")),
     )
-    checks = list(_check_draw(draw, revealed, commitment))
+    checks = list(_check_draw(suite, draw, revealed, commitment))
     if tasks_file:
         checks.append(
             Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
@@ -73,9 +78,8 @@ def verify_batch(
     return checks
 
 
-def _check_draw(draw: Draw, revealed: Document, commitment: str | None) -> Iterator[Check]:
+def _check_draw(suite: generators.Suite, draw: Draw, revealed: Document, commitment: str | None) -> Iterator[Check]:
     committed = (commitment or revealed["commitment"]).strip().lower()
-    suite = generators.suite_from_definition(revealed["definition"])
     key, version = bytes.fromhex(revealed["key"]), str(revealed["generators_version"])
     found = generators.verify_sealed(key, suite, draw, committed, version)
     source = "yours" if commitment else "as the server states it now"

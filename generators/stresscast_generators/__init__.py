@@ -3,14 +3,14 @@
 from stresscast_generators.draw.open import draw_open, open_layout
 from stresscast_generators.draw.sealed import KEY_BYTES, draw_sealed, sealed_layout
 from stresscast_generators.draw.verification import Verification, commitment, verify_sealed
+from stresscast_generators.draw.versions import VERSION, draw_format
 from stresscast_generators.informed.forecast import has_informed_forecaster, informed_forecast
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
 from stresscast_generators.suites.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
 from stresscast_generators.suites.donor import donor_suite
-from stresscast_generators.suites.file import parse_suite, suite_from_definition
+from stresscast_generators.suites.file import parse_suite, stored_suite, suite_from_definition
 from stresscast_generators.suites.suite import Mechanism, Suite
-from stresscast_generators.version import VERSION
 
 __all__ = [
     "BUILTIN_SUITES",
@@ -25,6 +25,7 @@ __all__ = [
     "builtin_suites",
     "commitment",
     "donor_suite",
+    "draw_format",
     "draw_open",
     "draw_sealed",
     "has_informed_forecaster",
@@ -33,6 +34,7 @@ __all__ = [
     "parse_suite",
     "sealed_layout",
     "spectral_radius",
+    "stored_suite",
     "suite_from_definition",
     "var_systems",
     "verify_sealed",

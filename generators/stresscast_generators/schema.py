@@ -124,7 +124,7 @@ class Reader:
                 if field.default is dataclasses.MISSING:
                     raise InvalidInputError(f"{where} needs the key {field.name!r}.")
                 # Defaults count towards the limit too, or a file could pass it and its definition not.
-                table[field.name] = write(field.default)
+                table[field.name] = _default(field.default)
         values = {key: self.value(annotations[key], value, f"{where}.{key}") for key, value in table.items()}
         try:
             return cls(**values)
@@ -171,11 +171,11 @@ def _entry(where: str, position: int, entry: object) -> str:
     return f"{where}[{show(name) if isinstance(name, str) else position}]"
 
 
-def write(value: Any) -> Any:
-    """Plain data that `Reader` turns back into `value`. Every key is stated, so no default can change its meaning."""
+def _default(value: Any) -> Any:
+    """A default as the plain data that a file would give."""
     if isinstance(value, tuple):
-        return [write(entry) for entry in value]
+        return [_default(entry) for entry in value]
     if not dataclasses.is_dataclass(value):
         return value
     kind: dict[str, Any] = {"kind": value.kind} if isinstance(value, Variant) else {}
-    return kind | {field.name: write(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return kind | {field.name: _default(getattr(value, field.name)) for field in dataclasses.fields(value)}

@@ -16,7 +16,7 @@ from stresscast_generators import (
     suite_from_definition,
 )
 from stresscast_generators.processes.registry import KINDS
-from stresscast_generators.schema import write
+from stresscast_generators.suites.definition import write
 from tests.generators.catalogue import KEY, PROCESSES, suite_of
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "suites.md").read_text(encoding="utf-8")

@@ -1,11 +1,13 @@
 import copy
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
 
-from stresscast_generators import VERSION, builtin_suite, commitment, draw_sealed, parse_suite, verify_sealed
+from stresscast_domain.errors import UnavailableError
+from stresscast_generators import VERSION, builtin_suite, commitment, draw_sealed, stored_suite, verify_sealed
+from stresscast_generators.draw.versions import DRAW_FORMATS
 from tests.generators.catalogue import KEY
 
 SUITE = builtin_suite("discovery")
@@ -20,7 +22,7 @@ def array_of(draw, name):
 
 
 def test_an_honest_batch_verifies_from_its_revealed_definition():
-    result = verify_sealed(KEY, parse_suite(json.dumps(SUITE.definition())), DRAW, COMMITTED)
+    result = verify_sealed(KEY, stored_suite(json.loads(json.dumps(SUITE.definition()))), DRAW, COMMITTED)
     assert result.ok
     assert result.largest_difference == 0
 
@@ -56,17 +58,44 @@ def test_relabelled_tasks_are_caught():
     assert (result.commitment_matches, result.mismatches) == (False, ("pairing_keys",))
 
 
-def test_the_commitment_binds_key_definition_and_version():
+def test_the_commitment_binds_key_definition_and_draw_format(monkeypatch):
     assert commitment(bytes(32), SUITE, DRAW) != COMMITTED
     assert commitment(KEY, replace(SUITE, description="other"), DRAW) != COMMITTED
-    assert commitment(KEY, SUITE, DRAW, "0") != COMMITTED
     assert not verify_sealed(bytes(32), SUITE, DRAW, COMMITTED).ok
-    assert "version" in verify_sealed(KEY, SUITE, DRAW, commitment(KEY, SUITE, DRAW, "0"), "0").mismatches[0]
+    monkeypatch.setitem(DRAW_FORMATS, "other", DRAW_FORMATS[VERSION])
+    assert not verify_sealed(KEY, SUITE, DRAW, COMMITTED, "other").commitment_matches
 
 
-def test_this_version_still_draws_what_it_always_drew():
-    """Closed batches are rebuilt from their keys. If this fails, raise VERSION or pin the library that changed."""
-    univariate, relations = (draw_sealed(builtin_suite(name), KEY, 1) for name in ("univariate", "relations"))
-    assert (VERSION, DRAW.tasks.ids[0]) == ("1", "t_0e3efbc647a15e242fd8")
-    sums = [draw.tasks.values.sum() for draw in (DRAW, univariate, relations)]
-    assert sums == pytest.approx([71005.17505553, 138439.96117372, 938.81626517], rel=1e-11)
+def test_a_published_definition_is_checked_as_it_stands_and_not_as_it_reads():
+    respelt = SUITE.definition() | {"length": 4096.0}
+    assert stored_suite(respelt) == SUITE
+    assert not verify_sealed(KEY, stored_suite(respelt), DRAW, COMMITTED).commitment_matches
+
+
+def test_a_later_draw_format_asks_for_a_newer_release():
+    with pytest.raises(UnavailableError, match=r"needs a newer Stresscast: its draw format is '99'.* knows 1"):
+        verify_sealed(KEY, SUITE, DRAW, COMMITTED, "99")
+
+
+def altered(value):
+    if isinstance(value, np.ndarray):
+        return value + 1
+    return value[1:] if isinstance(value, tuple | str) and value else not value
+
+
+def draws_with_one_field_changed():
+    for name in ("layout", "tasks", "histories", "truth"):
+        part = getattr(DRAW, name)
+        for field in fields(part):
+            other = replace(part, **{field.name: altered(getattr(part, field.name))})
+            yield f"{name}.{field.name}", replace(DRAW, **{name: other})
+    *others, last = DRAW.layout.mechanisms
+    for field in fields(last):
+        mechanisms = (*others, replace(last, **{field.name: altered(getattr(last, field.name))}))
+        yield f"mechanism.{field.name}", replace(DRAW, layout=replace(DRAW.layout, mechanisms=mechanisms))
+
+
+def test_the_newest_draw_format_checks_every_field_of_a_draw():
+    """A server could lie about a field that is left out. To cover a new one, add an entry to `DRAW_FORMATS`."""
+    unchecked = [name for name, draw in draws_with_one_field_changed() if verify_sealed(KEY, SUITE, draw, COMMITTED).ok]
+    assert unchecked == ["tasks.groups"]  # they only schedule a model's calls

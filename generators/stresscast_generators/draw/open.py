@@ -23,7 +23,6 @@ from stresscast_generators.limits import MAX_SEEDS
 from stresscast_generators.schema import Reader
 from stresscast_generators.streams import SeededStreams
 from stresscast_generators.suites.suite import Seeds, Suite, refuse_repeats
-from stresscast_generators.version import VERSION
 
 
 def open_layout(suite: Suite, seeds: Iterable[int] | None = None) -> Layout:
@@ -92,7 +91,7 @@ def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:
 
 
 def _public_id(prefix: str, suite: Suite, key: PairingKey) -> str:
-    label = "/".join(map(str, (prefix, VERSION, suite.fingerprint, *key)))
+    label = "/".join(map(str, (prefix, suite.format, suite.fingerprint, *key)))
     return make_id(prefix, hashlib.sha256(label.encode()).digest())
 
 

@@ -10,10 +10,11 @@ from dataclasses import dataclass, fields
 from typing import Annotated, Any
 
 from stresscast_domain.declarations import MAX_NESTING, load_declaration, too_deep
-from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
 from stresscast_generators import limits
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Between, Name, Reader, expect_table, refuse_unknown, show
+from stresscast_generators.suites.definition import FORMATS
 from stresscast_generators.suites.suite import Suite
 
 Table = Mapping[str, Any]
@@ -47,9 +48,23 @@ def parse_suite(text: str | bytes) -> Suite:
     return suite_from_definition(data)
 
 
+def stored_suite(definition: object) -> Suite:
+    """Read a definition that some release wrote. Its identity is that of the data as given, whatever the code is now.
+
+    Raises `UnavailableError` if it has a format, kind or key that this release does not know.
+    """
+    try:
+        return suite_from_definition(definition).stored_as(definition)
+    except InvalidInputError as error:
+        raise UnavailableError(f"This suite needs a newer Stresscast, or is damaged. {error}") from None
+
+
 def suite_from_definition(definition: object) -> Suite:
     """Read a suite from plain data: `Suite.definition()`, or the contents of a suite file."""
     table = dict(expect_table(definition, "The suite"))
+    if table.get("format", 1) not in FORMATS:
+        known = ", ".join(map(str, FORMATS))
+        raise InvalidInputError(f"The suite has format {show(table['format'])}, and this release reads {known}.")
     _refuse_oversized(table)
     for key in table:
         refuse_unknown(key, _TOP_LEVEL_KEYS, "key", "The suite")

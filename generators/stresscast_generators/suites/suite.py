@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm, MechanismLayout
@@ -14,7 +14,8 @@ from stresscast_generators import limits
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.innovations import Donor
 from stresscast_generators.processes.process import Process
-from stresscast_generators.schema import Between, Entries, Name, Positive, Text, write
+from stresscast_generators.schema import Between, Entries, Name, Positive, Text
+from stresscast_generators.suites.definition import write
 
 Seeds = Annotated[tuple[Annotated[int, Between(0, limits.MAX_SEED)], ...], Entries(1, limits.MAX_SEEDS)]
 Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
@@ -88,6 +89,8 @@ class Suite:
     scale_band: Positive | None = None
     # The author's reason why the suite must not be sealed.
     open_only: Text | None = None
+    # The format of the definition. It stays 1 where a suite names none, since it is part of every open task id.
+    format: int = 1
 
     def __post_init__(self) -> None:
         refuse_repeats((mechanism.name for mechanism in self.mechanisms), "mechanism name")
@@ -154,14 +157,24 @@ class Suite:
         return None
 
     def definition(self) -> dict[str, Any]:
-        """JSON-able data with every default stated, which `suite_from_definition` turns back into this suite."""
-        definition: dict[str, Any] = write(self)
+        """The suite in full as JSON-able data, which `stored_suite` turns back into it."""
+        definition: dict[str, Any] = json.loads(self._definition_text)
         return definition
 
     @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the definition as compact JSON with sorted keys."""
-        return hashlib.sha256(json.dumps(self.definition(), sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+        """The suite's identity: SHA-256 of its definition as compact JSON with sorted keys."""
+        return hashlib.sha256(self._definition_text.encode()).hexdigest()
+
+    def stored_as(self, definition: object) -> Self:
+        """A copy that keeps `definition` word for word, and so takes its identity from it."""
+        stored = replace(self)
+        vars(stored)["_definition_text"] = _compact(definition)
+        return stored
+
+    @cached_property
+    def _definition_text(self) -> str:
+        return _compact(write(self))
 
     def describe(self) -> dict[str, Any]:
         """The JSON-able catalogue entry. It holds no parameter of any process."""
@@ -187,3 +200,7 @@ class Suite:
                 for mechanism in self.mechanisms
             ],
         }
+
+
+def _compact(definition: object) -> str:
+    return json.dumps(definition, sort_keys=True, separators=(",", ":"))

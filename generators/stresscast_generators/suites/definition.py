@@ -1,0 +1,70 @@
+"""Writing a suite as plain data. The hash of that data seeds its sealed streams and names its tasks.
+
+So what is written for an existing suite must never change. The keys in `_ALWAYS_STATED` are always written, and any
+other field only where it differs from its default. A new field therefore moves no suite that does not use it.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_generators.processes.registry import KINDS
+from stresscast_generators.schema import Variant, show
+
+# The formats of definition that can be read. One without a `format` key has the first.
+FORMATS = (1,)
+
+# Never add to this or take from it.
+_ALWAYS_STATED = {
+    "Suite": ("description", "length", "context", "origins", "scale_band", "open_only"),
+    "Mechanism": ("description", "seeds", "horizons", "hidden_steps"),
+    "composed": ("centre", "cycle", "scale", "innovation", "events"),
+    "var": ("matrix_after", "change_at", "sigma"),
+    "linear": ("intercept", "slope"),
+    "sinusoid": ("final_period", "amplitude"),
+    "constant": ("sigma",),
+    "mixture": ("weight", "offset", "spread"),
+}
+
+
+def write(value: Any) -> Any:
+    """A suite, or any part of one, as data that JSON can hold."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, tuple | list | range):
+        return [write(entry) for entry in value]
+    if isinstance(value, Mapping):
+        return {str(key): write(entry) for key, entry in value.items()}
+    if isinstance(value, Variant):
+        if any(type(value) in kinds for kinds in KINDS.values()):
+            return {"kind": value.kind} | _write_fields(value, value.kind)
+        return _write_own(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _write_fields(value, type(value).__name__)
+    raise InvalidInputError(
+        f"A suite is identified by its parameters, and {show(value)} is no number, text, array, list, dict or "
+        "dataclass. Keep it in an attribute whose name starts with an underscore."
+    )
+
+
+def _write_fields(value: Any, name: str) -> dict[str, Any]:
+    return {
+        field.name: write(getattr(value, field.name))
+        for field in dataclasses.fields(value)
+        if field.name in _ALWAYS_STATED.get(name, ())
+        or field.default is dataclasses.MISSING
+        or write(getattr(value, field.name)) != write(field.default)
+    }
+
+
+def _write_own(part: Variant) -> dict[str, Any]:
+    """A user's own class, by its name and public attributes. No file can name it, so it cannot be read back."""
+    cls = type(part)
+    names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else list(vars(part))
+    parameters = {name: write(getattr(part, name)) for name in names if not name.startswith("_")}
+    return {"kind": f"python:{cls.__qualname__}", "parameters": parameters}
