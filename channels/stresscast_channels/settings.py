@@ -1,12 +1,13 @@
 """A study's settings, and how they are read from JSON."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
-from typing import Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self
 
-from stresscast_domain.errors import InvalidInputError
+from pydantic import AfterValidator, BeforeValidator, StrictBool
+
+from stresscast_domain.validation import Between, Entries, Must, read, read_each, refuse_unknown
 
 NETWORKS = ("mlp", "dlinear", "patchtst", "timesnet", "itransformer", "timemixer")
 MODELS = ("ridge", *NETWORKS)
@@ -16,54 +17,108 @@ MAX_HORIZONS = 8
 MAX_STEPS = 2048
 MAX_CHANNELS = 2000
 
-Reader = Callable[[str, Any], Any]
+
+def _as_list(value: Any) -> Any:
+    """A single value stands for a list of one."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _is_split(parts: tuple[float, ...]) -> bool:
+    are_shares = math.isclose(sum(parts), 1) and min(parts[0], parts[2]) >= 0.01
+    return parts[0] > 0 and parts[2] > 0 and (are_shares or all(part.is_integer() for part in parts))
+
+
+_ONE_OR_MORE = BeforeValidator(_as_list)
+_ONCE_EACH = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
+_Horizons = Annotated[
+    tuple[Annotated[int, Between(1, MAX_STEPS)], ...],
+    Entries(1, MAX_HORIZONS),
+    _ONE_OR_MORE,
+    Must(f"1 to {MAX_HORIZONS} whole numbers from 1 to {MAX_STEPS:,}"),
+    AfterValidator(lambda horizons: tuple(sorted(set(horizons)))),
+]
+_Split = Annotated[
+    tuple[Annotated[float, Between(0, 1e12)], ...],
+    Entries(3, 3),
+    Must("the training, validation and test rows, such as 8640,2880,2880, or three shares that sum to 1", _is_split),
+    AfterValidator(lambda parts: parts if parts[0] < 1 else tuple(map(int, parts))),
+]
+_ChannelCount = Annotated[int, Between(1, MAX_CHANNELS)]
+_Targets = Annotated[
+    Annotated[tuple[str, ...], Entries(1, MAX_CHANNELS), _ONE_OR_MORE, _ONCE_EACH] | _ChannelCount,
+    Must(f"channel names, or a count from 1 to {MAX_CHANNELS:,}"),
+]
+_Models = Annotated[
+    tuple[str, ...],
+    Entries(0, 1000),
+    _ONE_OR_MORE,
+    _ONCE_EACH,
+    Must(f"any of {', '.join(MODELS)}", frozenset(MODELS).issuperset),
+]
+_RECIPE = {
+    "epochs": Annotated[int, Between(1, 200)],
+    "patience": Annotated[int, Between(1, 200)],
+    "batch": Annotated[int, Between(2, 1024)],
+    "steps": Annotated[int, Between(1, 100_000)],
+    "rate": Annotated[float, Between(0, 1), Must("a number above 0 and at most 1", bool)],
+}
+_SIZES = {
+    "width": Annotated[int, Between(16, 512), Must("a multiple of 16 up to 512", lambda width: width % 16 == 0)],
+    "layers": Annotated[int, Between(1, 6)],
+}
+_UNSIZED = ("dlinear", "transfer", "support-adapter")
 
 
 @dataclass(frozen=True)
 class Settings:
     """docs/channels.md explains each. Build one with `from_mapping`, which checks every value."""
 
-    horizons: tuple[int, ...] = (96, 192, 336, 720)
-    split: tuple[float, ...] = (0.7, 0.1, 0.2)  # rows, or shares that sum to 1
-    lookback: int = 96
-    block: int | None = None
-    seed: int = 2026
+    horizons: _Horizons = (96, 192, 336, 720)
+    split: _Split = (0.7, 0.1, 0.2)  # rows, or shares that sum to 1
+    lookback: Annotated[int, Between(16, MAX_STEPS)] = 96
+    block: Annotated[int, Between(1, 10_000_000)] | None = None
+    seed: Annotated[int, Between(0, 2**31 - 1)] = 2026
 
-    targets: tuple[str, ...] | int | None = None
-    candidates: int | None = None
-    budget: int | None = None
-    training_origins: int = 5000
-    test_origins: int = 3000
-    gates: bool = True
+    targets: _Targets | None = None
+    candidates: _ChannelCount | None = None
+    budget: Annotated[int, Between(1, 32)] | None = None
+    training_origins: Annotated[int, Between(200, 20_000)] = 5000
+    test_origins: Annotated[int, Between(32, 20_000)] = 3000
+    gates: StrictBool = True
 
-    models: tuple[str, ...] = ("ridge",)
-    shown_targets: int | None = None
-    shown_sources: int = 64
-    windows: int = 512
-    donors: int = 16
-    group_donors: int = 4
-    top: int = 5
-    scaled_inputs: bool = False
+    models: _Models = ("ridge",)
+    shown_targets: Annotated[int, Between(1, 32)] | None = None
+    shown_sources: Annotated[int, Between(2, 128)] = 64
+    windows: Annotated[int, Between(32, 4096)] = 512
+    donors: Annotated[int, Between(2, 64)] = 16
+    group_donors: Annotated[int, Between(0, 64)] = 4
+    top: Annotated[int, Between(1, 32)] = 5
+    scaled_inputs: StrictBool = False
 
-    mlp: bool = False
-    mlp_seeds: int = 3
-    transfer: bool = False
-    support: bool = False
-    support_seeds: int = 5
-    support_lookback: int = 512
+    mlp: StrictBool = False
+    mlp_seeds: Annotated[int, Between(1, 10)] = 3
+    transfer: StrictBool = False
+    support: StrictBool = False
+    support_seeds: Annotated[int, Between(1, 10)] = 5
+    support_lookback: Annotated[int, Between(16, MAX_STEPS)] = 512
     stop_on: Literal["training", "validation"] = "training"
-    recipes: dict[str, dict[str, float]] = field(default_factory=dict)
+    recipes: Annotated[dict[str, dict[str, Any]], Must("a mapping from trainings to their changes")] = field(
+        default_factory=dict
+    )
 
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, Any]) -> Self:
         """Settings from JSON values. A missing or null setting takes its default."""
-        if not isinstance(mapping, Mapping):
-            raise InvalidInputError(f"Settings must map names to values; got {_quote(mapping)}.")
-        known = [setting.name for setting in fields(cls)]
-        for name in mapping:
-            if name not in known:
-                raise InvalidInputError(f"There is no setting {_quote(name)}. Choose from: {', '.join(known)}.")
-        return cls(**{name: _READERS[name](name, value) for name, value in mapping.items() if value is not None})
+        shapes = {setting.name: setting.type for setting in fields(cls)}
+        given = read(dict, mapping, "The settings")
+        given = {name: value for name, value in given.items() if value is not None or name not in shapes}
+        settings = cls(**read_each(shapes, given, "A study", "The setting "))
+        for training, changes in settings.recipes.items():
+            refuse_unknown(training, ("all", *TRAININGS), "training", "The setting recipes")
+            place = f"The setting recipes.{training}"
+            changes.update(read_each(_RECIPE | ({} if training in _UNSIZED else _SIZES), changes, place, f"{place}."))
+        return settings
 
     @property
     def networks(self) -> tuple[str, ...]:
@@ -73,150 +128,5 @@ class Settings:
 
     @property
     def needs_torch(self) -> bool:
+        """Whether the study trains any network."""
         return bool(self.networks) or self.mlp or self.support
-
-
-def _quote(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def _refusal(name: str, wanted: str, value: object) -> InvalidInputError:
-    return InvalidInputError(f"The setting {name} must be {wanted}; got {_quote(value)}.")
-
-
-def _is_whole(value: Any, least: int, most: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and -1e12 < cast(float, value) < 1e12
-
-
-def _as_list(value: Any) -> Sequence[Any]:
-    """A single value stands for a list of one."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _whole(least: int, most: int) -> Reader:
-    def read(name: str, value: Any) -> int:
-        if not _is_whole(value, least, most):
-            raise _refusal(name, f"a whole number from {least:,} to {most:,}", value)
-        return int(value)
-
-    return read
-
-
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise _refusal(name, "true or false", value)
-    return value
-
-
-def _horizons(name: str, value: Any) -> tuple[int, ...]:
-    items = _as_list(value)
-    if not 1 <= len(items) <= MAX_HORIZONS or not all(_is_whole(item, 1, MAX_STEPS) for item in items):
-        raise _refusal(name, f"1 to {MAX_HORIZONS} whole numbers from 1 to {MAX_STEPS:,}", value)
-    return tuple(sorted({int(item) for item in items}))
-
-
-def _split(name: str, value: Any) -> tuple[float, ...]:
-    items = _as_list(value)
-    if len(items) == 3 and all(_is_number(item) and item >= 0 for item in items) and items[0] > 0 and items[2] > 0:
-        if all(item == int(item) for item in items):
-            return tuple(int(item) for item in items)
-        if math.isclose(sum(items), 1) and min(items[0], items[2]) >= 0.01:
-            return tuple(float(item) for item in items)
-    wanted = "the training, validation and test rows, such as 8640,2880,2880, or three shares that sum to 1"
-    raise _refusal(name, wanted, value)
-
-
-def _targets(name: str, value: Any) -> tuple[str, ...] | int:
-    if _is_whole(value, 1, MAX_CHANNELS):
-        return int(value)
-    items = _as_list(value)
-    if not 1 <= len(items) <= MAX_CHANNELS or not all(isinstance(item, str) for item in items):
-        raise _refusal(name, f"channel names, or a count from 1 to {MAX_CHANNELS:,}", value)
-    return tuple(dict.fromkeys(items))
-
-
-def _models(name: str, value: Any) -> tuple[str, ...]:
-    items = _as_list(value)
-    if not all(item in MODELS for item in items):
-        raise _refusal(name, f"any of {', '.join(MODELS)}", value)
-    return tuple(dict.fromkeys(items))
-
-
-def _stop_on(name: str, value: Any) -> str:
-    if value not in ("training", "validation"):
-        raise _refusal(name, "training or validation", value)
-    return str(value)
-
-
-def _rate(name: str, value: Any) -> float:
-    if not (_is_number(value) and 0 < value <= 1):
-        raise _refusal(name, "a number above 0 and at most 1", value)
-    return float(value)
-
-
-def _width(name: str, value: Any) -> int:
-    if not _is_whole(value, 16, 512) or value % 16:
-        raise _refusal(name, "a multiple of 16 up to 512", value)
-    return int(value)
-
-
-_SIZE_READERS: dict[str, Reader] = {"width": _width, "layers": _whole(1, 6)}
-_UNSIZED = ("dlinear", "transfer", "support-adapter")
-_RECIPE_READERS: dict[str, Reader] = {
-    "epochs": _whole(1, 200),
-    "patience": _whole(1, 200),
-    "batch": _whole(2, 1024),
-    "steps": _whole(1, 100_000),
-    "rate": _rate,
-}
-
-
-def _recipes(name: str, value: Any) -> dict[str, dict[str, float]]:
-    trainings = ("all", *TRAININGS)
-    if not isinstance(value, Mapping) or not all(training in trainings for training in value):
-        raise _refusal(name, f"a mapping from any of {', '.join(trainings)} to its changes", value)
-    recipes = {}
-    for training, changes in value.items():
-        readers = _RECIPE_READERS | ({} if training in _UNSIZED else _SIZE_READERS)
-        if not isinstance(changes, Mapping) or not all(key in readers for key in changes):
-            raise _refusal(f"{name}.{training}", f"a mapping with any of {', '.join(readers)}", changes)
-        recipes[training] = {key: readers[key](f"{name}.{training}.{key}", number) for key, number in changes.items()}
-    return recipes
-
-
-_READERS: dict[str, Reader] = {
-    "horizons": _horizons,
-    "split": _split,
-    "lookback": _whole(16, MAX_STEPS),
-    "block": _whole(1, 10_000_000),
-    "seed": _whole(0, 2**31 - 1),
-    "targets": _targets,
-    "candidates": _whole(1, MAX_CHANNELS),
-    "budget": _whole(1, 32),
-    "training_origins": _whole(200, 20_000),
-    "test_origins": _whole(32, 20_000),
-    "gates": _flag,
-    "models": _models,
-    "shown_targets": _whole(1, 32),
-    "shown_sources": _whole(2, 128),
-    "windows": _whole(32, 4096),
-    "donors": _whole(2, 64),
-    "group_donors": _whole(0, 64),
-    "top": _whole(1, 32),
-    "scaled_inputs": _flag,
-    "mlp": _flag,
-    "mlp_seeds": _whole(1, 10),
-    "transfer": _flag,
-    "support": _flag,
-    "support_seeds": _whole(1, 10),
-    "support_lookback": _whole(16, MAX_STEPS),
-    "stop_on": _stop_on,
-    "recipes": _recipes,
-}

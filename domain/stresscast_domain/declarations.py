@@ -4,23 +4,48 @@ import json
 import re
 import tomllib
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.validation import Between, Table, read
 
 MAX_NESTING = 16
 MAX_TOML_BYTES = 2**20
+MAX_SEEDS = 10_000
+
+Seed = Annotated[int, Between(0, 2**32 - 1)]
 
 # The TOML parser takes quadratic time over a long dotted key, so such a key is refused unparsed.
 _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_NESTING}}}""")
 
 
+@dataclass(frozen=True)
+class _SeedRange(Table):
+    first: Seed
+    last: Seed
+
+
+def expand_seeds(seeds: object) -> object:
+    """The list that a table such as `{ first = 1, last = 20 }` stands for. Anything else is returned as it is."""
+    if not isinstance(seeds, Mapping):
+        return seeds
+    ends = read(_SeedRange, seeds, "seeds")
+    if not 0 <= ends.last - ends.first < MAX_SEEDS:
+        raise InvalidInputError(
+            f"A range of seeds must rise and hold at most {MAX_SEEDS:,}; got {ends.first} to {ends.last}."
+        )
+    return list(range(ends.first, ends.last + 1))
+
+
 def too_deep(noun: str) -> TooLargeError:
+    """The error for a file that nests too deep. `noun` names the file."""
     return TooLargeError(f"A {noun} may nest at most {MAX_NESTING} levels deep.")
 
 
 def load_declaration(text: str | bytes, noun: str, *, max_values: int) -> Any:
-    """Text that starts with `{` is JSON, and anything else is TOML. `noun` names the file in messages."""
+    """Parse a file as JSON if it starts with `{`, and otherwise as TOML. `noun` names the file in messages."""
     try:
         text = (text.decode() if isinstance(text, bytes) else text).removeprefix("\ufeff")
     except UnicodeDecodeError as error:

@@ -2,80 +2,145 @@
 
 import hashlib
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from importlib.resources import files
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal
 
-from stresscast_domain.declarations import load_declaration
+from pydantic import AfterValidator, BeforeValidator, StrictBool
+
+from stresscast_domain.declarations import MAX_SEEDS, Seed, expand_seeds, load_declaration
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import DEFAULT_PAIRS, NAME_PATTERN, BatchKind
 from stresscast_domain.selection import parse_leads
+from stresscast_domain.validation import (
+    Between,
+    Entries,
+    Must,
+    Table,
+    matches,
+    read,
+    refuse_repeats,
+    refuse_unknown,
+    show,
+)
 
 Direction = Literal["positive", "negative", "two-sided"]
 
 SHIPPED_PLANS = ("paper",)
 MAX_PLAN_BYTES = 256 * 1024
 MAX_BATCHES = 16
-MAX_REPLICATES = 10_000
+MAX_PAIRS = 10_000
 # Of contrasts in a plan, terms in a contrast, and models in a term or a batch.
 MAX_ITEMS = 100
 
-_MAX_INTEGER = 2**32 - 1
-_MAX_WEIGHT = 1e6
-_NAME = re.compile(NAME_PATTERN)
 
-_Item = TypeVar("_Item")
-
-
-@dataclass(frozen=True)
-class PlanBatch:
-    name: str
-    suite: str
-    kind: BatchKind
-    seeds: tuple[int, ...] | None  # open batches only
-    pairs: int | None  # sealed batches only
-    forecasters: tuple[str, ...] | None  # None leaves the choice to the service
-    histories: bool
+def _text(longest: int) -> Must:
+    """NUL and lone surrogates, which JSON can escape, fit neither a database nor UTF-8."""
+    wanted = f"text of at most {longest:,} characters, in valid Unicode without NUL"
+    return matches(f"[^\0\ud800-\udfff]{{0,{longest}}}", wanted)
 
 
-@dataclass(frozen=True)
-class Term:
+def _expand_leads(leads: object) -> object:
+    return leads if isinstance(leads, list) else parse_leads(leads if isinstance(leads, str) else show(leads))
+
+
+_Name = Annotated[
+    str,
+    matches(NAME_PATTERN, "at most 64 letters, digits, dots, hyphens and underscores, led by a letter or digit"),
+]
+_Description = Annotated[str, _text(2_000), AfterValidator(str.strip)]
+_Label = Annotated[str, _text(200), AfterValidator(str.strip)]
+_Model = Annotated[_Label, Must("a model's name", bool)]
+_Step = Annotated[int, Between(1, 2**32 - 1)]
+_Leads = Annotated[
+    tuple[_Step, _Step],
+    Must("a first and a last lead, counted from 1, such as [169, 192]", lambda leads: leads[0] <= leads[1]),
+    BeforeValidator(_expand_leads),
+]
+
+
+class _PlanTable(Table):
+    """A table in which a null key takes its default."""
+
+    @classmethod
+    def _arguments(cls, data: object) -> dict[str, Any]:
+        if isinstance(data, Mapping):
+            data = {key: value for key, value in data.items() if value is not None or key not in cls.__annotations__}
+        return super()._arguments(data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanBatch(_PlanTable):
+    """A batch that is built once the plan is locked."""
+
+    name: _Name
+    suite: _Name
+    kind: BatchKind = "sealed"
+    seeds: Annotated[tuple[Seed, ...], Entries(2, MAX_SEEDS), BeforeValidator(expand_seeds)] | None = None  # if open
+    pairs: Annotated[int, Between(2, MAX_PAIRS)] | None = None  # if sealed
+    forecasters: Annotated[tuple[_Model, ...], Entries(0, MAX_ITEMS)] | None = None  # None lets the service choose
+    histories: StrictBool = False  # an open batch always has them
+
+    def __post_init__(self) -> None:
+        refuse_repeats(self.forecasters or (), "forecaster")
+        is_open = self.kind == "open"
+        if getattr(self, stray := "pairs" if is_open else "seeds") is not None:
+            raise InvalidInputError(f'It is {self.kind}, so it takes no {stray}: "open" takes seeds, "sealed" pairs.')
+        if is_open and self.seeds is None:
+            raise InvalidInputError("seeds is missing. Give a list, or a range such as { first = 1, last = 10 }.")
+        vars(self).update({"histories": True} if is_open else {"pairs": self.pairs or DEFAULT_PAIRS})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Term(_PlanTable):
     """`weight` times the mean, over `models` and `leads`, of Shift minus Base at one mechanism and horizon."""
 
-    weight: float
-    models: tuple[str, ...]
-    mechanism: str
-    leads: tuple[int, int] | None  # None is all of them
-    horizon: int | None  # None is the longest
-    origin: int | None  # None is all of them
+    weight: Annotated[float, Between(-1e6, 1e6)] = 1.0
+    models: Annotated[tuple[_Model, ...], Entries(1, MAX_ITEMS)]
+    mechanism: _Label
+    leads: _Leads | None = None  # None is all of them
+    horizon: _Step | None = None  # None is the longest
+    origin: Annotated[int, Between(0, 2**32 - 1)] | None = None  # None is all of them
+
+    def __post_init__(self) -> None:
+        refuse_repeats(self.models, "model")
+        if self.weight == 0:
+            raise InvalidInputError("The weight cannot be 0. Leave the term out.")
 
 
-@dataclass(frozen=True)
-class Contrast:
+@dataclass(frozen=True, kw_only=True)
+class Contrast(_PlanTable):
     """A sum of terms. Holm's correction runs over the contrasts of one family."""
 
-    name: str
-    description: str
+    name: _Name
+    description: _Description = ""
     direction: Direction
-    family: str
-    metric: str
-    terms: tuple[Term, ...]
+    family: _Name = "primary"
+    metric: _Name = "oracle_distance"
+    terms: Annotated[tuple[Term, ...], Entries(1, MAX_ITEMS)]
 
     @property
     def models(self) -> tuple[str, ...]:
+        """Every model that a term names, once each."""
         return tuple(dict.fromkeys(model for term in self.terms for model in term.models))
 
 
-@dataclass(frozen=True)
-class Plan:
-    name: str
-    description: str
-    alpha: float
-    batches: tuple[PlanBatch, ...]
-    contrasts: tuple[Contrast, ...]
+@dataclass(frozen=True, kw_only=True)
+class Plan(_PlanTable):
+    """Batches, and the contrasts that are tested on them at the level `alpha`."""
+
+    name: _Name
+    description: _Description = ""
+    alpha: Annotated[float, Between(1e-6, 0.5)] = 0.05
+    batches: Annotated[tuple[PlanBatch, ...], Entries(1, MAX_BATCHES)]
+    contrasts: Annotated[tuple[Contrast, ...], Entries(1, MAX_ITEMS)]
+
+    def __post_init__(self) -> None:
+        refuse_repeats((batch.name for batch in self.batches), "batch")
+        refuse_repeats((contrast.name for contrast in self.contrasts), "contrast")
+        # A seed in two batches would be the same data counted twice in the pool.
+        refuse_repeats((seed for batch in self.batches for seed in batch.seeds or ()), "seed")
 
     @property
     def definition(self) -> str:
@@ -84,176 +149,25 @@ class Plan:
 
     @property
     def sha256(self) -> str:
+        """The hash of the definition, which is published when the plan is locked."""
         return hashlib.sha256(self.definition.encode()).hexdigest()
 
 
 def shipped_plan(name: str) -> Plan:
-    if name not in SHIPPED_PLANS:
-        raise InvalidInputError(f"No shipped plan is named {_shown(name)}. Choose from {', '.join(SHIPPED_PLANS)}.")
+    """A plan that comes with Stresscast, by its name in `SHIPPED_PLANS`."""
+    refuse_unknown(name, SHIPPED_PLANS, "shipped plan")
     return parse_plan(files("stresscast_domain").joinpath("plans", f"{name}.toml").read_bytes())
 
 
 def parse_plan(text: str | bytes) -> Plan:
     """Read a plan in TOML or JSON. The format is described in docs/methods.md."""
     _refuse_large(len(text))
-    table = _Table(load_declaration(text, "plan", max_values=MAX_PLAN_BYTES), "plan", Plan)
-    if not table.data:
+    if not (table := load_declaration(text, "plan", max_values=MAX_PLAN_BYTES)):
         raise InvalidInputError("The plan is empty. It needs a name, batches and contrasts.")
-    plan = Plan(
-        name=table.name("name"),
-        description=table.text("description", "", longest=2_000),
-        alpha=table.number("alpha", 1e-6, 0.5, default=0.05),
-        batches=table.items("batches", _read_batch, MAX_BATCHES),
-        contrasts=table.items("contrasts", _read_contrast, MAX_ITEMS),
-    )
-    _refuse_repeats("The plan's batches", (batch.name for batch in plan.batches))
-    _refuse_repeats("The plan's contrasts", (contrast.name for contrast in plan.contrasts))
-    # A seed in two batches would be the same data counted twice in the pool.
-    _refuse_repeats("The plan's seeds", (seed for batch in plan.batches for seed in batch.seeds or ()))
+    plan: Plan = read(Plan, table, "plan")
     # So that every plan's definition can be read back.
     _refuse_large(len(plan.definition))
     return plan
-
-
-class _Table:
-    """A table of the file, read as the fields of a dataclass. An absent or null key takes its default."""
-
-    def __init__(self, data: object, where: str, shape: type | tuple[str, ...]) -> None:
-        keys = shape if isinstance(shape, tuple) else [field.name for field in fields(shape)]
-        if not isinstance(data, dict):
-            raise InvalidInputError(f"{where} must be a table with the keys {', '.join(keys)}; got {_shown(data)}.")
-        for key in data:
-            if key not in keys:
-                raise InvalidInputError(f"{where} has an unknown key {_shown(key)}. Choose from {', '.join(keys)}.")
-        self.data: dict[str, Any] = {key: value for key, value in data.items() if value is not None}
-        self.where = where
-
-    def value(self, key: str, expected: str, is_valid: Callable[[Any], object], default: object = None) -> Any:
-        if (value := self.data.get(key, default)) is None:
-            raise InvalidInputError(f"{self.where}.{key} is missing. It must be {expected}.")
-        return _checked(value, f"{self.where}.{key}", expected, is_valid)
-
-    def text(self, key: str, default: str | None = None, longest: int = 200) -> str:
-        expected = f"text of at most {longest:,} characters, in valid Unicode without NUL"
-        return str(self.value(key, expected, lambda value: _is_text(value, longest), default)).strip()
-
-    def name(self, key: str, default: str | None = None) -> str:
-        expected = "at most 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit"
-        return str(self.value(key, expected, lambda value: isinstance(value, str) and _NAME.fullmatch(value), default))
-
-    def choice(self, key: str, choices: tuple[str, ...], default: str | None = None) -> Any:
-        return self.value(key, f"one of {', '.join(choices)}", choices.__contains__, default)
-
-    def number(self, key: str, low: float, high: float, default: float) -> float:
-        expected = f"a number from {low:g} to {high:g}"
-        return float(self.value(key, expected, lambda value: _is_between(value, low, high), default))
-
-    def integer(self, key: str, low: int = 0, high: int = _MAX_INTEGER, default: int | None = None) -> int:
-        return _read_integer(
-            self.value(key, "a whole number", lambda _: True, default), f"{self.where}.{key}", low, high
-        )
-
-    def items(self, key: str, read: Callable[[Any, str], _Item], most: int, fewest: int = 1) -> tuple[_Item, ...]:
-        expected = f"a list of {fewest} to {most:,} items"
-        values = self.value(key, expected, lambda value: isinstance(value, list) and fewest <= len(value) <= most)
-        return tuple(read(value, f"{self.where}.{key}[{position}]") for position, value in enumerate(values))
-
-
-def _read_batch(data: object, where: str) -> PlanBatch:
-    table = _Table(data, where, PlanBatch)
-    kind = table.choice("kind", get_args(BatchKind), "sealed")
-    is_open = kind == "open"
-    if (stray := "pairs" if is_open else "seeds") in table.data:
-        raise InvalidInputError(f'{where} is {kind}, so it takes no {stray}: "open" takes seeds and "sealed" pairs.')
-    histories = table.value("histories", "true or false", lambda value: isinstance(value, bool), is_open)
-    return PlanBatch(
-        name=table.name("name"),
-        suite=table.name("suite"),
-        kind=kind,
-        seeds=_read_seeds(table) if is_open else None,
-        pairs=None if is_open else table.integer("pairs", 2, MAX_REPLICATES, DEFAULT_PAIRS),
-        forecasters=_read_models(table, "forecasters", fewest=0) if "forecasters" in table.data else None,
-        histories=histories or is_open,
-    )
-
-
-def _read_seeds(batch: _Table) -> tuple[int, ...]:
-    if not isinstance(batch.data.get("seeds"), dict):
-        return batch.items("seeds", _read_integer, MAX_REPLICATES, fewest=2)
-    ends = _Table(batch.data["seeds"], f"{batch.where}.seeds", ("first", "last"))
-    first = ends.integer("first")
-    return tuple(range(first, ends.integer("last", first + 1, min(first + MAX_REPLICATES - 1, _MAX_INTEGER)) + 1))
-
-
-def _read_contrast(data: object, where: str) -> Contrast:
-    table = _Table(data, where, Contrast)
-    return Contrast(
-        name=table.name("name"),
-        description=table.text("description", "", longest=2_000),
-        direction=table.choice("direction", get_args(Direction)),
-        family=table.name("family", "primary"),
-        metric=table.name("metric", "oracle_distance"),
-        terms=table.items("terms", _read_term, MAX_ITEMS),
-    )
-
-
-def _read_term(data: object, where: str) -> Term:
-    table = _Table(data, where, Term)
-    if (weight := table.number("weight", -_MAX_WEIGHT, _MAX_WEIGHT, default=1)) == 0:
-        raise InvalidInputError(f"{where}.weight cannot be 0. Leave the term out.")
-    return Term(
-        weight=weight,
-        models=_read_models(table, "models"),
-        mechanism=table.text("mechanism"),
-        leads=_read_leads(table) if "leads" in table.data else None,
-        horizon=table.integer("horizon", 1) if "horizon" in table.data else None,
-        origin=table.integer("origin") if "origin" in table.data else None,
-    )
-
-
-def _read_leads(term: _Table) -> tuple[int, int]:
-    leads = term.data["leads"]
-    if isinstance(leads, list):
-        leads = "{}-{}".format(*term.items("leads", _read_integer, 2, fewest=2))
-    try:
-        return parse_leads(leads if isinstance(leads, str) else _shown(leads))
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{term.where}.leads: {error}") from None
-
-
-def _read_models(table: _Table, key: str, fewest: int = 1) -> tuple[str, ...]:
-    def read(value: object, where: str) -> str:
-        return str(_checked(value, where, "a model's name", lambda name: _is_text(name, 200) and name.strip())).strip()
-
-    models = table.items(key, read, MAX_ITEMS, fewest)
-    _refuse_repeats(f"{table.where}.{key}", models)
-    return models
-
-
-def _read_integer(value: object, where: str, low: int = 0, high: int = _MAX_INTEGER) -> int:
-    expected = f"a whole number from {low:,} to {high:,}"
-    return int(_checked(value, where, expected, lambda number: _is_between(number, low, high) and number % 1 == 0))
-
-
-def _checked(value: Any, where: str, expected: str, is_valid: Callable[[Any], object]) -> Any:
-    if not is_valid(value):
-        raise InvalidInputError(f"{where} must be {expected}; got {_shown(value)}.")
-    return value
-
-
-def _is_between(value: Any, low: float, high: float) -> bool:
-    return type(value) in (int, float) and low <= value <= high
-
-
-def _is_text(value: object, longest: int) -> bool:
-    """NUL and lone surrogates, which JSON can escape, fit neither a database nor UTF-8."""
-    return isinstance(value, str) and len(value) <= longest and not re.search("[\0\ud800-\udfff]", value)
-
-
-def _refuse_repeats(what: str, items: Iterable[Hashable]) -> None:
-    for item, count in Counter(items).items():
-        if count > 1:
-            raise InvalidInputError(f"{what} must all differ; {_shown(item)} comes {count} times.")
 
 
 def _refuse_large(size: int) -> None:
@@ -261,11 +175,3 @@ def _refuse_large(size: int) -> None:
         raise TooLargeError(
             f"A plan may have {MAX_PLAN_BYTES:,} bytes, as a file and written out in full; got {size:,}."
         )
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, list | dict):
-        return f"a {'list' if isinstance(value, list) else 'table'} of {len(value):,}"
-    if isinstance(value, int) and value.bit_length() > 128:
-        return "a huge number"
-    return repr(value)[:60]

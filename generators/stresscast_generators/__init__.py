@@ -5,7 +5,7 @@ from stresscast_generators.draw.sealed import KEY_BYTES, draw_sealed, sealed_lay
 from stresscast_generators.draw.verification import Verification, commitment, verify_sealed
 from stresscast_generators.draw.versions import VERSION, draw_format
 from stresscast_generators.informed.forecast import has_informed_forecaster, informed_forecast
-from stresscast_generators.processes.process import Process
+from stresscast_generators.processes.process import Moments, Process, Simulation
 from stresscast_generators.processes.var import VectorAutoregression, spectral_radius
 from stresscast_generators.suites.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
 from stresscast_generators.suites.donor import donor_suite
@@ -17,7 +17,9 @@ __all__ = [
     "KEY_BYTES",
     "VERSION",
     "Mechanism",
+    "Moments",
     "Process",
+    "Simulation",
     "Suite",
     "VectorAutoregression",
     "Verification",

@@ -14,8 +14,6 @@ MAX_HORIZONS = 16
 MAX_ORIGINS = 16
 MAX_CHANNELS = 32
 MAX_STATES = 8
-MAX_SEED = 2**32 - 1
-MAX_SEEDS = 10_000
 
 MAX_TASKS = 400_000
 MAX_STORED_VALUES = 180_000_000  # 1.44 GB of contexts, futures, moments and histories

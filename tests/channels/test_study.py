@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from stresscast_channels import Settings, Study, compare_rankings, run_study, study_system
-from stresscast_channels.settings import _READERS
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from tests.channels.samples import QUICK, coupled, matrix
 
@@ -112,7 +111,7 @@ def test_a_short_series_is_told_the_length_that_suffices(changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"horizon": 3}, "no setting 'horizon'. Choose from: horizons"),
+        ({"horizon": 3}, "no setting 'horizon'. Did you mean 'horizons'. Choose from: horizons"),
         ({"horizons": []}, "1 to 8 whole numbers"),
         ({"horizons": [0]}, r"got \[0\]"),
         ({"horizons": "96"}, "got '96'"),
@@ -128,7 +127,7 @@ def test_a_short_series_is_told_the_length_that_suffices(changes):
         ({"models": ["lstm"]}, "any of ridge, mlp"),
         ({"stop_on": "test"}, "training or validation"),
         ({"recipes": {"all": {"width": 20}}}, "recipes.all.width must be a multiple of 16"),
-        ({"recipes": {"transfer": {"width": 32}}}, "any of epochs"),
+        ({"recipes": {"transfer": {"width": 32}}}, "transfer has no setting 'width'. Choose from: epochs"),
         ({"recipes": ["all"]}, "a mapping from"),
     ],
 )
@@ -139,14 +138,14 @@ def test_bad_settings_are_refused_with_the_choices(changes, message):
 
 @pytest.mark.parametrize("junk", ["", -1, 1e400, 10**400, [[]], [None] * 3, {"a": {}}, {"all": 1}, [{}], 0.5])
 def test_no_json_value_crashes_a_setting(junk):
-    assert list(_READERS) == [setting.name for setting in fields(Settings)]
+    names = [setting.name for setting in fields(Settings)]
     refused = 0
-    for name in _READERS:
+    for name in names:
         try:
             Settings.from_mapping({name: junk})
         except InvalidInputError:
             refused += 1
-    assert refused >= len(_READERS) - 1
+    assert refused >= len(names) - 1
 
 
 def with_cell(row, value):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from stresscast_domain.errors import InvalidInputError, UnavailableError
+from stresscast_domain.validation import default_of
 from stresscast_generators import Mechanism, Process, Suite, builtin_suite, draw_open, stored_suite
 from stresscast_generators import suite_from_definition as read_suite
 from stresscast_generators.processes.composed import Composed
@@ -55,10 +56,10 @@ def test_every_kind_is_in_a_pinned_suite():
 def test_a_default_that_definitions_leave_out_never_changes():
     classes = [("Suite", Suite), ("Mechanism", Mechanism), *((c.kind, c) for kinds in KINDS.values() for c in kinds)]
     unstated = {
-        f"{name}.{field.name}": write(field.default)
+        f"{name}.{field.name}": write(default_of(field))
         for name, cls in classes
         for field in fields(cls)
-        if field.default is not MISSING and field.name not in _ALWAYS_STATED.get(name, ())
+        if default_of(field) is not MISSING and field.name not in _ALWAYS_STATED.get(name, ())
     }
     assert unstated == UNSTATED_DEFAULTS
 
@@ -117,3 +118,11 @@ def test_a_process_written_in_python_is_identified_by_its_class_and_parameters()
     assert suite_with(Composed(scale=Louder())).fingerprint != suite_with(Composed()).fingerprint
     with pytest.raises(InvalidInputError, match="starts with an underscore"):
         draw_open(suite_with(Walk(print)))
+
+
+def test_a_suite_written_in_python_is_checked_and_identified_as_its_file_is():
+    mechanism = Mechanism("stress", Composed(), Composed(scale=Constant(1)), seeds=range(1, 3), horizons=[4])
+    table = {"name": "stress", "shift": {"scale": {"sigma": 1.0}}, "seeds": [1, 2], "horizons": [4]}
+    assert Suite("mine", [mechanism]).fingerprint == read_suite({"name": "mine", "mechanisms": [table]}).fingerprint
+    with pytest.raises(InvalidInputError, match=r"\['stress'\].shift.scale.sigma must be a number from 1e-06.*got -1"):
+        draw_open(suite_with(Composed(scale=Constant(-1))))

@@ -83,7 +83,7 @@ def test_a_history_never_holds_a_future():
 
 @pytest.mark.parametrize(
     ("seeds", "message"),
-    [([], "1 or more"), ([3, 3], "3 is given 2 times"), ([-1], "between 0 and"), ([1.5], "whole"), (["1"], "number")],
+    [([], "a list of 1 to"), ([3, 3], "3 is given 2 times"), ([-1], "from 0 to"), ([1.5], "whole"), (["1"], "number")],
 )
 def test_bad_seeds_are_refused(seeds, message):
     with pytest.raises(InvalidInputError, match=message):

@@ -48,6 +48,14 @@ def test_the_manuals_examples_draw(text):
     assert draw_sealed(suite, KEY, 1).tasks.ids
 
 
+def test_the_manuals_own_process_draws_with_its_oracle():
+    names = {}
+    exec(re.search(r"### In Python.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1], names)
+    truth = names["draw"].truth
+    assert truth.variance.max() == pytest.approx(0.3**2 * 192)
+    assert ((truth.future - truth.mean) ** 2 / truth.variance).mean() == pytest.approx(1, abs=0.4)
+
+
 def test_the_manual_names_every_kind_and_key():
     for kinds in KINDS.values():
         for kind in kinds:
@@ -82,24 +90,24 @@ def test_a_shift_keeps_what_it_does_not_change_even_when_it_restates_the_kind():
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ("", "needs the key 'shift'"),
-        ("shift.scale.sigm = 1", r"\['stress'\].shift.scale has no key 'sigm'. Did you mean 'sigma'"),
+        ("", "shift is missing. It must be a table"),
+        ("shift.scale.sigm = 1", r"\['stress'\].shift.scale: There is no key 'sigm'. Did you mean 'sigma'"),
         ('shift.scale.kind = "GARCH"', "no kind 'GARCH'. Did you mean 'garch'"),
         ("shift.scale.kind = [1]", "no kind"),
         ("shift.scale = 0.4", "must be a table"),
-        ("shift.scale.sigma = nan", "finite number"),
-        ("shift.scale.sigma = inf", "finite number"),
-        ("shift.scale.sigma = true", "finite number"),
+        ("shift.scale.sigma = nan", "must be a number from .*; got nan"),
+        ("shift.scale.sigma = inf", "got inf"),
+        ("shift.scale.sigma = true", "got True"),
         ('shift.scale.sigma = "0,4"', "without quotes"),
         ("shift.scale.sigma = 0x" + "f" * 5000, "a huge number"),
         ("shift.scale.sigma = [0x" + "f" * 5000 + "]", "a huge number"),
-        ("shift.scale.sigma = 0", "between 1e-06 and"),
+        ("shift.scale.sigma = 0", "from 1e-06 to 1,000,000; got 0"),
         ("shift.scale.sigma = 0,4", "not valid TOML.*line 4"),
         ('shift.innovation = { kind = "student_t", df = 2 }', "no finite variance"),
         ('shift.scale = { kind = "garch", omega = 1, alpha = 0.3, beta = 0.7 }', "no finite variance"),
         ('shift.scale = { kind = "stochastic", sigma = 1, persistence = 1, volatility = 1 }', "no finite variance"),
         ('shift.scale = { kind = "stochastic", sigma = 1, persistence = 0.9, volatility = 9 }', "at most 5"),
-        ('shift.scale = { kind = "stochastic", persistence = 0.9, volatility = 1 }', "needs the key 'sigma'"),
+        ('shift.scale = { kind = "stochastic", persistence = 0.9, volatility = 1 }', "sigma is missing"),
         ('shift.scale = { kind = "feedback", sigma = 1, persistence = 0.5, gain = 1 }', "add events"),
         ('shift.events = { kind = "level", probability = 0.1, size = 1, persistence = 1.1 }', "explodes"),
         ('shift.centre = { kind = "piecewise", steps = [5, 5], values = [0, 1] }', "must rise"),
@@ -130,10 +138,10 @@ def test_a_bad_mechanism_is_refused_with_its_reason(lines, message):
     ("text", "message"),
     [
         ("", "file is empty"),
-        (ONE + "shift = {}", "needs the key 'name'"),
+        (ONE + "shift = {}", "name is missing"),
         (SMALL.replace("sigma = ", "sigma =\xa0"), r"line 4.*That line starts 'shift.scale.sigma =\\xa00.4'"),
         ("// mine\n{}", "a JSON suite must start with.*'// mine'"),
-        (HEAD, "mechanisms needs 1 or more"),
+        (HEAD, "mechanisms must be a list of 1 to 256"),
         (SMALL.replace("own", "=1+1"), "lower-case letter"),
         (SMALL.replace("own", "own\\n"), "lower-case letter"),
         (SMALL.replace("[[mechanisms]]", "[mechanisms]"), r"\[\[mechanisms\]\] in TOML"),
@@ -143,7 +151,7 @@ def test_a_bad_mechanism_is_refused_with_its_reason(lines, message):
         (HEAD + "factors.a.x.scale.sigma = 1\nfactors.b.y.scale.sigma = 2", "a and b both set 'scale'"),
         ('{"name": "a", "name": "b"}', "'name' is given 2 times"),
         ('{"name": "a",}', "not valid JSON"),
-        ('{"name": "a", "mechanisms": [{"name": "b", "shift": {"scale": {"sigma": NaN}}}]}', "finite number"),
+        ('{"name": "a", "mechanisms": [{"name": "b", "shift": {"scale": {"sigma": NaN}}}]}', "got nan"),
         (SMALL.encode("utf-16"), "Save it as UTF-8"),
     ],
 )

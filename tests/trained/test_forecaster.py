@@ -119,7 +119,7 @@ def test_settings_are_applied_labelled_and_recorded():
 @pytest.mark.parametrize(
     ("key", "text", "message"),
     [
-        ("depth", "3", "no setting 'depth'. Choose from batch_size, "),
+        ("depth", "3", "no setting 'depth'.* Choose from: batch_size, "),
         *(("epochs", text, "whole number from 1") for text in ("0", "-1", "2.5", "many", "", "nan", "inf", "1e9")),
         *(("learning_rate", text, "above 0") for text in ("0", "nan", "inf")),
         ("dropout", "1", "below 1"),

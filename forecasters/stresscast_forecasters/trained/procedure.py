@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Between, Must, read_each
 from stresscast_forecasters.interface import Workload
 from stresscast_forecasters.trained.configs import Config
 from stresscast_forecasters.trained.recipe import Recipe
@@ -25,11 +25,14 @@ TYPICAL_EPOCHS = 20
 # A piece is a whole stack, or as many lone fits as a GPU finishes in about this time.
 PIECE_SECONDS = 120
 
-Value = bool | int | float | str
+_Dropout = Annotated[float, Between(0, 1), Must("at least 0 and below 1", lambda share: share < 1)]
+_Positive = Annotated[float, Between(0, DEFAULT_LIMIT), Must(f"above 0 and at most {DEFAULT_LIMIT:,}", bool)]
 
 
 @dataclass(frozen=True)
 class Procedure:
+    """What is trained for one forecaster's name, and how."""
+
     architecture: Architecture
     config: Config
     recipe: Recipe
@@ -44,12 +47,9 @@ class Procedure:
         values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS)
         values["piece"] = piece
         precisions = ("tf32", "float32", "bfloat16") if architecture.allows_bfloat16 else ("tf32", "float32")
-        for key, text in settings.items():
-            if key not in values:
-                raise InvalidInputError(
-                    f"{architecture.name} has no setting {key[:40]!r}. Choose from {', '.join(sorted(values))}."
-                )
-            values[key] = _parse(key, text, values[key], precisions)
+        shapes = {key: _shape(key, values[key]) for key in sorted(values)} | {"precision": Literal[precisions]}
+        lowered = {key: text.lower() for key, text in settings.items()}
+        values |= read_each(shapes, lowered, architecture.name, text=True)
         return cls(
             architecture,
             replace(architecture.config, **{key: values[key] for key in asdict(architecture.config)}),
@@ -60,6 +60,7 @@ class Procedure:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The value of each setting that bears on training, given or not."""
         return _settings(self.config, self.recipe, len(self.seeds))
 
     @property
@@ -75,6 +76,7 @@ class Procedure:
         return ", ".join(departures) or None
 
     def estimate_seconds(self, workload: Workload, *, on_gpu: bool) -> float:
+        """Roughly how long all the fits of `workload` take."""
         architecture = self.architecture
         epochs = min(self.recipe.epochs, TYPICAL_EPOCHS * self.recipe.patience / architecture.recipe.patience)
         horizons = sum(1 + architecture.short_horizon_cost / horizon for horizon in workload.horizons)
@@ -93,30 +95,10 @@ def _size(config: Config) -> int:
     return math.prod(getattr(config, key, 1) for key in ("width", "feedforward", "layers"))
 
 
-def _parse(key: str, text: str, default: Value, precisions: tuple[str, ...]) -> Value:
-    def refusal(wanted: str) -> InvalidInputError:
-        return InvalidInputError(f"{key} must be {wanted}; got {text[:40]!r}.")
-
-    if isinstance(default, bool | str):
-        choices: dict[str, Value] = {"true": True, "false": False}
-        if isinstance(default, str):
-            choices = {precision: precision for precision in precisions}
-        if text.lower() not in choices:
-            raise refusal(" or ".join(choices))
-        return choices[text.lower()]
-
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
+def _shape(key: str, default: object) -> Any:
+    """The type and range of a setting, which follow from its default."""
+    if isinstance(default, bool):
+        return bool
     if isinstance(default, int):
-        limit = LIMITS.get(key, DEFAULT_LIMIT)
-        if not (number.is_integer() and 1 <= number <= limit):
-            raise refusal(f"a whole number from 1 to {limit}")
-        return int(number)
-    if key.endswith("dropout"):
-        if not 0 <= number < 1:
-            raise refusal("at least 0 and below 1")
-    elif not 0 < number <= DEFAULT_LIMIT:
-        raise refusal(f"above 0 and at most {DEFAULT_LIMIT}")
-    return number
+        return Annotated[int, Between(1, LIMITS.get(key, DEFAULT_LIMIT))]
+    return _Dropout if key.endswith("dropout") else _Positive

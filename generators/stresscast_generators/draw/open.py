@@ -8,8 +8,10 @@ from itertools import islice
 import numpy as np
 
 from stresscast_domain.arrays import Draw, Floats, Integers, SeriesTable
+from stresscast_domain.declarations import MAX_SEEDS
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.layout import Layout, PairingKey
+from stresscast_domain.validation import read, refuse_repeats
 from stresscast_generators.draw.assembly import (
     Assembly,
     check_size,
@@ -19,10 +21,8 @@ from stresscast_generators.draw.assembly import (
     pairing_keys,
     rows_of,
 )
-from stresscast_generators.limits import MAX_SEEDS
-from stresscast_generators.schema import Reader
 from stresscast_generators.streams import SeededStreams
-from stresscast_generators.suites.suite import Seeds, Suite, refuse_repeats
+from stresscast_generators.suites.suite import Seeds, Suite
 
 
 def open_layout(suite: Suite, seeds: Iterable[int] | None = None) -> Layout:
@@ -80,10 +80,10 @@ class _Histories:
 
 
 def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:
-    given = [seed.item() if isinstance(seed, np.generic) else seed for seed in islice(seeds, MAX_SEEDS + 1)]
+    given = list(islice(seeds, MAX_SEEDS + 1))
     if len(given) > MAX_SEEDS:
         raise TooLargeError(f"A batch may have at most {MAX_SEEDS:,} seeds.")
-    chosen: tuple[int, ...] = Reader({}).value(Seeds, given, "seeds")
+    chosen: tuple[int, ...] = read(Seeds, given, "seeds")
     refuse_repeats(chosen, "seed")
     for mechanism in suite.mechanisms:
         mechanism.check_seeds(chosen, suite.length)

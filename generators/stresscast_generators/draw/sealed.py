@@ -7,6 +7,7 @@ import numpy as np
 from stresscast_domain.arrays import Draw
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, Layout, PairingKey
+from stresscast_domain.validation import show
 from stresscast_generators.draw.assembly import (
     Assembly,
     check_size,
@@ -16,7 +17,6 @@ from stresscast_generators.draw.assembly import (
     pairing_keys,
     rows_of,
 )
-from stresscast_generators.schema import show
 from stresscast_generators.streams import derive, secret_streams
 from stresscast_generators.suites.suite import Suite
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Between, Entries
 from stresscast_generators.limits import MAX_LENGTH
-from stresscast_generators.schema import Between, Entries, NonNegative, Real, Variant
+from stresscast_generators.schema import NonNegative, Real, Variant
 from stresscast_generators.streams import Streams
 
 Period = Annotated[float, Between(2, 1e6)]

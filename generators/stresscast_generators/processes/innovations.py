@@ -9,8 +9,9 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Entries
 from stresscast_generators.limits import MAX_DONOR_VALUES
-from stresscast_generators.schema import Entries, NonNegative, Positive, Real, Share, Variant
+from stresscast_generators.schema import NonNegative, Positive, Real, Share, Variant
 from stresscast_generators.streams import SeededStreams, Streams
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Entries
 from stresscast_generators.limits import MAX_STATES
 from stresscast_generators.processes.process import Moments, Process, Simulation
 from stresscast_generators.processes.recurrences import follow_states, in_blocks
-from stresscast_generators.schema import Entries, Positive, Real, Share
+from stresscast_generators.schema import Positive, Real, Share
 from stresscast_generators.streams import Streams
 
 _PER_STATE = Entries(2, MAX_STATES)

@@ -9,8 +9,9 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Between
 from stresscast_generators.processes.recurrences import linear_recurrence
-from stresscast_generators.schema import Between, NonNegative, Positive, Variant
+from stresscast_generators.schema import NonNegative, Positive, Variant
 from stresscast_generators.streams import Streams
 
 # Past this, a path's variance spans more than twenty orders of magnitude.

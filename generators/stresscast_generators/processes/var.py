@@ -8,9 +8,10 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import Between, Entries
 from stresscast_generators.limits import MAX_CHANNELS, MAX_LENGTH
 from stresscast_generators.processes.process import Moments, Process, Simulation
-from stresscast_generators.schema import Between, Entries, Positive, Real
+from stresscast_generators.schema import Positive, Real
 from stresscast_generators.streams import Streams
 
 BURN_IN = 512

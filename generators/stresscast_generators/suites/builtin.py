@@ -4,8 +4,8 @@ from functools import cache
 from importlib.resources import files
 
 from stresscast_domain.errors import NotFoundError
+from stresscast_domain.validation import show
 from stresscast_generators.processes.var import VectorAutoregression
-from stresscast_generators.schema import show
 from stresscast_generators.suites.file import parse_suite
 from stresscast_generators.suites.suite import Suite
 

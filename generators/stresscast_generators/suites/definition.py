@@ -6,13 +6,15 @@ other field only where it differs from its default. A new field therefore moves 
 
 import dataclasses
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.validation import default_of, show
 from stresscast_generators.processes.registry import KINDS
-from stresscast_generators.schema import Variant, show
+from stresscast_generators.schema import Variant
 
 # The formats of definition that can be read. One without a `format` key has the first.
 FORMATS = (1,)
@@ -57,8 +59,8 @@ def _write_fields(value: Any, name: str) -> dict[str, Any]:
         field.name: write(getattr(value, field.name))
         for field in dataclasses.fields(value)
         if field.name in _ALWAYS_STATED.get(name, ())
-        or field.default is dataclasses.MISSING
-        or write(getattr(value, field.name)) != write(field.default)
+        or default_of(field) is dataclasses.MISSING
+        or write(getattr(value, field.name)) != write(default_of(field))
     }
 
 
@@ -66,5 +68,6 @@ def _write_own(part: Variant) -> dict[str, Any]:
     """A user's own class, by its name and public attributes. No file can name it, so it cannot be read back."""
     cls = type(part)
     names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else list(vars(part))
-    parameters = {name: write(getattr(part, name)) for name in names if not name.startswith("_")}
+    public = [name for name in names if name[0] != "_" and not isinstance(getattr(cls, name, None), cached_property)]
+    parameters = {name: write(getattr(part, name)) for name in public}
     return {"kind": f"python:{cls.__qualname__}", "parameters": parameters}

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.validation import read, show
 from stresscast_generators import limits
-from stresscast_generators.schema import Name, Reader, show
+from stresscast_generators.schema import Name
 from stresscast_generators.suites.file import suite_from_definition
 from stresscast_generators.suites.suite import Suite
 
@@ -27,7 +28,7 @@ def donor_suite(
     """
     from statsmodels.tsa.seasonal import STL
 
-    Reader({}).value(Name, name, "The donor's name")
+    read(Name, name, "The donor's name")
     series = np.asarray(values, float)
     _check_series(series, period)
     if length is None:

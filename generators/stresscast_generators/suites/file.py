@@ -6,34 +6,21 @@ Files may use three shorthands, which are expanded here: inheritance, seed range
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from dataclasses import fields
+from typing import Any
 
-from stresscast_domain.declarations import MAX_NESTING, load_declaration, too_deep
+from stresscast_domain.declarations import MAX_NESTING, expand_seeds, load_declaration, too_deep
 from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
+from stresscast_domain.validation import read, refuse_unknown, show
 from stresscast_generators import limits
 from stresscast_generators.processes.registry import KINDS
-from stresscast_generators.schema import Between, Name, Reader, expect_table, refuse_unknown, show
+from stresscast_generators.schema import Name
 from stresscast_generators.suites.definition import FORMATS
 from stresscast_generators.suites.suite import Suite
-
-Table = Mapping[str, Any]
 
 _INHERITED = ("base", "seeds", "horizons")
 _TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors")
 _DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
-
-
-@dataclass(frozen=True)
-class _SeedRange:
-    first: Annotated[int, Between(0, limits.MAX_SEED)]
-    last: Annotated[int, Between(0, limits.MAX_SEED)]
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.last - self.first < limits.MAX_SEEDS:
-            raise InvalidInputError(
-                f"A range must rise and hold at most {limits.MAX_SEEDS:,} seeds; got {self.first} to {self.last}."
-            )
 
 
 def parse_suite(text: str | bytes) -> Suite:
@@ -61,7 +48,7 @@ def stored_suite(definition: object) -> Suite:
 
 def suite_from_definition(definition: object) -> Suite:
     """Read a suite from plain data: `Suite.definition()`, or the contents of a suite file."""
-    table = dict(expect_table(definition, "The suite"))
+    table = dict(read(dict, definition, "The suite"))
     if table.get("format", 1) not in FORMATS:
         known = ", ".join(map(str, FORMATS))
         raise InvalidInputError(f"The suite has format {show(table['format'])}, and this release reads {known}.")
@@ -76,20 +63,23 @@ def suite_from_definition(definition: object) -> Suite:
     count = len(listed) + math.prod(len(levels) + 1 for levels in factors.values()) - 1
     if count > limits.MAX_MECHANISMS:
         raise TooLargeError(f"A suite may have at most {limits.MAX_MECHANISMS} mechanisms; got {show(count)}.")
-    mechanisms = [expect_table(entry, f"suite.mechanisms[{at}]") for at, entry in enumerate(listed)]
+    mechanisms = [read(dict, entry, f"suite.mechanisms[{at}]") for at, entry in enumerate(listed)]
     table["mechanisms"] = [_complete(mechanism, shared) for mechanism in (*mechanisms, *_cross(factors))]
-    return Reader(KINDS).read(Suite, table, "suite")
+    _refuse_many_numbers(table)
+    suite: Suite = read(Suite, table, "suite", kinds=KINDS)
+    # Defaults count too, or a file could pass the limit and its stored definition not.
+    _refuse_many_numbers(suite.definition())
+    return suite
 
 
-def _complete(mechanism: Table, shared: Table) -> Table:
+def _complete(mechanism: Mapping[str, Any], shared: Mapping[str, Any]) -> Mapping[str, Any]:
     """A mechanism takes what it leaves out from the suite, and its shift takes what it leaves out from its base."""
     complete = {**shared, **mechanism}
     complete["base"] = _override(shared.get("base", {}), mechanism.get("base", {}))
     if "shift" in mechanism:
         complete["shift"] = _override(complete["base"], mechanism["shift"])
-    if isinstance(complete.get("seeds"), Mapping):
-        seeds = Reader({}).read(_SeedRange, complete["seeds"], "seeds")
-        complete["seeds"] = list(range(seeds.first, seeds.last + 1))
+    if "seeds" in complete:
+        complete["seeds"] = expand_seeds(complete["seeds"])
     return complete
 
 
@@ -103,22 +93,22 @@ def _override(inherited: object, changes: object) -> object:
     return {**inherited, **{key: _override(inherited.get(key), value) for key, value in changes.items()}}
 
 
-def _read_factors(data: object) -> dict[str, Table]:
-    factors = dict(expect_table(data, "suite.factors"))
-    reader, owners = Reader({}), dict[str, str]()
+def _read_factors(data: object) -> dict[str, Mapping[str, Any]]:
+    factors = dict(read(dict, data, "suite.factors"))
+    owners: dict[str, str] = {}
     for factor, levels in factors.items():
-        reader.value(Name, factor, "A factor's name")
-        if not expect_table(levels, f"suite.factors.{factor}"):
+        read(Name, factor, "A factor's name")
+        if not read(dict, levels, f"suite.factors.{factor}"):
             raise InvalidInputError(f"suite.factors.{factor} needs at least one level.")
         for level, changes in levels.items():
-            reader.value(Name, level, f"A level's name in suite.factors.{factor}")
-            for key in expect_table(changes, f"suite.factors.{factor}.{level}"):
+            read(Name, level, f"A level's name in suite.factors.{factor}")
+            for key in read(dict, changes, f"suite.factors.{factor}.{level}"):
                 if owners.setdefault(key, factor) != factor:
                     raise InvalidInputError(f"The factors {owners[key]} and {factor} both set {show(key)}; one may.")
     return factors
 
 
-def _cross(factors: Mapping[str, Table]) -> Iterator[Table]:
+def _cross(factors: Mapping[str, Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
     """One mechanism for every choice of levels from one factor, from two factors, and so on."""
     for size in range(1, len(factors) + 1):
         for chosen in itertools.combinations(factors, size):
@@ -131,7 +121,22 @@ def _cross(factors: Mapping[str, Table]) -> Iterator[Table]:
                 }
 
 
-def _refuse_oversized(table: Table) -> None:
+def _refuse_many_numbers(table: Mapping[str, Any]) -> None:
+    pending: list[Any] = [table]
+    numbers = 0
+    while pending:
+        outer = pending.pop()
+        for entry in outer.values() if isinstance(outer, Mapping) else outer:
+            if isinstance(entry, dict | list | tuple) and entry:
+                pending.append(entry)
+            # Whatever else a list holds stands in for a number, and costs as much to read.
+            elif isinstance(entry, int | float) or not isinstance(outer, Mapping):
+                numbers += 1
+        if numbers > limits.MAX_NUMBERS:
+            raise TooLargeError(f"A suite may hold at most {limits.MAX_NUMBERS:,} numbers, counting inherited ones.")
+
+
+def _refuse_oversized(table: Mapping[str, Any]) -> None:
     """Bound the tables before inheritance copies them."""
     level: list[Any] = [table]
     keys = 0

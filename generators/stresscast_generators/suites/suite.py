@@ -2,34 +2,32 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+from stresscast_domain.declarations import MAX_SEEDS, Seed
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm, MechanismLayout
+from stresscast_domain.validation import Between, Entries, Table, read, refuse_repeats
 from stresscast_generators import limits
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.innovations import Donor
 from stresscast_generators.processes.process import Process
-from stresscast_generators.schema import Between, Entries, Name, Positive, Text
-from stresscast_generators.suites.definition import write
+from stresscast_generators.processes.registry import KINDS
+from stresscast_generators.schema import Name, Positive, Text
+from stresscast_generators.suites.definition import FORMATS, write
 
-Seeds = Annotated[tuple[Annotated[int, Between(0, limits.MAX_SEED)], ...], Entries(1, limits.MAX_SEEDS)]
+Seeds = Annotated[tuple[Seed, ...], Entries(1, MAX_SEEDS)]
 Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
 Origins = Annotated[tuple[Annotated[int, Between(1, limits.MAX_LENGTH)], ...], Entries(1, limits.MAX_ORIGINS)]
 
 
-def refuse_repeats(values: Iterable[object], what: str) -> None:
-    for value, count in Counter(values).items():
-        if count > 1:
-            raise InvalidInputError(f"The {what} {value!r} is given {count} times; give each once.")
-
-
 @dataclass(frozen=True)
-class Mechanism:
+class Mechanism(Table):
+    """One stress: two processes, `base` and `shift`, that differ in one respect."""
+
     name: Name
     base: Process
     shift: Process
@@ -79,7 +77,9 @@ class Mechanism:
 
 
 @dataclass(frozen=True)
-class Suite:
+class Suite(Table):
+    """Mechanisms, and the windows that are cut from their paths. docs/suites.md explains each field."""
+
     name: Name
     mechanisms: Annotated[tuple[Mechanism, ...], Entries(1, limits.MAX_MECHANISMS)]
     description: Text = ""
@@ -90,7 +90,7 @@ class Suite:
     # The author's reason why the suite must not be sealed.
     open_only: Text | None = None
     # The format of the definition. It stays 1 where a suite names none, since it is part of every open task id.
-    format: int = 1
+    format: Annotated[int, Between(1, max(FORMATS))] = 1
 
     def __post_init__(self) -> None:
         refuse_repeats((mechanism.name for mechanism in self.mechanisms), "mechanism name")
@@ -174,7 +174,8 @@ class Suite:
 
     @cached_property
     def _definition_text(self) -> str:
-        return _compact(write(self))
+        # Reading checks a suite that was written in Python, and spells its numbers as a file's would be.
+        return _compact(write(read(Suite, self, "suite", kinds=KINDS)))
 
     def describe(self) -> dict[str, Any]:
         """The JSON-able catalogue entry. It holds no parameter of any process."""
