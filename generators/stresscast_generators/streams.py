@@ -2,7 +2,6 @@
 
 import hmac
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
 
@@ -44,32 +43,11 @@ class SeededStreams(Streams):
 
     def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
         """One uniform and then one normal at each step, as in the paper."""
-        alternate = _alternate_at_once if _shortcut_holds() else _alternate_by_calls
-        draws = self.each(lambda generator: alternate(generator, length))
+        draws = self.each(lambda one: np.array([(one.random(), one.standard_normal()) for _ in range(length)]))
         return draws[..., 0], draws[..., 1]
 
     def phase(self) -> Floats:
         return np.zeros((len(self), 1))
-
-
-def _alternate_by_calls(generator: np.random.Generator, length: int) -> Floats:
-    return np.array([(generator.random(), generator.standard_normal()) for _ in range(length)])
-
-
-def _alternate_at_once(generator: np.random.Generator, length: int) -> Floats:
-    """The same values from one call. A call per value would take half the time of drawing `discovery`.
-
-    NumPy draws a von Mises angle as π (2u - 1) where κ is 0, and as z / √κ where κ is huge.
-    """
-    angles = generator.vonmises(0, (0, 2.0**40), (length, 2))
-    return angles * (0.5 / np.pi, 2.0**20) + (0.5, 0)
-
-
-@cache
-def _shortcut_holds() -> bool:
-    """NumPy does not promise how it draws those angles, and a change must not alter a batch."""
-    quick, slow = (draw(np.random.default_rng(0), 256) for draw in (_alternate_at_once, _alternate_by_calls))
-    return np.allclose(quick, slow, rtol=0, atol=1e-15)
 
 
 def derive(key: bytes, label: str) -> bytes:

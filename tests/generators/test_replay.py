@@ -82,13 +82,6 @@ def test_var_matches_a_plain_loop():
     np.testing.assert_allclose(process.sample([SEED], 60)[0], path[512:], rtol=0, atol=1e-13)
 
 
-def test_switching_is_the_same_without_the_numpy_shortcut(monkeypatch):
-    assert streams._shortcut_holds()
-    quick = PROCESSES["switching-base"].sample([SEED], 4096)
-    monkeypatch.setattr(streams, "_shortcut_holds", lambda: False)
-    np.testing.assert_array_equal(quick, PROCESSES["switching-base"].sample([SEED], 4096))
-
-
 @pytest.mark.parametrize("steps", [1, 2, 17, 64, 300])
 def test_filter_matches_the_forward_algorithm_where_regimes_overlap(steps):
     transitions = np.array([[0.99, 0.01, 0], [0.05, 0.9, 0.05], [0.3, 0, 0.7]])
