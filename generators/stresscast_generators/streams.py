@@ -18,15 +18,19 @@ class Streams:
         return len(self._generators)
 
     def each(self, draw: Callable[[np.random.Generator], Floats]) -> Floats:
+        """Call `draw` on each path's generator, and stack the results."""
         return np.stack([draw(generator) for generator in self._generators])
 
     def normal(self, *shape: int) -> Floats:
+        """Standard normal values `[path, *shape]`."""
         return self.each(lambda generator: generator.standard_normal(shape))
 
     def uniform(self, *shape: int) -> Floats:
+        """Values `[path, *shape]` that are uniform on 0 to 1."""
         return self.each(lambda generator: generator.random(shape))
 
     def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
+        """Uniform values and standard normal ones, each `[path, step]`."""
         return self.uniform(length), self.normal(length)
 
     def phase(self) -> Floats:

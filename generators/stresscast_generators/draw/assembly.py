@@ -23,7 +23,7 @@ def make_id(prefix: str, digest: bytes) -> str:
 
 
 def check_size(suite: Suite, *, tasks: int, series: int, paths: int, history_copies: int) -> None:
-    """`series` counts the channels of tasks, and `paths` the channels of simulated paths."""
+    """Refuse a batch past a limit. `series` counts the channels of tasks, and `paths` those of simulated paths."""
     stored = series * (suite.context + 3 * suite.horizons[-1]) + history_copies * paths * suite.history_length
     for count, limit, what in (
         (tasks, limits.MAX_TASKS, "have {:,} tasks"),
@@ -38,6 +38,7 @@ def check_size(suite: Suite, *, tasks: int, series: int, paths: int, history_cop
 
 
 def pairing_keys(layout: Layout) -> list[PairingKey]:
+    """The key of every task, by mechanism, arm, replicate and origin."""
     return [
         PairingKey(mechanism.name, arm, replicate, origin)
         for mechanism in layout.mechanisms
@@ -48,6 +49,7 @@ def pairing_keys(layout: Layout) -> list[PairingKey]:
 
 
 def chunks(replicates: tuple[int, ...], values_per_path: int) -> Iterator[tuple[int, ...]]:
+    """Split the replicates into runs that are small enough to simulate at once."""
     size = max(1, _CHUNK_VALUES // values_per_path)
     return (replicates[start : start + size] for start in range(0, len(replicates), size))
 
@@ -60,7 +62,7 @@ def empty_table(channels: Mapping[str, int], steps: int) -> SeriesTable:
 
 
 def rows_of(table: SeriesTable, ids: Sequence[str]) -> Integers:
-    """`[id, channel]`."""
+    """The rows `[id, channel]` that hold these ids, which must have one channel count."""
     return table.rows(np.array([table.positions[name] for name in ids]))
 
 
@@ -77,7 +79,7 @@ class Assembly:
         self._level, self._scale = np.zeros(len(self.contexts)), np.ones(len(self.contexts))
 
     def rows(self, keys: Sequence[PairingKey]) -> Integers:
-        """`[task, channel]`, for tasks of one mechanism."""
+        """The rows `[task, channel]` that hold these tasks of one mechanism."""
         return rows_of(self._table, [self._ids[key] for key in keys])
 
     def cut(self, rows: Integers, simulation: Simulation, key: PairingKey) -> None:
@@ -98,6 +100,7 @@ class Assembly:
         self.contexts[rows] = level[..., None] + scale[..., None] * self.contexts[rows]
 
     def finish(self, groups: Integers, histories: SeriesTable | None, history_ids: Mapping[PairingKey, str]) -> Draw:
+        """The filled draw. `groups` is `[task]`, in id order."""
         table = self._table
         served_ids = None if histories is None else tuple(history_ids[key] for key in self.keys)
         tasks = Tasks(table.ids, table.channels, table.values, self._layout.horizons, groups, served_ids)

@@ -37,6 +37,7 @@ class _Fit(NamedTuple):
 
 
 def has_informed_forecaster(suite: Suite) -> bool:
+    """Whether `informed_forecast` knows this suite's processes."""
     return suite == builtin_suite("discovery")
 
 

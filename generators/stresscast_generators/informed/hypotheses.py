@@ -17,10 +17,12 @@ class Hypothesis(ABC):
     """Values are `[path, step]`, measured from the middle of the process's range over the context."""
 
     @abstractmethod
-    def middle(self, steps: int) -> float: ...
+    def middle(self, steps: int) -> float:
+        """The expected mean of a context of `steps` values."""
 
     @abstractmethod
-    def log_likelihood(self, values: Floats) -> Floats: ...
+    def log_likelihood(self, values: Floats) -> Floats:
+        """The log likelihood `[context]` of values `[context, step]`."""
 
     @abstractmethod
     def mean(self, values: Floats, horizon: int) -> Floats:
@@ -33,6 +35,8 @@ class Hypothesis(ABC):
 
 @dataclass(frozen=True)
 class AroundCentre(Hypothesis):
+    """Noise around a known centre."""
+
     process: Composed
     origin: int
 
@@ -59,6 +63,8 @@ class AroundCentre(Hypothesis):
 
 @dataclass(frozen=True)
 class TwoRegimes(Hypothesis):
+    """Markov switching between two regimes."""
+
     process: MarkovSwitching
 
     def middle(self, steps: int) -> float:
@@ -78,6 +84,7 @@ class TwoRegimes(Hypothesis):
 
 
 def hypothesis_for(process: Process, origin: int) -> Hypothesis:
+    """The hypothesis that a context of this process ends at `origin`."""
     if isinstance(process, Composed):
         return AroundCentre(process, origin)
     if isinstance(process, MarkovSwitching):

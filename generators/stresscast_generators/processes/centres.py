@@ -18,12 +18,15 @@ Period = Annotated[float, Between(2, 1e6)]
 
 
 class Centre(Variant, ABC):
+    """The trend of a composed process."""
+
     @abstractmethod
     def path(self, length: int) -> Floats:
-        """`[step]`."""
+        """The centre at each step: `[step]`."""
 
     @property
     def change_points(self) -> tuple[int, ...]:
+        """Steps at which the trend bends or jumps."""
         return ()
 
 
@@ -63,13 +66,17 @@ class Piecewise(Centre):
 
 
 class Cycle(Variant, ABC):
+    """The periodic part of a composed process."""
+
     @abstractmethod
     def paths(self, streams: Streams, length: int) -> Floats:
-        """`[path, step]`, or one row for all."""
+        """The cycle at each step: `[path, step]`, or one row for all."""
 
 
 @dataclass(frozen=True)
 class NoCycle(Cycle):
+    """Adds nothing."""
+
     kind = "none"
 
     def paths(self, streams: Streams, length: int) -> Floats:

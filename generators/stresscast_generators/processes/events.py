@@ -14,25 +14,30 @@ from stresscast_generators.streams import Streams
 
 
 class Events(Variant, ABC):
+    """The jumps of a composed process."""
+
     @abstractmethod
     def jumps(self, streams: Streams, length: int) -> Floats:
         """What arrives at each step: `[path, step]`, or one row for all."""
 
     @property
     @abstractmethod
-    def jump_variance(self) -> float: ...
+    def jump_variance(self) -> float:
+        """The variance of what arrives at one step."""
 
     def effect(self, jumps: Floats) -> Floats:
         """J[t], what the jumps so far add to step t."""
         return jumps
 
     def moments(self, last_effect: Floats, leads: Floats) -> Moments:
-        """Of J at `leads` (from 1), given its last value `[path, 1]`."""
+        """The mean and variance of J at `leads` (from 1), given its last value `[path, 1]`."""
         return Moments(np.zeros_like(leads), np.full_like(leads, self.jump_variance))
 
 
 @dataclass(frozen=True)
 class NoEvents(Events):
+    """No jump ever arrives."""
+
     kind = "none"
 
     def jumps(self, streams: Streams, length: int) -> Floats:

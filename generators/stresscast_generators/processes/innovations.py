@@ -16,9 +16,11 @@ from stresscast_generators.streams import SeededStreams, Streams
 
 
 class Innovation(Variant, ABC):
+    """The standardised noise of a composed process."""
+
     @abstractmethod
     def draw(self, streams: Streams, length: int) -> Floats:
-        """`[path, step]`."""
+        """Draw Z as `[path, step]`."""
 
     @property
     @abstractmethod
@@ -28,6 +30,8 @@ class Innovation(Variant, ABC):
 
 @dataclass(frozen=True)
 class Gaussian(Innovation):
+    """The standard normal."""
+
     kind = "gaussian"
 
     def draw(self, streams: Streams, length: int) -> Floats:
@@ -110,6 +114,7 @@ class Donor(Innovation):
     residuals: Annotated[tuple[Real, ...], Entries(2, MAX_DONOR_VALUES)] = field(repr=False)
 
     def blocks(self, seeds: tuple[int, ...], length: int) -> list[int]:
+        """The block of residuals that each seed takes. Seeds that would share one are refused."""
         count = len(self.residuals) // length
         if len(seeds) > count or len({seed % count for seed in seeds}) < len(seeds):
             raise InvalidInputError(

@@ -42,6 +42,7 @@ class MarkovSwitching(Process):
 
     @cached_property
     def matrix(self) -> Floats:
+        """The transition probabilities P as `[from, to]`."""
         return np.array(self.transitions)
 
     @cached_property
@@ -89,7 +90,7 @@ class MarkovSwitching(Process):
         return probabilities, log_likelihood
 
     def moments(self, probabilities: Floats, horizon: int) -> Moments:
-        """Given the state probabilities `[path, state]` at lead 1."""
+        """The mean and variance at each lead, given the state probabilities `[path, state]` at lead 1."""
         ahead = np.empty((horizon, *probabilities.shape))
         for lead in range(horizon):
             ahead[lead] = probabilities

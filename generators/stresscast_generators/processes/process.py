@@ -10,24 +10,26 @@ from stresscast_generators.streams import SeededStreams, Streams
 
 
 class Moments(NamedTuple):
-    """Each is `[path, channel, lead]`, or broadcasts to it."""
+    """A conditional mean and variance. Each is `[path, channel, lead]`, or broadcasts to it."""
 
     mean: Floats
     variance: Floats
 
 
 class Simulation(NamedTuple):
+    """Drawn paths, and the oracle that knows their futures' moments."""
+
     values: Floats  # [path, channel, step]
     # oracle(origin, horizon): the moments of steps origin, origin + 1, ... given all that happened before the origin.
     oracle: Callable[[int, int], Moments]
 
 
 class Process(Variant, ABC):
-    """A frozen dataclass whose fields are its keys in a suite file."""
+    """A generator of series with an exact oracle. A built-in one is a frozen dataclass whose fields are its keys."""
 
     @abstractmethod
     def simulate(self, streams: Streams, length: int) -> Simulation:
-        """One path per stream."""
+        """Draw one path of `length` steps from each stream, taking all randomness from `streams`."""
 
     def sample(self, seeds: Sequence[int], length: int) -> Floats:
         """The paths `[seed, step, channel]` that an open batch draws from these seeds."""
@@ -35,14 +37,17 @@ class Process(Variant, ABC):
 
     @property
     def channels(self) -> int:
+        """The number of series in a path."""
         return 1
 
     @property
     def finite_fourth_moment(self) -> bool:
+        """Whether squared error has a variance. If not, reports mark its intervals as unreliable."""
         return True
 
     @property
     def has_oracle(self) -> bool:
+        """Whether the oracle's mean is the true conditional mean."""
         return True
 
     @property

@@ -19,6 +19,8 @@ _MAX_LOG_VARIANCE_SPREAD = 5.0
 
 
 class Scale(Variant, ABC):
+    """The size of a composed process's noise."""
+
     @abstractmethod
     def variances(self, streams: Streams, innovations: Floats, jumps: Floats) -> Floats:
         """h as `[path, step]`, or one row for all. h[t] may use the innovations and jumps before t only."""
@@ -28,11 +30,14 @@ class Scale(Variant, ABC):
         return variances[:, origin : origin + len(leads)]
 
     def keeps_fourth_moment(self, kurtosis: float) -> bool:
+        """Whether the scaled noise has a fourth moment, given the innovation's finite `kurtosis`."""
         return True
 
 
 @dataclass(frozen=True)
 class Constant(Scale):
+    """σ is the same at every step."""
+
     kind = "constant"
     sigma: Positive = 0.2
 
@@ -72,6 +77,7 @@ class Garch(Scale):
 
     @property
     def long_run(self) -> float:
+        """The long-run variance h̄."""
         return self.omega / (1 - self.alpha - self.beta)
 
     def variances(self, streams: Streams, innovations: Floats, jumps: Floats) -> Floats:

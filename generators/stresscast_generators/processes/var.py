@@ -21,6 +21,7 @@ Matrix = Annotated[tuple[Annotated[tuple[Real, ...], _PER_CHANNEL], ...], _PER_C
 
 
 def spectral_radius(matrix: Floats | Matrix) -> float:
+    """The largest modulus of the matrix's eigenvalues. A VAR is stationary if this is below 1."""
     return float(np.abs(np.linalg.eigvals(matrix)).max())
 
 

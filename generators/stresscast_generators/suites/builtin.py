@@ -14,12 +14,14 @@ BUILTIN_SUITES = ("discovery", "univariate", "relations", "controls", "factorial
 
 @cache
 def builtin_suite(name: str) -> Suite:
+    """The suite of this name in `BUILTIN_SUITES`."""
     if name not in BUILTIN_SUITES:
         raise NotFoundError(f"There is no built-in suite {show(name)}. Choose from: {', '.join(BUILTIN_SUITES)}.")
     return parse_suite((files(__package__) / f"{name}.toml").read_bytes())
 
 
 def builtin_suites() -> tuple[Suite, ...]:
+    """Every built-in suite."""
     return tuple(builtin_suite(name) for name in BUILTIN_SUITES)
 
 

@@ -47,14 +47,17 @@ class Mechanism(Table):
 
     @property
     def arms(self) -> dict[Arm, Process]:
+        """The two processes, by their arm's name."""
         return {"base": self.base, "shift": self.shift}
 
     @property
     def has_oracle(self) -> bool:
+        """Whether both arms know their true conditional mean."""
         return self.base.has_oracle and self.shift.has_oracle
 
     @property
     def change_points(self) -> tuple[int, ...]:
+        """Steps at which either arm's law changes."""
         return self.base.change_points + self.shift.change_points
 
     def check_seeds(self, seeds: tuple[int, ...], length: int) -> None:
@@ -64,6 +67,7 @@ class Mechanism(Table):
                 process.innovation.blocks(seeds, length)
 
     def layout(self, replicates: Iterable[int], origins: Iterable[int]) -> MechanismLayout:
+        """The mechanism's shape in a batch with these replicates and origins."""
         return MechanismLayout(
             name=self.name,
             description=self.description,
@@ -123,6 +127,7 @@ class Suite(Table):
 
     @cached_property
     def horizons(self) -> tuple[int, ...]:
+        """Every horizon that a mechanism has, in rising order."""
         return tuple(sorted({horizon for mechanism in self.mechanisms for horizon in mechanism.horizons}))
 
     @cached_property
@@ -148,6 +153,7 @@ class Suite(Table):
 
     @property
     def why_not_sealable(self) -> str | None:
+        """Why the suite can be drawn only as an open batch, or None if it can be sealed."""
         if self.open_only is not None:
             return self.open_only or "Its author marked it open only."
         if not all(mechanism.has_oracle for mechanism in self.mechanisms):
