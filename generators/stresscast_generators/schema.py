@@ -35,14 +35,15 @@ class Variant(Table):
         return core_schema.with_info_plain_validator_function(cls._read_kind)
 
     @classmethod
-    def _read_kind(cls, data: object, info: ValidationInfo[Any]) -> Any:
+    def _read_kind(cls, data: object, info: ValidationInfo) -> Any:
         """Read `data` as one of this role's classes, which the context lists under `kinds`."""
-        kinds = {variant.kind: variant for variant in info.context["kinds"][cls]}
+        context: Any = info.context
+        kinds = {variant.kind: variant for variant in context["kinds"][cls]}
         if isinstance(data, cls):
             own: Any = type(data)
             # A user's own class is taken as it is.
-            return adapter(own).validate_python(data, context=info.context) if own in kinds.values() else data
+            return adapter(own).validate_python(data, context=context) if own in kinds.values() else data
         table = adapter(dict).validate_python(data).copy()
         kind = table.pop("kind", next(iter(kinds)))
         refuse_unknown(kind, kinds, "kind")
-        return adapter(kinds[kind]).validate_python(table, context=info.context)
+        return adapter(kinds[kind]).validate_python(table, context=context)

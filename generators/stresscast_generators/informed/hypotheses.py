@@ -22,7 +22,7 @@ class Hypothesis(ABC):
 
     @abstractmethod
     def log_likelihood(self, values: Floats) -> Floats:
-        """The log likelihood `[context]` of values `[context, step]`."""
+        """The log likelihood `[path]` of the values."""
 
     @abstractmethod
     def mean(self, values: Floats, horizon: int) -> Floats:
