@@ -51,7 +51,7 @@ def forecast_autoregression(series: Floats, horizon: int) -> Floats:
     weights = coefficients[:, 2:]
     with np.errstate(over="ignore", invalid="ignore"):
         for lead in range(horizon):
-            path[:, lags + lead] += np.vecdot(weights, path[:, lead : lags + lead])
+            path[:, lags + lead] += np.einsum("ij,ij->i", weights, path[:, lead : lags + lead])
     departure = np.nan_to_num(path[:, lags:], nan=_MOST_SPREADS).clip(-_MOST_SPREADS, _MOST_SPREADS)
     forecast: Floats = line[:, steps:] + spread * departure
     return forecast

@@ -101,7 +101,7 @@ def _step(parameters: Floats, gradient: Floats, curvature: Floats, damping: Floa
 
 
 def _loss(fit: _Fit) -> Floats:
-    loss: Floats = np.vecdot(fit.errors, fit.errors)
+    loss: Floats = _dot(fit.errors, fit.errors)
     return loss
 
 
@@ -121,11 +121,11 @@ def _fit(changes: Floats, parameters: Floats) -> _Fit:
 
     effects = np.zeros((len(changes), 2, changes.shape[1]))
     first, second = effects[:, 0], effects[:, 1]
-    first[:] = response / np.sqrt(np.vecdot(response, response))[:, None]
+    first[:] = response / np.sqrt(_dot(response, response))[:, None]
     second[:, 1:] = response[:, :-1]
-    second -= np.vecdot(first, second)[:, None] * first
-    second /= np.sqrt(np.vecdot(second, second))[:, None]
-    errors -= np.vecmat(np.matvec(effects, errors), effects)
+    second -= _dot(first, second)[:, None] * first
+    second /= np.sqrt(_dot(second, second))[:, None]
+    errors -= ((effects @ errors[..., None]).swapaxes(-1, -2) @ effects)[..., 0, :]
     return _Fit(errors, effects, filtered)
 
 
@@ -147,8 +147,8 @@ def _derivatives(fit: _Fit, parameters: Floats) -> tuple[Floats, Floats]:
         ]
     )
     jacobian = -np.ascontiguousarray(chain.transpose(2, 0, 1)) @ effects
-    jacobian -= jacobian @ fit.start_effects.mT @ fit.start_effects
-    return np.matvec(jacobian, fit.errors), jacobian @ jacobian.mT
+    jacobian -= jacobian @ fit.start_effects.swapaxes(-1, -2) @ fit.start_effects
+    return (jacobian @ fit.errors[..., None])[..., 0], jacobian @ jacobian.swapaxes(-1, -2)
 
 
 def _divide_by_theta(inputs: Floats, parameters: Floats) -> Floats:
@@ -162,3 +162,8 @@ def _divide_by_theta(inputs: Floats, parameters: Floats) -> Floats:
     columns = inputs.reshape(len(inputs), -1).T
     solved: Floats = dtbtrs(bands.reshape(-1, 3).T, columns, uplo="L", diag="U", overwrite_b=True)[0]
     return solved.T.reshape(inputs.shape)
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    """The inner product along the last axis."""
+    return (first[..., None, :] @ second[..., None])[..., 0, 0]
