@@ -8,11 +8,10 @@ from stresscast_formats.downloads import (
     write_histories,
     write_tasks,
 )
-from stresscast_formats.forecasts.assembly import SAMPLE_LEVELS, check_forecasts
-from stresscast_formats.forecasts.names import as_level
+from stresscast_formats.forecasts.assembly import check_forecasts
 from stresscast_formats.forecasts.reading import Upload, read_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts, write_sample
-from stresscast_formats.frames import FrameForecast, contexts_frame, read_forecast_frame
+from stresscast_formats.frames import contexts_frame, read_forecast_frame
 from stresscast_formats.limits import MAX_MODEL_BYTES
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
 from stresscast_formats.naming import DateOrder, Style
@@ -24,15 +23,12 @@ from stresscast_formats.truth import read_truth, write_truth
 __all__ = [
     "MAX_MODEL_BYTES",
     "MEDIA_TYPES",
-    "SAMPLE_LEVELS",
     "DateOrder",
     "DownloadFormat",
     "Format",
-    "FrameForecast",
     "Series",
     "Style",
     "Upload",
-    "as_level",
     "check_forecasts",
     "check_onnx",
     "contexts_frame",
