@@ -14,6 +14,7 @@ from stresscast_domain.arrays import Tasks
 from stresscast_domain.errors import TooLargeError
 from stresscast_formats import read_forecasts, read_series
 from stresscast_formats.limits import Limits
+from stresscast_formats.tables.parquet import read_parquet
 from tests.formats.batches import make_tasks, npz
 
 TASKS = make_tasks()
@@ -54,7 +55,6 @@ LARGE = {
     "parquet": lambda: parquet(pl.DataFrame({"point": np.zeros(2_000_000)})),
     "parquet list": lambda: parquet(pl.DataFrame({"point": [np.zeros(2_000_000)]})),
     "parquet text": lambda: parquet(pl.DataFrame({"id": ["t" * 20_000_000]})),
-    "parquet that understates": understated_parquet,
     "xlsx": padded_workbook,
     "csv of short rows": lambda: b"a," * 2000 + b"\n" + b"1,2\n" * 2000,
     "csv of one line": lambda: b"a," * 2_000_000,
@@ -75,6 +75,15 @@ def test_refused_within_bounded_memory(name, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 40_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_parquet_that_understates_gives_no_more_than_it_states():
+    assert read_parquet(understated_parquet(), Limits(1000)).shape == (3, 1)
+
+
+def test_values_inside_lists_count_as_cells():
+    with pytest.raises(TooLargeError, match="5,000 values"):
+        read_parquet(parquet(pl.DataFrame({"point": [[{"on": True}] * 5000]})), Limits(1000))
 
 
 def test_long_text_in_a_parquet_dictionary():

@@ -1,4 +1,4 @@
-"""Decoding in a child process with limits on memory and time, for files whose headers do not bound either.
+"""Decoding in a child process with limits on memory and time, for workbooks and Parquet files.
 
 A workbook with one cell in each far corner takes a few kilobytes, and asks its reader for 550 GB. That failure
 aborts the process, so it must not happen in the caller's.
@@ -9,7 +9,10 @@ import os
 import subprocess
 import sys
 import threading
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryFile
+from typing import IO, Literal
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_formats.limits import Limits
@@ -19,10 +22,17 @@ _MAX_MEMORY = 3 << 30
 _CHILDREN = threading.BoundedSemaphore(2)
 
 
-def convert(
+def convert(kind: Literal["xlsx"], data: bytes, limits: Limits, sheet: str | None) -> tuple[bytes, list[str]]:
+    """A workbook's table as CSV, with the notes on reading it."""
+    with converting(kind, data, limits, sheet) as (text, notes):
+        return text.read(), notes
+
+
+@contextmanager
+def converting(
     kind: Literal["xlsx", "parquet"], data: bytes, limits: Limits, sheet: str | None = None
-) -> tuple[bytes, list[str]]:
-    """A workbook's table as CSV, or a Parquet file as Arrow IPC, with notes."""
+) -> Iterator[tuple[IO[bytes], list[str]]]:
+    """Convert a workbook's table to CSV, or a Parquet file to an Arrow stream, and give the notes on reading it."""
     memory = min((512 << 20) + 48 * limits.cells, _MAX_MEMORY)
     request = {"kind": kind, "sheet": sheet, "cells": limits.cells, "memory": memory, "seconds": _SECONDS}
     command = [sys.executable, "-P", "-m", "stresscast_formats.tables.conversion"]
@@ -31,16 +41,20 @@ def convert(
     too_large = TooLargeError(
         f"The {kind} file is damaged, or decoding it passes the limit of {memory >> 20:,} MiB or {_SECONDS} s."
     )
-    with _CHILDREN:
+    # Files and not pipes, which would take ten times as long over a large table and hold it twice in memory.
+    with _CHILDREN, TemporaryFile() as source, TemporaryFile() as converted:
+        source.writelines([json.dumps(request).encode(), b"\n", data])
+        source.seek(0)
         try:
-            message = json.dumps(request).encode() + b"\n" + data
-            child = subprocess.run(command, input=message, capture_output=True, env=environment, timeout=_SECONDS)
+            child = subprocess.run(
+                command, stdin=source, stdout=converted, stderr=subprocess.PIPE, env=environment, timeout=_SECONDS
+            )
         except subprocess.TimeoutExpired:
             raise too_large from None
-    if child.returncode != 0:
-        raise too_large
-    line, _, converted = child.stdout.partition(b"\n")
-    answer = json.loads(line)
-    if "error" in answer:
-        raise (TooLargeError if answer["too_large"] else InvalidInputError)(answer["error"])
-    return converted, answer["notes"]
+        if child.returncode != 0:
+            raise too_large
+        answer = json.loads(child.stderr.splitlines()[-1])
+        if "error" in answer:
+            raise (TooLargeError if answer["too_large"] else InvalidInputError)(answer["error"])
+        converted.seek(0)
+        yield converted, answer["notes"]

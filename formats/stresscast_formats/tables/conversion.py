@@ -1,10 +1,14 @@
-"""The child process of `confined`. It reads a line of JSON and a file, and writes the same."""
+"""The child process of `confined`.
 
-import io
+It reads a line of JSON and then the file. It writes the converted file to its output, and its answer as a last line
+of JSON to its error stream, so that the parent need not copy a large file to part the two.
+"""
+
 import json
+import os
 import sys
+from collections.abc import Iterator
 
-import fastexcel
 import polars as pl
 
 from stresscast_domain.errors import StresscastError, TooLargeError
@@ -13,17 +17,34 @@ from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
 
 
-def _parquet_as_ipc(data: bytes, limits: Limits) -> bytes:
-    frame = pl.read_parquet(data)
-    limits.check_table(frame.height, frame.width)
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
+def _read_parquet(data: bytes, limits: Limits) -> pl.DataFrame:
+    # An honest footer gets the file refused at once, and with its size. The process's limits see to the rest.
+    scan = pl.scan_parquet(data)
+    limits.check_table(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+    frame = scan.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).collect()
     limits.check_expansion(int(frame.estimated_size()))
-    stream = io.BytesIO()
-    frame.write_ipc(stream)
-    return stream.getvalue()
+    leaves = [leaf for column in frame for leaf in _leaves(column)]
+    limits.check_cells(sum(map(len, leaves)))
+    # A dictionary's long text costs nothing until each row's copy is made.
+    texts = [leaf.cast(pl.Binary) for leaf in leaves if leaf.dtype in (pl.String, pl.Binary)]
+    limits.check_expansion(sum(int(text.bin.size().cast(pl.Int64).sum()) for text in texts))
+    return frame
+
+
+def _leaves(column: pl.Series) -> Iterator[pl.Series]:
+    """The column's plain values, out of any lists and structures."""
+    if isinstance(column.dtype, pl.Struct):
+        for field in column.struct.unnest():
+            yield from _leaves(field)
+    elif column.dtype.is_nested():
+        yield from _leaves(column.explode())
+    else:
+        yield column
 
 
 def _sheet_as_csv(data: bytes, limits: Limits, name: str | None, notes: list[str]) -> bytes:
+    import fastexcel
+
     workbook = fastexcel.read_excel(data)
     if name is not None and name not in workbook.sheet_names:
         raise fault(f"the workbook has no sheet {quoted(name)}. It has {listed(workbook.sheet_names)}.")
@@ -57,6 +78,7 @@ def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
 
 
 def main() -> None:
+    """Limit this process, and answer the one request on its input."""
     request = json.loads(sys.stdin.buffer.readline())
     if sys.platform == "linux":
         import resource
@@ -69,12 +91,15 @@ def main() -> None:
     try:
         with decoding(request["kind"]):
             if request["kind"] == "xlsx":
-                converted = _sheet_as_csv(data, limits, request["sheet"], notes)
+                sys.stdout.buffer.write(_sheet_as_csv(data, limits, request["sheet"], notes))
             else:
-                converted = _parquet_as_ipc(data, limits)
+                _read_parquet(data, limits).write_ipc_stream(sys.stdout.buffer)
     except StresscastError as error:
-        answer, converted = {"error": str(error), "too_large": isinstance(error, TooLargeError)}, b""
-    sys.stdout.buffer.writelines([json.dumps(answer).encode(), b"\n", converted])
+        answer = {"error": str(error), "too_large": isinstance(error, TooLargeError)}
+    sys.stdout.flush()
+    print(f"\n{json.dumps(answer)}", file=sys.stderr, flush=True)
+    # The caller waits for this process to end, and there is nothing to tidy.
+    os._exit(0)
 
 
 if __name__ == "__main__":
