@@ -17,6 +17,7 @@ from stresscast_domain.arrays import Draw, Floats, Forecasts
 from stresscast_evaluator.reports.report import build_report
 from stresscast_evaluator.scoring.scorer import score
 from stresscast_forecasters import registry
+from stresscast_forecasters.interface import Background
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open, suite_from_definition
 
@@ -65,7 +66,7 @@ def compare(name: str, draw: Draw, calls: list[tuple[str, PackageCall, float | N
         return lambda: runs.update({label: [Forecasts(call(tasks.values, tasks.horizons))]})
 
     # One context each brings the weights into memory.
-    forecaster.predict(tasks.values[:1, :, None], 1, None)
+    forecaster.predict(tasks.values[:1, :, None], 1, Background())
     calls[0][1](tasks.values[:1], (1,))
     alternatives = [theirs(label, call) for label, call, _ in calls]
     our_seconds, *their_seconds = time_side_by_side(ours, *alternatives, repeats=1, warm_up=False)

@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.harness import Result, format_seconds, time_side_by_side
 from stresscast_domain.arrays import Floats
-from stresscast_forecasters.interface import TrainingHistories
+from stresscast_forecasters.interface import Background, TrainingHistories
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.devices import best_device
 from stresscast_forecasters.trained.forecaster import TrainedForecaster
@@ -89,7 +89,9 @@ def compare(name: str, epochs: int, device: torch.device, repeats: int, at_least
     forecaster = TrainedForecaster(procedure, device)
 
     def ours() -> None:
-        forecaster.predict(paths[:, -SHAPE.lookback :], SHAPE.horizon, TrainingHistories(paths, np.arange(fits)))
+        forecaster.predict(
+            paths[:, -SHAPE.lookback :], SHAPE.horizon, Background(TrainingHistories(paths, np.arange(fits)))
+        )
 
     def plain() -> None:
         network = TextbookDLinear() if name == "dlinear" else architecture.build(SHAPE)

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from stresscast_domain.forecast import Forecast, Quantiles
 from stresscast_domain.layout import Cell, Layout, PairingKey
 
 Floats = NDArray[np.float64]
@@ -86,7 +87,7 @@ class Draw:
 
 @dataclass(frozen=True, eq=False)
 class Forecasts:
-    """One run's forecasts for every task, in served units.
+    """One run's `Forecast` of every series at each horizon, in served units. Its fields are its stored form.
 
     The longest horizon is always present, and an absent horizon is its start. A model trained with
     several seeds gives one run per seed; their scores are averaged, never their forecasts.
@@ -96,10 +97,24 @@ class Forecasts:
     levels: tuple[float, ...] = ()  # ascending
     quantiles: Mapping[int, Floats] = field(default_factory=dict)  # horizon -> [level, series, lead]
 
+    @classmethod
+    def of(cls, by_horizon: Mapping[int, Forecast]) -> "Forecasts":
+        """Gather forecasts of `[series, lead]`, which must all have the same levels."""
+        reduced = {horizon: forecast.reduced() for horizon, forecast in by_horizon.items()}
+        (levels,) = {forecast.levels for forecast in reduced.values()}
+        quantiles = {horizon: np.asarray(forecast.quantiles) for horizon, forecast in reduced.items() if levels}
+        return cls({horizon: forecast.point for horizon, forecast in reduced.items()}, levels, quantiles)
+
+    def at(self, horizon: int) -> Forecast:
+        """The forecast of every series at one horizon."""
+        return Forecast(self.point(horizon), Quantiles(self.levels, self.quantile(horizon)) if self.levels else None)
+
     def point(self, horizon: int) -> Floats:
+        """The points `[series, lead]` at one horizon."""
         return _at_horizon(self.points, horizon)
 
     def quantile(self, horizon: int) -> Floats:
+        """The quantiles `[level, series, lead]` at one horizon."""
         return _at_horizon(self.quantiles, horizon)
 
 

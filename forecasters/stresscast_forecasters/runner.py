@@ -7,14 +7,15 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, SeriesTable, Tasks
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
-from stresscast_forecasters.checks import check_predictions
-from stresscast_forecasters.interface import Forecaster, TrainingHistories, Workload
+from stresscast_forecasters.interface import Background, Forecaster, TrainingHistories, Workload
+from stresscast_forecasters.outputs import check_values, read_runs
 
+# A piece's forecasts as they are stored between jobs, so later releases must read this form:
 # `levels` [level], and for each horizon H, `point_H` [run, task, channel, lead] and, if there are levels,
 # `quantiles_H` [run, level, task, channel, lead]. A run is one training seed.
 PieceResult = Mapping[str, Floats]
 # Called with the work done and the work in all.
-Progress = Callable[[int, int], None]
+OnProgress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,12 @@ class Piece:
 
     @property
     def size(self) -> int:
+        """How many forecasts it holds."""
         return len(self.positions) * len(self.horizons)
 
 
 def run_forecaster(
-    forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, progress: Progress | None = None
+    forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, progress: OnProgress | None = None
 ) -> list[Forecasts]:
     """Forecast every task. There is one result per training seed, and just one for a forecaster without any."""
     pieces = plan_pieces(forecaster, tasks)
@@ -47,6 +49,7 @@ def run_forecaster(
 
 
 def measure_workload(tasks: Tasks) -> Workload:
+    """The size of the job of forecasting these tasks."""
     return Workload(len(tasks.ids), len(set(tasks.history_ids or ())), int(tasks.channels.max()), tasks.horizons)
 
 
@@ -80,19 +83,19 @@ def run_piece(forecaster: Forecaster, piece: Piece, tasks: Tasks, histories: Ser
         ids = [tasks.ids[position] for position in positions]
         # The longest first: a wrong shape is plainest there, and so is a lack of memory.
         for horizon in reversed(piece.horizons):
-            training = _training_histories(tasks, histories, positions) if forecaster.needs_histories else None
-            predictions = forecaster.predict(np.ascontiguousarray(tasks.stack(positions)), horizon, training)
-            check_predictions(predictions, ids, horizon, channels)
-            runs, levels = len(predictions), predictions[0].levels
-            outline = _require_same_outline(outline, (runs, levels))
+            background = _background(forecaster, tasks, histories, positions)
+            contexts = np.ascontiguousarray(tasks.stack(positions))
+            runs = read_runs(forecaster.predict(contexts, horizon, background), contexts, horizon)
             shape = (len(slots), channels, horizon)
-            points = result.setdefault(f"point_{horizon}", np.empty((runs, *shape)))
-            for run, prediction in enumerate(predictions):
-                points[run, call] = prediction.point.swapaxes(-1, -2)
-                if prediction.quantiles is not None:
-                    quantiles = result.setdefault(f"quantiles_{horizon}", np.empty((runs, len(levels), *shape)))
-                    quantiles[run][:, call] = prediction.quantiles.swapaxes(-1, -2)
-            result["levels"] = np.array(levels, dtype=np.float64)
+            for run, forecast in enumerate(runs):
+                check_values(forecast, ids)
+                outline = _require_same_outline(outline, (len(runs), forecast.levels))
+                result["levels"] = np.array(forecast.levels, dtype=np.float64)
+                points = result.setdefault(f"point_{horizon}", np.empty((len(runs), *shape)))
+                points[run, call] = forecast.point.swapaxes(-1, -2)
+                if count := len(forecast.levels):
+                    quantiles = result.setdefault(f"quantiles_{horizon}", np.empty((len(runs), count, *shape)))
+                    quantiles[run][:, call] = np.asarray(forecast.quantiles).swapaxes(-1, -2)
     return result
 
 
@@ -133,6 +136,11 @@ def _history_ids(tasks: Tasks) -> tuple[str, ...]:
     if tasks.history_ids is None:
         raise InvalidInputError("This forecaster is trained on histories, and this batch does not serve them.")
     return tasks.history_ids
+
+
+def _background(forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, positions: Integers) -> Background:
+    """All that the forecaster learns of the tasks at `positions` besides their contexts."""
+    return Background(_training_histories(tasks, histories, positions) if forecaster.needs_histories else None)
 
 
 def _training_histories(tasks: Tasks, histories: SeriesTable | None, positions: Integers) -> TrainingHistories:

@@ -1,11 +1,11 @@
 """Data frames in memory, for forecast functions that take one and return one."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Tasks
+from stresscast_domain.forecast import Forecast
 from stresscast_formats.blocks import Block
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.limits import NO_LIMITS
@@ -16,13 +16,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-@dataclass(frozen=True, eq=False)
-class FrameForecast:
-    point: Floats  # [context, lead, channel]
-    levels: tuple[float, ...]
-    quantiles: Floats | None  # [level, context, lead, channel]
-
-
 def contexts_frame(contexts: Floats, *, style: Style = "nixtla") -> "pl.DataFrame":
     """`contexts[context, step, channel]` in the layout of a download, with ids that count the contexts."""
     from stresscast_formats.tables.writing import series_frame
@@ -31,7 +24,7 @@ def contexts_frame(contexts: Floats, *, style: Style = "nixtla") -> "pl.DataFram
     return series_frame(Block(slice(None), slice(None), _as_tasks(contexts, horizon=1), contexts.shape[2]), style, {})
 
 
-def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: str | None = None) -> FrameForecast:
+def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: str | None = None) -> Forecast:
     """The pandas or polars frame that a function returned for `contexts_frame(contexts)`, read as a file would be."""
     from stresscast_formats.forecasts.from_table import from_table
     from stresscast_formats.tables.reading import from_frame
@@ -39,9 +32,7 @@ def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: s
     tasks = _as_tasks(contexts, horizon)
     with decoding("a data frame"):
         forecasts = assemble(tasks, from_table(from_frame(frame), tasks, NO_LIMITS, column))
-    shape = (len(contexts), contexts.shape[2], horizon)
-    quantiles = forecasts.quantile(horizon).reshape(-1, *shape).swapaxes(-1, -2) if forecasts.levels else None
-    return FrameForecast(forecasts.point(horizon).reshape(shape).swapaxes(-1, -2), forecasts.levels, quantiles)
+    return forecasts.at(horizon).map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
 
 
 def _as_tasks(contexts: Floats, horizon: int) -> Tasks:

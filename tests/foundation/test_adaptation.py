@@ -8,7 +8,7 @@ from stresscast_forecasters.foundation.adaptation import cut_windows, fit
 from stresscast_forecasters.foundation.chronos import SparseProjection
 from stresscast_forecasters.foundation.network import MEDIAN_ROW
 from stresscast_forecasters.foundation.roster import Budget
-from stresscast_forecasters.interface import TrainingHistories
+from stresscast_forecasters.interface import Background, TrainingHistories
 from tests.foundation.entries import MODELS, load, predict
 from tests.foundation.tiny_checkpoints import contexts
 
@@ -18,7 +18,7 @@ each_model = pytest.mark.parametrize("name", MODELS)
 
 def adapt(name, histories, series, of_context, horizon=8, **settings):
     forecaster = load(name, **{"seeds": 1, "steps": 2} | settings)
-    return forecaster.predict(series, horizon, TrainingHistories(histories, np.array(of_context)))
+    return forecaster.predict(series, horizon, Background(TrainingHistories(histories, np.array(of_context))))
 
 
 def windows(count, horizon, steps=64):

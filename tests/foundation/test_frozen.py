@@ -73,8 +73,8 @@ def test_equal_contexts_and_the_mean_entry_are_not_computed_again(monkeypatch):
     median, mean = load("timesfm"), load("timesfm-mean")
     series = contexts(3, seed=5)[[0, 1, 0, 2, 1]]
     (first,) = median.predict(series, 24, None)
-    kept = first.quantiles.copy()
-    first.quantiles[:] = 0
+    kept = np.array(first.quantiles)
+    np.asarray(first.quantiles)[:] = 0
     (second,) = mean.predict(series, 24, None)
     assert computed == [3]
     np.testing.assert_array_equal(second.quantiles, kept)

@@ -27,7 +27,7 @@ def test_chronos_equals_its_package(tiny_weights, steps, channels, horizon):
     expected = chronos_package(tiny_weights / "chronos-2", series, horizon)
     ours = predict("chronos-2", series, horizon)
     np.testing.assert_allclose(ours.quantiles, expected, atol=1e-4)
-    np.testing.assert_array_equal(ours.point, ours.quantiles[4])
+    np.testing.assert_array_equal(ours.point, ours.quantiles[0.5])
     np.testing.assert_allclose(predict("chronos-2-mean", series, horizon).point, expected.mean(0), atol=1e-4)
 
 
@@ -94,7 +94,7 @@ def test_timesfm_equals_its_package(timesfm_package, steps, horizon):
     ],
 )
 def test_moirai_gives_the_deciles_that_its_package_gave(steps, horizon, expected):
-    quantiles = predict("moirai", contexts(3, steps), horizon).quantiles
+    quantiles = predict("moirai", contexts(3, steps), horizon).quantiles.stacked
     np.testing.assert_allclose(quantiles[::4, 2, [0, 70, -1], 0], expected, atol=3e-5)
 
 

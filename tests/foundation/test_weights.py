@@ -5,14 +5,14 @@ import hashlib
 import subprocess
 import sys
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from stresscast_domain.errors import InvalidInputError, UnavailableError
 from stresscast_forecasters import registry
-from stresscast_forecasters.foundation import ENTRIES, checkpoints, roster
+from stresscast_forecasters.foundation import REFERENCES, checkpoints, roster
 from stresscast_forecasters.foundation.__main__ import main
 from tests.foundation import tiny_checkpoints
 from tests.foundation.entries import MODELS, load, predict
@@ -57,13 +57,13 @@ def offer(hub, checkpoint, folder):
 
 def test_the_entries_are_listed_without_torch():
     script = (
-        "import sys; from stresscast_forecasters.foundation import ENTRIES;"
-        "[(entry.unavailable(), entry.reduction({})) for entry in ENTRIES]; sys.exit('torch' in sys.modules)"
+        "import sys; from stresscast_forecasters.foundation import REFERENCES;"
+        "[(entry.unavailable(), entry.reduction({})) for entry in REFERENCES]; sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
-    medians = {entry.name for entry in ENTRIES if entry.protocol == "frozen" and entry.point == "median"}
+    medians = {entry.name for entry in REFERENCES if entry.protocol == "frozen" and entry.point == "median"}
     assert medians == {"chronos-2", "timesfm", "moirai"}
-    assert {entry.name for entry in ENTRIES} == {
+    assert {entry.name for entry in REFERENCES} == {
         *(name + arm for name in MODELS for arm in ("", "-adapted", "-random")),
         *(f"{name}-mean" for name in medians),
     }
@@ -71,7 +71,7 @@ def test_the_entries_are_listed_without_torch():
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(roster, "find_spec", lambda module: None)
-    for entry in ENTRIES:
+    for entry in REFERENCES:
         assert "pip install 'stresscast[foundation]'" in entry.unavailable()
         with pytest.raises(UnavailableError, match="pip install"):
             entry.load({})

@@ -44,6 +44,13 @@ def test_a_missing_extra_is_answered_with_its_command(name, extra, monkeypatch):
         registry.load(name)
 
 
+@pytest.mark.parametrize(("name", "needs", "runs"), [("ar", False, 1), ("dlinear@seeds=2", True, 2)])
+def test_a_loaded_forecaster_needs_what_its_listing_says(name, needs, runs):
+    forecaster = registry.load(name)
+    assert (forecaster.needs_histories, forecaster.runs) == (needs, runs)
+    assert registry.parse(name).entry.needs_histories == needs
+
+
 def test_listing_forecasters_imports_nothing_heavy():
     code = "import sys, stresscast_forecasters.registry; print({'torch', 'scipy', 'statsmodels'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

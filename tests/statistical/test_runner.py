@@ -1,13 +1,16 @@
 import io
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from stresscast_domain.arrays import SeriesTable, Tasks
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
-from stresscast_forecasters.interface import Forecaster, Prediction, Workload
-from stresscast_forecasters.runner import assemble, measure_workload, plan_pieces, run_forecaster, run_piece
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Forecaster, Workload
+from stresscast_forecasters.runner import Piece, assemble, measure_workload, plan_pieces, run_forecaster, run_piece
 
 # Each series holds its own row number, so a forecast shows where it came from.
 TASKS = Tasks(
@@ -29,21 +32,21 @@ class Recorder(Forecaster):
         vars(self).update(traits)
         self.calls = []
 
-    def predict(self, contexts, horizon, histories):
+    def predict(self, contexts, horizon, background):
         self.calls.append(TASK_OF_ROW[contexts[:, 0, 0].astype(int)])
         point = np.repeat(contexts[:, -1:], horizon, axis=1) + horizon / 10
-        if histories:
+        if histories := background.histories:
             point += histories.values[histories.of_context, -1:]
             histories.values[:] = np.nan
         contexts[:] = np.nan
-        return [Prediction(point + run, (0.1, 0.9), np.stack([point - 1, point + 1]) + run) for run in (0, 1000)]
+        return [Forecast(point + run, {0.9: point + 1 + run, 0.1: point - 1 + run}) for run in (0, 1000)]
 
 
 class Returning(Forecaster):
     def __init__(self, make):
         self.make = make
 
-    def predict(self, contexts, horizon, histories):
+    def predict(self, contexts, horizon, background):
         return self.make(np.repeat(contexts[:, -1:], horizon, axis=1))
 
 
@@ -90,6 +93,17 @@ def test_results_survive_storage():
     np.testing.assert_allclose(assemble(pieces, stored, TASKS)[0].point(3)[:, 0], np.arange(8) + 0.3)
 
 
+def test_pieces_stored_by_the_first_release_assemble():
+    stored = json.loads((Path(__file__).parent / "pieces-0.1.0.json").read_text())
+    pieces = [Piece(np.array(one["piece"]["positions"]), tuple(one["piece"]["horizons"])) for one in stored]
+    results = [{name: np.array(values) for name, values in one["result"].items()} for one in stored]
+    # A job that an upgrade interrupted has pieces of both releases.
+    results[-1] = run_piece(Recorder(isolates_contexts=True), pieces[-1], TASKS, None)
+    first, second = assemble(pieces, results, TASKS)
+    np.testing.assert_allclose(first.point(1)[:, 0], np.arange(8) + 0.1)
+    np.testing.assert_allclose(second.at(3).quantiles[0.9][:, 2], np.arange(8) + 1001.3)
+
+
 def test_progress_rises_to_the_total():
     seen = []
     run_forecaster(Recorder(), TASKS, None, lambda done, total: seen.append((done, total)))
@@ -110,7 +124,7 @@ def test_training_needs_served_histories():
 def test_an_unusable_value_names_its_task_and_lead(value):
     def spoil(point):
         point[:, 2:][point[:, 2:] == 4] = value
-        return [Prediction(point)]
+        return [Forecast(point)]
 
     with pytest.raises(ForecastFailedError, match="task d at lead 3") as caught:
         run_forecaster(Returning(spoil), TASKS, None)
@@ -120,13 +134,13 @@ def test_an_unusable_value_names_its_task_and_lead(value):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda point: [], "no prediction"),
-        (lambda point: [Prediction(point[..., 0])], r"has shape \(1, 3\); expected \(1, 3, 1\)"),
-        (lambda point: [Prediction(point, (0.9, 0.1), np.stack([point, point]))], "rise strictly"),
-        (lambda point: [Prediction(point, (0.5,))], "0 quantiles for 1 levels"),
-        (lambda point: [Prediction(point, (0.5,), point[None] * np.nan)], "0.5 quantile for task c"),
-        (lambda point: [Prediction(point)] * point.shape[1], "same number of runs"),
-        (lambda point: [Prediction(point)] * point.shape[2], "same number of runs"),
+        (lambda point: [], r"has shape \(0,\)"),
+        (lambda point: point[..., 0], r"has shape \(1, 3\); expected \(contexts=1, leads=3, channels=2\)"),
+        (lambda point: Forecast(point, {1.5: point}), "between 0 and 1"),
+        (lambda point: Forecast(point, {0.5: point * np.nan}), "0.5 quantile for task c"),
+        (lambda point: [Forecast(point), Forecast(point, {0.5: point})], "same quantile levels"),
+        (lambda point: [Forecast(point)] * point.shape[1], "same number of runs"),
+        (lambda point: [Forecast(point)] * point.shape[2], "same number of runs"),
     ],
 )
 def test_a_malformed_prediction_is_explained(make, message):

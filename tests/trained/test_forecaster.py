@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
-from stresscast_forecasters.interface import TrainingHistories, Workload
-from stresscast_forecasters.trained import ENTRIES
+from stresscast_forecasters.interface import Background, TrainingHistories, Workload
+from stresscast_forecasters.trained import REFERENCES
 from stresscast_forecasters.trained import forecaster as module
 from tests.trained.tiny import CPU, NAMES, forecaster, procedure, task, waves
 
-BY_NAME = {entry.name: entry for entry in ENTRIES}
+BY_NAME = {entry.name: entry for entry in REFERENCES}
 
 
 @pytest.mark.parametrize("horizon", [1, 24, 96, 192])
@@ -22,7 +22,7 @@ def test_all_train_and_forecast_at_the_papers_horizons(name, horizon):
     contexts, histories = task(1, lookback=512, rows=max(600 + 2 * horizon, 8 * horizon))
     brief = procedure(name, epochs=1, batch_size=4)
     model = module.TrainedForecaster(replace(brief, recipe=replace(brief.recipe, max_batches=1)), CPU)
-    (prediction,) = model.predict(contexts, horizon, histories)
+    (prediction,) = model.predict(contexts, horizon, Background(histories))
     assert prediction.point.shape == (1, horizon, 1)
     assert np.isfinite(prediction.point).all()
 
@@ -33,7 +33,7 @@ def test_all_learn_a_wave(name):
     spans = np.stack([path[start : start + 40] for start in range(400, 420)])
     extra = {"san-dlinear": {"pretraining_rate": 0.01}, "segrnn": {"width": 32, "dropout": 0.1}}.get(name, {})
     model = forecaster(name, epochs=4, batch_size=16, learning_rate=0.02, **extra)
-    (prediction,) = model.predict(spans[:, :32], 8, TrainingHistories(path[None, :400], np.zeros(20, int)))
+    (prediction,) = model.predict(spans[:, :32], 8, Background(TrainingHistories(path[None, :400], np.zeros(20, int))))
     # The mean would score 59, and the true wave 9.
     assert np.mean((prediction.point - spans[:, 32:]) ** 2) < 40
 
@@ -42,15 +42,17 @@ def test_all_learn_a_wave(name):
 def test_a_forecast_is_bitwise_the_same_without_the_other_contexts(name):
     contexts, histories = task(3, channels=2, rows=80)
     model = forecaster(name, epochs=1)
-    (among,) = model.predict(contexts, 8, TrainingHistories(histories.values, np.array([0, 1, 1])))
-    (alone,) = model.predict(contexts[2:], 8, TrainingHistories(histories.values[1:2], np.array([0])))
+    (among,) = model.predict(contexts, 8, Background(TrainingHistories(histories.values, np.array([0, 1, 1]))))
+    (alone,) = model.predict(contexts[2:], 8, Background(TrainingHistories(histories.values[1:2], np.array([0]))))
     assert np.array_equal(among.point[2:], alone.point)
 
 
 def test_equal_histories_are_fitted_once_for_each_seed():
     contexts, histories = task(2)
     model = forecaster("tsmixer", seeds=3)
-    runs = model.predict(contexts[[0, 1, 0]], 8, TrainingHistories(histories.values[[0, 1, 0]], np.arange(3)))
+    runs = model.predict(
+        contexts[[0, 1, 0]], 8, Background(TrainingHistories(histories.values[[0, 1, 0]], np.arange(3)))
+    )
     assert len(model.progress) == 6
     assert all(np.array_equal(run.point[0], run.point[2]) for run in runs)
     assert len({run.point.tobytes() for run in runs}) == 3
@@ -59,9 +61,9 @@ def test_equal_histories_are_fitted_once_for_each_seed():
 def test_forecasts_follow_the_series_units_and_survive_a_constant_channel():
     contexts, histories = task(2, channels=2)
     contexts[..., 1] = histories.values[..., 1] = 0.1
-    (plain,) = forecaster("dlinear").predict(contexts, 8, histories)
+    (plain,) = forecaster("dlinear").predict(contexts, 8, Background(histories))
     moved = TrainingHistories(1e6 + 50 * histories.values, histories.of_context)
-    (scaled,) = forecaster("dlinear").predict(1e6 + 50 * contexts, 8, moved)
+    (scaled,) = forecaster("dlinear").predict(1e6 + 50 * contexts, 8, Background(moved))
     np.testing.assert_allclose((scaled.point[..., 0] - 1e6) / 50, plain.point[..., 0], atol=1e-4)
     assert np.abs(plain.point[..., 1] - 0.1).max() < 1
 
@@ -83,9 +85,9 @@ def limit_memory(monkeypatch, most):
 
 def test_running_out_of_memory_retries_with_fewer_fits(monkeypatch, double_precision):
     contexts, histories = task(8)
-    (expected,) = forecaster("tsmixer", stack=8).predict(contexts, 8, histories)
+    (expected,) = forecaster("tsmixer", stack=8).predict(contexts, 8, Background(histories))
     sizes = limit_memory(monkeypatch, 3)
-    (retried,) = forecaster("tsmixer", stack=8).predict(contexts, 8, histories)
+    (retried,) = forecaster("tsmixer", stack=8).predict(contexts, 8, Background(histories))
     assert sizes == [8, 4, 2, 2, 2, 2]
     np.testing.assert_allclose(retried.point, expected.point, atol=1e-9)
 
@@ -94,16 +96,16 @@ def test_a_fit_too_large_alone_says_what_to_lower(monkeypatch):
     limit_memory(monkeypatch, 0)
     contexts, histories = task(2)
     with pytest.raises(ForecastFailedError, match="Lower its width"):
-        forecaster("dlinear", stack=2).predict(contexts, 8, histories)
+        forecaster("dlinear", stack=2).predict(contexts, 8, Background(histories))
 
 
 def test_histories_are_required():
     with pytest.raises(InvalidInputError, match="serves none"):
-        forecaster("dlinear").predict(task()[0], 8, None)
+        forecaster("dlinear").predict(task()[0], 8, Background())
 
 
 def test_only_timesnet_is_reduced_by_default():
-    reduced = {entry.name: label for entry in ENTRIES if (label := entry.reduction({}))}
+    reduced = {entry.name: label for entry in REFERENCES if (label := entry.reduction({}))}
     assert reduced == {"timesnet": "width 32 (paper: 512), feedforward 64 (paper: 2048)"}
     assert BY_NAME["timesnet"].reduction({"width": "512", "feedforward": "2048"}) is None
 
@@ -143,8 +145,8 @@ def test_estimates_follow_the_work():
 
 def test_entries_are_listed_and_labelled_without_torch():
     code = (
-        "import sys; from stresscast_forecasters.trained import ENTRIES;"
-        "[(entry.reduction({'epochs': '3'}), entry.unavailable()) for entry in ENTRIES];"
+        "import sys; from stresscast_forecasters.trained import REFERENCES;"
+        "[(entry.reduction({'epochs': '3'}), entry.unavailable()) for entry in REFERENCES];"
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

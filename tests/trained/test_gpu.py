@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from stresscast_forecasters.interface import Background
 from stresscast_forecasters.trained import training
 from stresscast_forecasters.trained.devices import best_device
 from stresscast_forecasters.trained.layers import Dropout
@@ -47,8 +48,8 @@ def test_bfloat16_gradients_stay_close(name):
 def test_replayed_stacks_equal_plain_lone_fits(name, double_precision):
     contexts, histories = task(3)
     settings = {"device": best_device(), "epochs": 6, "patience": 1, "batch_size": 16, "precision": "float32"}
-    (fast,) = forecaster(name, replay=True, **settings).predict(contexts, 8, histories)
-    (plain,) = forecaster(name, stack=1, **settings).predict(contexts, 8, histories)
+    (fast,) = forecaster(name, replay=True, **settings).predict(contexts, 8, Background(histories))
+    (plain,) = forecaster(name, stack=1, **settings).predict(contexts, 8, Background(histories))
     np.testing.assert_allclose(fast.point, plain.point, atol=1e-6)
 
 
@@ -60,7 +61,7 @@ def test_a_full_device_halves_the_stack():
     allowed = torch.cuda.memory_reserved() + 400e6
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
     try:
-        (prediction,) = model.predict(contexts, 192, histories)
+        (prediction,) = model.predict(contexts, 192, Background(histories))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert model.stack < 32

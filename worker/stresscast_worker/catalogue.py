@@ -28,17 +28,18 @@ def describe_forecasters(queues: list[Queue]) -> list[dict[str, Any]]:
     unserved = "No worker serves the {0} queue. Start one: stresscast worker --queues {0}"
     return [
         {
-            "name": entry.name,
-            "protocol": entry.protocol,
-            "point": entry.point,
-            "description": entry.description,
-            "queue": entry.queue,
-            "needs_histories": entry.protocol in ("trained", "adapted"),
-            "reduction": entry.reduction({}),
-            "unavailable": entry.unavailable() or (None if entry.queue in queues else unserved.format(entry.queue)),
-            "warning": gpu_problem() if entry.queue == "gpu" and "gpu" in queues else None,
+            "name": reference.name,
+            "protocol": reference.protocol,
+            "point": reference.point,
+            "description": reference.description,
+            "queue": reference.queue,
+            "needs_histories": reference.needs_histories,
+            "reduction": reference.reduction({}),
+            "unavailable": reference.unavailable()
+            or (None if reference.queue in queues else unserved.format(reference.queue)),
+            "warning": gpu_problem() if reference.queue == "gpu" and "gpu" in queues else None,
         }
-        for entry in registry.ENTRIES.values()
+        for reference in registry.ENTRIES.values()
     ]
 
 

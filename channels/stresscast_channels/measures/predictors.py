@@ -13,7 +13,8 @@ from stresscast_channels.data.panel import Panel
 from stresscast_channels.data.series import Series
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
-from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.interface import Background, Forecaster
+from stresscast_forecasters.outputs import read_runs
 from stresscast_forecasters.uploaded import OnnxForecaster
 
 AnyFloats = NDArray[np.floating[Any]]
@@ -230,7 +231,9 @@ def as_function(model: Model) -> ForecastFunction:
         raise InvalidInputError(
             "This forecaster would be trained again for every call. Name it in the setting models instead."
         )
-    return lambda contexts, horizon: model.predict(contexts, horizon, None)[0].point
+    return lambda contexts, horizon: (
+        read_runs(model.predict(contexts, horizon, Background()), contexts, horizon)[0].point
+    )
 
 
 def _positions(chosen: Integers, channels: int) -> Integers:

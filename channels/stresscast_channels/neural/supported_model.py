@@ -21,7 +21,8 @@ from stresscast_channels.report.results import Calibration
 from stresscast_channels.settings import MAX_CHANNELS, MAX_STEPS
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
-from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.devices import best_device
 from stresscast_forecasters.trained.networks.patchtst import PatchTST
@@ -74,10 +75,10 @@ class SupportedModel(Forecaster):
         forecasts[..., self._columns] = torch.cat(batches).numpy() * scale + centre
         return forecasts.reshape(*values.shape[:-2], self.horizon, -1)
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
         if horizon > self.horizon:
             raise InvalidInputError(f"This model forecasts at most {self.horizon} leads; got {horizon}.")
-        return [Prediction(self.forecast(contexts)[:, :horizon])]
+        return [Forecast(self.forecast(contexts)[:, :horizon])]
 
     def to_bytes(self) -> bytes:
         """An `.npz` of numbers and one JSON text."""

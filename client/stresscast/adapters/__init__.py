@@ -25,15 +25,22 @@ _PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".joblib")
 
 @dataclass(frozen=True)
 class Model:
+    """A forecaster, with what reports and leaderboards say about it."""
+
     name: str
     forecaster: Forecaster
     protocol: ModelProtocol | None = None
     # None leaves a server's earlier declaration as it is, and otherwise stands for a mean.
     point: PointKind | None = None
     reduction: str | None = None
-    several_runs: bool = False
+
+    @property
+    def several_runs(self) -> bool:
+        """Whether it forecasts once for each of several training seeds."""
+        return self.forecaster.runs > 1
 
     def run(self, tasks: Tasks, histories: SeriesTable | None, progress: bool) -> list[Forecasts]:
+        """Forecast every task, once for each training seed, with a progress bar if `progress`."""
         with progress_bar(f"Forecasting with {self.name}", progress) as advance:
             return run_forecaster(self.forecaster, tasks, histories, advance)
 
@@ -56,6 +63,7 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
         with _open_named(str(model)) as named:
             yield named
     elif isinstance(model, Forecaster):
+        _check_predict(model)
         yield Model(name, model)
     elif hasattr(model, "fit") and hasattr(model, "predict"):
         yield Model(name, FittedPerHistory(model, inputs, longest_only), "trained")
@@ -68,8 +76,8 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
         yield Model(name, Function(Method.of(function, inputs), longest_only))
     else:
         raise InvalidInputError(
-            "A model is a function, a torch module, an object with fit and predict, an ONNX file or a forecaster's "
-            f"name; got {type(model).__name__}."
+            "A model is a function, a torch module, a Forecaster, an object with fit and predict, an ONNX file or a "
+            f"reference forecaster's name; got {type(model).__name__}."
         )
 
 
@@ -100,9 +108,16 @@ def _open_named(name: str) -> Iterator[Model]:
         raise InvalidInputError(f"Put a colon between the module and its function, as in {module}:forecast.")
     else:
         choice = registry.parse(name)
-        entry = choice.entry
-        several_runs = entry.protocol in ("trained", "adapted") and choice.settings.get("seeds") != "1"
-        yield Model(choice.name, registry.load(name), entry.protocol, entry.point, choice.reduction, several_runs)
+        yield Model(choice.name, registry.load(name), choice.entry.protocol, choice.entry.point, choice.reduction)
+
+
+def _check_predict(forecaster: Forecaster) -> None:
+    try:
+        inspect.signature(forecaster.predict).bind("contexts", "horizon", "background")
+    except TypeError:
+        raise InvalidInputError(
+            f"{type(forecaster).__name__} is a Forecaster, so write predict(self, contexts, horizon, background)."
+        ) from None
 
 
 def _instantiate(kind: type) -> Any:

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Final, Literal, Self, get_args
 
-from stresscast.adapters.outputs import is_frame, read_arrays, read_frame
+from stresscast.adapters.outputs import is_frame, read_frame
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_forecasters.interface import Prediction
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.outputs import read_forecast
 
 # arrays: [n, step], with a channel axis only if there are several. univariate: always [n, step], a row per channel.
 # multivariate: always [n, step, channel]. The rest are long data frames with that library's column names.
@@ -81,7 +82,8 @@ class Method:
         frame = contexts_frame(series, style=self.inputs)
         return frame if self.wants_polars else frame.to_pandas()
 
-    def predict(self, contexts: Floats, horizon: int) -> Prediction:
+    def predict(self, contexts: Floats, horizon: int) -> Forecast:
+        """Call the function on `contexts[n, step, channel]`, and read what it returns."""
         count, steps, channels = contexts.shape
         if self.inputs == "univariate" and channels > 1:
             rows = self.predict(contexts.swapaxes(1, 2).reshape(-1, steps, 1), horizon)
@@ -90,16 +92,12 @@ class Method:
         # A model that got arrays knows no ids, so a frame from it is only an array with labels.
         if self.inputs in _FRAME_STYLES and is_frame(output):
             return read_frame(output, contexts, horizon)
-        return read_arrays(output, contexts, horizon, may_be_longer=not self.takes_horizon)
+        return read_forecast(output, contexts, horizon, may_be_longer=not self.takes_horizon)
 
 
-def join_channels(rows: Prediction, count: int) -> Prediction:
-    """Turn a prediction with a row for each channel of each of `count` contexts into one with a channel axis."""
-
-    def join(values: Floats) -> Floats:
-        return values.reshape(*values.shape[:-3], count, -1, values.shape[-2]).swapaxes(-1, -2)
-
-    return Prediction(join(rows.point), rows.levels, None if rows.quantiles is None else join(rows.quantiles))
+def join_channels(rows: Forecast, count: int) -> Forecast:
+    """Turn a forecast with a row for each channel of each of `count` contexts into one with a channel axis."""
+    return rows.map(lambda values: values.reshape(count, -1, values.shape[1]).swapaxes(1, 2))
 
 
 def _horizon_keyword(first: inspect.Parameter, others: list[inspect.Parameter]) -> str | None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from stresscast.adapters.calling import Inputs, Method, join_channels
 from stresscast_domain.arrays import Floats
-from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Background, Forecaster
 
 
 class Function(Forecaster):
@@ -18,7 +19,7 @@ class Function(Forecaster):
         self._method = method
         self.horizons_are_prefixes = longest_only or not method.takes_horizon
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
         return [self._method.predict(contexts, horizon)]
 
 
@@ -40,8 +41,8 @@ class FittedPerHistory(Forecaster):
         self._history = np.empty(0)
         self._fitted: dict[tuple[int | None, int], Method] = {}
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
-        assert histories is not None
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
+        histories = background.require_histories()
         # A piece holds one history, and its origins and horizons arrive one after another.
         if not np.array_equal(histories.values, self._history):
             self._history, self._fitted = histories.values, {}
@@ -52,13 +53,7 @@ class FittedPerHistory(Forecaster):
             for context in contexts
             for channel in range(context.shape[1])
         ]
-        quantiles = [row.quantiles for row in rows if row.quantiles is not None]
-        stacked = Prediction(
-            np.concatenate([row.point for row in rows]),
-            rows[0].levels,
-            np.concatenate(quantiles, axis=1) if quantiles else None,
-        )
-        return [join_channels(stacked, len(contexts))]
+        return [join_channels(Forecast.combine(rows, np.concatenate), len(contexts))]
 
     def _fit(self, channel: int | None, horizon: int) -> Method:
         key = (channel, horizon if self._fits_each_horizon else 0)

@@ -6,13 +6,13 @@ from stresscast_domain.errors import UnavailableError
 from stresscast_domain.layout import PointKind
 from stresscast_forecasters.foundation.roster import MODELS, Model, extra_missing
 from stresscast_forecasters.foundation.settings import read_settings
-from stresscast_forecasters.interface import Entry, Forecaster, Workload
+from stresscast_forecasters.interface import Forecaster, Reference, Workload
 
 # How much longer TTM takes when its encoder is trained too.
 FULL_TRAINING_COST = 5
 
 
-def _frozen_entry(model: Model, name: str, point: PointKind, description: str) -> Entry:
+def _frozen_reference(model: Model, name: str, point: PointKind, description: str) -> Reference:
     def load(given: Mapping[str, str]) -> Forecaster:
         settings = read_settings(model, given, adapts=False)
         _require_extra()
@@ -28,10 +28,10 @@ def _frozen_entry(model: Model, name: str, point: PointKind, description: str) -
         read_settings(model, given, adapts=False)
         return model.shortfall()
 
-    return Entry(name, "frozen", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
+    return Reference(name, "frozen", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
 
 
-def _adapted_entry(model: Model, name: str, point: PointKind, description: str, *, pretrained: bool) -> Entry:
+def _adapted_reference(model: Model, name: str, point: PointKind, description: str, *, pretrained: bool) -> Reference:
     def load(given: Mapping[str, str]) -> Forecaster:
         settings = read_settings(model, given, adapts=True)
         _require_extra()
@@ -50,7 +50,18 @@ def _adapted_entry(model: Model, name: str, point: PointKind, description: str, 
         departures = [*read_settings(model, given, adapts=True).departures(model), model.shortfall()]
         return ", ".join(filter(None, departures)) or None
 
-    return Entry(name, "adapted", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
+    return Reference(
+        name,
+        "adapted",
+        description,
+        load,
+        estimate_seconds,
+        point,
+        "gpu",
+        model.unavailable,
+        reduction,
+        needs_histories=True,
+    )
 
 
 def _require_extra() -> None:
@@ -58,15 +69,19 @@ def _require_extra() -> None:
         raise UnavailableError(cause)
 
 
-def _entries(model: Model) -> Iterator[Entry]:
+def _references(model: Model) -> Iterator[Reference]:
     point: PointKind = "median" if model.has_quantiles else "mean"
-    yield _frozen_entry(model, model.name, point, f"{model.title}, frozen. Its point is the {point}, as in the paper.")
+    yield _frozen_reference(
+        model, model.name, point, f"{model.title}, frozen. Its point is the {point}, as in the paper."
+    )
     if model.has_quantiles:
-        yield _frozen_entry(model, f"{model.name}-mean", "mean", f"{model.title}, frozen, with its mean as the point.")
+        yield _frozen_reference(
+            model, f"{model.name}-mean", "mean", f"{model.title}, frozen, with its mean as the point."
+        )
     adapted = f"{model.title}, adapted to 64 windows of each history."
-    yield _adapted_entry(model, f"{model.name}-adapted", point, adapted, pretrained=True)
+    yield _adapted_reference(model, f"{model.name}-adapted", point, adapted, pretrained=True)
     random = f"{model.title} from random weights, on the same windows: the control for adaptation."
-    yield _adapted_entry(model, f"{model.name}-random", point, random, pretrained=False)
+    yield _adapted_reference(model, f"{model.name}-random", point, random, pretrained=False)
 
 
-ENTRIES = tuple(entry for model in MODELS.values() for entry in _entries(model))
+REFERENCES = tuple(reference for model in MODELS.values() for reference in _references(model))

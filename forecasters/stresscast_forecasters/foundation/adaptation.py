@@ -10,14 +10,15 @@ from torch import Tensor, nn
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
+from stresscast_domain.forecast import Forecast
 from stresscast_domain.layout import PointKind
-from stresscast_forecasters.foundation.frozen import as_prediction, forecast_rows
+from stresscast_forecasters.foundation.frozen import as_forecast, forecast_rows
 from stresscast_forecasters.foundation.layers import Dropout
 from stresscast_forecasters.foundation.loading import Source
-from stresscast_forecasters.foundation.network import Network
+from stresscast_forecasters.foundation.network import FoundationNetwork
 from stresscast_forecasters.foundation.roster import WINDOWS, Budget
 from stresscast_forecasters.foundation.settings import Settings
-from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
+from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.trained.devices import seeded
 
 LORA_RANK = 4
@@ -33,24 +34,21 @@ class AdaptedForecaster(Forecaster):
     """Fits a network of its own for each history, horizon and seed, from the pretrained weights or from random ones."""
 
     isolates_contexts = True
-    needs_histories = True
 
     def __init__(self, source: Source, settings: Settings, point: PointKind, *, pretrained: bool) -> None:
         self.source, self.settings, self.point, self.pretrained = source, settings, point, pretrained
+        self.runs = len(settings.seeds)
         self.piece_size = 1 if source.model.uses_lora else 10
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
-        if histories is None:
-            raise InvalidInputError("Adaptation needs the contexts' training histories, and none were given.")
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
+        histories = background.require_histories()
         by_seed: dict[int, list[Floats]] = {seed: [] for seed in self.settings.seeds}
         for number in np.unique(histories.of_context):
             own_contexts = contexts[histories.of_context == number]
             for seed, network in self._fits(histories.values[number], contexts.shape[1], horizon):
                 by_seed[seed].append(forecast_rows(network, own_contexts, horizon, self.source.device))
         given_order = np.argsort(np.argsort(histories.of_context, kind="stable"))
-        return [
-            as_prediction(np.concatenate(rows)[given_order], network.levels, self.point) for rows in by_seed.values()
-        ]
+        return [as_forecast(np.concatenate(rows)[given_order], network.levels, self.point) for rows in by_seed.values()]
 
     def provenance(self) -> dict[str, str]:
         lora = f"LoRA of rank {LORA_RANK}" if self.source.model.uses_lora else None
@@ -61,7 +59,7 @@ class AdaptedForecaster(Forecaster):
             "steps": str(self.settings.budget.steps),
         }
 
-    def trainable_network(self, horizon: int) -> Network:
+    def trainable_network(self, horizon: int) -> FoundationNetwork:
         network = self.source.build(self.source.copy_for(horizon), pretrained=self.pretrained)
         if network.adapter_targets:
             _attach_lora(network, network.adapter_targets)
@@ -74,7 +72,7 @@ class AdaptedForecaster(Forecaster):
             parameter.data = parameter.data.to(torch.float32, copy=True)
         return network.eval()
 
-    def _fits(self, history: Floats, context: int, horizon: int) -> Iterator[tuple[int, Network]]:
+    def _fits(self, history: Floats, context: int, horizon: int) -> Iterator[tuple[int, FoundationNetwork]]:
         series = torch.tensor(history.T, dtype=torch.float64, device=self.source.device)
         windows = cut_windows(series, context, horizon)
         examples: list[Examples] = []
@@ -110,7 +108,7 @@ def cut_windows(series: Tensor, context: int, horizon: int) -> tuple[Examples, E
     return between(context, boundary), between(boundary, length)
 
 
-def fit(network: Network, support: Examples, validation: Examples, budget: Budget) -> list[float]:
+def fit(network: FoundationNetwork, support: Examples, validation: Examples, budget: Budget) -> list[float]:
     """Train with AdamW, and keep the parameters that did best on validation. Gives each validation's loss."""
     parameters = _trainable(network)
     optimiser = torch.optim.AdamW(parameters, budget.learning_rate, fused=True)
@@ -144,7 +142,7 @@ def fit(network: Network, support: Examples, validation: Examples, budget: Budge
     return losses
 
 
-def _loss_shares(network: Network, examples: Examples) -> Iterator[Tensor]:
+def _loss_shares(network: FoundationNetwork, examples: Examples) -> Iterator[Tensor]:
     """Terms that add up to the examples' mean loss, each small enough to differentiate in modest memory."""
     inputs, targets = examples
     size = max(1, network.training_series // targets.shape[1])
@@ -152,7 +150,7 @@ def _loss_shares(network: Network, examples: Examples) -> Iterator[Tensor]:
         yield network.loss(some_inputs, some_targets) * (len(some_inputs) / len(inputs))
 
 
-def _attach_lora(network: Network, targets: str) -> None:
+def _attach_lora(network: FoundationNetwork, targets: str) -> None:
     # Imported here because it brings transformers, which takes seconds and which TTM does not need.
     from peft import LoraConfig, inject_adapter_in_model
 
@@ -162,5 +160,5 @@ def _attach_lora(network: Network, targets: str) -> None:
         dropouts.add_module("default", Dropout(LORA_DROPOUT))
 
 
-def _trainable(network: Network) -> list[nn.Parameter]:
+def _trainable(network: FoundationNetwork) -> list[nn.Parameter]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]

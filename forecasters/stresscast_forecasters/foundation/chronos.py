@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_forecasters.foundation.layers import (
     EVERY_TOKEN,
     Attention,
@@ -20,7 +21,7 @@ from stresscast_forecasters.foundation.layers import (
     moments,
     pinball,
 )
-from stresscast_forecasters.foundation.network import DECILES, Configuration, Network, with_average
+from stresscast_forecasters.foundation.network import Configuration, FoundationNetwork, with_average
 
 # Training left about a fifth of the perceptrons' units with weights near zero. A unit is dropped if the most that
 # it could add to a token, whatever the input, is below this share of what the median unit could add.
@@ -83,7 +84,7 @@ class Block(nn.Module):
         return mixed.view(by_token.shape).transpose(1, 2).flatten(0, 1)
 
 
-class Chronos(Network):
+class Chronos(FoundationNetwork):
     levels = DECILES
     # Future patches attend to one another, so their number changes every one of them.
     horizons_are_prefixes = False

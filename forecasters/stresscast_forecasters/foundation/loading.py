@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.foundation.checkpoints import CONFIGURATION_FILE, WEIGHTS_FILE, LocalCopy
 from stresscast_forecasters.foundation.layers import Projection
-from stresscast_forecasters.foundation.network import Network
+from stresscast_forecasters.foundation.network import FoundationNetwork
 from stresscast_forecasters.foundation.roster import Model
 from stresscast_forecasters.trained.devices import best_device, device_name
 
@@ -41,10 +41,10 @@ class Source:
     def copy_for(self, horizon: int) -> LocalCopy:
         return self.long_copy if self.long_copy and horizon > SHORT_HORIZON else self.copy
 
-    def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> Network:
+    def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> FoundationNetwork:
         """A network of its own, in evaluation mode and with no parameter trainable."""
         module, name = self.model.network.split(".")
-        network_class: type[Network] = getattr(import_module(f"{__package__}.{module}"), name)
+        network_class: type[FoundationNetwork] = getattr(import_module(f"{__package__}.{module}"), name)
         try:
             configuration = json.loads((copy.folder / CONFIGURATION_FILE).read_bytes())
             with torch.device("meta" if pretrained else "cpu"):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from stresscast_domain.forecast import DECILES
 from stresscast_forecasters.foundation.layers import (
     EVERY_TOKEN,
     LAST_TOKEN,
@@ -15,7 +16,7 @@ from stresscast_forecasters.foundation.layers import (
     cut_into_patches,
     pinball,
 )
-from stresscast_forecasters.foundation.network import DECILES, Configuration, Network, with_average
+from stresscast_forecasters.foundation.network import Configuration, FoundationNetwork, with_average
 
 HEAD_WIDTH = 64
 ROTATED = HEAD_WIDTH // 2
@@ -39,7 +40,7 @@ class Block(nn.Module):
         return result
 
 
-class Moirai(Network):
+class Moirai(FoundationNetwork):
     """Forecasts each channel alone, as it was trained to."""
 
     levels = DECILES

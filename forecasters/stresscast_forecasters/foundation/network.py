@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+from stresscast_domain.forecast import DECILES
+
 MEAN_ROW = 0
 MEDIAN_ROW = 1 + DECILES.index(0.5)
 
@@ -16,7 +17,7 @@ MEDIAN_ROW = 1 + DECILES.index(0.5)
 Configuration = Mapping[str, Any]
 
 
-class Network(nn.Module, ABC):
+class FoundationNetwork(nn.Module, ABC):
     """Contexts and futures are float64 `[context, channel, step]`, and are standardised before they are rounded."""
 
     levels: ClassVar[tuple[float, ...]] = ()

@@ -14,7 +14,7 @@ from stresscast_forecasters.foundation.layers import (
     Rotation,
     moments,
 )
-from stresscast_forecasters.foundation.network import Configuration, Network
+from stresscast_forecasters.foundation.network import Configuration, FoundationNetwork
 
 
 class Experts(nn.Module):
@@ -59,7 +59,7 @@ class Block(nn.Module):
         return result
 
 
-class TimeMoE(Network):
+class TimeMoE(FoundationNetwork):
     # Each step takes the longest head that does not overshoot, so 24 steps are 3 × 8 and 96 are 64 + 32.
     horizons_are_prefixes = False
     batch_series = 8

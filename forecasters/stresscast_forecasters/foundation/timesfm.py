@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_forecasters.foundation.layers import (
     EVERY_TOKEN,
     LAST_TOKEN,
@@ -20,7 +21,7 @@ from stresscast_forecasters.foundation.layers import (
     moments,
     pinball,
 )
-from stresscast_forecasters.foundation.network import DECILES, MEAN_ROW, MEDIAN_ROW, Configuration, Network
+from stresscast_forecasters.foundation.network import MEAN_ROW, MEDIAN_ROW, Configuration, FoundationNetwork
 
 ROWS = 1 + len(DECILES)
 # The deciles of -y are those of y, negated and in reverse order.
@@ -53,7 +54,7 @@ class Block(nn.Module):
         return result
 
 
-class TimesFM(Network):
+class TimesFM(FoundationNetwork):
     """Forecasts as the model card asks, f(y) = (g(y) - g(-y)) / 2, except that crossed quantiles stay crossed."""
 
     levels = DECILES

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stresscast_forecasters.foundation.layers import Dropout
-from stresscast_forecasters.foundation.network import Configuration, Network
+from stresscast_forecasters.foundation.network import Configuration, FoundationNetwork
 
 
 class Mixer(nn.Module):
@@ -39,7 +39,7 @@ class Layer(nn.Module):
         return mixed.reshape(states.shape)
 
 
-class TinyTimeMixer(Network):
+class TinyTimeMixer(FoundationNetwork):
     """A horizon longer than the checkpoint's is reached by appending the forecast and forecasting again."""
 
     horizons_are_prefixes = True

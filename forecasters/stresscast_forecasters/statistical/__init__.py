@@ -7,7 +7,8 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_forecasters.interface import Entry, Forecaster, Prediction, TrainingHistories
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Background, Forecaster, Reference
 from stresscast_forecasters.statistical.autoregression import forecast_autoregression
 from stresscast_forecasters.statistical.holt import forecast_damped_holt
 from stresscast_forecasters.statistical.naive import forecast_naive, forecast_seasonal_naive
@@ -24,21 +25,23 @@ class PerChannel(Forecaster):
     isolates_contexts = True
     horizons_are_prefixes = True
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
         count, steps, channels = contexts.shape
         series = contexts.swapaxes(1, 2).reshape(-1, steps)
         block = max(1, _BLOCK_VALUES // steps)
         points = [self.method(series[start : start + block], horizon) for start in range(0, len(series), block)]
-        return [Prediction(np.concatenate(points).reshape(count, channels, horizon).swapaxes(1, 2))]
+        return [Forecast(np.concatenate(points).reshape(count, channels, horizon).swapaxes(1, 2))]
 
 
-def _entry(name: str, description: str, method: Callable[[Floats, int], Floats], seconds_per_series: float) -> Entry:
+def _reference(
+    name: str, description: str, method: Callable[[Floats, int], Floats], seconds_per_series: float
+) -> Reference:
     def load(settings: Mapping[str, str]) -> Forecaster:
         if settings:
             raise InvalidInputError(f"{name} takes no settings; got {', '.join(settings)}.")
         return PerChannel(method)
 
-    return Entry(
+    return Reference(
         name,
         "statistical",
         description,
@@ -47,9 +50,9 @@ def _entry(name: str, description: str, method: Callable[[Floats, int], Floats],
     )
 
 
-ENTRIES = (
-    _entry("naive", "Repeats the last value.", forecast_naive, 2e-6),
-    _entry("seasonal-naive", "Repeats the last 24 values.", forecast_seasonal_naive, 2e-6),
-    _entry("ar", "Autoregression on 12 lags, a constant and a trend.", forecast_autoregression, 1e-4),
-    _entry("ets", "Exponential smoothing with a damped additive trend.", forecast_damped_holt, 1e-3),
+REFERENCES = (
+    _reference("naive", "Repeats the last value.", forecast_naive, 2e-6),
+    _reference("seasonal-naive", "Repeats the last 24 values.", forecast_seasonal_naive, 2e-6),
+    _reference("ar", "Autoregression on 12 lags, a constant and a trend.", forecast_autoregression, 1e-4),
+    _reference("ets", "Exponential smoothing with a damped additive trend.", forecast_damped_holt, 1e-3),
 )

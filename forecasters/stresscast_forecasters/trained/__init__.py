@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.gpu import gpu_problem
-from stresscast_forecasters.interface import Entry, Forecaster, Workload
+from stresscast_forecasters.interface import Forecaster, Reference, Workload
 from stresscast_forecasters.trained.procedure import Procedure
 from stresscast_forecasters.trained.roster import ARCHITECTURES, Architecture
 
@@ -23,7 +23,7 @@ def _has_gpu() -> bool:
     return torch.cuda.is_available()
 
 
-def _entry(architecture: Architecture) -> Entry:
+def _reference(architecture: Architecture) -> Reference:
     def load(settings: Mapping[str, str]) -> Forecaster:
         procedure = Procedure.of(architecture, settings)
         if cause := torch_missing():
@@ -35,16 +35,17 @@ def _entry(architecture: Architecture) -> Entry:
     def estimate_seconds(settings: Mapping[str, str], workload: Workload) -> float:
         return Procedure.of(architecture, settings).estimate_seconds(workload, on_gpu=_has_gpu())
 
-    return Entry(
+    return Reference(
         architecture.name,
         "trained",
         architecture.description,
         load,
         estimate_seconds,
         queue="gpu",
+        needs_histories=True,
         unavailable=torch_missing,
         reduction=lambda settings: Procedure.of(architecture, settings).reduction,
     )
 
 
-ENTRIES = tuple(_entry(architecture) for architecture in ARCHITECTURES.values())
+REFERENCES = tuple(_reference(architecture) for architecture in ARCHITECTURES.values())

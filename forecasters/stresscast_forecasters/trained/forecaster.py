@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.errors import ForecastFailedError, InvalidInputError
-from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
+from stresscast_domain.errors import ForecastFailedError
+from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Background, Forecaster, TrainingHistories
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.devices import arithmetic, best_device, device_name, seeded, usable_precision
 from stresscast_forecasters.trained.network import Network
@@ -19,11 +20,11 @@ from stresscast_forecasters.trained.training import Progress, fit_together
 
 class TrainedForecaster(Forecaster):
     isolates_contexts = True
-    needs_histories = True
 
     def __init__(self, procedure: Procedure, device: torch.device | None = None, stack: int | None = None) -> None:
         """`stack` is the most fits to train at once. By default that is one on a CPU, where more gain nothing."""
         self.procedure = procedure
+        self.runs = len(procedure.seeds)
         self.piece_size = procedure.piece_size
         self.device = device or best_device()
         self.stack = stack
@@ -38,11 +39,8 @@ class TrainedForecaster(Forecaster):
             "torch": str(torch.__version__),
         }
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
-        if histories is None:
-            raise InvalidInputError(
-                f"{self.procedure.architecture.name} is trained on each task's history, and this batch serves none."
-            )
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
+        histories = background.require_histories()
         shape = Shape(contexts.shape[1], horizon, contexts.shape[2])
         values, owners = _distinct(histories)
         split = Split.of_history(values.shape[1], shape.lookback)
@@ -53,7 +51,7 @@ class TrainedForecaster(Forecaster):
 
         self.progress = []
         points = [self._run_seed(seed, shape, split, scaled, scaled_contexts, owners) for seed in self.procedure.seeds]
-        return [Prediction(point * deviation[owners] + mean[owners]) for point in points]
+        return [Forecast(point * deviation[owners] + mean[owners]) for point in points]
 
     def _run_seed(
         self, seed: int, shape: Shape, split: Split, histories: Floats, contexts: Floats, owners: Integers

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
+from stresscast_domain.forecast import Forecast, as_level
 from stresscast_domain.onnx_packages import require_onnx_packages
-from stresscast_forecasters.interface import Forecaster, Prediction, TrainingHistories
+from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.uploaded.failures import ModelFailedError
 from stresscast_forecasters.uploaded.process import ModelProcess
 
@@ -63,8 +64,7 @@ class Signature:
 def _parse_levels(text: str) -> tuple[float, ...]:
     problem = f"With 'quantiles', its metadata 'levels' must be distinct levels such as '0.1,0.5,0.9', not {text!r}."
     try:
-        # Seven digits undo the rounding of a level that was once a float32.
-        levels = tuple(float(f"{float(level):.7g}") for level in text.strip("[] ").split(","))
+        levels = tuple(as_level(float(level)) for level in text.strip("[] ").split(","))
     except ValueError:
         raise ModelFailedError("signature", problem) from None
     if not all(0 < level < 1 for level in levels) or not len(levels) == len(set(levels)) <= _MAX_LEVELS:
@@ -103,7 +103,7 @@ class OnnxForecaster(Forecaster):
     def provenance(self) -> dict[str, str]:
         return {"sha256": self._sha256, "onnxruntime": self._runtime, "device": "cpu"}
 
-    def predict(self, contexts: Floats, horizon: int, histories: TrainingHistories | None) -> list[Prediction]:
+    def predict(self, contexts: Floats, horizon: int, background: Background | None = None) -> list[Forecast]:
         signature = self.signature
         count, steps, channels = contexts.shape
         if (signature.steps or steps) > steps or signature.channels not in (None, 1, channels):
@@ -121,8 +121,7 @@ class OnnxForecaster(Forecaster):
         if not (usable := np.abs(values) <= MAX_MAGNITUDE).all():
             at = np.unravel_index(usable.argmin(), usable.shape)
             raise ModelFailedError("values", f"It gave {values[at]:g} at lead {at[2] + 1}.", lead=int(at[2]) + 1)
-        quantiles = values[1 + np.argsort(signature.levels)] if signature.levels else None
-        return [Prediction(values[0], tuple(sorted(signature.levels)), quantiles)]
+        return [Forecast(values[0], dict(zip(signature.levels, values[1:], strict=True))).reduced()]
 
     def _run(self, rows: Floats, horizon: int) -> Floats:
         """`[output, row, lead, channel]`, the point first, from `rows[row, step, channel]`."""

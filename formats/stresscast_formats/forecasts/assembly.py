@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.forecast import Forecast, Quantiles
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_formats.limits import MAX_LEVELS
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import series_owners
-
-SAMPLE_LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,16 @@ class Outputs:
         """The order of a block's first axis."""
         point = [] if self.point is None else [self.point]
         return [*point, *(self.quantiles[level] for level in self.levels), *self.samples]
+
+    def as_forecast(self, values: Floats) -> Forecast:
+        """The forecast in a block's `values[output, series, lead]`, which are not copied."""
+        first_quantile = int(self.point is not None)
+        first_sample = first_quantile + len(self.levels)
+        return Forecast(
+            values[0] if first_quantile else None,
+            Quantiles(self.levels, values[first_quantile:first_sample]),
+            values[first_sample:].swapaxes(0, 1) if self.samples else None,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,24 +107,13 @@ def check_forecasts(forecasts: Forecasts, tasks: Tasks) -> None:
 
 
 def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
-    outputs = contents.outputs
+    """Check a file's forecasts, and fill in what it leaves out of a shorter horizon from the longest."""
     longest = _complete_longest(tasks, contents.blocks)
-    points, quantiles = {}, {}
-    first_quantile = int(outputs.point is not None)
-    first_sample = first_quantile + len(outputs.quantiles)
-    for horizon, block in sorted(contents.blocks.items()):
+    blocks = sorted(contents.blocks.items())
+    for horizon, block in blocks:
         block.values[:, ~block.given] = longest.values[:, ~block.given, :horizon]
-        _check_values(tasks, block.values, outputs.names)
-        samples = block.values[first_sample:]
-        if outputs.quantiles:
-            quantiles[horizon] = block.values[first_quantile:first_sample]
-        elif outputs.samples:
-            quantiles[horizon] = np.quantile(samples, SAMPLE_LEVELS, axis=0)
-        if outputs.point is not None:
-            points[horizon] = block.values[0]
-        else:
-            points[horizon] = samples.mean(axis=0) if outputs.samples else block.values[outputs.levels.index(0.5)]
-    return Forecasts(points, outputs.levels or (SAMPLE_LEVELS if outputs.samples else ()), quantiles)
+        _check_values(tasks, block.values, contents.outputs.names)
+    return Forecasts.of({horizon: contents.outputs.as_forecast(block.values) for horizon, block in blocks})
 
 
 def _complete_longest(tasks: Tasks, blocks: Mapping[int, Block]) -> Block:
