@@ -37,6 +37,7 @@ _SAME_FORECAST = 1e-4
 
 
 def windows_per_call(lookback: int, horizon: int, channels: int) -> int:
+    """How many windows one call of a model may get within the bound on memory."""
     # The last term bounds attention across channels, which grows with their square.
     return max(1, min(512, _VALUES_PER_CALL // (channels * max(lookback, horizon, channels // 16))))
 
@@ -221,6 +222,7 @@ def context_length(model: Model, lookback: int) -> int:
 
 
 def as_function(model: Model) -> ForecastFunction:
+    """The model as a function from contexts and a horizon to point forecasts."""
     if not isinstance(model, Forecaster):
         if not callable(model):
             raise InvalidInputError(

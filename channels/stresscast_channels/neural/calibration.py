@@ -23,9 +23,11 @@ class CorrectionSums:
     energies: Floats  # D²
 
     def mse(self, alphas: Floats | float, windows: slice = slice(None)) -> float:
+        """The mean squared error over `windows` when corrections are scaled by `alphas`."""
         return float((self.errors + 2 * alphas * self.products + np.square(alphas) * self.energies)[windows].mean())
 
     def least_squares(self, windows: slice = slice(None), axis: int | None = None) -> Floats:
+        """The scale of the corrections, from 0 to 1, with the least squared error over `windows`."""
         energy = np.maximum(self.energies[windows].sum(axis=axis), _SMALLEST_ENERGY)
         return np.asarray(np.clip(-self.products[windows].sum(axis=axis) / energy, 0, 1))
 

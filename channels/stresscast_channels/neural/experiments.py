@@ -34,6 +34,7 @@ class Experiments:
         self._latest: ITransformer | None = None
 
     def notes(self) -> Iterator[str]:
+        """Sentences for the report on how the networks are trained."""
         if self._settings.networks:
             on_validation = self._settings.stop_on == "validation"
             rows = "the validation rows, as asked" if on_validation else "the end of the training rows"
@@ -43,6 +44,7 @@ class Experiments:
             yield f"Changed from the paper's recipe, for {training}: {listed or 'nothing'}."
 
     def predictor(self, name: str, horizon: int) -> Predictor:
+        """Train the named network, and wrap it for measuring importance."""
         network = self._itransformer(horizon) if name == "itransformer" else self._train(name, horizon)
 
         @torch.no_grad()
@@ -54,16 +56,20 @@ class Experiments:
         return reading_channels(forecast, self._series, self._channels(name), self._panel, lookback, horizon)
 
     def confirm(self, index: int) -> Comparison:
+        """Test the selected sources with a perceptron, at the horizon with this index."""
         return confirm_with_mlp(self._trainer, self._selection, index)
 
     def transfer(self, index: int) -> Transfer:
+        """Compare masks of sources on the trained iTransformer, at the horizon with this index."""
         network = self._itransformer(self._settings.horizons[index])
         return compare_masks(self._trainer, network, self._utility, self._selection.budget, index)
 
     def latent(self, horizon: int) -> Floats:
+        """The dependency between channels that the trained iTransformer has learnt."""
         return latent_dependency(self._trainer, self._itransformer(horizon))
 
     def support(self, horizon: int, keep_model: Callable[[SupportedModel], None] | None) -> Support:
+        """Train and score supported models, and hand `keep_model` the one to keep."""
         return evaluate_support(self._trainer, horizon, keep_model)
 
     @cached_property

@@ -13,6 +13,7 @@ _COPIES_IN_TRAINING = 5
 
 
 def too_large(training: str, batch: int, memory: str) -> TooLargeError:
+    """The error for a training run that needs more than `memory`."""
     return TooLargeError(
         f"Training {training} on batches of {batch:,} needs more than {memory}. Lower recipes.{training}.batch, "
         "or choose a smaller network, a shorter lookback or fewer channels."

@@ -52,10 +52,12 @@ _WIDEST_TIMESNET = 256
 
 
 def changes_to(training: str, settings: Settings) -> dict[str, float]:
+    """The user's changes to one recipe: its own, over those for all."""
     return settings.recipes.get("all", {}) | settings.recipes.get(training, {})
 
 
 def recipe_for(training: str, settings: Settings, channels: int) -> Recipe:
+    """The named recipe for this many channels, with the user's changes."""
     recipe = _RECIPES[training]
     if channels > _MANY_CHANNELS and training != "mlp":
         recipe = replace(recipe, batch_size=_SMALL_BATCH)

@@ -30,6 +30,7 @@ def support_split(training_rows: int, shape: Shape) -> Split:
 
 
 def evaluate_support(trainer: Trainer, horizon: int, keep_model: Callable[[SupportedModel], None] | None) -> Support:
+    """Train a supported model for each seed, and compare its test error with the frozen network's."""
     series, settings = trainer.series, trainer.settings
     shape = Shape(settings.support_lookback, horizon, len(series.names))
     split = support_split(series.training_end, shape)

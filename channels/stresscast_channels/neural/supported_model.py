@@ -102,10 +102,12 @@ class SupportedModel(Forecaster):
         return file.getvalue()
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to a file that `stresscast.load_supported_model` reads."""
         Path(path).write_bytes(self.to_bytes())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Read what `to_bytes` wrote. Nothing is unpickled."""
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:
                 # Saved models are never compressed, so none can unpack to more than its own size.

@@ -82,6 +82,7 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
 
 
 def is_onnx(path: str | PathLike[str]) -> bool:
+    """Whether the path ends in .onnx."""
     return Path(path).suffix.lower() == ".onnx"
 
 

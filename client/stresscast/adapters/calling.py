@@ -32,6 +32,7 @@ class Method:
 
     @classmethod
     def of(cls, function: Callable[..., Any], inputs: Inputs | None) -> Self:
+        """Read from a callable's signature how to call it, or refuse one that needs more than it would get."""
         if inputs not in (None, *get_args(Inputs)):
             raise InvalidInputError(f"inputs must be one of {', '.join(get_args(Inputs))}; got {inputs!r}.")
         try:
@@ -64,9 +65,11 @@ class Method:
 
     @property
     def takes_horizon(self) -> bool:
+        """Whether the callable is told the horizon."""
         return self.horizon_keyword is not None
 
     def call(self, data: Any, horizon: int) -> Any:
+        """Call it on `data`, with the horizon if it takes one."""
         if self.horizon_keyword is None:
             return self.function(data)
         if self.horizon_keyword:

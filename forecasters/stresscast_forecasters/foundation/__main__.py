@@ -9,6 +9,7 @@ from stresscast_forecasters.foundation.roster import MODELS, extra_missing
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Download the named models, and return 1 if any is still unavailable."""
     parser = argparse.ArgumentParser(
         prog="python -m stresscast_forecasters.foundation",
         description=f"Download pinned weights into the Hugging Face cache, and into ${FOLDER_VARIABLE} if it is set.",

@@ -60,6 +60,7 @@ class AdaptedForecaster(Forecaster):
         }
 
     def trainable_network(self, horizon: int) -> FoundationNetwork:
+        """A fresh network in which only the parameters that adaptation trains require gradients."""
         network = self.source.build(self.source.copy_for(horizon), pretrained=self.pretrained)
         if network.adapter_targets:
             _attach_lora(network, network.adapter_targets)

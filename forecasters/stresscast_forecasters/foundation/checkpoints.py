@@ -42,6 +42,7 @@ class LocalCopy:
         return self.folder.name == self.checkpoint.revision or self.sha256 == self.checkpoint.sha256
 
     def provenance(self) -> dict[str, str]:
+        """What a result records about these weights."""
         return {
             "repository": self.checkpoint.repository,
             "revision": self.checkpoint.revision if self.is_pinned else "not the pinned one",

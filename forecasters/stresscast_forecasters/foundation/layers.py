@@ -136,9 +136,11 @@ class Past:
 
     @property
     def length(self) -> int:
+        """How many tokens have been read."""
         return 0 if self.read is None else self.read[0].shape[2]
 
     def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Add new tokens' keys and values, and return all that have been read."""
         if self.read is not None:
             keys, values = torch.cat([self.read[0], keys], dim=2), torch.cat([self.read[1], values], dim=2)
         self.read = keys, values

@@ -31,6 +31,7 @@ class Source:
 
     @classmethod
     def of(cls, model: Model, precision: str) -> "Source":
+        """Choose the device and the precision, and download the weights if they are missing."""
         device = best_device()
         if precision == "bfloat16" and not has_bfloat16(device):
             raise UnavailableError(f"This {device.type} has no bfloat16 arithmetic. Use precision=auto or float32.")
@@ -39,6 +40,7 @@ class Source:
         return cls(model, *model.obtain(), device, torch.bfloat16 if reduced else torch.float32)
 
     def copy_for(self, horizon: int) -> LocalCopy:
+        """The checkpoint that serves this horizon."""
         return self.long_copy if self.long_copy and horizon > SHORT_HORIZON else self.copy
 
     def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> FoundationNetwork:
@@ -67,6 +69,7 @@ class Source:
         return network
 
     def provenance(self) -> dict[str, str]:
+        """What a result records about the weights, the precision and the device."""
         record = self.copy.provenance()
         if self.long_copy:
             record |= {f"long_{key}": value for key, value in self.long_copy.provenance().items()}

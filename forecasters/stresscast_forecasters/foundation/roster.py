@@ -42,9 +42,11 @@ class Model:
 
     @property
     def download_command(self) -> str:
+        """The command that downloads its weights."""
         return f"python -m stresscast_forecasters.foundation {self.name}"
 
     def unavailable(self) -> str | None:
+        """None if it can run here, else the cause and the command that fixes it."""
         if cause := extra_missing():
             return cause
         if checkpoints.find(self.checkpoint) is None:
@@ -75,6 +77,7 @@ class Model:
 
 
 def extra_missing() -> str | None:
+    """None if the foundation extra is installed, else the command that installs it."""
     if missing := [module for module in _MODULES if find_spec(module) is None]:
         return f"The foundation extra is not installed (no {missing[0]}). Run: pip install 'stresscast[foundation]'"
     return None

@@ -8,6 +8,7 @@ PERIOD = 24
 
 
 def forecast_naive(series: Floats, horizon: int) -> Floats:
+    """Repeat the last value: `[n, step]` to `[n, lead]`."""
     return np.repeat(series[:, -1:], horizon, axis=1)
 
 

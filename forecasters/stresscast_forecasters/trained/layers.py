@@ -74,12 +74,14 @@ class Perceptron(Layer):
         self.second = Linear(hidden, outputs, bias)
 
     def hidden(self, values: Tensor) -> Tensor:
+        """The hidden layer's output."""
         return self.dropout(self.activation(self.first(values)))
 
     def forward(self, values: Tensor) -> Tensor:
         return self.second(self.hidden(values))
 
     def across_rows(self, values: Tensor) -> Tensor:
+        """Apply the perceptron along the second-last axis in place of the last."""
         return self.second.across_rows(self.dropout(self.activation(self.first.across_rows(values))))
 
 
@@ -108,6 +110,7 @@ class ChannelAffine(Layer):
         return torch.addcmul(self.offset, values, self.gain)
 
     def invert(self, values: Tensor) -> Tensor:
+        """Undo the map."""
         return (values - self.offset) / (self.gain + 1e-10)
 
 
@@ -138,6 +141,7 @@ class MovingAverage(Layer):
 
 
 def scale_lengths(lookback: int, halvings: int) -> list[int]:
+    """The context's length, and its length after each halving."""
     if lookback >> halvings < 1:
         raise InvalidInputError(f"A context of {lookback} steps cannot be halved {halvings} times.")
     return [lookback >> level for level in range(halvings + 1)]

@@ -33,6 +33,7 @@ class Progress:
 
     @property
     def stale_epochs(self) -> int:
+        """How many epochs have passed since the best."""
         return len(self.losses) - self.best_epoch
 
 

@@ -38,6 +38,7 @@ class Windows:
 
     @torch.no_grad()
     def prepare(self, index: Tensor | slice) -> Batch:
+        """Compute the features and targets of the windows at `index`."""
         windows = self.values[index]
         marks = None if self.marks is None else self.marks[index]
         features = self.network.features(windows[:, : self.network.shape.lookback], marks)
@@ -45,6 +46,7 @@ class Windows:
         return tuple(part.contiguous() for part in features), tuple(part.contiguous() for part in targets)
 
     def take(self, index: Tensor) -> Batch:
+        """The features and targets of the windows at `index`."""
         return self.prepare(index) if self.kept is None else _select(self.kept, 0, index)
 
 
@@ -57,9 +59,11 @@ class StackedWindows:
         self.kept = _stack(features), _stack(targets)
 
     def take(self, index: Tensor) -> Batch:
+        """The features and targets of the windows at `index`."""
         return _select(self.kept, 1, index)
 
     def keep_fits(self, fits: Tensor) -> None:
+        """Drop the windows of all but these fits."""
         self.kept = _select(self.kept, 0, fits)
 
 

@@ -52,6 +52,7 @@ def _describe(session: Any) -> dict[str, Any]:
 
 
 def main() -> None:
+    """Limit this process, load the model that the parent sends, and run it for each request."""
     parent, memory_bytes, seconds = map(int, sys.argv[1:])
     threading.Thread(target=_die_with, args=[parent], daemon=True).start()
     # Keep the answers' pipe away from anything that a library prints.

@@ -36,6 +36,7 @@ class Signature:
 
     @classmethod
     def parse(cls, described: dict[str, Any]) -> Self:
+        """Read the runtime's description of a model, and refuse one that is no forecaster."""
         inputs: dict[str, Any] = dict(described["inputs"])
         horizon = inputs.pop("horizon", None)
         name = next(iter(inputs), "")
@@ -98,6 +99,7 @@ class OnnxForecaster(Forecaster):
         self.close()
 
     def close(self) -> None:
+        """End the model's process."""
         self._process.close()
 
     def provenance(self) -> dict[str, str]:

@@ -85,6 +85,7 @@ class ModelProcess:
             self._seconds_left = deadline - time.monotonic()
 
     def close(self) -> None:
+        """End the process and wait for it."""
         self._child.kill()
         with contextlib.suppress(BrokenPipeError):
             self._child.__exit__(None, None, None)

@@ -15,6 +15,7 @@ _TYPES = ("uint8", "int32", "int64", "float16", "float32", "float64")
 
 
 def send(stream: IO[bytes], header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Write one message."""
     shapes = {name: [array.dtype.name, array.shape] for name, array in arrays.items()}
     stream.write(json.dumps([header, shapes]).encode() + b"\n")
     stream.writelines(array.tobytes() for array in arrays.values())

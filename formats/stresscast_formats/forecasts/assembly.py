@@ -32,6 +32,7 @@ class Outputs:
 
     @cached_property
     def levels(self) -> tuple[float, ...]:
+        """The quantiles' levels, ascending."""
         return tuple(sorted(self.quantiles))
 
     @cached_property
@@ -60,6 +61,7 @@ class Block:
 
     @classmethod
     def empty(cls, tasks: Tasks, outputs: int, horizon: int) -> "Block":
+        """A block in which no series is given yet."""
         series = len(tasks.values)
         return cls(np.zeros((outputs, series, horizon)), np.zeros(series, dtype=bool))
 
@@ -78,6 +80,7 @@ class Contents:
 
 
 def position_of(tasks: Tasks, name: str) -> int:
+    """The position of the task that a file names, in any case and with any padding."""
     position = tasks.positions.get(name)
     if position is None and (position := tasks.positions.get(name.strip().lower())) is None:
         raise fault(f"this batch has no such task. Its ids look like {quoted(tasks.ids[0])}.", task=name)
@@ -85,6 +88,7 @@ def position_of(tasks: Tasks, name: str) -> int:
 
 
 def wrong_length(tasks: Tasks, task: str, length: int, column: str) -> InvalidInputError:
+    """The error for a forecast whose length is none of the batch's horizons."""
     problem = f"the forecast has {counted(length, 'lead')}, and this batch's horizons are {listed(tasks.horizons)}."
     return fault(problem, task=task, lead=min(length, tasks.horizons[-1]) + 1, column=column)
 
@@ -92,6 +96,7 @@ def wrong_length(tasks: Tasks, task: str, length: int, column: str) -> InvalidIn
 def series_fault(
     tasks: Tasks, series: int, problem: str, *, lead: int | None = None, column: str | None = None
 ) -> InvalidInputError:
+    """The error for a problem in one row of the batch, which names its task and channel."""
     positions, channels = series_owners(tasks)
     if tasks.channels[positions[series]] > 1:
         problem = f"in channel {channels[series]} (counting from 0), {problem}"

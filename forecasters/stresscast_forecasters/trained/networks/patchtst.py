@@ -41,6 +41,7 @@ class PatchTST(Network):
         return normalised.view(-1, self.shape.channels, self.patches, self.config.width)
 
     def decode(self, tokens: Tensor, features: Features) -> Tensor:
+        """Turn encoded tokens into the forecast, in the contexts' own scale."""
         return restore(self.head_dropout(self.head(tokens.flatten(2))), features[1], features[2])
 
     def forecast(self, features: Features) -> Tensor:

@@ -54,6 +54,7 @@ class TexFilter(Network):
         return functional.softshrink(real, SHRINKAGE), functional.softshrink(imaginary, SHRINKAGE)
 
     def filter_channels(self, tokens: Tensor) -> Tensor:
+        """Filter the tokens in the frequency domain, along the axis of channels."""
         spectrum = torch.fft.rfft(tokens, dim=1, norm="ortho")
         response = torch.complex(*self._response(spectrum.real, spectrum.imag))
         filtered: Tensor = torch.fft.irfft(spectrum * response, self.shape.channels, dim=1, norm="ortho")
