@@ -63,10 +63,12 @@ def test_a_forecaster_may_ask_for_histories_and_give_samples():
     assert 0 < stresscast.evaluate(Resampled, seeds=[1, 2]).summary.coverage < 1
 
 
-def test_a_predict_that_takes_other_arguments_is_explained():
+def test_a_predict_with_other_arguments_and_an_option_for_functions_are_explained():
     class Short(Forecaster):
         def predict(self, contexts, horizon):
             return contexts[:, -horizon:]
 
     with pytest.raises(InvalidInputError, match=r"predict\(self, contexts, horizon, background\)"):
         stresscast.evaluate(Short(), seeds=[1])
+    with pytest.raises(InvalidInputError, match="may set horizons_are_prefixes"):
+        stresscast.evaluate(Short(), seeds=[1], longest_only=True)

@@ -63,6 +63,11 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
         with _open_named(str(model)) as named:
             yield named
     elif isinstance(model, Forecaster):
+        if inputs or longest_only:
+            raise InvalidInputError(
+                f"{name} is a Forecaster, so it takes neither inputs nor longest-only. It always gets contexts "
+                "[context, step, channel], and may set horizons_are_prefixes = True."
+            )
         _check_predict(model)
         yield Model(name, model)
     elif hasattr(model, "fit") and hasattr(model, "predict"):
