@@ -15,12 +15,12 @@ from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.importance import Interventions, donor_shifts
 from stresscast_channels.measures.predictors import ForecastFunction, RidgePredictor, reading_file
 from stresscast_channels.measures.related import Dependency, anchor_offsets
-from stresscast_channels.measures.useful import Sample
-from stresscast_channels.settings import Settings
+from stresscast_channels.measures.useful import Endpoints
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 
 ROWS, CHANNELS, ROWS_PER_DAY = 28_224, 883, 288
-SETTINGS = Settings(horizons=(12, 24, 48))
+SETTINGS = StudySettings(horizons=(12, 24, 48))
 SAMPLED_PAIRS = 500
 SAMPLED_SWAPS = 3
 
@@ -77,7 +77,7 @@ def _drift(series: Series) -> Result:
     return speedup(name, ours, corrcoef_per_offset, at_least=4, repeats=1, warm_up=False)
 
 
-def _ridge_fits(sample: Sample, target: int, source: int, horizons: slice) -> Floats:
+def _ridge_fits(sample: Endpoints, target: int, source: int, horizons: slice) -> Floats:
     """One pair's utility from fits of its own."""
     own, other, labels = sample.features[target].T, sample.features[source].T, sample.labels[horizons, target].T
     inputs, cut = np.column_stack([np.ones(len(own)), own]), len(own) * 7 // 10
@@ -91,7 +91,7 @@ def _ridge_fits(sample: Sample, target: int, source: int, horizons: slice) -> Fl
 
 def _utility(series: Series) -> Iterator[Result]:
     origins = series.training_origins(SETTINGS.lookback, SETTINGS.horizons[-1], SETTINGS.training_origins)
-    sample = Sample.at(series.training, origins, SETTINGS.horizons)
+    sample = Endpoints.at(series.training, origins, SETTINGS.horizons)
     rng = np.random.default_rng(0)
     pairs = [rng.choice(CHANNELS, 2, replace=False).tolist() for _ in range(SAMPLED_PAIRS)]
     each = [slice(index, index + 1) for index in range(len(SETTINGS.horizons))]

@@ -99,7 +99,7 @@ def run() -> Iterator[Result]:
         ("chronos-2", "chronos", chronos_calls, grid(horizon=24)),
         ("timesfm", "timesfm", timesfm_calls, grid(seeds=[1101])),
     ):
-        cause = registry.ENTRIES[name].unavailable()
+        cause = registry.REFERENCES[name].unavailable()
         if cause or find_spec(package) is None:
             yield Result(f"{name}: skipped", float("nan"), unit="", detail=cause or f"{package} is not installed")
         else:

@@ -71,7 +71,7 @@ _UNSIZED = ("dlinear", "transfer", "support-adapter")
 
 
 @dataclass(frozen=True)
-class Settings:
+class StudySettings:
     """docs/channels.md explains each. Build one with `from_mapping`, which checks every value."""
 
     horizons: _Horizons = (96, 192, 336, 720)

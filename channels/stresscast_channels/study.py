@@ -11,11 +11,11 @@ from stresscast_channels.data.panel import choose_panel
 from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.estimates import as_grid, hierarchical_mean
-from stresscast_channels.measures.needed import Need, Oracle
+from stresscast_channels.measures.needed import Need, SystemOracle
 from stresscast_channels.measures.predictors import (
-    Model,
     Predictor,
     RidgePredictor,
+    UserModel,
     as_function,
     context_length,
     reading_file,
@@ -28,7 +28,7 @@ from stresscast_channels.neural.calibration import CALIBRATIONS
 from stresscast_channels.report.findings import horizon_findings, study_findings
 from stresscast_channels.report.matrices import across_horizons, agreements, side_by_side
 from stresscast_channels.report.results import HorizonStudy, Study, SupportGain
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.interface import Forecaster
@@ -47,14 +47,14 @@ _PROBED_WINDOWS = 8
 def run_study(
     values: ArrayLike,
     names: Sequence[str] | None = None,
-    settings: Settings | Mapping[str, Any] | None = None,
+    settings: StudySettings | Mapping[str, Any] | None = None,
     *,
     notes: Sequence[str] = (),
     step: float | None = None,
-    model: Model | None = None,
+    model: UserModel | None = None,
     progress: Progress | None = None,
     keep_model: KeepModel | None = None,
-    oracle: Oracle | None = None,
+    oracle: SystemOracle | None = None,
 ) -> Study:
     """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
 
@@ -96,9 +96,9 @@ def run_study(
     )
 
 
-def check_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
+def check_settings(settings: StudySettings | Mapping[str, Any] | None) -> StudySettings:
     """Checked settings that this installation can run."""
-    checked = Settings.from_mapping(asdict(settings) if isinstance(settings, Settings) else settings or {})
+    checked = StudySettings.from_mapping(asdict(settings) if isinstance(settings, StudySettings) else settings or {})
     if checked.needs_torch and (cause := torch_missing()):
         raise UnavailableError(f"The MLP, reference networks, masks and bounded support need the torch extra. {cause}")
     return checked
@@ -124,10 +124,10 @@ class _Run:
     def __init__(
         self,
         series: Series,
-        settings: Settings,
+        settings: StudySettings,
         block: int,
-        model: Model | None,
-        oracle: Oracle | None,
+        model: UserModel | None,
+        oracle: SystemOracle | None,
         progress: Progress | None,
     ) -> None:
         self._series, self._settings, self._model, self._oracle = series, settings, model, oracle

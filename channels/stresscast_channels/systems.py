@@ -5,10 +5,10 @@ from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
-from stresscast_channels.measures.needed import Oracle
-from stresscast_channels.measures.predictors import Model
+from stresscast_channels.measures.needed import SystemOracle
+from stresscast_channels.measures.predictors import UserModel
 from stresscast_channels.report.results import Study
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_channels.study import KeepModel, Progress, check_settings, run_study
 from stresscast_domain.errors import InvalidInputError
 from stresscast_generators import VectorAutoregression, var_systems
@@ -21,15 +21,15 @@ _DEFAULTS = {"horizons": (1, 4, 12), "windows": 4096}
 
 def study_system(
     system: str | VectorAutoregression,
-    settings: Settings | Mapping[str, Any] | None = None,
+    settings: StudySettings | Mapping[str, Any] | None = None,
     *,
     rows: int = DEFAULT_ROWS,
-    model: Model | None = None,
+    model: UserModel | None = None,
     progress: Progress | None = None,
     keep_model: KeepModel | None = None,
 ) -> Study:
     """Draw `rows` of a stationary system and study them. The report adds the oracle, measured and in closed form."""
-    asked = asdict(settings) if isinstance(settings, Settings) else settings or {}
+    asked = asdict(settings) if isinstance(settings, StudySettings) else settings or {}
     check_settings(asked)
     checked = check_settings(_DEFAULTS | {name: value for name, value in asked.items() if value is not None})
     if not (isinstance(rows, Integral) and 1 <= rows <= MAX_ROWS):
@@ -51,5 +51,5 @@ def study_system(
         model=model,
         progress=progress,
         keep_model=keep_model,
-        oracle=Oracle(transition),
+        oracle=SystemOracle(transition),
     )

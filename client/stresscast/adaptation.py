@@ -11,7 +11,7 @@ from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.adaptation import AdaptationArms, AdaptationReport, adaptation_report
 from stresscast_evaluator.scope import resolve
 from stresscast_forecasters import registry
-from stresscast_forecasters.foundation.roster import MODELS
+from stresscast_forecasters.foundation.families import FAMILIES
 from stresscast_forecasters.runner import measure_workload
 
 
@@ -26,11 +26,11 @@ class Arms:
     def of(cls, name: str, *, random: bool) -> "Arms":
         """`name` is a foundation model, with the settings of its training, as in `ttm@seeds=1`."""
         given = registry.parse(name)
-        family = given.entry.name
-        if family not in MODELS:
-            raise InvalidInputError(f"{family} cannot be adapted. Choose from: {', '.join(MODELS)}.")
+        family = given.reference.name
+        if family not in FAMILIES:
+            raise InvalidInputError(f"{family} cannot be adapted. Choose from: {', '.join(FAMILIES)}.")
         arms = ("adapted", "random") if random else ("adapted",)
-        trained = (replace(given, entry=registry.ENTRIES[f"{family}-{arm}"]) for arm in arms)
+        trained = (replace(given, reference=registry.REFERENCES[f"{family}-{arm}"]) for arm in arms)
         return cls(given.name, (registry.parse(family), *trained))
 
     @property

@@ -11,7 +11,7 @@ import msgspec
 from stresscast.adapters import is_onnx, open_model
 from stresscast.adapters.calling import Inputs
 from stresscast.terminal.progress import progress_bar
-from stresscast_channels import Settings, Study, check_settings, run_study, study_system
+from stresscast_channels import Study, StudySettings, check_settings, run_study, study_system
 from stresscast_channels.systems import DEFAULT_ROWS
 from stresscast_domain.errors import ConflictError, InvalidInputError, UnavailableError
 from stresscast_forecasters.interface import Forecaster
@@ -53,7 +53,7 @@ def channels(
     if (rows is not None and system is None) or (system is not None and (reading or names is not None)):
         raise InvalidInputError("rows applies only to a system, and names and the reading options only to a series.")
     # A server may have torch where this machine has none.
-    settings = Settings.from_mapping(options) if client else check_settings(options)
+    settings = StudySettings.from_mapping(options) if client else check_settings(options)
     if save_models is not None and not settings.support:
         raise InvalidInputError("Only bounded support makes a model to save. Turn on the setting support.")
     folder = None if save_models is None else Path(save_models)

@@ -8,7 +8,7 @@ from stresscast_domain.forecaster_names import ForecasterName, parse_forecaster_
 from stresscast_forecasters import foundation, statistical, trained
 from stresscast_forecasters.interface import Forecaster, Reference, Workload
 
-ENTRIES: Mapping[str, Reference] = {
+REFERENCES: Mapping[str, Reference] = {
     reference.name: reference for reference in (*statistical.REFERENCES, *trained.REFERENCES, *foundation.REFERENCES)
 }
 STATISTICAL_NAMES = tuple(reference.name for reference in statistical.REFERENCES)
@@ -21,28 +21,28 @@ _KEPT_LOADED = 2
 class Choice:
     """A reference forecaster with the settings that its name asked for."""
 
-    entry: Reference
+    reference: Reference
     settings: Mapping[str, str]
 
     @property
     def name(self) -> str:
         """The name's one spelling, with its settings."""
-        return str(ForecasterName(self.entry.name, self.settings))
+        return str(ForecasterName(self.reference.name, self.settings))
 
     @property
     def reduction(self) -> str | None:
         """How the settings fall short of the paper's, or None."""
-        return self.entry.reduction(self.settings)
+        return self.reference.reduction(self.settings)
 
     def estimate_seconds(self, workload: Workload) -> float:
         """Roughly how long the workload would take on this machine."""
-        return self.entry.estimate_seconds(self.settings, workload)
+        return self.reference.estimate_seconds(self.settings, workload)
 
 
 def parse(name: str) -> Choice:
     """Look a name up without loading anything. Whether the settings' values are usable is for `load` to say."""
-    parsed = parse_forecaster_name(name, ENTRIES)
-    return Choice(ENTRIES[parsed.stem], parsed.settings)
+    parsed = parse_forecaster_name(name, REFERENCES)
+    return Choice(REFERENCES[parsed.stem], parsed.settings)
 
 
 def load(name: str) -> Forecaster:
@@ -56,4 +56,4 @@ def load(name: str) -> Forecaster:
 @lru_cache(maxsize=_KEPT_LOADED)
 def _load_canonical(name: str) -> Forecaster:
     choice = parse(name)
-    return choice.entry.load(choice.settings)
+    return choice.reference.load(choice.settings)

@@ -4,7 +4,7 @@ import numpy as np
 
 from stresscast_channels.data.panel import Panel
 from stresscast_channels.data.series import prepare_series
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 
 QUICK = {"horizons": [2, 6], "lookback": 16, "windows": 32, "donors": 4, "group_donors": 1}
 TINY_NETWORKS = {"all": {"epochs": 1, "steps": 2, "width": 16, "layers": 1}}
@@ -20,7 +20,7 @@ def coupled(rows=900, channels=5, seed=0):
 
 
 def prepared(values, **changes):
-    settings = Settings.from_mapping(QUICK | changes)
+    settings = StudySettings.from_mapping(QUICK | changes)
     return prepare_series(values, None, settings), settings
 
 

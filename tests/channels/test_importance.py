@@ -4,7 +4,7 @@ import pytest
 from stresscast_channels import run_study, study_system
 from stresscast_channels.measures import predictors
 from stresscast_channels.measures.importance import Importance, Interventions, donor_shifts
-from stresscast_channels.measures.needed import Oracle
+from stresscast_channels.measures.needed import SystemOracle
 from stresscast_channels.measures.predictors import RidgePredictor, reading_file
 from stresscast_channels.measures.used import reliability
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
@@ -101,7 +101,7 @@ def test_a_channel_independent_model_gets_exactly_zero(model):
 
 def test_the_closed_form_by_hand():
     # y2 is noise, and y1 = y2 a step earlier + noise, so var(y2) = σ² and the risk at lead 1 is σ².
-    rises, risks = Oracle(np.array([[0.0, 1], [0, 0]])).rises_and_risks(2)
+    rises, risks = SystemOracle(np.array([[0.0, 1], [0, 0]])).rises_and_risks(2)
     np.testing.assert_allclose(rises, [[[0, 2], [0, 0]], [[0, 0], [0, 0]]])
     np.testing.assert_allclose(risks[..., 0], [[1, 1], [2, 1]])
 
@@ -124,7 +124,7 @@ def test_the_oracles_measured_importance_matches_its_closed_form(system):
 
 
 def test_reliance_on_the_wrong_channels_is_excess():
-    wrong = Oracle(UNEVEN.matrix_at(0).T).forecast
+    wrong = SystemOracle(UNEVEN.matrix_at(0).T).forecast
     study = study_system(UNEVEN, {"horizons": [1], "models": [], "windows": 512}, rows=4000, model=wrong)
     assert study.horizons[0].used[0].need.match < 0.4 < study.horizons[0].used[0].need.excess
 

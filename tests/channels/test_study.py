@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from stresscast_channels import Settings, Study, compare_rankings, run_study, study_system
+from stresscast_channels import Study, StudySettings, compare_rankings, run_study, study_system
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from tests.channels.samples import QUICK, coupled, matrix
 
@@ -138,11 +138,11 @@ def test_bad_settings_are_refused_with_the_choices(changes, message):
 
 @pytest.mark.parametrize("junk", ["", -1, 1e400, 10**400, [[]], [None] * 3, {"a": {}}, {"all": 1}, [{}], 0.5])
 def test_no_json_value_crashes_a_setting(junk):
-    names = [setting.name for setting in fields(Settings)]
+    names = [setting.name for setting in fields(StudySettings)]
     refused = 0
     for name in names:
         try:
-            Settings.from_mapping({name: junk})
+            StudySettings.from_mapping({name: junk})
         except InvalidInputError:
             refused += 1
     assert refused >= len(names) - 1

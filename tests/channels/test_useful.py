@@ -5,7 +5,7 @@ from stresscast_channels import hierarchical_mean, run_study
 from stresscast_channels.data.features import history_features
 from stresscast_channels.measures import utility
 from stresscast_channels.measures.estimates import gain_with_interval
-from stresscast_channels.measures.useful import Sample
+from stresscast_channels.measures.useful import Endpoints
 from stresscast_channels.measures.utility import lead_utility
 from tests.channels.samples import QUICK, coupled, prepared
 
@@ -48,7 +48,7 @@ def test_utility_matches_a_loop_of_fits_even_for_a_duplicate_channel(targets, mo
     values[:, 3] = 2 * values[:, 1]
     training = prepared(values)[0].training
     origins, targets = np.arange(16, 320), np.array(targets)
-    endpoint = Sample.at(training, origins, [2, 6]).utility(targets)
+    endpoint = Endpoints.at(training, origins, [2, 6]).utility(targets)
     by_lead = lead_utility(history_features(training, origins), training, origins, targets, 40)
     features = [summaries(training, origins, [channel]) for channel in range(5)]
     for row, target in enumerate(targets):

@@ -7,7 +7,7 @@ MODELS = ("chronos-2", "timesfm", "moirai", "ttm", "time-moe")
 
 def load(name, **settings):
     given = {"precision": "float32"} | {key: str(value) for key, value in settings.items()}
-    return registry.ENTRIES[name].load(given)
+    return registry.REFERENCES[name].load(given)
 
 
 def predict(name, contexts, horizon):

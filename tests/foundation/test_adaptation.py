@@ -6,8 +6,8 @@ from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.foundation import adaptation, loading
 from stresscast_forecasters.foundation.adaptation import cut_windows, fit
 from stresscast_forecasters.foundation.chronos import SparseProjection
+from stresscast_forecasters.foundation.families import Budget
 from stresscast_forecasters.foundation.network import MEDIAN_ROW
-from stresscast_forecasters.foundation.roster import Budget
 from stresscast_forecasters.interface import Background, TrainingHistories
 from tests.foundation.entries import MODELS, load, predict
 from tests.foundation.tiny_checkpoints import contexts

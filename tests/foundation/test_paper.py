@@ -6,7 +6,7 @@ import pytest
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_domain.plan import shipped_plan
-from stresscast_forecasters.foundation.roster import MODELS
+from stresscast_forecasters.foundation.families import FAMILIES
 from stresscast_generators import builtin_suite
 
 pytestmark = pytest.mark.reproduction
@@ -17,7 +17,7 @@ PATIENCE_SECONDS = 3 * 3600
 def require_weights(*names):
     for name in names:
         try:
-            MODELS[name].obtain()
+            FAMILIES[name].obtain()
         except UnavailableError as error:
             pytest.skip(str(error))
 
@@ -71,7 +71,7 @@ def test_table_14(embedded, name, revision, figures, tolerance):
     report = on_discovery(embedded, name)
     assert (report["summary"]["mse"], report["summary"]["oracle_distance"]) == pytest.approx(figures, **tolerance)
     assert report["provenance"]["revision"].startswith(revision)
-    if MODELS[name].has_quantiles:
+    if FAMILIES[name].has_quantiles:
         assert on_discovery(embedded, f"{name}-mean")["summary"]["oracle_distance"] < figures[1]
 
 

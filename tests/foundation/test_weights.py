@@ -12,13 +12,13 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 
 from stresscast_domain.errors import InvalidInputError, UnavailableError
 from stresscast_forecasters import registry
-from stresscast_forecasters.foundation import REFERENCES, checkpoints, roster
+from stresscast_forecasters.foundation import REFERENCES, checkpoints, families
 from stresscast_forecasters.foundation.__main__ import main
 from tests.foundation import tiny_checkpoints
 from tests.foundation.entries import MODELS, load, predict
 from tests.foundation.tiny_checkpoints import contexts
 
-TTM = roster.MODELS["ttm"]
+TTM = families.FAMILIES["ttm"]
 
 
 def digest(folder):
@@ -70,7 +70,7 @@ def test_the_entries_are_listed_without_torch():
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
-    monkeypatch.setattr(roster, "find_spec", lambda module: None)
+    monkeypatch.setattr(families, "find_spec", lambda module: None)
     for entry in REFERENCES:
         assert "pip install 'stresscast[foundation]'" in entry.unavailable()
         with pytest.raises(UnavailableError, match="pip install"):
@@ -78,13 +78,13 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 
 
 def test_missing_weights_give_the_command_that_then_fixes_it(hub, tiny_folder):
-    entry, command = registry.ENTRIES["moirai-mean"], "python -m stresscast_forecasters.foundation moirai"
+    entry, command = registry.REFERENCES["moirai-mean"], "python -m stresscast_forecasters.foundation moirai"
     assert command in entry.unavailable()
     with pytest.raises(UnavailableError, match=f"could not be downloaded.*{command}"):
         entry.load({})
     assert main(["moirai"]) == 1
 
-    offer(hub, roster.MODELS["moirai"].checkpoint, tiny_folder / "moirai")
+    offer(hub, families.FAMILIES["moirai"].checkpoint, tiny_folder / "moirai")
     assert main(["moirai"]) == 0
     hub.clear()
     assert entry.unavailable() is None
@@ -169,7 +169,7 @@ def test_a_damaged_or_foreign_checkpoint_is_refused(own_weights, damage):
 )
 def test_bad_settings_are_refused_before_anything_loads(own_weights, name, message):
     choice = registry.parse(name)
-    for call in (choice.entry.load, choice.entry.reduction):
+    for call in (choice.reference.load, choice.reference.reduction):
         with pytest.raises(InvalidInputError, match=message):
             call(choice.settings)
 

@@ -48,7 +48,7 @@ def test_a_missing_extra_is_answered_with_its_command(name, extra, monkeypatch):
 def test_a_loaded_forecaster_needs_what_its_listing_says(name, needs, runs):
     forecaster = registry.load(name)
     assert (forecaster.needs_histories, forecaster.runs) == (needs, runs)
-    assert registry.parse(name).entry.needs_histories == needs
+    assert registry.parse(name).reference.needs_histories == needs
 
 
 def test_listing_forecasters_imports_nothing_heavy():

@@ -87,7 +87,7 @@ def machine(tmp_path, monkeypatch):
 def test_a_gpu_that_torch_cannot_use_is_never_passed_over_in_silence(machine, build, message, caplog):
     machine(**build)
     with pytest.warns(RuntimeWarning, match=message):
-        forecaster = registry.ENTRIES["dlinear"].load({})
+        forecaster = registry.REFERENCES["dlinear"].load({})
     assert forecaster.provenance()["device"] == "cpu (torch cannot use this machine's GPU)"
 
     with caplog.at_level(logging.INFO, "stresscast"):

@@ -39,7 +39,7 @@ def describe_forecasters(queues: list[Queue]) -> list[dict[str, Any]]:
             or (None if reference.queue in queues else unserved.format(reference.queue)),
             "warning": gpu_problem() if reference.queue == "gpu" and "gpu" in queues else None,
         }
-        for reference in registry.ENTRIES.values()
+        for reference in registry.REFERENCES.values()
     ]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from stresscast_channels.data.series import evenly_spaced
 from stresscast_channels.measures.rankings import borda_consensus, top_sources
 from stresscast_channels.measures.useful import SourceSelection
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 
 
@@ -31,7 +31,7 @@ class Panel:
         return np.where(self.targets[:, None] == self.sources, np.nan, scores)
 
 
-def choose_panel(selection: SourceSelection, related: Floats, settings: Settings) -> Panel:
+def choose_panel(selection: SourceSelection, related: Floats, settings: StudySettings) -> Panel:
     """All sources if they fit. Else the targets take turns to add their next most useful, most related and a random
     source, so that no one measure decides what the others are compared on.
     """

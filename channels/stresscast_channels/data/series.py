@@ -13,13 +13,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from stresscast_channels.settings import MAX_CHANNELS, Settings
+from stresscast_channels.settings import MAX_CHANNELS, StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 
 MAX_VALUES = 100_000_000
 # Histories summarised at once, as origins times channels: what the default origins give on the widest series.
-MAX_HISTORIES = (Settings.training_origins + Settings.test_origins) * MAX_CHANNELS
+MAX_HISTORIES = (StudySettings.training_origins + StudySettings.test_origins) * MAX_CHANNELS
 MIN_TRAINING_ORIGINS = 200
 MIN_TEST_ORIGINS = 32
 MIN_CALIBRATION_WINDOWS = 256
@@ -62,7 +62,7 @@ def evenly_spaced(count: int, limit: int) -> Integers:
     return np.arange(count) if count <= limit else np.linspace(0, count - 1, limit).astype(np.int64)
 
 
-def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: Settings) -> Series:
+def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: StudySettings) -> Series:
     raw, labels = _checked(values, names)
     training_end, test_start, test_end = _split_ends(len(raw), settings.split)
     _require_length(len(raw), settings)
@@ -145,7 +145,7 @@ def stopping_rows(horizon: int, training_rows: int) -> int:
     return horizon + max(MIN_TEST_ORIGINS, training_rows // 10)
 
 
-def _has_room(ends: tuple[int, int, int], settings: Settings) -> tuple[bool, bool, bool]:
+def _has_room(ends: tuple[int, int, int], settings: StudySettings) -> tuple[bool, bool, bool]:
     """Whether the training, validation and test rows each suffice."""
     training, test_start, test_end = ends
     longest = settings.horizons[-1]
@@ -160,7 +160,7 @@ def _has_room(ends: tuple[int, int, int], settings: Settings) -> tuple[bool, boo
     return training >= needed, not on_validation or test_start - training >= held_out, test_end - test_start >= held_out
 
 
-def _require_length(rows: int, settings: Settings) -> None:
+def _require_length(rows: int, settings: StudySettings) -> None:
     ends = _split_ends(rows, settings.split)
     if ends[2] > rows:
         raise InvalidInputError(f"The split needs {ends[2]:,} rows, but the series has {rows:,}.")

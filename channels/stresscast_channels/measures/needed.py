@@ -20,7 +20,7 @@ _NEGLIGIBLE_PERCENT = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Oracle:
+class SystemOracle:
     transition: Floats  # A, [target, source]
 
     def powers(self, leads: int) -> Floats:
@@ -44,7 +44,7 @@ class Oracle:
 class Need:
     """The oracle's importance on a panel, in the same percentages as a forecaster's."""
 
-    def __init__(self, oracle: Oracle, panel: Panel, leads: int) -> None:
+    def __init__(self, oracle: SystemOracle, panel: Panel, leads: int) -> None:
         rises, risks = oracle.rises_and_risks(leads)
         self._own = panel.own
         self._rises, self._risks = panel.cut(rises), risks[:, panel.targets]

@@ -20,7 +20,7 @@ from stresscast_forecasters.uploaded import OnnxForecaster
 AnyFloats = NDArray[np.floating[Any]]
 # forecast(contexts[window, step, channel], horizon) -> [window, lead, channel]
 ForecastFunction = Callable[[Any, int], ArrayLike]
-Model = Forecaster | ForecastFunction
+UserModel = Forecaster | ForecastFunction
 # (channels to replace, the origins they come from, which shown targets) -> new scaled forecasts [window, target, lead]
 Swap = Callable[[Integers, Integers, slice], AnyFloats]
 
@@ -196,7 +196,7 @@ def reading_channels(
 
 
 def reading_file(
-    model: Model, series: Series, panel: Panel, lookback: int, horizon: int, *, scaled: bool
+    model: UserModel, series: Series, panel: Panel, lookback: int, horizon: int, *, scaled: bool
 ) -> FunctionPredictor:
     """For a user's model, which reads every column of the file, even those that the study leaves out."""
     if lookback > series.test_start:
@@ -215,13 +215,13 @@ def reading_file(
     )
 
 
-def context_length(model: Model, lookback: int) -> int:
+def context_length(model: UserModel, lookback: int) -> int:
     """The study's lookback, unless the model is built for a longer one."""
     own = model.signature.steps if isinstance(model, OnnxForecaster) else getattr(model, "lookback", None)
     return max(lookback, own) if isinstance(own, int) else lookback
 
 
-def as_function(model: Model) -> ForecastFunction:
+def as_function(model: UserModel) -> ForecastFunction:
     """The model as a function from contexts and a horizon to point forecasts."""
     if not isinstance(model, Forecaster):
         if not callable(model):

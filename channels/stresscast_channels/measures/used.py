@@ -17,7 +17,7 @@ from stresscast_channels.measures.related import anchor_offsets
 from stresscast_channels.measures.useful import SourceSets
 from stresscast_channels.measures.utility import LeadUtility
 from stresscast_channels.report.results import GroupReliance, Loss, OffsetReliance, Reliability, Used
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 
 _SPLITS = 50
@@ -38,7 +38,7 @@ class RelianceStudy:
     def __init__(
         self,
         series: Series,
-        settings: Settings,
+        settings: StudySettings,
         panel: Panel,
         sets: SourceSets,
         utility: LeadUtility,

@@ -12,8 +12,8 @@ from stresscast_channels.data.series import Series, evenly_spaced, list_names
 from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, time_blocks
 from stresscast_channels.measures.rankings import as_sets, set_overlap, top_sources
 from stresscast_channels.measures.utility import endpoint_utility
-from stresscast_channels.report.results import CapGain, Comparison, Gates, Sensitivity, TargetGain, Useful
-from stresscast_channels.settings import Settings
+from stresscast_channels.report.results import CapGain, Gates, PolicyComparison, Sensitivity, TargetGain, Useful
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 
@@ -24,7 +24,7 @@ _GATE_BLOCKS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Endpoints:
     """Histories and the endpoints that followed them."""
 
     features: Floats  # [channel, feature, origin]
@@ -35,8 +35,8 @@ class Sample:
         labels = np.stack([values[origins + horizon - 1].T for horizon in horizons])
         return cls(history_features(values, origins), np.ascontiguousarray(labels))
 
-    def between(self, start: int, stop: int) -> "Sample":
-        return Sample(self.features[..., start:stop], self.labels[..., start:stop])
+    def between(self, start: int, stop: int) -> "Endpoints":
+        return Endpoints(self.features[..., start:stop], self.labels[..., start:stop])
 
     def utility(self, targets: Integers) -> Floats:
         """`[horizon, target, source]`."""
@@ -84,7 +84,7 @@ def choose_targets(names: tuple[str, ...], asked: tuple[str, ...] | int | None) 
     return np.array([names.index(name) for name in asked])
 
 
-def source_budget(channels: int, settings: Settings) -> int:
+def source_budget(channels: int, settings: StudySettings) -> int:
     available = min(channels - 1, settings.candidates or channels)
     if settings.budget is not None and settings.budget > available:
         raise InvalidInputError(
@@ -93,7 +93,7 @@ def source_budget(channels: int, settings: Settings) -> int:
     return settings.budget or min(10, channels // 2, available)
 
 
-def ridge_losses(fitting: Sample, judging: Sample, sets: SourceSets) -> Floats:
+def ridge_losses(fitting: Endpoints, judging: Endpoints, sets: SourceSets) -> Floats:
     """Endpoint MSE by blocks of time, `[horizon, (own, Shared, Adaptive), target, block]`."""
     horizons = len(fitting.labels)
     inputs = [sets.inputs(index) for index in range(horizons)]
@@ -109,12 +109,12 @@ def ridge_losses(fitting: Sample, judging: Sample, sets: SourceSets) -> Floats:
     return np.array(by_target).transpose(1, 2, 0, 3)
 
 
-def compare_policies(losses: Floats, names: Sequence[str], seed: int) -> Comparison:
+def compare_policies(losses: Floats, names: Sequence[str], seed: int) -> PolicyComparison:
     """From `losses[(own, Shared, Adaptive), target, block]`."""
     own, shared, adaptive = losses.sum(axis=-1)
     gains = percent(shared - adaptive, shared), percent(own - adaptive, own)
     rows = np.stack([own, shared, adaptive, *gains], axis=1).tolist()
-    return Comparison(
+    return PolicyComparison(
         float(own.mean()),
         float(shared.mean()),
         float(adaptive.mean()),
@@ -129,14 +129,14 @@ def compare_policies(losses: Floats, names: Sequence[str], seed: int) -> Compari
 class SourceSelection:
     """Selects each target's sources on training rows, and judges the choice on test rows."""
 
-    def __init__(self, series: Series, settings: Settings) -> None:
+    def __init__(self, series: Series, settings: StudySettings) -> None:
         self._names, self._settings = series.names, settings
         self.targets = choose_targets(series.names, settings.targets)
         self.budget = source_budget(len(series.names), settings)
         longest = settings.horizons[-1]
         self.origins = series.training_origins(settings.lookback, longest, settings.training_origins)
-        self.training = Sample.at(series.training, self.origins, settings.horizons)
-        self.test = Sample.at(series.values, series.test_origins(longest, settings.test_origins), settings.horizons)
+        self.training = Endpoints.at(series.training, self.origins, settings.horizons)
+        self.test = Endpoints.at(series.values, series.test_origins(longest, settings.test_origins), settings.horizons)
         self._uncapped = self.training.utility(self.targets)
         self.utility = self.training.cap(self._uncapped, self.targets, settings.candidates)
         self.sets = SourceSets.best(self.utility, self.targets, self.budget)
@@ -145,7 +145,7 @@ class SourceSelection:
         self._cap_rows = evenly_spaced(len(self.targets), SUBSET_TARGETS)
         self._cap_losses = {cap: self._losses_under_cap(cap) for cap in self._caps()}
 
-    def report(self, index: int, mlp: Comparison | None) -> Useful:
+    def report(self, index: int, mlp: PolicyComparison | None) -> Useful:
         """For the horizon at `index`."""
         names = [self._names[target] for target in self.targets]
         _, shared, adaptive = self._losses[index].sum(axis=-1)

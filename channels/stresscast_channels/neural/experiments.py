@@ -16,8 +16,8 @@ from stresscast_channels.neural.support import evaluate_support
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_channels.neural.transfer import compare_masks, latent_dependency
-from stresscast_channels.report.results import Comparison, Support, Transfer
-from stresscast_channels.settings import Settings
+from stresscast_channels.report.results import PolicyComparison, Support, Transfer
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Network
@@ -27,7 +27,12 @@ from stresscast_forecasters.trained.roster import ARCHITECTURES
 
 class Experiments:
     def __init__(
-        self, series: Series, settings: Settings, selection: SourceSelection, panel: Panel, tick: Callable[[], None]
+        self,
+        series: Series,
+        settings: StudySettings,
+        selection: SourceSelection,
+        panel: Panel,
+        tick: Callable[[], None],
     ) -> None:
         self._series, self._settings, self._selection, self._panel = series, settings, selection, panel
         self._trainer = Trainer(series, settings, tick)
@@ -55,7 +60,7 @@ class Experiments:
         lookback = self._settings.lookback
         return reading_channels(forecast, self._series, self._channels(name), self._panel, lookback, horizon)
 
-    def confirm(self, index: int) -> Comparison:
+    def confirm(self, index: int) -> PolicyComparison:
         """Test the selected sources with a perceptron, at the horizon with this index."""
         return confirm_with_mlp(self._trainer, self._selection, index)
 

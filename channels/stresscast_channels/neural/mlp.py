@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from stresscast_channels.data.features import FEATURE_ROWS, FEATURES, design, feature_weights
 from stresscast_channels.data.series import evenly_spaced
 from stresscast_channels.measures.estimates import time_blocks
-from stresscast_channels.measures.useful import SUBSET_TARGETS, Sample, SourceSelection, compare_policies
+from stresscast_channels.measures.useful import SUBSET_TARGETS, Endpoints, SourceSelection, compare_policies
 from stresscast_channels.neural.recipes import MlpConfig, config_for, recipe_for
 from stresscast_channels.neural.trainer import Trainer, initialising
-from stresscast_channels.report.results import Comparison
+from stresscast_channels.report.results import PolicyComparison
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Features, Network
@@ -62,7 +62,7 @@ class _EndpointMlp(Network):
         return forecast
 
 
-def confirm_with_mlp(trainer: Trainer, selection: SourceSelection, index: int) -> Comparison:
+def confirm_with_mlp(trainer: Trainer, selection: SourceSelection, index: int) -> PolicyComparison:
     """The ridge's source sets at the horizon `index`, under another predictor. Losses are means over seeds."""
     settings = trainer.settings
     rows = evenly_spaced(len(selection.targets), SUBSET_TARGETS)
@@ -85,7 +85,7 @@ def confirm_with_mlp(trainer: Trainer, selection: SourceSelection, index: int) -
 def _losses(trainer: Trainer, selection: SourceSelection, channels: Integers, index: int, seed: int) -> Floats:
     """Test losses `[fit, block]`. Each row of `channels` starts with its target. All fits start and shuffle alike."""
 
-    def table(sample: Sample) -> Tensor:
+    def table(sample: Endpoints) -> Tensor:
         columns = np.concatenate([design(sample.features, channels), sample.labels[index, channels[:, :1]]], axis=1)
         return torch.from_numpy(np.ascontiguousarray(columns.mT, dtype=np.float32)).to(trainer.device)
 

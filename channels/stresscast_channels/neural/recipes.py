@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.errors import TooLargeError
 from stresscast_forecasters.trained import configs
 from stresscast_forecasters.trained.recipe import Recipe, decay, one_cycle
@@ -51,12 +51,12 @@ _MANY_CHANNELS, _SMALL_BATCH = 128, 16
 _WIDEST_TIMESNET = 256
 
 
-def changes_to(training: str, settings: Settings) -> dict[str, float]:
+def changes_to(training: str, settings: StudySettings) -> dict[str, float]:
     """The user's changes to one recipe: its own, over those for all."""
     return settings.recipes.get("all", {}) | settings.recipes.get(training, {})
 
 
-def recipe_for(training: str, settings: Settings, channels: int) -> Recipe:
+def recipe_for(training: str, settings: StudySettings, channels: int) -> Recipe:
     """The named recipe for this many channels, with the user's changes."""
     recipe = _RECIPES[training]
     if channels > _MANY_CHANNELS and training != "mlp":
@@ -66,7 +66,7 @@ def recipe_for(training: str, settings: Settings, channels: int) -> Recipe:
     return replace(recipe, schedule=one_cycle(recipe.epochs)) if training.startswith("support") else recipe
 
 
-def config_for(training: str, settings: Settings) -> configs.Config:
+def config_for(training: str, settings: StudySettings) -> configs.Config:
     """A new width scales the feed-forward layers with it."""
     config = _CONFIGS[training]
     sizes = {field.name: getattr(config, field.name) for field in fields(config)}

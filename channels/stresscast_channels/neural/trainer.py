@@ -11,7 +11,7 @@ from stresscast_channels.data.series import Series, stopping_rows
 from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
-from stresscast_channels.settings import Settings
+from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.devices import best_device, seeded
@@ -26,7 +26,7 @@ def initialising(seed: int) -> AbstractContextManager[None]:
 
 
 class Trainer:
-    def __init__(self, series: Series, settings: Settings, tick: Callable[[], None]) -> None:
+    def __init__(self, series: Series, settings: StudySettings, tick: Callable[[], None]) -> None:
         self.series, self.settings, self.tick = series, settings, tick
         self.device = best_device()
         self.values = torch.from_numpy(series.values.astype(np.float32)).to(self.device)

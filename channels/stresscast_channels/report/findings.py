@@ -8,12 +8,12 @@ from stresscast_channels.measures.rankings import highest_spearman
 from stresscast_channels.report.matrices import leading_sources, scores_of
 from stresscast_channels.report.results import (
     Agreement,
-    Comparison,
     Estimate,
     Finding,
     HorizonStudy,
     Matrix,
     NeedScore,
+    PolicyComparison,
     Related,
     Support,
     SupportGain,
@@ -83,7 +83,7 @@ def _is_clear(gain: Estimate) -> bool:
     return gain.low > 0 and gain.value > _LEAST_GAIN
 
 
-def _own_is_best(result: Comparison) -> bool:
+def _own_is_best(result: PolicyComparison) -> bool:
     return max(result.shared_over_own.value, result.adaptive_over_own.value) < -_LEAST_GAIN
 
 
@@ -134,7 +134,7 @@ def _useful(useful: Useful) -> Iterator[str]:
         yield _comparison("MLP", useful.mlp)
 
 
-def _comparison(predictor: str, result: Comparison) -> str:
+def _comparison(predictor: str, result: PolicyComparison) -> str:
     verdict = (
         "Own history alone does better than either" if _own_is_best(result) else "Other channels give no clear gain"
     )

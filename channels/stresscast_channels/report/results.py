@@ -82,7 +82,7 @@ class TargetGain:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PolicyComparison:
     """Test endpoint MSE from the target's own history, with Shared sources and with Adaptive sources."""
 
     own_mse: float
@@ -127,8 +127,8 @@ class Sensitivity:
 @dataclass(frozen=True)
 class Useful:
     budget: int  # sources per target
-    ridge: Comparison
-    mlp: Comparison | None
+    ridge: PolicyComparison
+    mlp: PolicyComparison | None
     shared_sources: ChannelSets  # [target], in the order of `ridge.by_target`
     adaptive_sources: ChannelSets
     overlap: float  # their mean Jaccard similarity

@@ -108,13 +108,15 @@ def _open_named(name: str) -> Iterator[Model]:
         )
     elif name.endswith(".py"):
         raise InvalidInputError(f"Say which function of the file to run, as in {name}:forecast.")
-    elif name not in registry.ENTRIES and (module := name.partition(".")[0]) in (
+    elif name not in registry.REFERENCES and (module := name.partition(".")[0]) in (
         file.stem for file in Path().glob("*.py")
     ):
         raise InvalidInputError(f"Put a colon between the module and its function, as in {module}:forecast.")
     else:
         choice = registry.parse(name)
-        yield Model(choice.name, registry.load(name), choice.entry.protocol, choice.entry.point, choice.reduction)
+        yield Model(
+            choice.name, registry.load(name), choice.reference.protocol, choice.reference.point, choice.reduction
+        )
 
 
 def _check_predict(forecaster: Forecaster) -> None:

@@ -20,7 +20,7 @@ def forecasters(as_json: bool, server: Server) -> None:
         fields = ("name", "protocol", "point", "description")
         items = [
             {field: getattr(entry, field) for field in fields} | {"unavailable": entry.unavailable()}
-            for entry in registry.ENTRIES.values()
+            for entry in registry.REFERENCES.values()
         ]
     listed = [item | {"ready": not item["unavailable"]} for item in items]
     print_list(listed, ["name", "protocol", "ready", "description"], as_json)

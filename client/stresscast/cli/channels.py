@@ -14,7 +14,7 @@ from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, server_optio
 from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.http.connection import Server
 from stresscast.terminal.channel_text import render_study
-from stresscast_channels.settings import MODELS, Settings
+from stresscast_channels.settings import MODELS, StudySettings
 from stresscast_domain.errors import InvalidInputError
 
 _FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
@@ -132,7 +132,7 @@ def _assigned(assignments: tuple[str, ...]) -> dict[str, Any]:
         values = [_value(part) for part in split_commas((text,))]
         holder[name] = values[0] if len(values) == 1 else values
     # Checked here, or a name such as `model` would be taken for an argument of the study.
-    Settings.from_mapping(settings)
+    StudySettings.from_mapping(settings)
     return settings
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_domain.layout import PointKind
-from stresscast_forecasters.foundation.roster import MODELS, Model, extra_missing
+from stresscast_forecasters.foundation.families import FAMILIES, Family, extra_missing
 from stresscast_forecasters.foundation.settings import read_settings
 from stresscast_forecasters.interface import Forecaster, Reference, Workload
 
@@ -12,42 +12,42 @@ from stresscast_forecasters.interface import Forecaster, Reference, Workload
 FULL_TRAINING_COST = 5
 
 
-def _frozen_reference(model: Model, name: str, point: PointKind, description: str) -> Reference:
+def _frozen_reference(family: Family, name: str, point: PointKind, description: str) -> Reference:
     def load(given: Mapping[str, str]) -> Forecaster:
-        settings = read_settings(model, given, adapts=False)
+        settings = read_settings(family, given, adapts=False)
         _require_extra()
         from stresscast_forecasters.foundation.frozen import FrozenForecaster
         from stresscast_forecasters.foundation.loading import Source
 
-        return FrozenForecaster(Source.of(model, settings.precision), point)
+        return FrozenForecaster(Source.of(family, settings.precision), point)
 
     def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
-        return model.series_seconds * workload.contexts * workload.channels
+        return family.series_seconds * workload.contexts * workload.channels
 
     def reduction(given: Mapping[str, str]) -> str | None:
-        read_settings(model, given, adapts=False)
-        return model.shortfall()
+        read_settings(family, given, adapts=False)
+        return family.shortfall()
 
-    return Reference(name, "frozen", description, load, estimate_seconds, point, "gpu", model.unavailable, reduction)
+    return Reference(name, "frozen", description, load, estimate_seconds, point, "gpu", family.unavailable, reduction)
 
 
-def _adapted_reference(model: Model, name: str, point: PointKind, description: str, *, pretrained: bool) -> Reference:
+def _adapted_reference(family: Family, name: str, point: PointKind, description: str, *, pretrained: bool) -> Reference:
     def load(given: Mapping[str, str]) -> Forecaster:
-        settings = read_settings(model, given, adapts=True)
+        settings = read_settings(family, given, adapts=True)
         _require_extra()
         from stresscast_forecasters.foundation.adaptation import AdaptedForecaster
         from stresscast_forecasters.foundation.loading import Source
 
-        return AdaptedForecaster(Source.of(model, settings.precision), settings, point, pretrained=pretrained)
+        return AdaptedForecaster(Source.of(family, settings.precision), settings, point, pretrained=pretrained)
 
     def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
-        settings = read_settings(model, given, adapts=True)
+        settings = read_settings(family, given, adapts=True)
         fits = workload.histories * len(workload.horizons) * len(settings.seeds)
-        step_seconds = model.step_seconds * (1 if pretrained or model.uses_lora else FULL_TRAINING_COST)
+        step_seconds = family.step_seconds * (1 if pretrained or family.uses_lora else FULL_TRAINING_COST)
         return fits * workload.channels * settings.budget.steps * step_seconds
 
     def reduction(given: Mapping[str, str]) -> str | None:
-        departures = [*read_settings(model, given, adapts=True).departures(model), model.shortfall()]
+        departures = [*read_settings(family, given, adapts=True).departures(family), family.shortfall()]
         return ", ".join(filter(None, departures)) or None
 
     return Reference(
@@ -58,7 +58,7 @@ def _adapted_reference(model: Model, name: str, point: PointKind, description: s
         estimate_seconds,
         point,
         "gpu",
-        model.unavailable,
+        family.unavailable,
         reduction,
         needs_histories=True,
     )
@@ -69,19 +69,19 @@ def _require_extra() -> None:
         raise UnavailableError(cause)
 
 
-def _references(model: Model) -> Iterator[Reference]:
-    point: PointKind = "median" if model.has_quantiles else "mean"
+def _references(family: Family) -> Iterator[Reference]:
+    point: PointKind = "median" if family.has_quantiles else "mean"
     yield _frozen_reference(
-        model, model.name, point, f"{model.title}, frozen. Its point is the {point}, as in the paper."
+        family, family.name, point, f"{family.title}, frozen. Its point is the {point}, as in the paper."
     )
-    if model.has_quantiles:
+    if family.has_quantiles:
         yield _frozen_reference(
-            model, f"{model.name}-mean", "mean", f"{model.title}, frozen, with its mean as the point."
+            family, f"{family.name}-mean", "mean", f"{family.title}, frozen, with its mean as the point."
         )
-    adapted = f"{model.title}, adapted to 64 windows of each history."
-    yield _adapted_reference(model, f"{model.name}-adapted", point, adapted, pretrained=True)
-    random = f"{model.title} from random weights, on the same windows: the control for adaptation."
-    yield _adapted_reference(model, f"{model.name}-random", point, random, pretrained=False)
+    adapted = f"{family.title}, adapted to 64 windows of each history."
+    yield _adapted_reference(family, f"{family.name}-adapted", point, adapted, pretrained=True)
+    random = f"{family.title} from random weights, on the same windows: the control for adaptation."
+    yield _adapted_reference(family, f"{family.name}-random", point, random, pretrained=False)
 
 
-REFERENCES = tuple(reference for model in MODELS.values() for reference in _references(model))
+REFERENCES = tuple(reference for family in FAMILIES.values() for reference in _references(family))

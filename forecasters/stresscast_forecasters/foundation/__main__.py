@@ -5,7 +5,7 @@ import sys
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.foundation.checkpoints import FOLDER_VARIABLE, download
-from stresscast_forecasters.foundation.roster import MODELS, extra_missing
+from stresscast_forecasters.foundation.families import FAMILIES, extra_missing
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -14,22 +14,22 @@ def main(arguments: list[str] | None = None) -> int:
         prog="python -m stresscast_forecasters.foundation",
         description=f"Download pinned weights into the Hugging Face cache, and into ${FOLDER_VARIABLE} if it is set.",
     )
-    parser.add_argument("models", nargs="+", choices=MODELS)
+    parser.add_argument("models", nargs="+", choices=FAMILIES)
     names = parser.parse_args(arguments).models
     if cause := extra_missing():
         parser.exit(1, f"{cause}\n")
 
     status = 0
-    for model in (MODELS[name] for name in names):
-        for checkpoint in filter(None, (model.checkpoint, model.long_checkpoint)):
+    for family in (FAMILIES[name] for name in names):
+        for checkpoint in filter(None, (family.checkpoint, family.long_checkpoint)):
             try:
                 print(f"{checkpoint.name}: {download(checkpoint).folder}")
             except (UnavailableError, OSError) as error:
                 print(f"{checkpoint.name}: {error}", file=sys.stderr)
-        if model.unavailable():
+        if family.unavailable():
             status = 1
-        elif shortfall := model.shortfall():
-            print(f"{model.name} will run with {shortfall}.", file=sys.stderr)
+        elif shortfall := family.shortfall():
+            print(f"{family.name} will run with {shortfall}.", file=sys.stderr)
     return status
 
 

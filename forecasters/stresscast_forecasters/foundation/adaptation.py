@@ -12,12 +12,12 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_domain.forecast import Forecast
 from stresscast_domain.layout import PointKind
+from stresscast_forecasters.foundation.families import WINDOWS, Budget
 from stresscast_forecasters.foundation.frozen import as_forecast, forecast_rows
 from stresscast_forecasters.foundation.layers import Dropout
 from stresscast_forecasters.foundation.loading import Source
 from stresscast_forecasters.foundation.network import FoundationNetwork
-from stresscast_forecasters.foundation.roster import WINDOWS, Budget
-from stresscast_forecasters.foundation.settings import Settings
+from stresscast_forecasters.foundation.settings import FoundationSettings
 from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.trained.devices import seeded
 
@@ -35,10 +35,10 @@ class AdaptedForecaster(Forecaster):
 
     isolates_contexts = True
 
-    def __init__(self, source: Source, settings: Settings, point: PointKind, *, pretrained: bool) -> None:
+    def __init__(self, source: Source, settings: FoundationSettings, point: PointKind, *, pretrained: bool) -> None:
         self.source, self.settings, self.point, self.pretrained = source, settings, point, pretrained
         self.runs = len(settings.seeds)
-        self.piece_size = 1 if source.model.uses_lora else 10
+        self.piece_size = 1 if source.family.uses_lora else 10
 
     def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
         histories = background.require_histories()
@@ -51,7 +51,7 @@ class AdaptedForecaster(Forecaster):
         return [as_forecast(np.concatenate(rows)[given_order], network.levels, self.point) for rows in by_seed.values()]
 
     def provenance(self) -> dict[str, str]:
-        lora = f"LoRA of rank {LORA_RANK}" if self.source.model.uses_lora else None
+        lora = f"LoRA of rank {LORA_RANK}" if self.source.family.uses_lora else None
         return self.source.provenance() | {
             "start": "pretrained" if self.pretrained else "random",
             "trains": lora or ("decoder and head" if self.pretrained else "all parameters"),

@@ -67,7 +67,7 @@ class FrozenForecaster(Forecaster):
         network = self.loaded.networks[source.copy]
         self.levels = network.levels
         self.horizons_are_prefixes = network.horizons_are_prefixes and source.long_copy is None
-        self.piece_size = source.model.piece_size
+        self.piece_size = source.family.piece_size
 
     def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
         return [as_forecast(self.loaded.rows(contexts, horizon), self.levels, self.point)]

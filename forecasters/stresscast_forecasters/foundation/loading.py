@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_forecasters.foundation.checkpoints import CONFIGURATION_FILE, WEIGHTS_FILE, LocalCopy
+from stresscast_forecasters.foundation.families import Family
 from stresscast_forecasters.foundation.layers import Projection
 from stresscast_forecasters.foundation.network import FoundationNetwork
-from stresscast_forecasters.foundation.roster import Model
 from stresscast_forecasters.trained.devices import best_device, device_name
 
 # What the shorter of a model's two checkpoints forecasts in one step. Only TTM has two.
@@ -23,21 +23,21 @@ SHORT_HORIZON = 96
 class Source:
     """All that decides which networks a forecaster runs."""
 
-    model: Model
+    family: Family
     copy: LocalCopy
     long_copy: LocalCopy | None
     device: torch.device
     dtype: torch.dtype
 
     @classmethod
-    def of(cls, model: Model, precision: str) -> "Source":
+    def of(cls, family: Family, precision: str) -> "Source":
         """Choose the device and the precision, and download the weights if they are missing."""
         device = best_device()
         if precision == "bfloat16" and not has_bfloat16(device):
             raise UnavailableError(f"This {device.type} has no bfloat16 arithmetic. Use precision=auto or float32.")
         # TTM has no transformer, and its products are too small to gain anything.
-        reduced = precision != "float32" and model.uses_lora and has_bfloat16(device)
-        return cls(model, *model.obtain(), device, torch.bfloat16 if reduced else torch.float32)
+        reduced = precision != "float32" and family.uses_lora and has_bfloat16(device)
+        return cls(family, *family.obtain(), device, torch.bfloat16 if reduced else torch.float32)
 
     def copy_for(self, horizon: int) -> LocalCopy:
         """The checkpoint that serves this horizon."""
@@ -45,7 +45,7 @@ class Source:
 
     def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> FoundationNetwork:
         """A network of its own, in evaluation mode and with no parameter trainable."""
-        module, name = self.model.network.split(".")
+        module, name = self.family.network.split(".")
         network_class: type[FoundationNetwork] = getattr(import_module(f"{__package__}.{module}"), name)
         try:
             configuration = json.loads((copy.folder / CONFIGURATION_FILE).read_bytes())
@@ -55,8 +55,8 @@ class Source:
                 network.load_state_dict(network.translate(load_file(copy.folder / WEIGHTS_FILE)), assign=True)
         except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
             raise UnavailableError(
-                f"The files of {copy.checkpoint.name} are damaged or are not a checkpoint of {self.model.title}. "
-                f"`{self.model.download_command}` prints their folder: remove it and run that again."
+                f"The files of {copy.checkpoint.name} are damaged or are not a checkpoint of {self.family.title}. "
+                f"`{self.family.download_command}` prints their folder: remove it and run that again."
             ) from error
         network.requires_grad_(False).eval().to(self.device, torch.float32)
         if pretrained:
@@ -73,7 +73,7 @@ class Source:
         record = self.copy.provenance()
         if self.long_copy:
             record |= {f"long_{key}": value for key, value in self.long_copy.provenance().items()}
-        elif self.model.long_checkpoint:
+        elif self.family.long_checkpoint:
             record["long_revision"] = f"missing, so {self.copy.checkpoint.name} was rolled forward"
         return record | {
             "precision": str(self.dtype).removeprefix("torch."),

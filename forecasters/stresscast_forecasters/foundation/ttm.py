@@ -25,7 +25,7 @@ class Mixer(nn.Module):
         return result
 
 
-class Layer(nn.Module):
+class MixerLayer(nn.Module):
     """Views its input as `shape`, which may cut each patch's features into finer patches, and mixes both axes."""
 
     def __init__(self, configuration: Configuration, shape: tuple[int, int], dropout: float) -> None:
@@ -67,7 +67,7 @@ class TinyTimeMixer(FoundationNetwork):
         patches, width, narrow = self.context // self.patch, configuration["d_model"], configuration["decoder_d_model"]
 
         def stack(layers: int, shape: tuple[int, int], dropout: float) -> nn.Sequential:
-            return nn.Sequential(*(Layer(configuration, shape, dropout) for _ in range(layers)))
+            return nn.Sequential(*(MixerLayer(configuration, shape, dropout) for _ in range(layers)))
 
         cuts = [2**level for level in reversed(range(configuration["adaptive_patching_levels"]))]
         layers, dropout = configuration["num_layers"], configuration["dropout"]

@@ -23,7 +23,7 @@ def estimate(context: JobContext) -> Outcome:
     choices = [registry.parse(name) for name in request["forecasters"]]
     seconds = [choice.estimate_seconds(workload) for choice in choices]
     rows = [
-        {"name": one.name, "seconds": time, "reduction": one.reduction, "unavailable": one.entry.unavailable()}
+        {"name": one.name, "seconds": time, "reduction": one.reduction, "unavailable": one.reference.unavailable()}
         for one, time in zip(choices, seconds, strict=True)
     ]
     totals = {"tasks": workload.contexts, "histories": workload.histories, "seconds": sum(seconds)}

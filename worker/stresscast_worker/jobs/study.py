@@ -23,7 +23,7 @@ def study(context: JobContext) -> Outcome:
             raise NotFoundError("The study has been deleted.")
         # Only the `gpu` queue's workers are sure to have torch.
         may_move = context.job.queue != "gpu" and "gpu" in read_catalogue(connection).served
-        if may_move and channels.Settings.from_mapping(request.settings).needs_torch:
+        if may_move and channels.StudySettings.from_mapping(request.settings).needs_torch:
             raise NotYet("gpu")
         series = _read_dataset(connection, request.dataset) if request.dataset else None
 

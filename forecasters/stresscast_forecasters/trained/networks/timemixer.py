@@ -48,7 +48,7 @@ class MixingBlock(nn.Module):
         return [scale + self.features.across_rows(update) for scale, update in zip(scales, mixed, strict=True)]
 
 
-class Scale(Layer):
+class Resolution(Layer):
     """The weights at the entry and exit of one scale."""
 
     def __init__(self, length: int, shape: Shape, config: TimeMixerConfig) -> None:
@@ -71,7 +71,7 @@ class TimeMixer(Network):
         lengths = scale_lengths(shape.lookback, config.halvings)
         embedded = shape.channels if config.cross_channel else 1
         self.calendar = Calendar(shape.lookback)
-        self.scales = nn.ModuleList(Scale(length, shape, config) for length in lengths)
+        self.scales = nn.ModuleList(Resolution(length, shape, config) for length in lengths)
         self.embedding = StepEmbedding(embedded, config.width, config.dropout)
         self.blocks = nn.Sequential(*(MixingBlock(lengths, config) for _ in range(config.layers)))
         self.projection = Linear(config.width, embedded)
@@ -80,7 +80,7 @@ class TimeMixer(Network):
         return standardise_scales(contexts, self.config.halvings)
 
     def forecast(self, features: Features) -> Tensor:
-        scales = [scale for scale in self.scales if isinstance(scale, Scale)]
+        scales = [scale for scale in self.scales if isinstance(scale, Resolution)]
         mean, deviation, *inputs = features[: 2 + len(scales)]
         marks = self.calendar(*features[2 + len(scales) :])
         if len(marks) > 1 and not self.config.cross_channel:

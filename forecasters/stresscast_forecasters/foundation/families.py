@@ -24,7 +24,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Model:
+class Family:
     name: str
     title: str
     network: str  # module.Class, within this package
@@ -83,8 +83,8 @@ def extra_missing() -> str | None:
     return None
 
 
-_MODELS = (
-    Model(
+_FAMILIES = (
+    Family(
         "chronos-2",
         "Chronos-2",
         "chronos.Chronos",
@@ -99,7 +99,7 @@ _MODELS = (
         step_seconds=3.5,
         has_quantiles=True,
     ),
-    Model(
+    Family(
         "timesfm",
         "TimesFM 2.5",
         "timesfm.TimesFM",
@@ -114,7 +114,7 @@ _MODELS = (
         step_seconds=10.0,
         has_quantiles=True,
     ),
-    Model(
+    Family(
         "moirai",
         "Moirai 2.0 R-small",
         "moirai.Moirai",
@@ -129,7 +129,7 @@ _MODELS = (
         step_seconds=1.0,
         has_quantiles=True,
     ),
-    Model(
+    Family(
         "ttm",
         "TTM-R2",
         "ttm.TinyTimeMixer",
@@ -152,7 +152,7 @@ _MODELS = (
             branch="512-192-r2",
         ),
     ),
-    Model(
+    Family(
         "time-moe",
         "Time-MoE-200M",
         "time_moe.TimeMoE",
@@ -169,4 +169,4 @@ _MODELS = (
         piece_size=8,
     ),
 )
-MODELS = {model.name: model for model in _MODELS}
+FAMILIES = {family.name: family for family in _FAMILIES}
