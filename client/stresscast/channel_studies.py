@@ -1,10 +1,11 @@
 """Channel studies from Python, in this process or on a server."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -38,16 +39,97 @@ def channels(
     save_models: str | PathLike[str] | None = None,
     client: "Client | None" = None,
     progress: bool = True,
-    **options: Any,
+    # How the file is read.
+    columns: Sequence[str] | None = None,
+    time_column: str | None = None,
+    date_order: Literal["dmy", "mdy"] | None = None,
+    missing: Sequence[float] | None = None,
+    sheet: str | None = None,
+    as_is: bool | None = None,
+    # The study's settings.
+    horizons: int | Sequence[int] | None = None,
+    split: Sequence[float] | None = None,
+    lookback: int | None = None,
+    block: int | None = None,
+    seed: int | None = None,
+    targets: int | Sequence[str] | None = None,
+    candidates: int | None = None,
+    budget: int | None = None,
+    training_origins: int | None = None,
+    test_origins: int | None = None,
+    gates: bool | None = None,
+    models: Sequence[str] | None = None,
+    shown_targets: int | None = None,
+    shown_sources: int | None = None,
+    windows: int | None = None,
+    donors: int | None = None,
+    group_donors: int | None = None,
+    top: int | None = None,
+    scaled_inputs: bool | None = None,
+    mlp: bool | None = None,
+    mlp_seeds: int | None = None,
+    transfer: bool | None = None,
+    support: bool | None = None,
+    support_seeds: int | None = None,
+    support_lookback: int | None = None,
+    stop_on: Literal["training", "validation"] | None = None,
+    recipes: Mapping[str, Mapping[str, float]] | None = None,
 ) -> Study:
-    """Study which channels are related, useful and used.
+    """Study which channels of a series are related to each target, useful to it, and used by a forecaster.
 
-    `data` is a file's path or bytes, a data frame, or an array `[row, channel]` whose channels have `names`. In its
-    place, `rows` of a VAR `system` also show what is truly needed. `model` is anything that `evaluate` accepts, already
-    trained. Each horizon's supported model is written to the folder `save_models`. With a `client`, the file is
-    uploaded and the server runs the study. `options` are the reading options and settings of docs/channels.md.
+        study = stresscast.channels("ETTh1.csv", horizons=[96, 336], model=forecast)
+        print(study)
+
+    A setting that is None takes the default given in brackets.
+
+    Args:
+        data: A file's path or bytes, a data frame, or an array `[row, channel]`.
+        names: The names of an array's channels.
+        system: In place of `data`, a VAR system such as `ring_34_shift`, on which what is truly needed is known.
+        rows: How many rows to draw from the system (30,000).
+        model: Your own trained model, in any form that `evaluate` accepts, to measure which channels it uses.
+        inputs: The form in which the model takes contexts, if its signature does not say.
+        save_models: A folder for each horizon's supported model. It needs `support`.
+        client: Upload the file and have this client's server run the study.
+        progress: Whether to show a progress bar.
+        columns: The only channels to read.
+        time_column: The column of timestamps, if it is not found.
+        date_order: How to read dates such as 03/04/2020.
+        missing: Values that stand for missing, such as -200.
+        sheet: The sheet of a workbook.
+        as_is: Keep the rows' order, repeats, gaps and codes.
+        horizons: Up to eight prediction lengths (96, 192, 336 and 720; for a system 1, 4 and 12).
+        split: Training, validation and test, as rows or as shares (0.7, 0.1 and 0.2).
+        lookback: Rows of context (96).
+        block: Rows in a block of the two halves that measure drift's noise (seven days).
+        seed: Of every random choice (2026).
+        targets: Channel names, or a count of evenly spaced channels (all).
+        candidates: Choose only among this many of each target's most correlated sources (all).
+        budget: Sources for each target (half the channels, and at most 10).
+        training_origins: Evenly spaced origins on which sources are selected (5,000).
+        test_origins: Those on which the selection is judged (3,000).
+        gates: Whether to try using Adaptive sources only where they won in the past (True).
+        models: The reference forecasters to measure: ridge, mlp, dlinear, patchtst, timesnet, itransformer or
+            timemixer (ridge).
+        shown_targets: The matrices' rows (32, or 8 for a wide series).
+        shown_sources: The matrices' columns (64).
+        windows: Test windows on which importance is measured (512; for a system 4,096).
+        donors: Other windows from which each source's history is taken in turn (16).
+        group_donors: The same for groups of sources; 0 leaves groups out (4).
+        top: The cut for Jaccard, recall and NDCG (5).
+        scaled_inputs: Give your model standardised values (False).
+        mlp: Confirm the ridge's source sets with an MLP (False).
+        mlp_seeds: Its training seeds (3).
+        transfer: Fine-tune iTransformer under dense, shared and adaptive masks (False).
+        support: Train bounded support on a frozen PatchTST (False).
+        support_seeds: Its training seeds (5).
+        support_lookback: The frozen PatchTST's context (512).
+        stop_on: The rows that choose a reference network's epoch (the end of training).
+        recipes: Changes to the networks' training, such as `{"all": {"epochs": 3}}`.
     """
-    reading = {name: value for name in READING_OPTIONS if (value := options.pop(name, None)) is not None}
+    given = {name: value for name, value in locals().items() if value is not None}
+    reading = {name: given[name] for name in READING_OPTIONS if name in given}
+    options = {setting.name: given[setting.name] for setting in fields(StudySettings) if setting.name in given}
     if (data is None) == (system is None):
         raise InvalidInputError("Give either a series to study or the name of a system, and not both.")
     if (rows is not None and system is None) or (system is not None and (reading or names is not None)):
@@ -66,7 +148,7 @@ def channels(
         if not (model is None or (isinstance(model, str | PathLike) and (is_onnx(model) or ":" not in str(model)))):
             raise InvalidInputError("A server runs only ONNX models: give an .onnx file, or an uploaded model's name.")
         # Only what was asked for is sent, since a system has defaults of its own.
-        asked = {name: getattr(settings, name) for name, value in options.items() if value is not None}
+        asked = {name: getattr(settings, name) for name in options}
         subject = _upload(client, data, reading) if system is None else _named_system(system, rows)
         return _run_on_server(client, subject | {"settings": asked}, model, folder, progress)
 
@@ -88,7 +170,7 @@ def channels(
 
 
 def load_supported_model(file: bytes | str | PathLike[str]) -> "SupportedModel":
-    """A model that a study saved. Call its `forecast(contexts)`."""
+    """Read a model that a study saved, from its path or bytes. Call its `forecast(contexts)`."""
     if cause := torch_missing():
         raise UnavailableError(cause)
     from stresscast_channels.neural.supported_model import SupportedModel

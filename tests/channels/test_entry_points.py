@@ -1,5 +1,7 @@
+import inspect
 import json
 import re
+from dataclasses import fields
 
 import numpy as np
 import onnx
@@ -9,6 +11,7 @@ from click.testing import CliRunner
 
 import stresscast
 from stresscast.cli import main
+from stresscast_channels import StudySettings
 from tests.channels.samples import QUICK, coupled, matrix, next_neighbour
 
 NAMES = ["a", "b", "<i>c</i>", "[bold]d", "e"]
@@ -46,6 +49,12 @@ def test_a_file_a_frame_and_an_array_give_one_study(file):
     expected = stresscast.channels(file, **QUICK).horizons
     assert stresscast.channels(polars.read_csv(file), **QUICK).horizons == expected
     assert stresscast.channels(coupled(), names=NAMES, **QUICK).horizons == expected
+
+
+def test_every_setting_is_a_documented_parameter():
+    parameters = inspect.signature(stresscast.channels).parameters
+    assert {setting.name for setting in fields(StudySettings)} <= parameters.keys()
+    assert re.findall(r"^ {4}(\w+):", inspect.getdoc(stresscast.channels), re.MULTILINE) == list(parameters)
 
 
 def test_json_holds_the_study_whatever_the_model_prints(file, tmp_path, monkeypatch):
