@@ -5,10 +5,10 @@ Importing this package does not import torch.
 
 from stresscast_channels.measures.estimates import hierarchical_mean
 from stresscast_channels.measures.rankings import compare_rankings
-from stresscast_channels.report.results import Study
 from stresscast_channels.settings import StudySettings
 from stresscast_channels.study import check_settings, run_study
 from stresscast_channels.systems import study_system
+from stresscast_domain.study import Study
 
 __all__ = [
     "Study",

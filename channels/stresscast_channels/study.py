@@ -27,10 +27,10 @@ from stresscast_channels.measures.utility import lead_utility
 from stresscast_channels.neural.calibration import CALIBRATIONS
 from stresscast_channels.report.findings import horizon_findings, study_findings
 from stresscast_channels.report.matrices import across_horizons, agreements, side_by_side
-from stresscast_channels.report.results import HorizonStudy, Study, SupportGain
 from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import UnavailableError
+from stresscast_domain.study import HorizonStudy, Study, SupportGain
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.trained import torch_missing
 

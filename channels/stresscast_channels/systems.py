@@ -7,10 +7,10 @@ from typing import Any
 
 from stresscast_channels.measures.needed import SystemOracle
 from stresscast_channels.measures.predictors import UserModel
-from stresscast_channels.report.results import Study
 from stresscast_channels.settings import StudySettings
 from stresscast_channels.study import KeepModel, Progress, check_settings, run_study
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import Study
 from stresscast_generators import VectorAutoregression, var_systems
 
 DEFAULT_ROWS = 30_000

@@ -1,13 +1,12 @@
 """Reports as HTML: a file that stands alone, a notebook's output, and the templates that the pages share."""
 
 from base64 import b64encode
-from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from stresscast_domain.study import Study
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import numerals, report, study
 from stresscast_figures.chart import Chart
@@ -21,7 +20,7 @@ def report_html(
     return _document("report.html", first.model, notebook, first=first, second=second, metric=metric)
 
 
-def study_html(study: Mapping[str, Any], name: str = "", *, loss: str = "mse", notebook: bool = False) -> str:
+def study_html(study: Study, name: str = "", *, loss: str = "mse", notebook: bool = False) -> str:
     """A channel study of the data set `name`, likewise."""
     title = f"Channels of {name}" if name else "Channel study"
     return _document("study.html", title, notebook, study=study, loss=loss)

@@ -1,16 +1,14 @@
-"""The charts of a channel study, which arrives as the plain mapping that the API serves."""
+"""The charts of a channel study."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import astuple, dataclass
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import Estimate, Grid, HorizonStudy, Study, Used
 from stresscast_figures.chart import Chart, Spec
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Series, nth_series
 from stresscast_figures.plot import Axis, Plot
-
-Json = Mapping[str, Any]
 
 LOSSES = {"mse": "MSE", "mae": "MAE", "endpoint": "MSE at the last lead"}
 _MATRIX_WIDTH = 322
@@ -22,65 +20,68 @@ _PAIRS_CAPTION = "The strongest pairs, source → target."
 
 @dataclass(frozen=True)
 class HorizonCharts:
+    """One horizon's charts, grouped as the page lays them out."""
+
     matrices: list[Chart]
     beside: list[Chart]
     by_offset: list[Chart]
 
 
-def study_charts(study: Json, *, loss: str = "mse") -> list[Chart]:
+def study_charts(study: Study, *, loss: str = "mse") -> list[Chart]:
     """Every chart of the study, with the matrices under one loss."""
     charts = overview_charts(study)
-    for horizon in study["horizons"]:
+    for horizon in study.horizons:
         drawn = horizon_charts(study, horizon, loss)
         charts += [*drawn.matrices, *drawn.beside, *drawn.by_offset]
     return charts
 
 
-def is_wide(study: Json) -> bool:
-    return len(study["shown_sources"]) > _MOST_SOURCES_ABREAST
+def is_wide(study: Study) -> bool:
+    """Whether the matrices have too many sources to stand side by side."""
+    return len(study.shown_sources) > _MOST_SOURCES_ABREAST
 
 
-def overview_charts(study: Json) -> list[Chart]:
-    horizons = study["horizons"]
-    labels = [str(horizon["horizon"]) for horizon in horizons]
+def overview_charts(study: Study) -> list[Chart]:
+    """Drift and gains by horizon and, for a known system, what the oracle needs by lead."""
+    horizons = study.horizons
+    labels = [str(horizon.horizon) for horizon in horizons]
     drifts = {
-        f"Top {drift['budget_percent']}% of sources": [one["related"]["drifts"][place]["adjusted"] for one in horizons]
-        for place, drift in enumerate(horizons[0]["related"]["drifts"])
+        f"Top {drift.budget_percent}% of sources": [one.related.drifts[place].adjusted for one in horizons]
+        for place, drift in enumerate(horizons[0].related.drifts)
     }
+    ridges = [horizon.useful.ridge for horizon in horizons]
     gains = {
-        label: [horizon["useful"]["ridge"][field] for horizon in horizons]
-        for field, label in (
-            ("shared_over_own", "Shared over own"),
-            ("adaptive_over_own", "Adaptive over own"),
-            ("adaptive_gain", "Adaptive over Shared"),
-        )
+        "Shared over own": [ridge.shared_over_own for ridge in ridges],
+        "Adaptive over own": [ridge.adaptive_over_own for ridge in ridges],
+        "Adaptive over Shared": [ridge.adaptive_gain for ridge in ridges],
     }
     charts = [
         Chart("drift", "How far the related channels drift", _estimates(labels, drifts, "Noise-adjusted drift").spec()),
         Chart("gain", "What other channels gain", _estimates(labels, gains, "Fall in endpoint MSE, %").spec()),
     ]
-    return [*charts, _needed_chart(study)] if study["needed_by_lead"] else charts
+    return [*charts, _needed_chart(study)] if study.needed_by_lead else charts
 
 
-def horizon_charts(study: Json, horizon: Json, loss: str) -> HorizonCharts:
+def horizon_charts(study: Study, horizon: HorizonStudy, loss: str) -> HorizonCharts:
+    """The charts of one of the study's horizons, with the matrices under `loss`."""
     if loss not in LOSSES:
         raise InvalidInputError(f"The loss is one of {', '.join(LOSSES)}; got {loss[:40]!r}.")
-    prefix = f"horizon-{horizon['horizon']}"
+    prefix = f"horizon-{horizon.horizon}"
     matrices = []
-    for matrix in (matrix for matrix in horizon["matrices"] if matrix["loss"] == loss):
+    for matrix in (matrix for matrix in horizon.matrices if matrix.loss == loss):
         spec = heatmap(
-            matrix["values"],
-            study["shown_targets"],
-            Axis("Source", study["shown_sources"], upright=sum(map(len, study["shown_sources"])) > 32),
+            matrix.values,
+            study.shown_targets,
+            Axis("Source", study.shown_sources, upright=sum(map(len, study.shown_sources)) > 32),
             colours=ORANGE_TO_BLUE,
-            unit=matrix["unit"],
-            row_height=max(14, min(30, 210 / len(study["shown_targets"]))),
+            unit=matrix.unit,
+            row_height=max(14, min(30, 210 / len(study.shown_targets))),
             width=_MATRIX_WIDTH * (3 if is_wide(study) else 1),
         )
-        matrices.append(Chart(f"{prefix}-{matrix['key']}", matrix["title"], spec))
-    offsets = [str(offset) for offset in horizon["related"]["offsets"]]
+        matrices.append(Chart(f"{prefix}-{matrix.key}", matrix.title, spec))
+    offsets = [str(offset) for offset in horizon.related.offsets]
     overlap = heatmap(
-        horizon["related"]["overlap"],
+        horizon.related.overlap,
         offsets,
         Axis("Offset", offsets),
         colours=ORANGE_TO_BLUE,
@@ -94,56 +95,56 @@ def horizon_charts(study: Json, horizon: Json, loss: str) -> HorizonCharts:
     return HorizonCharts(matrices, beside, by_offset)
 
 
-def varying_by_offset(horizon: Json) -> list[Json]:
+def varying_by_offset(horizon: HorizonStudy) -> list[Used]:
     """The models whose reliance on other channels can differ from one offset to the next."""
-    return [used for used in horizon["used"] if used["uses_other_channels"] and len(used["offsets"]) > 1]
+    return [used for used in horizon.used if used.uses_other_channels and len(used.offsets) > 1]
 
 
-def _estimates(horizons: Sequence[str], by_label: Mapping[str, Sequence[Json]], title: str) -> Plot:
+def _estimates(horizons: Sequence[str], by_label: Mapping[str, Sequence[Estimate]], title: str) -> Plot:
     plot = Plot(Axis("Horizon", horizons), Axis(title), height=170)
     plot.rule("y")
     for place, (label, estimates) in enumerate(by_label.items()):
         series = nth_series(place, label)
         x = [column + (place - (len(by_label) - 1) / 2) * 0.18 for column in range(len(horizons))]
-        value, low, high = ([estimate[field] for estimate in estimates] for field in ("value", "low", "high"))
+        value, low, high = zip(*map(astuple, estimates), strict=True)
         plot.segments(series, x, low, x, high)
-        tips = ["{}: {value:.3g} [{low:.3g}, {high:.3g}]".format(label, **estimate) for estimate in estimates]
+        tips = [f"{label}: {one.value:.3g} [{one.low:.3g}, {one.high:.3g}]" for one in estimates]
         plot.points(series, x, value, tips)
     return plot
 
 
-def _target_gains(horizon: Json) -> Plot:
+def _target_gains(horizon: HorizonStudy) -> Plot:
     """With many targets the rows lose their names, which stay under the pointer."""
-    targets = sorted(horizon["useful"]["ridge"]["by_target"], key=lambda target: -target["adaptive_over_own"])
-    names, rows = [target["target"] for target in targets], range(1, len(targets) + 1)
+    targets = sorted(horizon.useful.ridge.by_target, key=lambda target: -target.adaptive_over_own)
+    names, rows = [target.target for target in targets], range(1, len(targets) + 1)
     down = Axis("Targets, by gain", domain=(0, len(targets) + 1), whole=True, reverse=True)
     if named := len(targets) <= 32:
         down, rows = Axis(labels=names), range(len(targets))
     plot = Plot(Axis("Fall in endpoint MSE, %"), down, height=max(110, 18 * len(targets)) if named else 260)
     plot.rule("x")
-    for field, series in (
-        ("adaptive_over_own", Series(BLUE, "Adaptive over own")),
-        ("adaptive_gain", Series(VERMILION, "Adaptive over Shared", shape="square")),
+    for gains, series in (
+        ([one.adaptive_over_own for one in targets], Series(BLUE, "Adaptive over own")),
+        ([one.adaptive_gain for one in targets], Series(VERMILION, "Adaptive over Shared", shape="square")),
     ):
-        tips = [f"{target['target']}: {series.label} {target[field]:+.2f}%" for target in targets]
-        plot.points(series, [target[field] for target in targets], rows, tips, size=50 if named else 16)
+        tips = [f"{name}: {series.label} {gain:+.2f}%" for name, gain in zip(names, gains, strict=True)]
+        plot.points(series, gains, rows, tips, size=50 if named else 16)
     return plot
 
 
-def _offset_chart(study: Json, used: Json, prefix: str) -> Chart:
-    offsets = Axis("Offset", [str(one["offset"]) for one in used["offsets"]])
-    grids = [one["values"] for one in used["offsets"]]
+def _offset_chart(study: Study, used: Used, prefix: str) -> Chart:
+    offsets = Axis("Offset", [str(one.offset) for one in used.offsets])
+    grids = [one.values for one in used.offsets]
     spec = _strongest_pairs(study, grids, offsets, "% rise in MSE at the offset")
-    return Chart(f"{prefix}-offsets-{used['model']}", f"Used by {used['model']}, by offset", spec, _PAIRS_CAPTION)
+    return Chart(f"{prefix}-offsets-{used.model}", f"Used by {used.model}, by offset", spec, _PAIRS_CAPTION)
 
 
-def _needed_chart(study: Json) -> Chart:
-    leads = Axis("Lead", domain=(0.5, len(study["needed_by_lead"]) + 0.5), whole=True)
-    spec = _strongest_pairs(study, study["needed_by_lead"], leads, "Rise in the oracle's MSE, %")
+def _needed_chart(study: Study) -> Chart:
+    leads = Axis("Lead", domain=(0.5, len(study.needed_by_lead) + 0.5), whole=True)
+    spec = _strongest_pairs(study, study.needed_by_lead, leads, "Rise in the oracle's MSE, %")
     return Chart("needed-by-lead", "What the oracle needs, by lead", spec, _PAIRS_CAPTION)
 
 
-def _strongest_pairs(study: Json, grids: Sequence[Any], columns: Axis, unit: str) -> Spec:
+def _strongest_pairs(study: Study, grids: Sequence[Grid], columns: Axis, unit: str) -> Spec:
     """A row for each of the pairs that score highest anywhere in `grids[column][target][source]`."""
     pairs = {
         (target, source): [grid[target][source] for grid in grids]
@@ -151,10 +152,10 @@ def _strongest_pairs(study: Json, grids: Sequence[Any], columns: Axis, unit: str
         for source, cell in enumerate(line)
         if cell is not None
     }
-    strongest = sorted(sorted(pairs, key=lambda pair: -max(pairs[pair]))[:_MOST_PAIRS])
+    strongest = sorted(sorted(pairs, key=lambda pair: -max(cell or 0 for cell in pairs[pair]))[:_MOST_PAIRS])
     return heatmap(
         [pairs[pair] for pair in strongest],
-        [f"{study['shown_sources'][source]} → {study['shown_targets'][target]}" for target, source in strongest],
+        [f"{study.shown_sources[source]} → {study.shown_targets[target]}" for target, source in strongest],
         columns,
         colours=ORANGE_TO_BLUE,
         unit=unit,

@@ -1,15 +1,20 @@
 import itertools
 import re
+import tarfile
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
+import msgspec
 import numpy as np
 import pytest
 import vl_convert
+from sqlalchemy import NullPool, create_engine, select
 
 import stresscast
 import stresscast_channels
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import Study
 from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes
 from stresscast_evaluator.ranking.leaderboard import Entry
 from stresscast_evaluator.reports.profiles import Profiles
@@ -23,6 +28,8 @@ from stresscast_figures.report import Diagnosed, report_charts
 from stresscast_figures.ruler import ruler_for
 from stresscast_figures.runtime import vega_module
 from stresscast_figures.study import study_charts
+from stresscast_store import blobs, documents
+from stresscast_store.tables import studies, user_blobs
 from tests.pages.reading import MARKUP, Document, labels_of, line_of
 
 
@@ -149,34 +156,45 @@ def studied():
     names = ["<b id=x>", "$x_1$", "bell\x07"]
     values = np.random.default_rng(0).normal(size=(900, 3))
     values[1:, 1] += 2 * values[:-1, 0]
-    study = stresscast_channels.run_study(values, names, {"horizons": [4], "lookback": 16}, notes=[MARKUP]).to_dict()
+    study = stresscast_channels.run_study(values, names, {"horizons": [4], "lookback": 16}, notes=[MARKUP])
     return study, Document(study_html(study, MARKUP))
 
 
 def test_a_study_shows_reliance_by_offset_and_the_gain_under_each_cap(studied):
     study, page = studied
-    (horizon,) = study["horizons"]
+    (horizon,) = study.horizons
     grid = next(one for one in study_charts(study) if one.name == "horizon-4-offsets-ridge").spec["usermeta"]["grid"]
     rises = dict(zip(grid["columns"], grid["cells"][grid["rows"].index("<b id=x> → $x_1$")].split(), strict=True))
     assert float(rises["1"]) > 100 and abs(float(rises["4"])) < 10
-    for at in horizon["used"][0]["offsets"]:
-        assert f"ridge {at['offset']} {at['with_utility']['spearman']:z.2f}" in page.text
-    caps = horizon["useful"]["sensitivity"]["cap_gains"]
+    for at in horizon.used[0].offsets:
+        assert f"ridge {at.offset} {at.with_utility.spearman:z.2f}" in page.text
+    caps = horizon.useful.sensitivity.cap_gains
     assert caps
     for cap in caps:
-        assert f"{cap['candidates']} candidates each, on 3 targets {cap['adaptive_gain']:+z.2f}%" in page.text
+        assert f"{cap.candidates} candidates each, on 3 targets {cap.adaptive_gain:+z.2f}%" in page.text
 
 
 def test_a_study_shows_its_matrices_and_findings_with_names_as_text(studied):
     study, page = studied
     assert "x" not in page.attributes("*", "id")
     assert page.text.count(MARKUP) == 3  # the title, the heading and the note
-    assert all(finding["text"] in page.text for finding in study["horizons"][0]["findings"])
+    assert all(finding.text in page.text for finding in study.horizons[0].findings)
     for image in page.images[:3]:
         assert {"<b id=x>", "$x_1$", "bell"} <= set(labels_of(image))
-    related = study["horizons"][0]["matrices"][0]["values"]
+    related = study.horizons[0].matrices[0].values
     assert f"{related[0][1]:.2f}" in labels_of(page.images[0])
     assert "horizon-4-used:ridge:mae" in [chart.name for chart in study_charts(study, loss="mae")]
+
+
+def test_a_study_that_the_first_release_stored_is_drawn(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "service" / "releases" / "0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    engine = create_engine(f"sqlite:///{tmp_path}/data/stresscast.sqlite", poolclass=NullPool)
+    with engine.connect() as connection:
+        stored = blobs.read(connection, user_blobs, documents.study_key(connection.scalar(select(studies.c.id))))
+    page = Document(study_html(msgspec.convert(stored, Study)))
+    findings = stored["horizons"][0]["findings"]
+    assert findings and all(finding["text"] in page.text for finding in findings)
 
 
 def test_vega_is_bundled_once_if_it_can_be_kept_and_each_time_if_not(tmp_path, monkeypatch):

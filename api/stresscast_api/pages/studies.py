@@ -3,10 +3,12 @@
 import asyncio
 from typing import Literal
 
+import msgspec
 from fastapi import Response
 
 from stresscast_api.http.parameters import Name
 from stresscast_api.pages.context import Visiting, optional, page_router
+from stresscast_domain.study import Study
 
 router = page_router()
 
@@ -34,4 +36,5 @@ async def show_study(visit: Visiting, study_id: Name, loss: Literal["mse", "mae"
     run = await visit.get(f"/v1/studies/{study_id}")
     dataset = run["dataset"] and await optional(visit.get(f"/v1/datasets/{run['dataset']}"))
     name = dataset["name"] if dataset else run["system"] or "a deleted data set"
-    return await visit.show("study", run=run, name=name, study=run["study"], loss=loss)
+    study = run["study"] and msgspec.convert(run["study"], Study)
+    return await visit.show("study", run=run, name=name, study=study, loss=loss)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stresscast_channels.report.results import Estimate, Grid
 from stresscast_domain.arrays import Floats
+from stresscast_domain.study import Estimate, Grid
 
 RESAMPLES = 2000
 TIME_BLOCKS = 10

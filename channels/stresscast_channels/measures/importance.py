@@ -12,8 +12,8 @@ from stresscast_channels.data.panel import Panel
 from stresscast_channels.data.series import Series
 from stresscast_channels.measures.estimates import percent
 from stresscast_channels.measures.predictors import EVERY_TARGET, NO_CHANNELS, AnyFloats, Predictor
-from stresscast_channels.report.results import Loss
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.study import Loss
 
 # Along a loss axis come these three, then the squared error at each earlier offset, the latest first.
 LOSSES: tuple[Loss, ...] = ("mse", "mae", "endpoint")

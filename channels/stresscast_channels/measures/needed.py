@@ -12,8 +12,8 @@ from stresscast_channels.data.panel import Panel
 from stresscast_channels.measures.estimates import percent
 from stresscast_channels.measures.importance import Importance
 from stresscast_channels.measures.rankings import without_own
-from stresscast_channels.report.results import NeedScore
 from stresscast_domain.arrays import Floats
+from stresscast_domain.study import NeedScore
 
 # An oracle importance below this percentage is too small for any test set to measure.
 _NEGLIGIBLE_PERCENT = 1e-3

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stresscast_channels.measures.estimates import defined
-from stresscast_channels.report.results import Agreement, ChannelSets
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import Agreement, ChannelSets
 
 Number = TypeVar("Number", np.float64, np.int64)
 

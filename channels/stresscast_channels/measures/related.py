@@ -12,9 +12,9 @@ import numpy as np
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.estimates import as_grid, mean_over_targets
 from stresscast_channels.measures.rankings import as_sets, rank_scores, set_overlap, top_sources, without_own
-from stresscast_channels.report.results import Drift, Related
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import Drift, Related
 
 BUDGET_PERCENTS = (10, 5)
 _BOOTSTRAP_SEED = 2027

@@ -12,10 +12,10 @@ from stresscast_channels.data.series import Series, evenly_spaced, list_names
 from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, time_blocks
 from stresscast_channels.measures.rankings import as_sets, set_overlap, top_sources
 from stresscast_channels.measures.utility import endpoint_utility
-from stresscast_channels.report.results import CapGain, Gates, PolicyComparison, Sensitivity, TargetGain, Useful
 from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study import CapGain, Gates, PolicyComparison, Sensitivity, TargetGain, Useful
 
 SUBSET_TARGETS = 32
 _SUBSETS = 5

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stresscast_channels.report.results import Calibration
 from stresscast_domain.arrays import Floats
+from stresscast_domain.study import Calibration
 
 CALIBRATIONS: tuple[Calibration, ...] = ("uncalibrated", "global", "channel-shrunk", "cross-fitted")
 _SMALLEST_ENERGY = 1e-30

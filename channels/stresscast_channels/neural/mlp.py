@@ -12,8 +12,8 @@ from stresscast_channels.measures.estimates import time_blocks
 from stresscast_channels.measures.useful import SUBSET_TARGETS, Endpoints, SourceSelection, compare_policies
 from stresscast_channels.neural.recipes import MlpConfig, config_for, recipe_for
 from stresscast_channels.neural.trainer import Trainer, initialising
-from stresscast_channels.report.results import PolicyComparison
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.study import PolicyComparison
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Features, Network
 from stresscast_forecasters.trained.recipe import Split

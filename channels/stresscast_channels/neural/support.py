@@ -12,8 +12,8 @@ from stresscast_channels.neural.calibration import CALIBRATIONS, CorrectionSums,
 from stresscast_channels.neural.recipes import config_for
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
-from stresscast_channels.report.results import Support, SupportResult
 from stresscast_domain.arrays import Integers
+from stresscast_domain.study import Support, SupportResult
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.networks.patchtst import PatchTST
 from stresscast_forecasters.trained.recipe import Split

@@ -9,8 +9,8 @@ import torch
 from stresscast_channels.measures.estimates import gain_with_interval, time_blocks
 from stresscast_channels.measures.rankings import borda_consensus, top_sources
 from stresscast_channels.neural.trainer import Trainer
-from stresscast_channels.report.results import MaskResult, Transfer
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.study import MaskResult, Transfer
 from stresscast_forecasters.trained.networks.itransformer import ITransformer
 
 _LATENT_WINDOWS = 512

@@ -1,1 +1,1 @@
-"""A study's results, and their reading in words."""
+"""A study's matrices side by side, and its findings in words."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from stresscast_channels.measures.rankings import highest_spearman
 from stresscast_channels.report.matrices import leading_sources, scores_of
-from stresscast_channels.report.results import (
+from stresscast_domain.study import (
     Agreement,
     Estimate,
     Finding,

@@ -13,8 +13,8 @@ from stresscast_channels.measures.rankings import compare_rankings
 from stresscast_channels.measures.related import Dependency, anchor_offsets
 from stresscast_channels.measures.used import Reliance
 from stresscast_channels.measures.utility import LeadUtility
-from stresscast_channels.report.results import Agreement, HorizonStudy, Loss, Matrix, Measure
 from stresscast_domain.arrays import Floats
+from stresscast_domain.study import Agreement, HorizonStudy, Loss, Matrix, Measure
 
 _LOSS_NAMES: dict[Loss, str] = {"mse": "MSE", "mae": "MAE", "endpoint": "endpoint MSE"}
 

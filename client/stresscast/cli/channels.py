@@ -100,13 +100,13 @@ def channels(
     if html:
         from stresscast_figures.documents import study_html
 
-        html.write_text(study_html(study.to_dict(), file.name if file else given["system"]), encoding="utf-8")
+        html.write_text(study_html(study, file.name if file else given["system"]), encoding="utf-8")
         note(f"Wrote {html}")
     if figures:
         from stresscast_figures.chart import save_charts
         from stresscast_figures.study import study_charts
 
-        note(f"Wrote {len(save_charts(study_charts(study.to_dict()), figures, figure_format))} figures to {figures}")
+        note(f"Wrote {len(save_charts(study_charts(study), figures, figure_format))} figures to {figures}")
 
 
 def _numbers(option: str, texts: tuple[str, ...]) -> list[float]:

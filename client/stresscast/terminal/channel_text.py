@@ -8,7 +8,7 @@ from rich.text import Text
 from stresscast.terminal.text import Cell, heading, plain, remark, table
 from stresscast_channels.data.series import list_names
 from stresscast_channels.report.matrices import leading_sources
-from stresscast_channels.report.results import Estimate, HorizonStudy, Matrix, Study
+from stresscast_domain.study import Estimate, HorizonStudy, Matrix, Study
 from stresscast_figures.numerals import MISSING
 
 _LISTED_TARGETS = 10

@@ -1,6 +1,7 @@
-"""What a study reports: frozen dataclasses of JSON values, with None where a figure is undefined.
+"""What a channel study reports: frozen dataclasses of JSON values, with None where a figure is undefined.
 
 Losses are in units of each channel's training deviation. Gains and importances are percentages.
+Stored studies decode with `msgspec.convert(stored, Study)`, so a new field needs a default.
 """
 
 from dataclasses import asdict, dataclass
@@ -64,6 +65,8 @@ class Drift:
 
 @dataclass(frozen=True)
 class Related:
+    """Which sources correlate most with each target, and how that changes with the offset."""
+
     offsets: tuple[int, ...]
     drifts: tuple[Drift, ...]  # at the 10% budget, then at 5%
     rank_drift: Estimate | None
@@ -73,6 +76,8 @@ class Related:
 
 @dataclass(frozen=True)
 class TargetGain:
+    """One target's part in a `PolicyComparison`."""
+
     target: str
     own_mse: float
     shared_mse: float
@@ -108,6 +113,8 @@ class Gates:
 
 @dataclass(frozen=True)
 class CapGain:
+    """The Adaptive gain when each target chooses only among its most correlated `candidates`."""
+
     candidates: int
     adaptive_gain: float
 
@@ -126,6 +133,8 @@ class Sensitivity:
 
 @dataclass(frozen=True)
 class Useful:
+    """Which sources lower a simple predictor's error, and by how much."""
+
     budget: int  # sources per target
     ridge: PolicyComparison
     mlp: PolicyComparison | None
@@ -158,6 +167,8 @@ class GroupReliance:
 
 @dataclass(frozen=True)
 class OffsetReliance:
+    """A forecaster's importances for the squared error at one lead."""
+
     offset: int
     values: Grid  # [shown target][shown source]
     with_utility: Agreement  # utility at the same offset
@@ -190,6 +201,8 @@ class Used:
 
 @dataclass(frozen=True)
 class MaskResult:
+    """iTransformer's test losses under one mask."""
+
     mask: Literal["pretrained", "dense", "shared", "adaptive"]
     mse: float
     mae: float
@@ -208,6 +221,8 @@ class Transfer:
 
 @dataclass(frozen=True)
 class SupportResult:
+    """Bounded support's test loss under one way of setting α."""
+
     calibration: Calibration
     mse: float  # the mean over seeds
     gain: float  # over the frozen forecast
@@ -217,6 +232,8 @@ class SupportResult:
 
 @dataclass(frozen=True)
 class Support:
+    """What a bounded correction from other channels adds to a frozen PatchTST."""
+
     frozen_mse: float
     seeds: tuple[int, ...]
     calibrations: tuple[SupportResult, ...]
@@ -232,12 +249,16 @@ class SupportGain:
 
 @dataclass(frozen=True)
 class Finding:
+    """A result in plain words."""
+
     topic: Literal["related", "useful", "used", "agreement", "needed", "transfer", "support"]
     text: str
 
 
 @dataclass(frozen=True)
 class HorizonStudy:
+    """Every measure at one horizon."""
+
     horizon: int
     drift: float  # related.drifts[0].adjusted.value
     adaptive_gain: float  # useful.ridge.adaptive_gain.value
@@ -253,6 +274,8 @@ class HorizonStudy:
 
 @dataclass(frozen=True)
 class Study:
+    """Which channels of a series are related, useful and used. Printing it gives the notes and findings."""
+
     rows: int
     channels: tuple[str, ...]
     split: tuple[int, int, int]  # training, validation and test rows
@@ -268,6 +291,7 @@ class Study:
     findings: tuple[Finding, ...]  # those that span horizons
 
     def to_dict(self) -> dict[str, Any]:
+        """The study as nested dictionaries, as the API serves it."""
         return asdict(self)
 
     def __repr__(self) -> str:
