@@ -105,6 +105,11 @@ class Forecasts:
         quantiles = {horizon: np.asarray(forecast.quantiles) for horizon, forecast in reduced.items() if levels}
         return cls({horizon: forecast.point for horizon, forecast in reduced.items()}, levels, quantiles)
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes that its arrays hold."""
+        return sum(values.nbytes for values in (*self.points.values(), *self.quantiles.values()))
+
     def at(self, horizon: int) -> Forecast:
         """The forecast of every series at one horizon."""
         return Forecast(self.point(horizon), Quantiles(self.levels, self.quantile(horizon)) if self.levels else None)

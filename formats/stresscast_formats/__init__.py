@@ -12,7 +12,7 @@ from stresscast_formats.forecasts.assembly import check_forecasts
 from stresscast_formats.forecasts.reading import Upload, read_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts, write_sample
 from stresscast_formats.frames import contexts_frame, read_forecast_frame
-from stresscast_formats.limits import MAX_MODEL_BYTES
+from stresscast_formats.limits import MAX_MODEL_BYTES, Reserve
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
 from stresscast_formats.naming import DateOrder, Style
 from stresscast_formats.onnx_model import check_onnx
@@ -26,6 +26,7 @@ __all__ = [
     "DateOrder",
     "DownloadFormat",
     "Format",
+    "Reserve",
     "Series",
     "Style",
     "Upload",

@@ -1,6 +1,7 @@
 """How large a file may become once decoded. Readers compare its declared size with these before decoding it."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from stresscast_domain.arrays import Tasks
@@ -15,29 +16,46 @@ GZIP_RATIO_AFTER_BYTES = 64 << 20
 MAX_LEVELS = 199
 MAX_MODEL_BYTES = 512 << 20
 
-_MAX_FORECAST_CELLS = 128_000_000
-_MIN_FORECAST_CELLS = 1_000_000
-_CELLS_PER_FORECAST_VALUE = 256
+_MIN_CELLS = 1_000_000
+_CELLS_PER_FILE_BYTE = 25
 _BYTES_PER_CELL = 16
+
+# Told how many more bytes of memory a reader is about to need. It may wait, or refuse with a `StresscastError`.
+Reserve = Callable[[int], None]
+
+
+def reserve_nothing(size: int) -> None:
+    """The `Reserve` of a caller that does not bound its memory."""
 
 
 @dataclass(frozen=True)
 class Limits:
     cells: int
+    reserve: Reserve = reserve_nothing
+    cure: str = ""  # what a refusal advises
 
     @classmethod
-    def for_forecasts(cls, tasks: Tasks) -> "Limits":
-        """Room for 256 cells (keys, quantiles, samples, other models) for each value that the batch needs."""
-        cells = _CELLS_PER_FORECAST_VALUE * len(tasks.values) * sum(tasks.horizons)
-        return cls(min(max(cells, _MIN_FORECAST_CELLS), _MAX_FORECAST_CELLS))
+    def for_forecasts(cls, tasks: Tasks, size: int, reserve: Reserve = reserve_nothing) -> "Limits":
+        """Room for 16 to 256 cells (keys, quantiles, samples, other models) for each value that the batch needs."""
+        needed = len(tasks.values) * sum(tasks.horizons)
+        return cls._for_file(size, 16 * needed, min(256 * needed, 128_000_000), reserve, "quantiles or samples")
 
-    @property
-    def expanded_bytes(self) -> int:
-        return _BYTES_PER_CELL * self.cells
+    @classmethod
+    def for_series(cls, size: int, reserve: Reserve = reserve_nothing) -> "Limits":
+        return cls._for_file(size, 0, 64_000_000, reserve, "rows or channels")
+
+    @classmethod
+    def _for_file(cls, size: int, least: int, most: int, reserve: Reserve, parts: str) -> "Limits":
+        """Between `least` and `most` cells, as far as the file's `size` in bytes justifies them."""
+        justified = max(least, _CELLS_PER_FILE_BYTE * size)
+        cure = f" Send fewer {parts}"
+        if justified < most:
+            cure += f", or save it uncompressed: a file may hold {_CELLS_PER_FILE_BYTE} values for each of its bytes"
+        return cls(max(min(justified, most), _MIN_CELLS), reserve, f"{cure}.")
 
     def check_cells(self, cells: int) -> None:
         if cells > self.cells:
-            raise TooLargeError(f"The file holds {cells:,} values, and the limit here is {self.cells:,}.")
+            raise TooLargeError(f"The file holds {cells:,} values, and the limit here is {self.cells:,}.{self.cure}")
 
     def check_table(self, rows: int, columns: int) -> None:
         if columns > MAX_COLUMNS:
@@ -45,10 +63,9 @@ class Limits:
         self.check_cells(rows * columns)
 
     def check_expansion(self, size: int) -> None:
-        if size > self.expanded_bytes:
-            raise TooLargeError(f"The file expands past the limit here, which is {self.expanded_bytes:,} bytes.")
+        if size > (most := _BYTES_PER_CELL * self.cells):
+            raise TooLargeError(f"The file expands past the limit here, which is {most:,} bytes.{self.cure}")
 
 
 # For what the caller's own process made, or chose to download.
 NO_LIMITS = Limits(cells=sys.maxsize)
-SERIES_LIMITS = Limits(cells=64_000_000)

@@ -67,7 +67,10 @@ def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
         if data.startswith(signatures):
             raise InvalidInputError(f"The file is {kind}. {_SEND}")
     encoding = json.detect_encoding(data)
-    text = data if encoding == "utf-8" and data.isascii() else data.decode(encoding, errors="replace").encode()
+    text = data
+    if encoding != "utf-8" or not data.isascii():
+        limits.reserve(4 * len(data))
+        text = data.decode(encoding, errors="replace").encode()
     if not text or text.isspace():
         raise InvalidInputError("The file is empty.")
     if b"\0\0" in text[:1024]:
@@ -81,6 +84,7 @@ def _gunzip(data: bytes, limits: Limits) -> bytes:
     try:
         with gzip.GzipFile(fileobj=packed) as stream:
             while piece := stream.read(1 << 20):
+                limits.reserve(len(piece))
                 expanded.write(piece)
                 limits.check_expansion(expanded.tell())
                 if expanded.tell() > max(GZIP_RATIO_AFTER_BYTES, MAX_GZIP_RATIO * packed.tell()):

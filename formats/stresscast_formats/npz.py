@@ -3,7 +3,9 @@
 import io
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -18,35 +20,54 @@ from stresscast_formats.messages import fault, printable
 Arrays = dict[str, NDArray[Any]]
 
 
+@dataclass(frozen=True)
+class Member:
+    """An array in a file, of which only the header has been read."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def cells(self) -> int:
+        return math.prod(max(abs(length), 1) for length in self.shape)
+
+    def read(self, limits: Limits) -> NDArray[Any]:
+        limits.reserve(self.cells * self.dtype.itemsize)
+        with decoding("npz"):
+            return npy.read_array(self.open(), allow_pickle=False)
+
+
 def read_arrays(data: bytes, limits: Limits) -> Arrays:
-    """The arrays of an npz file, or of an npy file under the name "data". None is decoded unless all fit."""
+    """The arrays of an npz file, or of an npy file under the name "data"."""
+    return {name: member.read(limits) for name, member in list_arrays(data, limits).items()}
+
+
+def list_arrays(data: bytes, limits: Limits) -> dict[str, Member]:
+    """The arrays of a file, ready to be read one at a time. The file is refused unless all of them fit."""
     with decoding("npz"):
         if data.startswith(NPY_SIGNATURE):
-            _check_sizes([_declared_size("data", io.BytesIO(data))], limits)
-            return {"data": npy.read_array(io.BytesIO(data), allow_pickle=False)}
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = {printable(member.filename.removesuffix(".npy")): member for member in archive.infolist()}
+            members = {"data": _member("data", partial(io.BytesIO, data))}
+        else:
+            archive = zipfile.ZipFile(io.BytesIO(data))
+            entries = {printable(entry.filename.removesuffix(".npy")): entry for entry in archive.infolist()}
             # zipfile expands bzip2 and LZMA without bound, and NumPy writes neither.
-            if any(member.compress_type > zipfile.ZIP_DEFLATED for member in members.values()):
+            if any(entry.compress_type > zipfile.ZIP_DEFLATED for entry in entries.values()):
                 raise fault("the archive is not compressed as numpy.savez_compressed does it.")
-            limits.check_expansion(sum(member.file_size for member in members.values()))
-            _check_sizes([_declared_size(name, archive.open(member)) for name, member in members.items()], limits)
-            return {name: npy.read_array(archive.open(member), allow_pickle=False) for name, member in members.items()}
+            limits.check_expansion(sum(entry.file_size for entry in entries.values()))
+            members = {name: _member(name, partial(archive.open, entry)) for name, entry in entries.items()}
+    limits.check_cells(sum(member.cells for member in members.values()))
+    limits.check_expansion(sum(member.cells * member.dtype.itemsize for member in members.values()))
+    return members
 
 
-def _declared_size(name: str, stream: IO[bytes]) -> tuple[int, int]:
-    """The cells and bytes that an array's header announces."""
+def _member(name: str, open: Callable[[], IO[bytes]]) -> Member:
+    stream = open()
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise fault("it holds pickled objects, which are never loaded. Save text with .astype(str).", column=name)
-    cells = math.prod(max(abs(length), 1) for length in shape)
-    return cells, cells * dtype.itemsize
-
-
-def _check_sizes(sizes: list[tuple[int, int]], limits: Limits) -> None:
-    limits.check_cells(sum(cells for cells, _ in sizes))
-    limits.check_expansion(sum(size for _, size in sizes))
+    return Member(shape, dtype, open)
 
 
 def write_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:

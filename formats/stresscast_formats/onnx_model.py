@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.onnx_packages import require_onnx_packages
-from stresscast_formats.limits import MAX_MODEL_BYTES
+from stresscast_formats.limits import MAX_MODEL_BYTES, Reserve, reserve_nothing
 from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.onnx_versions import runtime_versions
@@ -18,7 +18,7 @@ _MAX_PARTS = 2_000_000
 _SIGNATURE = "The model must take contexts [batch, step] or [batch, step, channel], and optionally an int64 'horizon'."
 
 
-def check_onnx(data: bytes) -> None:
+def check_onnx(data: bytes, *, reserve: Reserve = reserve_nothing) -> None:
     """Refuse a model that could reach outside its own bytes, lacks a forecaster's signature or is too new to load.
 
     Without onnx or onnxruntime, this raises UnavailableError.
@@ -29,7 +29,7 @@ def check_onnx(data: bytes) -> None:
     if len(data) > MAX_MODEL_BYTES:
         raise TooLargeError(f"The model has {len(data):,} bytes, and the limit is {MAX_MODEL_BYTES:,}.")
     with decoding("an ONNX model"):
-        _count_parts(memoryview(data), onnx.ModelProto.DESCRIPTOR, _MAX_PARTS)
+        reserve(_parsed_size(memoryview(data), onnx.ModelProto.DESCRIPTOR))
         model = onnx.load_model_from_string(data)
         if not model.graph.output:
             raise fault("the file is not an ONNX model, or its graph has no output.")
@@ -61,28 +61,38 @@ def _check_versions(model: "onnx.ModelProto") -> None:
             )
 
 
-def _count_parts(message: memoryview, descriptor: Any, budget: int) -> int:
-    """Spend `budget` on the fields of an encoded message: two bytes of empty node would parse into a hundred."""
-    position = 0
-    while position < len(message):
-        if (budget := budget - 1) < 0:
+def _parsed_size(model: memoryview, descriptor: Any) -> int:
+    """The most bytes that an encoded model takes once parsed: two bytes of empty node would parse into a hundred."""
+    size, parts = len(model), 0
+    for field, length in _fields(model, descriptor):
+        if (parts := parts + 1) > _MAX_PARTS:
             raise TooLargeError(
                 f"The model has more than the limit of {_MAX_PARTS:,} fields outside its tensors' data."
             )
+        # A packed whole number of one byte takes eight, in an array that doubles as it grows.
+        is_packed = field is not None and field.type in (field.TYPE_INT32, field.TYPE_INT64, field.TYPE_UINT64)
+        size += 200 + (24 * length if is_packed else 0)
+    return size
+
+
+def _fields(message: memoryview, descriptor: Any) -> Iterator[tuple[Any, int]]:
+    """Every field of an encoded message, at any depth, with the length of its contents."""
+    position = 0
+    while position < len(message):
         tag, position = _varint(message, position)
+        field, length = descriptor.fields_by_number.get(tag >> 3), 0
         if tag & 7 == 0:
             _, position = _varint(message, position)
         elif tag & 7 == 2:
             length, position = _varint(message, position)
-            field = descriptor.fields_by_number.get(tag >> 3)
             if field is not None and field.message_type is not None:
-                budget = _count_parts(message[position : position + length], field.message_type, budget)
-            position += length
+                yield from _fields(message[position : position + length], field.message_type)
         elif tag & 7 in (1, 5):
             position += 8 if tag & 7 == 1 else 4
         else:
             raise fault("the file is not an ONNX model.")
-    return budget
+        yield field, min(length, len(message))
+        position += length
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from stresscast_domain.arrays import MAX_MAGNITUDE, Floats, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.forecast import Forecast, Quantiles
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_formats.limits import MAX_LEVELS
+from stresscast_formats.limits import MAX_LEVELS, Limits
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import series_owners
 
@@ -59,11 +59,15 @@ class Block:
     values: Floats  # [output, series, lead]
     given: NDArray[np.bool_]  # [series]
 
-    @classmethod
-    def empty(cls, tasks: Tasks, outputs: int, horizon: int) -> "Block":
-        """A block in which no series is given yet."""
-        series = len(tasks.values)
-        return cls(np.zeros((outputs, series, horizon)), np.zeros(series, dtype=bool))
+
+def add_block(blocks: dict[int, Block], horizon: int, tasks: Tasks, outputs: Outputs, limits: Limits) -> Block:
+    """Add a block in which no series is given yet. It counts in full, since the longest fills in what a file omits."""
+    series, count = len(tasks.values), len(outputs.names)
+    limits.check_cells(count * series * (horizon + sum(blocks)))
+    # Samples are copied to be sorted into deciles, and a reader holds about two more outputs as it works.
+    limits.reserve(8 * series * horizon * (count + 2 + (len(outputs.samples) + 40 if outputs.samples else 0)))
+    blocks[horizon] = Block(np.zeros((count, series, horizon)), np.zeros(series, dtype=bool))
+    return blocks[horizon]
 
 
 @dataclass(eq=False)
@@ -116,7 +120,8 @@ def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
     longest = _complete_longest(tasks, contents.blocks)
     blocks = sorted(contents.blocks.items())
     for horizon, block in blocks:
-        block.values[:, ~block.given] = longest.values[:, ~block.given, :horizon]
+        if not block.given.all():
+            np.copyto(block.values, longest.values[..., :horizon], where=~block.given[:, None])
         _check_values(tasks, block.values, contents.outputs.names)
     return Forecasts.of({horizon: contents.outputs.as_forecast(block.values) for horizon, block in blocks})
 

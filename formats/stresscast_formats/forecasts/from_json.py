@@ -9,7 +9,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Tasks
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, position_of, wrong_length
+from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, add_block, position_of, wrong_length
 from stresscast_formats.forecasts.names import levels_of
 from stresscast_formats.limits import MAX_LEVELS, Limits
 from stresscast_formats.messages import cause, counted, fault, listed, printable
@@ -77,8 +77,7 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
                 if length not in tasks.horizons:
                     raise wrong_length(tasks, entry.id, length, name)
                 if length not in blocks:
-                    limits.check_cells(len(outputs.names) * len(tasks.values) * length)
-                    blocks[length] = Block.empty(tasks, len(outputs.names), length)
+                    add_block(blocks, length, tasks, outputs, limits)
                 block = blocks[length]
                 if block.given[rows.start]:
                     raise fault(f"the task is repeated at horizon {length}.", task=entry.id, lead=1)
@@ -94,8 +93,9 @@ def _decode_body(data: bytes, tasks: Tasks, limits: Limits) -> _Body:
     if len(data) > limits.cells:
         limits.check_cells(data.count(b","))
     max_fields = 100_000 + (MAX_LEVELS + 8) * len(tasks.ids) * len(tasks.horizons)
-    if len(data) > max_fields and data.count(b":") > max_fields:
+    if (fields := data.count(b":")) > max_fields:
         raise TooLargeError(f"The JSON has more fields than the limit for this batch, which is {max_fields:,}.")
+    limits.reserve(200 * fields)
     try:
         try:
             return _BODY.decode(data)
@@ -103,6 +103,7 @@ def _decode_body(data: bytes, tasks: Tasks, limits: Limits) -> _Body:
             raise
         except msgspec.DecodeError:
             # Python writes NaN and Infinity, which JSON lacks. As {} they are refused with their task and lead.
+            limits.reserve(2 * len(data))
             return _BODY.decode(_NOT_FINITE.sub(lambda word: b"{}".ljust(len(word[0])), data))
     except msgspec.ValidationError as error:
         raise fault(f"the JSON has the wrong shape: {cause(error)}. {_SHAPE}") from error

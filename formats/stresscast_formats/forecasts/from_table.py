@@ -1,9 +1,12 @@
 """Forecasts in a table. Rows are joined to tasks by their keys, never by their order."""
 
-import numpy as np
+from typing import Any
 
-from stresscast_domain.arrays import Floats, Integers, Tasks
-from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, series_fault
+import numpy as np
+import polars as pl
+
+from stresscast_domain.arrays import Integers, Tasks
+from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, add_block, series_fault
 from stresscast_formats.forecasts.keys import Rows, find_keys, is_bookkeeping, locate_rows, whole_numbers
 from stresscast_formats.forecasts.names import (
     CHOOSE_ONE,
@@ -26,6 +29,7 @@ def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -
     keys = find_keys(table, tasks)
     column = _keep_one_model(table, keys, column)
     lengthen(table, keys, tasks, limits)
+    limits.reserve(64 * table.frame.height)
     rows = locate_rows(table, keys, tasks)
     outputs = _choose_columns(table, keys, column)
     is_median = "median" in plain(outputs.point or "") or (outputs.point == "predictions" and _is_chronos(table))
@@ -35,14 +39,14 @@ def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -
     horizons = _horizons(table, keys, rows, tasks)
     wanted = _wanted_rows(table, rows, tasks)
     series = tasks.first_rows[rows.positions] + rows.channels
-    blocks = {}
+    blocks: dict[int, Block] = {}
     for horizon, at_horizon in horizons.items():
         chosen = at_horizon if wanted is None else wanted if at_horizon is None else wanted & at_horizon
         at = slice(None) if chosen is None else chosen
-        limits.check_cells(len(outputs.names) * len(tasks.values) * horizon)
+        block = add_block(blocks, horizon, tasks, outputs, limits)
         filler = _Filler(tasks, outputs, horizon, keys["lead"])
         layer = None if layers is None else layers[at]
-        blocks[horizon] = filler.fill(series[at], rows.leads[at], layer, [numbers[at] for numbers in values])
+        filler.fill(block, series[at], rows.leads[at], layer, values, at)
     return Contents(outputs, blocks, keys, table.notes, point="median" if is_median else None)
 
 
@@ -86,13 +90,14 @@ def _is_chronos(table: Table) -> bool:
     return point is not None and median is not None and point.equals(median)
 
 
-def _values(table: Table, name: str, rows: Rows, tasks: Tasks) -> Floats:
+def _values(table: Table, name: str, rows: Rows, tasks: Tasks) -> pl.Series:
     if table.frame.get_column(name, default=None) is None:
-        return np.full(table.frame.height, np.nan)
+        return pl.repeat(np.nan, table.frame.height, eager=True)
     if not table.frame[name].dtype.is_numeric():
         row = table.first_fault(name)
         raise fault(table.complaint(name), task=tasks.ids[rows.positions[row]], lead=int(rows.leads[row]), column=name)
-    return table.numbers(name)
+    column = table.frame[name]
+    return column.cast(pl.Float64) if column.dtype.is_decimal() else column
 
 
 def _layers(table: Table, keys: dict[str, str], outputs: Outputs, limits: Limits) -> tuple[Outputs, Integers | None]:
@@ -151,10 +156,11 @@ class _Filler:
     def __init__(self, tasks: Tasks, outputs: Outputs, horizon: int, lead_column: str) -> None:
         self.tasks, self.outputs, self.horizon, self.lead_column = tasks, outputs, horizon, lead_column
 
-    def fill(self, series: Integers, leads: Integers, layers: Integers | None, values: list[Floats]) -> Block:
-        block = Block.empty(self.tasks, len(self.outputs.names), self.horizon)
+    def fill(
+        self, block: Block, series: Integers, leads: Integers, layers: Integers | None, values: list[pl.Series], at: Any
+    ) -> None:
         if not len(leads):
-            return block
+            return
         if leads.min() < 1 or leads.max() > self.horizon:
             row = ((leads < 1) | (leads > self.horizon)).argmax()
             problem = f"leads must run from 1 to {self.horizon}."
@@ -168,8 +174,7 @@ class _Filler:
         in_order = len(cells) == targets.shape[1] and bool((cells[1:] > cells[:-1]).all())
         block.given[:] = True if in_order else self._given(cells, targets.shape[1], layers is not None)
         for target, numbers in zip(targets, values, strict=True):
-            target[slice(None) if in_order else cells] = numbers
-        return block
+            target[slice(None) if in_order else cells] = numbers.to_numpy()[at]
 
     def _given(self, cells: Integers, size: int, layered: bool) -> np.ndarray:
         """Which series have rows. Refuses one that has a lead twice, or only some of its leads."""

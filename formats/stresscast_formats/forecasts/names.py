@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 
+from stresscast_domain.forecast import as_level
 from stresscast_formats.forecasts.assembly import Outputs
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import plain
@@ -57,11 +58,6 @@ def is_point_name(name: str) -> bool:
 
 def is_spread_name(name: str) -> bool:
     return plain(name) in _SPREAD_NAMES
-
-
-def as_level(number: float) -> float:
-    """Seven digits undo the rounding of a level that was once a float32."""
-    return float(f"{number:.7g}")
 
 
 def quantile_of(name: str) -> Quantile | None:

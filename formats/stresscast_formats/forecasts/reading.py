@@ -10,7 +10,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_formats.forecasts.assembly import Contents, assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
-from stresscast_formats.limits import Limits
+from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import Format, check_choice, decoding, unpack
 from stresscast_formats.messages import counted, fault, printable
 
@@ -26,14 +26,21 @@ class Upload:
 
 
 def read_forecasts(
-    data: bytes, tasks: Tasks, *, format: Format | None = None, column: str | None = None, sheet: str | None = None
+    data: bytes,
+    tasks: Tasks,
+    *,
+    format: Format | None = None,
+    column: str | None = None,
+    sheet: str | None = None,
+    reserve: Reserve = reserve_nothing,
 ) -> Upload:
     """Read and check a forecast for every task.
 
     The format is recognised from the bytes, and `format` only insists on one. `column` picks among several
-    models in one file, and `sheet` among a workbook's sheets.
+    models in one file, and `sheet` among a workbook's sheets. `reserve` is told, before each large allocation, how
+    many more bytes it takes.
     """
-    limits = Limits.for_forecasts(tasks)
+    limits = Limits.for_forecasts(tasks, len(data), reserve)
     data, found = unpack(data, limits)
     if format is not None and format != found:
         check_choice("format", format, Format)

@@ -74,6 +74,7 @@ def _explode(table: Table, keys: dict[str, str], names: list[str], limits: Limit
                 f"its list is empty, or differs in length from {quoted(names[0])}.", task=task, column=column.name
             )
     limits.check_table(int(lengths.sum()), len(keys) + len(names) + 1)
+    limits.reserve(16 * int(lengths.sum()) * (len(keys) + len(names) + 1))
     rows = np.repeat(np.arange(len(lengths)), lengths)
     leads = pl.Series("lead", np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1)
     _replace(table, keys, rows, [leads, *(column.explode() for column in lists)])
@@ -110,6 +111,7 @@ def _stack(
     """Give each row a row per label. `stacks` maps each new column to the columns that fill it, one for each label."""
     height = table.frame.height
     limits.check_table(height * len(labels), len(keys) + len(stacks) + 1)
+    limits.reserve(16 * height * len(labels) * (len(keys) + len(stacks) + 1))
     keys_after = keys | {role: labels.name or role}
     stacked = [labels.gather(np.tile(np.arange(len(labels)), height)).alias(keys_after[role])]
     for new, names in stacks.items():

@@ -3,14 +3,15 @@
 import numpy as np
 
 from stresscast_formats import npz
-from stresscast_formats.limits import SERIES_LIMITS
+from stresscast_formats.limits import Limits
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import unique_names
 from stresscast_formats.series.recording import Recording
 
 
-def from_arrays(arrays: npz.Arrays) -> Recording:
+def from_arrays(arrays: npz.Arrays, limits: Limits) -> Recording:
     notes: list[str] = []
+    limits.reserve(sum(20 * array.size for array in arrays.values()))
     stamps = [array for array in arrays.values() if array.dtype.kind == "M" and not np.isnat(array).any()]
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind != "M"}
     numbers = {name: array for name, array in arrays.items() if array.dtype.kind in "fiu" and array.ndim > 0}
@@ -38,8 +39,8 @@ def from_arrays(arrays: npz.Arrays) -> Recording:
             raise fault(f"it has {len(names):,} names for {values.shape[1]:,} channels.", column=labels)
         if ignored := [key for key in arrays if key not in (name, labels)]:
             notes.append(f"Ignored the arrays {listed(ignored)}.")
-    SERIES_LIMITS.check_table(*values.shape)
-    recording = Recording(np.array(npz.as_floats("data", values)), unique_names(names), notes)
+    limits.check_table(*values.shape)
+    recording = Recording(np.array(npz.as_floats("data", values)), unique_names(names), notes, limits)
     if len(stamps) == 1 and stamps[0].shape == (len(values),):
         recording.times, recording.dated = stamps[0].astype("datetime64[us]").astype(np.int64), True
     return recording

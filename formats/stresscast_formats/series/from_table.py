@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_formats.limits import SERIES_LIMITS
+from stresscast_formats.limits import Limits
 from stresscast_formats.messages import counted, fault, listed
 from stresscast_formats.naming import ID_NAMES, DateOrder, is_index, plain, unique_names
 from stresscast_formats.series.recording import Recording
@@ -16,9 +16,10 @@ _KEY_NAMES = (*ID_NAMES, "channel", "variable", "cols", "name", "sensor", "senso
 
 
 def from_table(
-    table: Table, wanted: Sequence[str] | None, time_column: str | None, date_order: DateOrder | None
+    table: Table, wanted: Sequence[str] | None, time_column: str | None, date_order: DateOrder | None, limits: Limits
 ) -> Recording:
     """`wanted` spares the other columns of a wide table from being read, so that their faults do not matter."""
+    limits.reserve(table.frame.height * (120 + 12 * table.frame.width))
     times = find_times(table, time_column, date_order)
     others = [name for name in table.frame.columns if times is None or name not in times.columns]
     keys = _key_columns(table, others, times)
@@ -29,10 +30,10 @@ def from_table(
         names = _channel_columns(table, others)
     values = table.matrix(names)
     if keys:
-        return _pivot(table, keys, names, values, times)
+        return _pivot(table, keys, names, values, times, limits)
     if times is None:
-        return Recording(values, names, table.notes)
-    return Recording(values, names, table.notes, times.values, times.dated)
+        return Recording(values, names, table.notes, limits)
+    return Recording(values, names, table.notes, limits, times.values, times.dated)
 
 
 def _channel_columns(table: Table, columns: list[str]) -> list[str]:
@@ -79,8 +80,10 @@ def _key_columns(table: Table, columns: list[str], times: Times | None) -> list[
     return keys
 
 
-def _pivot(table: Table, keys: list[str], names: list[str], values: Floats, times: Times | None) -> Recording:
-    labels, owners = _joint_labels(table, keys)
+def _pivot(
+    table: Table, keys: list[str], names: list[str], values: Floats, times: Times | None, limits: Limits
+) -> Recording:
+    labels, owners = _joint_labels(table, keys, limits)
     channels = labels if len(names) == 1 else [f"{label}/{name}" for label in labels for name in names]
     if times is None:
         lengths = np.bincount(owners)
@@ -93,22 +96,23 @@ def _pivot(table: Table, keys: list[str], names: list[str], values: Floats, time
         repeats = _occurrence(slots * len(labels) + owners)
         rows, slots = np.unique(slots * (repeats.max() + 1) + repeats, return_inverse=True)
         moments = distinct[rows // (repeats.max() + 1)]
-    SERIES_LIMITS.check_table(int(slots.max()) + 1, len(channels))
+    limits.check_table(int(slots.max()) + 1, len(channels))
+    limits.reserve(12 * (int(slots.max()) + 1) * len(channels))
     wide = np.full((slots.max() + 1, len(labels), len(names)), np.nan)
     wide[slots, owners] = values
     table.notes.append(f"Read a long table: {listed(keys)} names {counted(len(channels), 'channel')}.")
     dated = bool(times and times.dated)
-    return Recording(wide.reshape(len(wide), -1), unique_names(channels), table.notes, moments, dated)
+    return Recording(wide.reshape(len(wide), -1), unique_names(channels), table.notes, limits, moments, dated)
 
 
-def _joint_labels(table: Table, keys: list[str]) -> tuple[list[str], Integers]:
+def _joint_labels(table: Table, keys: list[str], limits: Limits) -> tuple[list[str], Integers]:
     labels, owners = table.labels(keys[0])
     for key in keys[1:]:
         more, codes = table.labels(key)
         pairs, owners = np.unique(owners * len(more) + codes, return_inverse=True)
-        SERIES_LIMITS.check_table(0, len(pairs))
+        limits.check_table(0, len(pairs))
         labels = [f"{labels[pair // len(more)]}/{more[pair % len(more)]}" for pair in pairs]
-    SERIES_LIMITS.check_table(0, len(labels))
+    limits.check_table(0, len(labels))
     return labels, owners
 
 

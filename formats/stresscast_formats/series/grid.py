@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from stresscast_domain.arrays import Integers
-from stresscast_formats.limits import SERIES_LIMITS
 from stresscast_formats.messages import counted
 from stresscast_formats.naming import DAY, SECOND
 from stresscast_formats.series.recording import Recording, average_by
@@ -87,7 +86,8 @@ def regularise(recording: Recording, grid: Grid) -> Grid:
     if filled < size:
         notes.append(f"Added {counted(size - filled, 'row')} of missing values for steps that the file skips.")
     if not filled == size == len(slots):
-        SERIES_LIMITS.check_table(size, len(recording.names))
+        recording.limits.check_table(size, len(recording.names))
+        recording.limits.reserve(16 * size * len(recording.names))
         recording.values, recording.times = average_by(slots, recording.values, size), None
     return grid
 

@@ -1,6 +1,7 @@
 """From a user's file to a clean series, with a note for every rule that changed it."""
 
 import hashlib
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +11,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_formats import npz
-from stresscast_formats.limits import SERIES_LIMITS
+from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import check_choice, decoding, unpack
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import SECOND, DateOrder, plain
@@ -43,13 +44,14 @@ def read_series(
     missing: Sequence[float] | None = None,
     sheet: str | None = None,
     as_is: bool = False,
+    reserve: Reserve = reserve_nothing,
 ) -> Series:
     """A series for a channel study, from a file's bytes, a pandas or polars frame, or an array `[row, channel]`.
 
     No row takes a value from a later one. `missing` lists the codes of missing values, in place of the customary
     ones. `as_is` keeps the rows' order, repeats, gaps and codes.
     """
-    recording = _record(data, columns, time_column, date_order, sheet)
+    recording = _record(data, columns, time_column, date_order, sheet, reserve)
     if missing is None and not as_is and _is_published_weather(recording.values):
         as_is = True
         recording.notes.append(
@@ -81,9 +83,10 @@ def read_donor(
     date_order: DateOrder | None = None,
     missing: Sequence[float] | None = None,
     sheet: str | None = None,
+    reserve: Reserve = reserve_nothing,
 ) -> Series:
     """One channel from the date `start` on, on a regular grid with its gaps interpolated."""
-    recording = _record(data, None if column is None else [column], time_column, date_order, sheet)
+    recording = _record(data, None if column is None else [column], time_column, date_order, sheet, reserve)
     if len(recording.names) > 1:
         raise fault(f"the file has the channels {listed(recording.names)}. Say which with the 'column' option.")
     if start is not None:
@@ -104,27 +107,29 @@ def _record(
     time_column: str | None,
     date_order: DateOrder | None,
     sheet: str | None,
+    reserve: Reserve,
 ) -> Recording:
     if date_order is not None:
         check_choice("date order", date_order, DateOrder)
     if columns is not None and not columns:
         raise fault("the list of columns is empty.")
-    format = None
+    format, limits = None, Limits.for_series(sys.maxsize, reserve)
     if isinstance(data, bytes | bytearray | memoryview):
-        data, format = unpack(bytes(data), SERIES_LIMITS)
+        limits = Limits.for_series(len(data), reserve)
+        data, format = unpack(bytes(data), limits)
     if format == "json":
         raise fault("the file is JSON. Send a series as CSV, Parquet, xlsx or npz.")
     with decoding(format or "a series"):
         if format == "npz":
-            recording = from_arrays(npz.read_arrays(data, SERIES_LIMITS))
+            recording = from_arrays(npz.read_arrays(data, limits), limits)
         elif format is None and not hasattr(data, "columns") and not hasattr(data, "reset_index"):
-            recording = from_arrays({"data": npz.as_floats("data", np.asarray(data))})
+            recording = from_arrays({"data": npz.as_floats("data", np.asarray(data))}, limits)
         else:
             from stresscast_formats.series.from_table import from_table
             from stresscast_formats.tables.reading import from_frame, read_table
 
-            table = from_frame(data) if format is None else read_table(data, format, SERIES_LIMITS, sheet)
-            recording = from_table(table, columns, time_column, date_order)
+            table = from_frame(data) if format is None else read_table(data, format, limits, sheet)
+            recording = from_table(table, columns, time_column, date_order, limits)
     if columns is not None:
         _select(recording, columns)
     return recording

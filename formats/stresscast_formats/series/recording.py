@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_formats.limits import Limits
 
 
 @dataclass(eq=False)
@@ -13,6 +14,7 @@ class Recording:
     values: Floats  # [row, channel], NaN where missing
     names: list[str]
     notes: list[str]
+    limits: Limits
     # [row]. Microseconds since 1970 if `dated`, else millionths of the time column's own unit.
     times: Integers | None = None
     dated: bool = False

@@ -1,15 +1,13 @@
-"""The child process of `confined`.
-
-It reads a line of JSON and then the file. It writes the converted file to its output, and its answer as a last line
-of JSON to its error stream, so that the parent need not copy a large file to part the two.
-"""
+"""The child process of `confined`. It reads requests and writes answers as lines of JSON."""
 
 import json
-import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from stresscast_domain.errors import StresscastError, TooLargeError
 from stresscast_formats.limits import Limits
@@ -17,17 +15,23 @@ from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
 
 
-def _read_parquet(data: bytes, limits: Limits) -> pl.DataFrame:
+def _read_parquet(path: Path, limits: Limits) -> pl.DataFrame:
     # An honest footer gets the file refused at once, and with its size. The process's limits see to the rest.
-    scan = pl.scan_parquet(data)
-    limits.check_table(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-    frame = scan.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).collect()
+    footer = pq.read_metadata(path)
+    limits.check_table(footer.num_rows, footer.num_columns)
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    chunks = [group.column(column) for group in groups for column in range(footer.num_columns)]
+    limits.check_cells(cells := sum(chunk.num_values for chunk in chunks))
+    limits.check_expansion(size := sum(chunk.total_uncompressed_size for chunk in chunks))
+    limits.reserve(10 * cells + size)
+    frame = pl.scan_parquet(path, glob=False).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).collect()
     limits.check_expansion(int(frame.estimated_size()))
     leaves = [leaf for column in frame for leaf in _leaves(column)]
     limits.check_cells(sum(map(len, leaves)))
     # A dictionary's long text costs nothing until each row's copy is made.
     texts = [leaf.cast(pl.Binary) for leaf in leaves if leaf.dtype in (pl.String, pl.Binary)]
-    limits.check_expansion(sum(int(text.bin.size().cast(pl.Int64).sum()) for text in texts))
+    limits.check_expansion(length := sum(int(text.bin.size().cast(pl.Int64).sum()) for text in texts))
+    limits.reserve(length)
     return frame
 
 
@@ -42,10 +46,10 @@ def _leaves(column: pl.Series) -> Iterator[pl.Series]:
         yield column
 
 
-def _sheet_as_csv(data: bytes, limits: Limits, name: str | None, notes: list[str]) -> bytes:
+def _sheet_as_csv(path: Path, limits: Limits, name: str | None, notes: list[str]) -> bytes:
     import fastexcel
 
-    workbook = fastexcel.read_excel(data)
+    workbook = fastexcel.read_excel(path.read_bytes())
     if name is not None and name not in workbook.sheet_names:
         raise fault(f"the workbook has no sheet {quoted(name)}. It has {listed(workbook.sheet_names)}.")
     sheets = [
@@ -77,30 +81,31 @@ def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
     return exact.zip_with(is_number, text.str.strip_prefix("1899-12-31 ")).alias(text.name)
 
 
-def main() -> None:
-    """Limit this process, and answer the one request on its input."""
-    request = json.loads(sys.stdin.buffer.readline())
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
     if sys.platform == "linux":
         import resource
 
-        for limit, value in (("DATA", request["memory"]), ("CPU", request["seconds"]), ("CORE", 0)):
-            resource.setrlimit(getattr(resource, f"RLIMIT_{limit}"), (value, value))
-    data, limits = sys.stdin.buffer.read(), Limits(request["cells"])
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_DATA, (request["memory"], resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    limits = Limits(request["cells"], _reserve, request["cure"])
+    source, converted = Path(request["folder"], "source"), Path(request["folder"], "converted")
     notes: list[str] = []
-    answer: dict[str, object] = {"notes": notes}
     try:
         with decoding(request["kind"]):
             if request["kind"] == "xlsx":
-                sys.stdout.buffer.write(_sheet_as_csv(data, limits, request["sheet"], notes))
+                converted.write_bytes(_sheet_as_csv(source, limits, request["sheet"], notes))
             else:
-                _read_parquet(data, limits).write_ipc_stream(sys.stdout.buffer)
+                _read_parquet(source, limits).write_ipc(converted)
     except StresscastError as error:
-        answer = {"error": str(error), "too_large": isinstance(error, TooLargeError)}
-    sys.stdout.flush()
-    print(f"\n{json.dumps(answer)}", file=sys.stderr, flush=True)
-    # The caller waits for this process to end, and there is nothing to tidy.
-    os._exit(0)
+        return {"error": str(error), "too_large": isinstance(error, TooLargeError)}
+    return {"notes": notes}
+
+
+def _reserve(size: int) -> None:
+    print(json.dumps({"reserve": size}), flush=True)
+    sys.stdin.readline()
 
 
 if __name__ == "__main__":
-    main()
+    for line in sys.stdin:
+        print(json.dumps(_answer(json.loads(line))), flush=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_formats.limits import MAX_COLUMNS, Limits
+from stresscast_formats.limits import MAX_COLUMNS, Limits, Reserve
 from stresscast_formats.messages import counted, fault, quoted
 from stresscast_formats.naming import ID_NAMES, plain, unique_names
 from stresscast_formats.tables.header import Heading, Row, find_heading
@@ -34,6 +34,7 @@ class _Head:
 def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str | None = None) -> Table:
     """`text` is UTF-8."""
     if b"\r" in text:
+        limits.reserve(len(text))
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     lines = _first_lines(text)
     head = _split(lines, separator) if separator else _guess_separator(lines)
@@ -46,7 +47,7 @@ def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str
         and [row[:1] for row in head.rows[1:3]] == [["1"], ["2"]]
     ):
         head.rows[0].insert(0, "")  # R's write.table gives its row names no heading.
-    limits.check_table(text.count(b"\n") + 1, width)
+    limits.check_table(rows := text.count(b"\n") + 1, width)
     heading = find_heading([row + [""] * (width - len(row)) for row in head.rows], width)
     names = _column_names(head, heading, notes)
     skipped = head.lines_before[heading.start]
@@ -54,7 +55,8 @@ def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str
     if head.separator == " ":
         body = memoryview(_single_spaced(bytes(body)))
     floats = _float_columns(head.rows[heading.start :], names, heading)
-    frame = _read_body(body, head.separator, names, floats, skipped)
+    limits.reserve(len(text))
+    frame = _read_body(body, head.separator, names, floats, skipped, lambda size: limits.reserve(rows * size))
     return settle(frame, notes, first_row=skipped + 1, semicolons=head.separator == ";")
 
 
@@ -146,11 +148,14 @@ def _single_spaced(body: bytes) -> bytes:
     return body.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
 
 
-def _read_body(body: memoryview, separator: str, names: list[str], floats: set[str], skipped: int) -> pl.DataFrame:
+def _read_body(
+    body: memoryview, separator: str, names: list[str], floats: set[str], skipped: int, reserve_per_row: Reserve
+) -> pl.DataFrame:
     # polars would decompress text that happens to begin like a zlib stream. A header of ours rules that out.
     source = separator.join(map(str, range(len(names)))).encode() + b"\n" + body
 
     def read(floats: set[str], quote: str | None) -> pl.DataFrame:
+        reserve_per_row(12 * len(floats) + 48 * (len(names) - len(floats)))
         schema = {str(column): pl.Float64 if name in floats else pl.String for column, name in enumerate(names)}
         frame = pl.read_csv(source, separator=separator, schema=schema, null_values="NA", quote_char=quote)
         frame.columns = names

@@ -22,9 +22,10 @@ def read_table(data: bytes, format: Format, limits: Limits, sheet: str | None) -
         return from_frame(read_parquet(data, limits))
     if format == "xlsx":
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            limits.check_expansion(sum(member.file_size for member in archive.infolist()))
-        text, notes = confined.convert("xlsx", data, limits, sheet)
-        return read_delimited(text, limits, notes, separator=",")
+            limits.check_expansion(size := sum(member.file_size for member in archive.infolist()))
+        limits.reserve(4 * size)
+        with confined.converting("xlsx", data, limits, sheet) as (text, notes):
+            return read_delimited(text.read_bytes(), limits, notes, separator=",")
     return read_delimited(data, limits, [])
 
 
