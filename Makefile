@@ -5,19 +5,28 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # On Linux, PyPI's torch brings gigabytes of CUDA. Without a GPU the CPU build is installed first: from wherever pip
 # is set up to look, or else from PyTorch's own index.
 CPU_TORCH := $(BIN)/python -m pip install --quiet --no-deps "$$(grep '^torch==' constraints.txt)+cpu"
+LOWEST := .venv-lowest
 
-.PHONY: demo install test test-browser lint bench reproduce clean
+.PHONY: demo install install-lowest test test-browser test-lowest lint bench reproduce clean
 
 demo: .venv/.plain
 	$(BIN)/stresscast demo
 
 install: .venv/.everything
 
+install-lowest: $(LOWEST)/.installed
+
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-browser: install
 	$(BIN)/pytest -m browser
+
+# The demo and the numeric tests at the lower bounds of pyproject.toml, and sealed batches between the two ends.
+test-lowest: install-lowest .venv/.plain
+	$(LOWEST)/bin/stresscast demo > /dev/null
+	$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not reproduction" \
+		$(addprefix tests/,lowest channels evaluator formats generators statistical)
 
 lint: install
 	$(BIN)/ruff check .
@@ -40,7 +49,7 @@ reproduce: install
 	done > $@
 
 clean:
-	rm -rf .venv dist .*_cache .hypothesis
+	rm -rf .venv $(LOWEST) dist .*_cache .hypothesis
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -55,3 +64,9 @@ $(BIN)/python:
 	fi
 	$(INSTALL) ".[torch,foundation,dev]"
 	touch .venv/.plain $@
+
+$(LOWEST)/.installed: pyproject.toml constraints.txt tests/lowest/requirements.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) tests/lowest/requirements.py > $(LOWEST)/requirements.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile --requirement $(LOWEST)/requirements.txt --editable .
+	touch $@

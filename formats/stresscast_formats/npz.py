@@ -72,7 +72,7 @@ def _member(name: str, open: Callable[[], IO[bytes]]) -> Member:
 
 def write_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
     stream = io.BytesIO()
-    np.savez(stream, allow_pickle=False, **arrays)
+    np.savez(stream, **arrays)  # type: ignore[arg-type]  # Its keyword allow_pickle is new in NumPy 2.2.
     return stream.getvalue()
 
 

@@ -1,13 +1,15 @@
 import inspect
 import json
 import re
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import fields
+from io import StringIO
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import polars
 import pytest
-from click.testing import CliRunner
 
 import stresscast
 from stresscast.cli import main
@@ -42,7 +44,10 @@ def neighbour_onnx(tmp_path_factory):
 
 
 def command(*arguments):
-    return CliRunner().invoke(main, ["channels", *map(str, arguments)], catch_exceptions=False)
+    """Not click's own runner, which mixes the two streams in older releases."""
+    with redirect_stdout(StringIO()) as stdout, redirect_stderr(StringIO()) as stderr, pytest.raises(SystemExit) as end:
+        main(["channels", *map(str, arguments)])
+    return SimpleNamespace(exit_code=end.value.code, stdout=stdout.getvalue(), stderr=stderr.getvalue())
 
 
 def test_a_file_a_frame_and_an_array_give_one_study(file):

@@ -25,7 +25,7 @@ def ridge(inputs, labels, penalty, intercept=True):
 
     prior = np.sqrt(penalty) * np.eye(inputs.shape[1], inputs.shape[1] + 1)
     zeros = np.zeros((len(prior), *labels.shape[1:]))
-    weights = np.linalg.lstsq(np.vstack([padded(inputs), prior]), np.concatenate([labels, zeros]))[0]
+    weights = np.linalg.lstsq(np.vstack([padded(inputs), prior]), np.concatenate([labels, zeros]), rcond=None)[0]
     return lambda rows: padded(rows) @ weights
 
 

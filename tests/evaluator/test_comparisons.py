@@ -81,7 +81,7 @@ def test_bounds_are_scipys_one_sided_percentiles_at_bonferronis_level():
             confidence_level=1 - 0.05 / 4,
             alternative="less",
             method="percentile",
-            rng=rng,
+            random_state=rng,
         )
         assert row.fraction == pytest.approx(values.mean() / (1 + values.mean()))
         assert row.upper_bound == pytest.approx(expected.confidence_interval.high, abs=0.1 * expected.standard_error)
@@ -202,7 +202,7 @@ def test_the_adaptation_report_gives_the_repair_and_where_it_came_from():
         lambda part, whole, axis: part.mean(axis) / whole.mean(axis),
         paired=True,
         method="percentile",
-        rng=rng,
+        random_state=rng,
     ).confidence_interval
     assert (row.intervals["repair"].low, row.intervals["repair"].high) == pytest.approx(expected, abs=0.004)
     assert (row.p_value, row.p_holm) == (2 / 1024, 4 / 1024)

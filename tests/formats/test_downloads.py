@@ -101,6 +101,7 @@ def sent_as_json(tasks, rows_of, point, quantiles):
 
 @pytest.mark.parametrize("tasks", [TASKS, MIXED], ids=["univariate", "mixed channels"])
 def test_statsforecast_reads_our_download_and_we_read_its_files(tasks):
+    pytest.importorskip("statsforecast")
     from statsforecast import StatsForecast
     from statsforecast.models import Naive, RandomWalkWithDrift
 

@@ -101,7 +101,9 @@ def test_decimal_marks_and_thousands(text, values):
     assert read_series(text.encode()).values[:, 0].tolist() == values
 
 
-@pytest.mark.parametrize(("freq", "period"), [("15min", 96), ("D", 7), ("B", 5), ("W", 52), ("ME", 12), ("QS", 4)])
+@pytest.mark.parametrize(
+    ("freq", "period"), [("15min", 96), ("D", 7), ("B", 5), ("W", 52), (pd.offsets.MonthEnd(), 12), ("QS", 4)]
+)
 def test_calendar_steps_leave_no_gaps(freq, period):
     series = read_series(csv(series_frame(freq=freq, start="1970-01-01")))
     np.testing.assert_array_equal(series.values, VALUES)

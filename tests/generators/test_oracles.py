@@ -93,6 +93,7 @@ def test_innovations_follow_scipy(table, reference):
     assert innovation.kurtosis == pytest.approx(3 + reference.stats("k"))
 
 
+@pytest.mark.skipif(not hasattr(stats, "Mixture"), reason="the reference needs SciPy 1.15")
 def test_mixture_follows_scipy():
     innovation = PROCESSES["feedback-mixture-level"].innovation
     reference = stats.Mixture([stats.Normal(mu=3, sigma=0.5), stats.Normal(mu=-3, sigma=0.5)], weights=[0.2, 0.8])

@@ -46,6 +46,8 @@ def test_a_missing_extra_is_answered_with_its_command(name, extra, monkeypatch):
 
 @pytest.mark.parametrize(("name", "needs", "runs"), [("ar", False, 1), ("dlinear@seeds=2", True, 2)])
 def test_a_loaded_forecaster_needs_what_its_listing_says(name, needs, runs):
+    if needs:
+        pytest.importorskip("torch")
     forecaster = registry.load(name)
     assert (forecaster.needs_histories, forecaster.runs) == (needs, runs)
     assert registry.parse(name).reference.needs_histories == needs

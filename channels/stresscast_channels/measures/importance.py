@@ -107,7 +107,7 @@ class Interventions:
         """`[loss, window, target]`. It overwrites the forecasts."""
         errors = np.abs(np.subtract(forecasts, futures, out=forecasts), out=forecasts)
         losses = np.empty((2 + len(self._leads), *errors.shape[:2]))
-        losses[0] = np.vecdot(errors, errors)
+        losses[0] = np.einsum("wtl,wtl->wt", errors, errors)
         losses[1] = np.einsum("wtl->wt", errors)
         losses[:2] /= errors.shape[2]
         losses[2:] = np.square(errors[..., self._leads]).transpose(2, 0, 1)

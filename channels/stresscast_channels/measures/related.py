@@ -68,7 +68,7 @@ class Dependency:
             if offset in (1, *horizons):
                 whole, first, second = (rank_scores(without_own(subset, channels)) for subset in dependency)
                 self._ranks[offset] = whole
-                self._rank_noise[offset] = 1 - np.vecdot(first, second)
+                self._rank_noise[offset] = 1 - (first * second).sum(axis=-1)
 
     def report(self, horizon: int, shown_targets: Integers) -> Related:
         offsets = anchor_offsets(horizon)
@@ -109,5 +109,5 @@ class Dependency:
     def _rank_drift(self, horizon: int) -> Floats:
         """For the targets that have a ranking at all."""
         noise = (self._rank_noise[1] + self._rank_noise[horizon]) / 2
-        drift: Floats = 1 - np.vecdot(self._ranks[1], self._ranks[horizon]) - noise
+        drift: Floats = 1 - (self._ranks[1] * self._ranks[horizon]).sum(axis=-1) - noise
         return drift[~np.isnan(drift)] if horizon > 1 else np.empty(0)

@@ -38,10 +38,10 @@ class ResidualisedRidge:
         self._cut = origins * 7 // 10
         centred = features - features[..., : self._cut].mean(axis=-1, keepdims=True)
         fitting = centred[..., : self._cut]
-        spreads, rotations = np.linalg.eigh(fitting @ fitting.mT)
+        spreads, rotations = np.linalg.eigh(fitting @ fitting.swapaxes(-1, -2))
         self._spreads: Floats = np.maximum(spreads.T, 0)  # [c, s]
         self._features = np.empty((FEATURES, channels, origins))
-        np.matmul(rotations.mT, centred, out=self._features.transpose(1, 0, 2))
+        np.matmul(rotations.swapaxes(-1, -2), centred, out=self._features.transpose(1, 0, 2))
         del centred, fitting
 
         flat = self._features.reshape(-1, origins)
@@ -51,7 +51,9 @@ class ResidualisedRidge:
         self._fitting_gram = self._by_pair(own[:, : self._cut] @ self._fitting.T)
         self._scoring_gram = self._by_pair(own[:, self._cut :] @ self._scoring.T)
         scoring = self._features[..., self._cut :].transpose(1, 0, 2)
-        self._scoring_spreads: Floats = np.ascontiguousarray((scoring @ scoring.mT).transpose(1, 2, 0))  # [c, d, s]
+        self._scoring_spreads: Floats = np.ascontiguousarray(
+            (scoring @ scoring.swapaxes(-1, -2)).transpose(1, 2, 0)
+        )  # [c, d, s]
 
     def squared_errors(self, positions: slice, labels: Floats) -> tuple[Floats, Floats]:
         """Own-history MSE `[l, t]` and each source's saving `[l, t, s]`, for `labels[l, t, n]` of these targets."""
@@ -97,7 +99,7 @@ class ResidualisedRidge:
         inverse = 1 / (self._spreads[:, targets] + RIDGE_PENALTY)  # [a, t]
         residuals = labels - labels[..., : self._cut].mean(axis=-1, keepdims=True)
         by_target = residuals.transpose(1, 0, 2)
-        by_target -= (by_target[..., : self._cut] @ own[..., : self._cut].mT * inverse.T[:, None]) @ own
+        by_target -= (by_target[..., : self._cut] @ own[..., : self._cut].swapaxes(-1, -2) * inverse.T[:, None]) @ own
 
         between = self._fitting_gram[:, :, positions]
         projections = between * inverse[:, None, :, None]

@@ -87,7 +87,7 @@ def _losses(trainer: Trainer, selection: SourceSelection, channels: Integers, in
 
     def table(sample: Endpoints) -> Tensor:
         columns = np.concatenate([design(sample.features, channels), sample.labels[index, channels[:, :1]]], axis=1)
-        return torch.from_numpy(np.ascontiguousarray(columns.mT, dtype=np.float32)).to(trainer.device)
+        return torch.from_numpy(np.ascontiguousarray(columns.swapaxes(-1, -2), dtype=np.float32)).to(trainer.device)
 
     config = config_for("mlp", trainer.settings)
     assert isinstance(config, MlpConfig)

@@ -92,7 +92,6 @@ class SupportedModel(Forecaster):
         file = io.BytesIO()
         np.savez(
             file,
-            allow_pickle=False,
             header=json.dumps(header),
             alphas=np.stack([self.alphas[name] for name in CALIBRATIONS]),
             columns=self._columns,

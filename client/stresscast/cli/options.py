@@ -20,7 +20,7 @@ _NUMBER_RANGE = re.compile(r"([0-9]{1,18})(?:[-–]([0-9]{1,18}))?")
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-class Numbers(click.ParamType[list[int]]):
+class Numbers(click.ParamType):  # type: ignore[type-arg]  # It takes no type argument in older releases of click.
     """Whole numbers and ranges of them, such as `1101-1110,1200`."""
 
     name = "numbers"

@@ -76,7 +76,7 @@ def _statistics(signs: Floats, effects: Iterable[Floats]) -> Floats:
     if count > patterns:
         return np.asarray(sum(np.square(signs @ piece).sum(axis=1) for piece in effects))
     # T is a quadratic form in the signs, whose matrix is the smaller while replicates are few.
-    return np.asarray(np.vecdot(signs @ sum(piece @ piece.T for piece in effects), signs))
+    return np.asarray(np.einsum("...i,...i", signs @ sum(piece @ piece.T for piece in effects), signs))
 
 
 def _effects(scores: Scores, metric: str, scope: Scope, replicates: Replicates) -> Floats:

@@ -65,7 +65,7 @@ class Sample:
         """Standard errors, and degrees of freedom (Welch-Satterthwaite's, if there are several groups)."""
         if len(self.groups) == 1:
             deviations = estimates[..., 1:]
-            return np.sqrt(np.vecdot(deviations, deviations)), self.freedoms[0]
+            return np.sqrt(np.einsum("...i,...i", deviations, deviations)), self.freedoms[0]
         variances = np.stack([np.square(estimates[..., group]).sum(axis=-1) for group in self.groups], axis=-1)
         total = variances.sum(axis=-1, keepdims=True)
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)

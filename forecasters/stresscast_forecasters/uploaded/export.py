@@ -39,6 +39,7 @@ def export_onnx(
                 output_names=["point", "quantiles"] if levels else ["point"],
                 dynamic_shapes=[{0: torch.export.Dim("batch")}],
                 opset_version=_OPSET,
+                dynamo=True,
                 verbose=False,
             )
     finally:

@@ -92,7 +92,8 @@ def _moments(texts: pl.Series, order: DateOrder | None, notes: list[str]) -> pl.
 
 
 def _number(part: str) -> pl.Expr:
-    named = pl.col(part).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None, return_dtype=pl.Int64)
+    numbers = {month: number for number, month in enumerate(_MONTHS, 1)}
+    named = pl.col(part).str.head(3).replace_strict(numbers, default=None, return_dtype=pl.Int64)
     return pl.coalesce(pl.col(part).cast(pl.Int64, strict=False), named)
 
 
