@@ -10,6 +10,8 @@ from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Background, TrainingHistories, Workload
 from stresscast_forecasters.trained import REFERENCES
 from stresscast_forecasters.trained import forecaster as module
+from stresscast_forecasters.trained.procedure import Procedure
+from stresscast_forecasters.trained.roster import ARCHITECTURES
 from tests.trained.tiny import CPU, NAMES, forecaster, procedure, task, waves
 
 BY_NAME = {entry.name: entry for entry in REFERENCES}
@@ -108,6 +110,15 @@ def test_only_timesnet_is_reduced_by_default():
     reduced = {entry.name: label for entry in REFERENCES if (label := entry.reduction({}))}
     assert reduced == {"timesnet": "width 32 (paper: 512), feedforward 64 (paper: 2048)"}
     assert BY_NAME["timesnet"].reduction({"width": "512", "feedforward": "2048"}) is None
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_piece_on_a_cpu_takes_two_minutes_or_holds_one_history(name):
+    published = Procedure.of(ARCHITECTURES[name], {})
+    size = module.TrainedForecaster(published, CPU).piece_size
+    seconds = published.estimate_seconds(Workload(size, size, 1, (192,)), on_gpu=False)
+    assert seconds > 60 and (seconds <= 120 or size == 1)
+    assert published.piece_size(on_gpu=True) >= ARCHITECTURES[name].stack
 
 
 def test_settings_are_applied_labelled_and_recorded():

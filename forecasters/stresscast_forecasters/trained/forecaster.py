@@ -25,8 +25,8 @@ class TrainedForecaster(Forecaster):
         """`stack` is the most fits to train at once. By default that is one on a CPU, where more gain nothing."""
         self.procedure = procedure
         self.runs = len(procedure.seeds)
-        self.piece_size = procedure.piece_size
         self.device = device or best_device()
+        self.piece_size = procedure.piece_size(on_gpu=self.device.type == "cuda")
         self.stack = stack
         # Of the fits of the last call.
         self.progress: list[Progress] = []

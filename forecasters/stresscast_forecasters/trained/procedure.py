@@ -22,8 +22,9 @@ DEFAULT_LIMIT = 16_384
 
 # Early stopping ends a typical fit after about this many of the 30 epochs.
 TYPICAL_EPOCHS = 20
-# A piece is a whole stack, or as many lone fits as a GPU finishes in about this time.
+# A piece is a whole stack, or as many lone fits as the device finishes in about this time.
 PIECE_SECONDS = 120
+_TIMED_HORIZON = 192
 
 _Dropout = Annotated[float, Between(0, 1), Must("at least 0 and below 1", lambda share: share < 1)]
 _Positive = Annotated[float, Between(0, DEFAULT_LIMIT), Must(f"above 0 and at most {DEFAULT_LIMIT:,}", bool)]
@@ -37,17 +38,15 @@ class Procedure:
     config: Config
     recipe: Recipe
     seeds: tuple[int, ...]
-    piece_size: int  # histories
+    piece: int | None  # histories in one piece of work, if the name says
 
     @classmethod
     def of(cls, architecture: Architecture, settings: Mapping[str, str]) -> "Procedure":
         """Apply the `key=value` settings of a name such as `dlinear@epochs=5,seeds=1`."""
-        history_seconds = architecture.epoch_seconds[1] * TYPICAL_EPOCHS * PUBLISHED_SEEDS
-        piece = architecture.stack if architecture.stack > 1 else max(1, round(PIECE_SECONDS / history_seconds))
         values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS)
-        values["piece"] = piece
         precisions = ("tf32", "float32", "bfloat16") if architecture.allows_bfloat16 else ("tf32", "float32")
-        shapes = {key: _shape(key, values[key]) for key in sorted(values)} | {"precision": Literal[precisions]}
+        shapes = {key: _shape(key, value) for key, value in sorted((values | {"piece": 1}).items())}
+        shapes["precision"] = Literal[precisions]
         lowered = {key: text.lower() for key, text in settings.items()}
         values |= read_each(shapes, lowered, architecture.name, text=True)
         return cls(
@@ -55,7 +54,7 @@ class Procedure:
             replace(architecture.config, **{key: values[key] for key in asdict(architecture.config)}),
             replace(architecture.recipe, **{key: values[key] for key in RECIPE_SETTINGS}),
             tuple(range(FIRST_SEED, FIRST_SEED + values["seeds"])),
-            values["piece"],
+            values.get("piece"),
         )
 
     @property
@@ -74,6 +73,15 @@ class Procedure:
             if value != published[key] and key not in DEVICE_SETTINGS
         ]
         return ", ".join(departures) or None
+
+    def piece_size(self, *, on_gpu: bool) -> int:
+        """How many histories go into one piece of work, which is what an interruption loses."""
+        if self.piece:
+            return self.piece
+        if on_gpu and self.architecture.stack > 1:
+            return self.architecture.stack
+        one_history = Workload(contexts=1, histories=1, channels=1, horizons=(_TIMED_HORIZON,))
+        return max(1, int(PIECE_SECONDS / self.estimate_seconds(one_history, on_gpu=on_gpu)))
 
     def estimate_seconds(self, workload: Workload, *, on_gpu: bool) -> float:
         """Roughly how long all the fits of `workload` take."""
