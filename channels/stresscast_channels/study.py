@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from stresscast_channels.data.panel import choose_panel
 from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
 from stresscast_channels.measures.correlation import CrossLag
+from stresscast_channels.measures.crossing import drift_p_value
 from stresscast_channels.measures.estimates import as_grid, hierarchical_mean
 from stresscast_channels.measures.needed import Need, SystemOracle
 from stresscast_channels.measures.predictors import (
@@ -137,7 +138,8 @@ class _Run:
         self.stages = _Stages(3 + per_horizon * len(settings.horizons), progress)
 
         self.stages.begin("Dependency")
-        self._dependency = Dependency(CrossLag(series.training, block), settings.horizons)
+        self._cross_lag = CrossLag(series.training, block)
+        self._dependency = Dependency(self._cross_lag, settings.horizons)
         self.stages.begin("Source selection")
         self._selection = SourceSelection(series, settings)
         self.stages.begin("Utility at every lead")
@@ -186,6 +188,8 @@ class _Run:
             latent = neural.latent(horizon)
 
         related = self._dependency.report(horizon, panel.targets)
+        if horizon > 1 and (neighbours := related.drifts[0].neighbours) < len(self._series.names) - 1:
+            related = replace(related, drift_p_value=drift_p_value(self._cross_lag, horizon, neighbours))
         useful = self._selection.report(index, mlp)
         matrices = side_by_side(horizon, panel, self._dependency, self._utility, latent, reliances, self.need)
         study = HorizonStudy(

@@ -72,6 +72,8 @@ class Related:
     rank_drift: Estimate | None
     overlap: Grid  # [offset][offset], the mean Jaccard similarity of neighbourhoods
     neighbourhoods: tuple[ChannelSets, ...]  # [offset][shown target]
+    # Of the null that the first drift is chance. None if there can be no drift, and in studies of release 0.1.0.
+    drift_p_value: float | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Cross-lag dependency: A[i, j](h) = |Corr(x_j(t), x_i(t + h))|, on all training pairs and on two halves of them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Self
@@ -42,12 +43,12 @@ class _Moments:
             self.products + other.products + np.outer(step[0], weighted[1]),
         )
 
-    def dependency(self) -> Floats:
+    def correlation(self) -> Floats:
         """Zero for a channel that is constant over these rows, and NaN on the diagonal."""
         lengths = np.sqrt(np.where(self.squares > _SMALLEST_VARIANCE * self.count, self.squares, np.inf))
-        dependency: Floats = np.abs(self.products) / np.outer(*lengths)
-        np.fill_diagonal(dependency, np.nan)
-        return dependency
+        correlation: Floats = self.products / np.outer(*lengths)
+        np.fill_diagonal(correlation, np.nan)
+        return correlation
 
 
 class CrossLag:
@@ -62,7 +63,12 @@ class CrossLag:
         rows = np.arange(len(self._values) - offset)
         in_second = rows // self._block % 2 == 1
         first, second = (self._moments(half, offset) for half in (rows[~in_second], rows[in_second]))
-        return np.stack([moments.dependency() for moments in (first.merge(second), first, second)])
+        return np.abs([moments.correlation() for moments in (first.merge(second), first, second)])
+
+    def by_period(self, offset: int, periods: int) -> Iterator[Floats]:
+        """Signed correlations `[target, source]` within each of so many consecutive, equally long runs of pairs."""
+        for rows in np.array_split(np.arange(len(self._values) - offset), periods):
+            yield self._moments(rows, offset).correlation()
 
     def _moments(self, rows: Integers, offset: int) -> _Moments:
         pieces = np.array_split(rows, -(-len(rows) // _PIECE_ROWS))

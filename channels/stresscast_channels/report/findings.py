@@ -30,7 +30,8 @@ _EXAMPLES = 3
 _LEAST_GAIN = 0.005
 # A forecast of some other window has a scaled MSE near 2. Far above that, it has left the range of the data.
 _OUT_OF_RANGE = 20
-_HALVES = "than they differ between two interleaved halves of the data"
+# One-sided, like the lower end of the 95% intervals that decide the other findings.
+_DRIFT_LEVEL = 0.025
 
 
 def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Sequence[str]) -> tuple[Finding, ...]:
@@ -49,15 +50,15 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
 
 def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGain]) -> tuple[Finding, ...]:
     ridges = [study.useful.ridge for study in horizons]
-    drifts = [study.related.drifts[0].adjusted for study in horizons if not _cannot_drift(study.related)]
+    drifts = [_drifts_clearly(study.related) for study in horizons if study.related.drift_p_value is not None]
     own_best = sum(map(_own_is_best, ridges))
     wins = sum(ridge.adaptive_gain.value > _LEAST_GAIN for ridge in ridges)
     clear = sum(_is_clear(ridge.adaptive_gain) for ridge in ridges)
     of_all = f"of {_count(len(horizons), 'horizon')}"
     findings = []
     if drifts:
-        at = f"At {sum(drift.low > 0 for drift in drifts)} of {_count(len(drifts), 'horizon')}"
-        findings.append(Finding("related", f"{at}, the most related sources clearly drift by more {_HALVES}."))
+        at = f"At {sum(drifts)} of {_count(len(drifts), 'horizon')}"
+        findings.append(Finding("related", f"{at}, the most related sources drift by clearly more than chance."))
     if len(horizons) == 1:
         policies = "With one horizon Adaptive and Shared are the same sources; name several to compare them."
     elif all(study.useful.overlap == 1 for study in horizons):
@@ -95,23 +96,24 @@ def _changes(gain: Estimate) -> str:
     return f"gains {gain.value:+.2f}% (95% interval {gain.low:+.2f}% to {gain.high:+.2f}%{doubt}) over"
 
 
-def _cannot_drift(related: Related) -> str | None:
-    drift = related.drifts[0]
-    if related.offsets[-1] == 1:
-        return "Horizon 1 has a single offset, so there is no drift to measure."
-    if drift.neighbours == len(drift.by_channel) - 1:
-        return "With so few channels every neighbourhood holds all other channels, so it cannot drift."
-    return None
+def _drifts_clearly(related: Related) -> bool:
+    p_value = related.drift_p_value
+    return p_value is not None and p_value <= _DRIFT_LEVEL and related.drifts[0].adjusted.value > 0
 
 
 def _drift(related: Related) -> str:
+    if related.offsets[-1] == 1:
+        return "Horizon 1 has a single offset, so there is no drift to measure."
+    if related.drift_p_value is None:
+        return "With so few channels every neighbourhood holds all other channels, so it cannot drift."
     drift = related.drifts[0]
     adjusted = drift.adjusted
-    verdict = "change" if adjusted.low > 0 else "do not clearly change"
-    return _cannot_drift(related) or (
+    verdict = "change" if _drifts_clearly(related) else "do not clearly change"
+    chance = "p < 0.001" if related.drift_p_value < 0.001 else f"p = {related.drift_p_value:.3f}"
+    return (
         f"From offset 1 to {related.offsets[-1]}, a channel's {drift.neighbours} most related sources {verdict} by "
-        f"more {_HALVES}: adjusted drift {adjusted.value:z.2f} (95% interval {adjusted.low:z.2f} to "
-        f"{adjusted.high:z.2f})."
+        f"more than chance ({chance}). Adjusted drift is {adjusted.value:z.2f} (95% interval over channels "
+        f"{adjusted.low:z.2f} to {adjusted.high:z.2f})."
     )
 
 
