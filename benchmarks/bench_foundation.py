@@ -59,7 +59,7 @@ def compare(name: str, draw: Draw, calls: list[tuple[str, PackageCall, float | N
     runs: dict[str, list[Forecasts]] = {}
 
     def ours() -> None:
-        forecaster.loaded.forget()
+        forecaster.loaded.remembered.clear()
         runs["ours"] = run_forecaster(forecaster, tasks, None)
 
     def theirs(label: str, call: PackageCall) -> Callable[[], None]:

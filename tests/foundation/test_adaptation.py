@@ -51,7 +51,7 @@ def test_adapting_changes_the_forecast_but_neither_the_frozen_model_nor_its_file
 
     assert 0 < np.abs(adapted.point - before.point).mean() < 0.1
     assert adapted.levels == before.levels
-    frozen.loaded.forget()
+    frozen.loaded.remembered.clear()
     np.testing.assert_array_equal(frozen.predict(series, 8, None)[0].point, before.point)
     assert all(path.read_bytes() == content for path, content in files.items())
 

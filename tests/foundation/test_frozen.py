@@ -16,7 +16,7 @@ each_model = pytest.mark.parametrize("name", MODELS)
 
 
 def afresh(forecaster, series, horizon):
-    forecaster.loaded.forget()
+    forecaster.loaded.remembered.clear()
     return forecaster.predict(series, horizon, None)[0].point
 
 
@@ -85,7 +85,7 @@ def test_memory_is_bounded_and_goes_with_the_last_forecaster(monkeypatch):
     monkeypatch.setattr(frozen, "REMEMBERED_BYTES", 3 * 24 * 8)
     forecaster, series = load("ttm"), contexts(10)
     np.testing.assert_allclose(afresh(forecaster, series, 24), forecaster.predict(series, 24, None)[0].point, atol=1e-5)
-    assert len(forecaster.loaded._remembered) == 3
+    assert len(forecaster.loaded.remembered) == 3
 
     loaded = weakref.ref(forecaster.loaded)
     del forecaster

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -49,13 +50,14 @@ def test_a_forecast_is_bitwise_the_same_without_the_other_contexts(name):
     assert np.array_equal(among.point[2:], alone.point)
 
 
-def test_equal_histories_are_fitted_once_for_each_seed():
+def test_equal_histories_are_fitted_once_for_each_seed(monkeypatch):
+    monkeypatch.setattr(module, "fit_together", Mock(wraps=module.fit_together))
     contexts, histories = task(2)
     model = forecaster("tsmixer", seeds=3)
     runs = model.predict(
         contexts[[0, 1, 0]], 8, Background(TrainingHistories(histories.values[[0, 1, 0]], np.arange(3)))
     )
-    assert len(model.progress) == 6
+    assert module.fit_together.call_count == 6
     assert all(np.array_equal(run.point[0], run.point[2]) for run in runs)
     assert len({run.point.tobytes() for run in runs}) == 3
 

@@ -66,10 +66,8 @@ def hierarchical_mean(gains: Sequence[ArrayLike], seed: int) -> Estimate:
     return with_interval(float(np.mean([table.mean() for table in tables])), means.mean(axis=1))
 
 
-def defined(value: float | np.floating) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
 def as_grid(values: Floats) -> Grid:
     """Six significant digits, which halves a large study's JSON."""
-    return tuple(tuple(defined(float(f"{value:.6g}")) for value in row) for row in values.tolist())
+    return tuple(
+        tuple(float(f"{value:.6g}") if math.isfinite(value) else None for value in row) for row in values.tolist()
+    )

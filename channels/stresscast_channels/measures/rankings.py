@@ -5,7 +5,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from stresscast_channels.measures.estimates import defined
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Agreement, ChannelSets
@@ -59,12 +58,13 @@ def rank_scores(scores: Floats) -> Floats:
     """Average ranks, centred and of unit length, so that ρ is a dot product."""
     count = scores.shape[-1]
     ranks = _place_weights(scores, (count - 1) / 2 - np.arange(count))
-    return _ratio(ranks, np.linalg.norm(ranks, axis=-1, keepdims=True))
+    lengths = np.linalg.norm(ranks, axis=-1, keepdims=True)
+    return ranks / np.where(lengths > 0, lengths, np.nan)
 
 
 def defined_median(values: Floats) -> float | None:
     kept = values[~np.isnan(values)]
-    return defined(np.median(kept)) if kept.size else None
+    return float(np.median(kept)) if kept.size else None
 
 
 def highest_spearman(first: Floats, second: Floats) -> float | None:
@@ -123,7 +123,3 @@ def _place_weights(scores: Floats, weights: Floats) -> Floats:
     result = np.empty(scores.shape)
     np.put_along_axis(result, order, np.repeat(means, sizes).reshape(scores.shape), axis=-1)
     return result
-
-
-def _ratio(part: Floats, whole: Floats) -> Floats:
-    return part / np.where(whole > 0, whole, np.nan)

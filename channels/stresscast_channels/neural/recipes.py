@@ -1,6 +1,6 @@
 """The paper's networks and training recipes (Appendices A.3, A.4, C.4, F and M), with a study's changes."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 
 from stresscast_channels.settings import StudySettings
 from stresscast_domain.errors import TooLargeError
@@ -69,7 +69,7 @@ def recipe_for(training: str, settings: StudySettings, channels: int) -> Recipe:
 def config_for(training: str, settings: StudySettings) -> configs.Config:
     """A new width scales the feed-forward layers with it."""
     config = _CONFIGS[training]
-    sizes = {field.name: getattr(config, field.name) for field in fields(config)}
+    sizes = asdict(config)
     changes = {key: int(value) for key, value in changes_to(training, settings).items() if key in sizes}
     if training == "timesnet" and changes.get("width", 0) > _WIDEST_TIMESNET:
         raise TooLargeError(f"The width of timesnet must be at most {_WIDEST_TIMESNET}; got {changes['width']}.")

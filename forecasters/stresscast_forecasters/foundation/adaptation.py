@@ -20,6 +20,7 @@ from stresscast_forecasters.foundation.network import FoundationNetwork
 from stresscast_forecasters.foundation.settings import FoundationSettings
 from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.trained.devices import seeded
+from stresscast_forecasters.trained.recipe import Split
 
 LORA_RANK = 4
 LORA_ALPHA = 8
@@ -93,7 +94,7 @@ def cut_windows(series: Tensor, context: int, horizon: int) -> tuple[Examples, E
     target-trained forecasters divide a history.
     """
     length = series.shape[-1]
-    boundary = length * 7 // 8
+    boundary = Split.of_history(length, context).training.stop
     if boundary < context + horizon or length - boundary < horizon:
         needed = max(math.ceil((context + horizon) * 8 / 7), 8 * horizon - 7)
         raise InvalidInputError(

@@ -27,7 +27,7 @@ class Budget:
 class Family:
     name: str
     title: str
-    network: str  # module.Class, within this package
+    network: str  # module:Class, within this package
     checkpoint: Checkpoint
     budget: Budget
     # On one core in float32: forecasting one series at the discovery grid's four horizons, and one training step.
@@ -87,7 +87,7 @@ _FAMILIES = (
     Family(
         "chronos-2",
         "Chronos-2",
-        "chronos.Chronos",
+        "chronos:Chronos",
         Checkpoint(
             "chronos-2",
             "amazon/chronos-2",
@@ -102,7 +102,7 @@ _FAMILIES = (
     Family(
         "timesfm",
         "TimesFM 2.5",
-        "timesfm.TimesFM",
+        "timesfm:TimesFM",
         Checkpoint(
             "timesfm",
             "google/timesfm-2.5-200m-pytorch",
@@ -117,7 +117,7 @@ _FAMILIES = (
     Family(
         "moirai",
         "Moirai 2.0 R-small",
-        "moirai.Moirai",
+        "moirai:Moirai",
         Checkpoint(
             "moirai",
             "Salesforce/moirai-2.0-R-small",
@@ -132,7 +132,7 @@ _FAMILIES = (
     Family(
         "ttm",
         "TTM-R2",
-        "ttm.TinyTimeMixer",
+        "ttm:TinyTimeMixer",
         Checkpoint(
             "ttm-512-96",
             "ibm-granite/granite-timeseries-ttm-r2",
@@ -155,7 +155,7 @@ _FAMILIES = (
     Family(
         "time-moe",
         "Time-MoE-200M",
-        "time_moe.TimeMoE",
+        "time_moe:TimeMoE",
         Checkpoint(
             "time-moe",
             "Maple728/TimeMoE-200M",

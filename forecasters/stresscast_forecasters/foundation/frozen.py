@@ -29,29 +29,22 @@ class LoadedModel:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.networks = {copy: source.build(copy, frozen=True) for copy in (source.copy, source.long_copy) if copy}
-        self._remembered: LRUCache[tuple[bytes, int, int], Floats] = LRUCache(
-            REMEMBERED_BYTES, lambda rows: rows.nbytes
-        )
+        self.remembered: LRUCache[tuple[bytes, int, int], Floats] = LRUCache(REMEMBERED_BYTES, lambda rows: rows.nbytes)
         self._lock = threading.Lock()
 
     def rows(self, contexts: Floats, horizon: int) -> Floats:
         """What `forecast_rows` gives, computed only for contexts that are not remembered."""
         keys = [(hashlib.sha256(context.tobytes()).digest(), context.shape[1], horizon) for context in contexts]
         with self._lock:
-            found = {key: self._remembered[key] for key in keys if key in self._remembered}
+            found = {key: self.remembered[key] for key in keys if key in self.remembered}
             if new := {key: position for position, key in enumerate(keys) if key not in found}:
                 network = self.networks[self.source.copy_for(horizon)]
                 rows = forecast_rows(network, contexts[list(new.values())], horizon, self.source.device)
                 found.update(zip(new, map(np.copy, rows), strict=True))
                 # The cache refuses a value that is larger than itself.
-                if rows[0].nbytes <= self._remembered.maxsize:
-                    self._remembered.update((key, found[key]) for key in new)
+                if rows[0].nbytes <= self.remembered.maxsize:
+                    self.remembered.update((key, found[key]) for key in new)
         return np.stack([found[key] for key in keys])
-
-    def forget(self) -> None:
-        """Drop the remembered forecasts."""
-        with self._lock:
-            self._remembered.clear()
 
 
 # Whoever holds the forecasters decides how long their weights stay in memory.

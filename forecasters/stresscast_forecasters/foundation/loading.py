@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from importlib import import_module
+from pkgutil import resolve_name
 
 import torch
 from safetensors import SafetensorError
@@ -45,8 +45,7 @@ class Source:
 
     def build(self, copy: LocalCopy, *, pretrained: bool = True, frozen: bool = False) -> FoundationNetwork:
         """A network of its own, in evaluation mode and with no parameter trainable."""
-        module, name = self.family.network.split(".")
-        network_class: type[FoundationNetwork] = getattr(import_module(f"{__package__}.{module}"), name)
+        network_class: type[FoundationNetwork] = resolve_name(f"{__package__}.{self.family.network}")
         try:
             configuration = json.loads((copy.folder / CONFIGURATION_FILE).read_bytes())
             with torch.device("meta" if pretrained else "cpu"):

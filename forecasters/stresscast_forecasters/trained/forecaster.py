@@ -15,7 +15,7 @@ from stresscast_forecasters.trained.devices import arithmetic, best_device, devi
 from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.procedure import Procedure
 from stresscast_forecasters.trained.recipe import Split
-from stresscast_forecasters.trained.training import Progress, fit_together
+from stresscast_forecasters.trained.training import fit_together
 
 
 class TrainedForecaster(Forecaster):
@@ -28,8 +28,6 @@ class TrainedForecaster(Forecaster):
         self.device = device or best_device()
         self.piece_size = procedure.piece_size(on_gpu=self.device.type == "cuda")
         self.stack = stack
-        # Of the fits of the last call.
-        self.progress: list[Progress] = []
 
     def provenance(self) -> dict[str, str]:
         return {key: str(value) for key, value in self.procedure.settings.items()} | {
@@ -49,7 +47,6 @@ class TrainedForecaster(Forecaster):
         deviation[deviation <= 1e-12 * np.abs(mean)] = 1  # a constant channel
         scaled, scaled_contexts = (values - mean) / deviation, (contexts - mean[owners]) / deviation[owners]
 
-        self.progress = []
         points = [self._run_seed(seed, shape, split, scaled, scaled_contexts, owners) for seed in self.procedure.seeds]
         return [Forecast(point * deviation[owners] + mean[owners]) for point in points]
 
@@ -91,12 +88,11 @@ class TrainedForecaster(Forecaster):
     ) -> Floats:
         first = copy.deepcopy(initial).to(self.device)
         networks = [first, *(first.twin() for _ in histories[1:])]
-        progress = fit_together(networks, self._tensor(histories), split, self.procedure.recipe, seed=seed)
+        fit_together(networks, self._tensor(histories), split, self.procedure.recipe, seed=seed)
         # One context at a time, so that not even rounding depends on the others.
         with torch.no_grad(), arithmetic("float32"):
             pairs = zip(owners, self._tensor(contexts), strict=True)
             points: Floats = torch.cat([networks[owner](one[None].clone()) for owner, one in pairs]).cpu().numpy()
-        self.progress += progress
         return points
 
     def _tensor(self, values: Floats) -> torch.Tensor:

@@ -32,7 +32,7 @@ class Linear(Layer, nn.Linear):
 
 
 class LayerNorm(Layer, nn.LayerNorm):
-    pass
+    """torch's layer norm, typed as giving a tensor."""
 
 
 class Dropout(Layer):

@@ -1,7 +1,7 @@
 """The fifteen forecasters of Table 19: where each network is, how it is trained and what a fit costs."""
 
-import importlib
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from stresscast_forecasters.trained import configs
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Architecture:
     name: str
     description: str
-    network: str  # "module.Class" under `networks`
+    network: str  # "module:Class" under `networks`
     config: Config
     recipe: Recipe
     # Seconds for an epoch of one univariate fit at horizon 192: on one CPU thread, and in a full stack on an H100.
@@ -34,9 +34,7 @@ class Architecture:
 
     def build(self, shape: Shape, config: Config | None = None) -> "Network":
         """A new network, with weights drawn from torch's global generator."""
-        module, name = self.network.split(".")
-        kind = getattr(importlib.import_module(f"{__package__}.networks.{module}"), name)
-        network: Network = kind(shape, config or self.config)
+        network: Network = resolve_name(f"{__package__}.networks.{self.network}")(shape, config or self.config)
         return network
 
 
@@ -44,7 +42,7 @@ _ARCHITECTURES = (
     Architecture(
         "timekan",
         "TimeKAN: Chebyshev networks on frequency bands.",
-        "timekan.TimeKAN",
+        "timekan:TimeKAN",
         configs.TimeKANConfig(),
         Recipe(1e-2, batch_size=128),
         epoch_seconds=(2.5, 0.012),
@@ -53,7 +51,7 @@ _ARCHITECTURES = (
     Architecture(
         "timemixer",
         "TimeMixer: perceptrons that mix seasons and trends across scales.",
-        "timemixer.TimeMixer",
+        "timemixer:TimeMixer",
         configs.TimeMixerConfig(),
         Recipe(1e-2, batch_size=128),
         epoch_seconds=(7.4, 0.018),
@@ -62,7 +60,7 @@ _ARCHITECTURES = (
     Architecture(
         "paifilter",
         "FilterNet with a learned, fixed frequency filter.",
-        "paifilter.PaiFilter",
+        "paifilter:PaiFilter",
         configs.PaiFilterConfig(),
         Recipe(1e-2),
         epoch_seconds=(0.1, 0.0021),
@@ -71,7 +69,7 @@ _ARCHITECTURES = (
     Architecture(
         "texfilter",
         "FilterNet with a frequency filter computed from the context.",
-        "texfilter.TexFilter",
+        "texfilter:TexFilter",
         configs.TexFilterConfig(),
         Recipe(1e-3),
         epoch_seconds=(0.3, 0.0035),
@@ -80,7 +78,7 @@ _ARCHITECTURES = (
     Architecture(
         "timesnet",
         "TimesNet: two-dimensional convolutions over the series folded at its periods.",
-        "timesnet.TimesNet",
+        "timesnet:TimesNet",
         configs.TimesNetConfig(),
         Recipe(1e-3),
         epoch_seconds=(260.0, 1.2),
@@ -90,7 +88,7 @@ _ARCHITECTURES = (
     Architecture(
         "segrnn",
         "SegRNN: a GRU over short segments, decoded in parallel.",
-        "segrnn.SegRNN",
+        "segrnn:SegRNN",
         configs.SegRNNConfig(),
         Recipe(1e-4),
         epoch_seconds=(85.0, 0.47),
@@ -99,7 +97,7 @@ _ARCHITECTURES = (
     Architecture(
         "tsmixer",
         "TSMixer: residual perceptrons along time and across channels.",
-        "tsmixer.TSMixer",
+        "tsmixer:TSMixer",
         configs.TSMixerConfig(),
         Recipe(1e-3),
         epoch_seconds=(0.6, 0.005),
@@ -108,7 +106,7 @@ _ARCHITECTURES = (
     Architecture(
         "dlinear",
         "DLinear: linear maps of the moving average and the remainder.",
-        "dlinear.DLinear",
+        "dlinear:DLinear",
         configs.DLinearConfig(),
         Recipe(1e-2),
         epoch_seconds=(0.04, 0.00088),
@@ -117,7 +115,7 @@ _ARCHITECTURES = (
     Architecture(
         "nonstationary-transformer",
         "Non-stationary Transformer: an encoder-decoder with de-stationary attention.",
-        "nonstationary.NonstationaryTransformer",
+        "nonstationary:NonstationaryTransformer",
         configs.NonstationaryConfig(),
         Recipe(1e-4),
         allows_bfloat16=True,
@@ -127,7 +125,7 @@ _ARCHITECTURES = (
     Architecture(
         "itransformer",
         "iTransformer: attention across channels, each a single token.",
-        "itransformer.ITransformer",
+        "itransformer:ITransformer",
         configs.ITransformerConfig(),
         Recipe(5e-4),
         epoch_seconds=(4.6, 0.019),
@@ -136,7 +134,7 @@ _ARCHITECTURES = (
     Architecture(
         "patchtst",
         "PatchTST: a Transformer over patches of each channel.",
-        "patchtst.PatchTST",
+        "patchtst:PatchTST",
         configs.PatchTSTConfig(),
         Recipe(1e-4),
         allows_bfloat16=True,
@@ -145,7 +143,7 @@ _ARCHITECTURES = (
     Architecture(
         "autoformer",
         "Autoformer: an encoder-decoder with auto-correlation and progressive decomposition.",
-        "autoformer.Autoformer",
+        "autoformer:Autoformer",
         configs.AutoformerConfig(),
         Recipe(1e-3),
         allows_bfloat16=True,
@@ -155,7 +153,7 @@ _ARCHITECTURES = (
     Architecture(
         "koopa",
         "Koopa: Koopman operators for steady and varying dynamics.",
-        "koopa.Koopa",
+        "koopa:Koopa",
         configs.KoopaConfig(),
         Recipe(1e-4),
         epoch_seconds=(0.5, 0.011),
@@ -165,7 +163,7 @@ _ARCHITECTURES = (
     Architecture(
         "san-dlinear",
         "DLinear with slice-level adaptive normalisation.",
-        "san.SanDLinear",
+        "san:SanDLinear",
         configs.SanConfig(),
         Recipe(1e-2),
         epoch_seconds=(0.09, 0.0025),
@@ -174,7 +172,7 @@ _ARCHITECTURES = (
     Architecture(
         "fan-dlinear",
         "DLinear with frequency adaptive normalisation.",
-        "fan.FanDLinear",
+        "fan:FanDLinear",
         configs.FanConfig(),
         Recipe(1e-2),
         epoch_seconds=(0.12, 0.0023),
