@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TOOLS = ("hypothesis", "psutil", "pytest", "pytest-xdist", "threadpoolctl", "xlsxwriter")
+TOOLS = ("hypothesis", "psutil", "py-rattler", "pytest", "pytest-xdist", "threadpoolctl", "xlsxwriter")
 
 
 def dependencies():

@@ -44,6 +44,14 @@ def test_a_sealed_batch_verifies_at_the_other_end(served, suite):
     assert passed >= {"commitment", "draw", "scores of mine"}
 
 
+def test_production_scores_a_submission_at_the_lowest_versions(production):
+    entrant = production.account()
+    tasks = tasks_of(entrant, "discovery")
+    report = submit(entrant, "discovery", tasks, last_value(tasks), "mine")
+    assert report["summary"]["oracle_distance"] == pytest.approx(0.2186, abs=1e-4)  # naive's, in Table 14
+    assert "notice failed" not in production.log.read_text()
+
+
 def test_the_pages_and_the_schema_are_served(served):
     served.settle("discovery")
     for path in ("/", "/batches/discovery", "/openapi.json", "/health"):
