@@ -46,6 +46,8 @@ class Axis:
 
 
 class Plot:
+    """A chart in the making. Add marks, back to front, then take its `spec`."""
+
     def __init__(self, x: Axis, y: Axis, *, height: int = 190, width: int = WIDTH) -> None:
         self._axes: dict[Direction, Axis] = {"x": x, "y": y}
         self._seen: dict[str, list[float]] = {"x": [], "y": []}
@@ -56,6 +58,7 @@ class Plot:
         self.readout: Spec = {"along": x.title, "lines": []}
 
     def line(self, series: Series, x: Values, y: Values, low: Values | None = None, high: Values | None = None) -> None:
+        """Add a line, with a band from `low` to `high` if they are given."""
         if len(x) == 1:
             if low and high:
                 self.segments(series, x, low, x, high)
@@ -68,6 +71,7 @@ class Plot:
         self.readout["lines"].append({"label": series.label, "colour": series.colour, "data": source})
 
     def points(self, series: Series, x: Values, y: Values, tips: Sequence[str] = (), size: float = 55) -> None:
+        """Add symbols, which show their `tips` under the pointer."""
         style = {"shape": series.shape, "size": size, "fill": series.colour, "stroke": "white", "strokeWidth": 0.6}
         if series.hollow:
             style |= {"fill": "white", "stroke": series.colour, "strokeWidth": 1.2}
@@ -75,15 +79,17 @@ class Plot:
         self._key(series, series.shape)
 
     def segments(self, series: Series, x: Values, y: Values, x2: Values, y2: Values, opacity: float = 1) -> None:
+        """Add a straight line from each (x, y) to its (x2, y2)."""
         self._draw("rule", _stroke(series) | {"opacity": opacity}, x=x, y=y, x2=x2, y2=y2)
 
     def bars(self, series: Series, rows: Values, lengths: Values, thickness: float, tips: Sequence[str]) -> None:
-        """Horizontal, from zero."""
+        """Add horizontal bars from zero."""
         top, bottom = ([row + side * thickness / 2 for row in rows] for side in (-1, 1))
         self._draw("rect", {"fill": series.colour}, {"tooltip": tips}, x=[0] * len(rows), x2=lengths, y=top, y2=bottom)
         self._key(series, "square")
 
     def texts(self, x: Values, y: Values, texts: Sequence[str], **style: object) -> None:
+        """Add texts centred on their points. `style` takes the properties of Vega's text mark."""
         self._draw("text", {"align": "center", "baseline": "middle", **style}, {"text": texts}, x=x, y=y)
 
     def names(self, x: Values, y: Values, names: Sequence[str]) -> None:
@@ -119,6 +125,7 @@ class Plot:
         self.parts["marks"].append({"type": "rect", "interactive": False, "encode": {"update": style | place}})
 
     def spec(self) -> Spec:
+        """The Vega specification, with scales that span the marks and a legend of those that have labels."""
         parts = {name: list(items) for name, items in self.parts.items()}
         parts["axes"] = [_guide(direction, axis) for direction, axis in self._axes.items()]
         for direction, axis in self._axes.items():

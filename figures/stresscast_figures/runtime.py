@@ -12,6 +12,7 @@ from pathlib import Path
 
 
 def vega_module() -> bytes:
+    """Vega as a JavaScript module, read from the cache folder or else bundled and kept there."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stresscast")
     kept = folder / f"vega-{version('vl-convert-python')}.js"
     with suppress(OSError):

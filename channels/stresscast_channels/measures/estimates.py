@@ -16,6 +16,7 @@ _SMALLEST_LOSS = 1e-12
 
 
 def percent(change: ArrayLike, loss: ArrayLike) -> Floats:
+    """`change` as a percentage of `loss`."""
     return np.asarray(100 * np.asarray(change) / np.maximum(loss, _SMALLEST_LOSS))
 
 
@@ -25,11 +26,13 @@ def pooled_gain(before: Floats, after: Floats) -> float:
 
 
 def with_interval(value: float, resampled: Floats) -> Estimate:
+    """The value with the central 95% of its resamples."""
     low, high = np.quantile(resampled, [0.025, 0.975])
     return Estimate(float(value), float(low), float(high))
 
 
 def mean_over_targets(values: Floats, seed: int) -> Estimate:
+    """The mean of one value for each target, with an interval from resampling the targets."""
     draws = np.random.default_rng(seed).integers(0, len(values), (RESAMPLES, len(values)))
     return with_interval(values.mean(), values[draws].mean(axis=1))
 

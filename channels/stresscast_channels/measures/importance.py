@@ -21,16 +21,19 @@ LOSSES: tuple[Loss, ...] = ("mse", "mae", "endpoint")
 
 @dataclass(frozen=True, eq=False)
 class Importance:
+    """A forecaster's losses, and how much each rises when one source is replaced."""
+
     offsets: tuple[int, ...]  # ascending, ending at the horizon
     base: Floats  # [loss, window, target]
     by_donor: Floats  # [loss, donor, target, source], the mean rise over windows
     by_window: Floats  # [first three losses, window, target, source], the mean rise over donors
 
     def matrix(self, loss: Loss) -> Floats:
-        """`[target, source]`, the target's own history included."""
+        """The percentage rise `[target, source]` in a loss, the target's own history included."""
         return self._percent(LOSSES.index(loss))
 
     def at_offset(self, offset: int) -> Floats:
+        """The percentage rise `[target, source]` in the squared error at one of `offsets`."""
         return self._percent(len(self.base) - 1 - self.offsets.index(offset))
 
     def _percent(self, loss: int) -> Floats:
@@ -56,6 +59,7 @@ class Interventions:
         self._leads = np.array(offsets[::-1]) - 1
 
     def single_sources(self, predictor: Predictor) -> Importance:
+        """Replace each shown source in turn, from every donor, and record the rises in loss."""
         sizes = len(self._panel.targets), len(self._panel.sources)
         base = np.empty((2 + len(self._offsets), len(self.origins), sizes[0]))
         by_donor = np.zeros((len(base), len(self._donors), *sizes))

@@ -21,6 +21,8 @@ _NEGLIGIBLE_PERCENT = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class SystemOracle:
+    """The best possible forecaster of a known VAR system."""
+
     transition: Floats  # A, [target, source]
 
     def powers(self, leads: int) -> Floats:
@@ -31,6 +33,7 @@ class SystemOracle:
         return np.array(powers)
 
     def forecast(self, contexts: Floats, horizon: int) -> Floats:
+        """The conditional means `[context, lead, channel]` after `contexts[context, step, channel]`."""
         return np.asarray(np.einsum("kij,nj->nki", self.powers(horizon)[1:], contexts[:, -1]))
 
     def rises_and_risks(self, leads: int) -> tuple[Floats, Floats]:
@@ -50,12 +53,15 @@ class Need:
         self._rises, self._risks = panel.cut(rises), risks[:, panel.targets]
 
     def at_offset(self, offset: int) -> Floats:
+        """The percentage rise `[target, source]` in the oracle's squared error at one lead."""
         return percent(self._rises[offset - 1], self._risks[offset - 1])
 
     def mse(self, horizon: int) -> Floats:
+        """The same for its mean over the leads up to `horizon`."""
         return percent(self._rises[:horizon].mean(axis=0), self._risks[:horizon].mean(axis=0))
 
     def score(self, importance: Importance) -> NeedScore:
+        """How closely a forecaster's importances match the oracle's."""
         offsets = importance.offsets
         by_offset = (self._overlap(importance.at_offset(offset), self.at_offset(offset))[0] for offset in offsets)
         return NeedScore(*self._overlap(importance.matrix("mse"), self.mse(offsets[-1])), tuple(by_offset))

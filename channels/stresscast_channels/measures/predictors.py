@@ -43,6 +43,8 @@ def windows_per_call(lookback: int, horizon: int, channels: int) -> int:
 
 
 class Predictor(ABC):
+    """A forecaster whose inputs can be replaced one channel at a time."""
+
     horizon: int
     precision: type[np.floating[Any]] = np.float64  # of its forecasts
 
@@ -51,7 +53,8 @@ class Predictor(ABC):
         """How many windows to take at once, when each swap asks for this many targets."""
 
     @abstractmethod
-    def at(self, origins: Integers) -> Swap: ...
+    def at(self, origins: Integers) -> Swap:
+        """A function that forecasts at `origins` with some channels' histories taken from other origins."""
 
 
 class RidgePredictor(Predictor):
@@ -189,7 +192,7 @@ class FunctionPredictor(Predictor):
 def reading_channels(
     forecast: ForecastFunction, series: Series, channels: Integers, panel: Panel, lookback: int, horizon: int
 ) -> FunctionPredictor:
-    """For a network of ours, which reads these scaled channels in single precision."""
+    """A predictor for a network of ours, which reads these scaled channels in single precision."""
     inputs = series.values.take(channels, axis=1).astype(np.float32)
     columns = _positions(channels, len(series.names))
     return FunctionPredictor(forecast, inputs, columns, panel.targets, lookback=lookback, horizon=horizon)
@@ -198,7 +201,7 @@ def reading_channels(
 def reading_file(
     model: UserModel, series: Series, panel: Panel, lookback: int, horizon: int, *, scaled: bool
 ) -> FunctionPredictor:
-    """For a user's model, which reads every column of the file, even those that the study leaves out."""
+    """A predictor for a user's model, which reads every column of the file, even those that the study leaves out."""
     if lookback > series.test_start:
         raise InvalidInputError(
             f"The model reads {lookback:,} rows of context, but only {series.test_start:,} precede the test rows."

@@ -23,6 +23,7 @@ def top_sources(scores: Floats, count: int) -> Integers:
 
 
 def as_sets(sources: Integers) -> ChannelSets:
+    """Positions `[target, place]` as the tuples that a result holds."""
     return tuple(tuple(row) for row in sources.tolist())
 
 
@@ -63,6 +64,7 @@ def rank_scores(scores: Floats) -> Floats:
 
 
 def defined_median(values: Floats) -> float | None:
+    """The median of the values that are not NaN, or None if all are."""
     kept = values[~np.isnan(values)]
     return float(np.median(kept)) if kept.size else None
 

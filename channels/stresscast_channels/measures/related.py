@@ -23,10 +23,12 @@ _ROUNDING = 1e-12
 
 
 def anchor_offsets(horizon: int) -> tuple[int, ...]:
+    """The offsets at which a horizon is studied: 1, a quarter of it, half of it and itself."""
     return tuple(sorted({1, max(1, round(horizon / 4)), max(1, round(horizon / 2)), horizon}))
 
 
 def neighbourhood_size(channels: int, budget_percent: int) -> int:
+    """That percentage of the other channels, rounded up, and from 2 to 20 where there are so many."""
     others = channels - 1
     return min(20, others, max(2, -(-others * budget_percent // 100)))
 
@@ -71,6 +73,7 @@ class Dependency:
                 self._rank_noise[offset] = 1 - (first * second).sum(axis=-1)
 
     def report(self, horizon: int, shown_targets: Integers) -> Related:
+        """Drift and the neighbourhoods at one horizon, without the test of drift."""
         offsets = anchor_offsets(horizon)
         drifts = tuple(self._drift(horizon, budget) for budget in BUDGET_PERCENTS)
         neighbours = [self._neighbours[offset][0] for offset in offsets]

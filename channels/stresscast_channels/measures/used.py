@@ -28,6 +28,8 @@ _GROUPS: tuple[_Group, ...] = ("adaptive", "shared", "random", "all-others", "ow
 
 @dataclass(frozen=True, eq=False)
 class Reliance:
+    """One forecaster's result, with its importances `[target, source]` under each loss."""
+
     used: Used
     matrices: dict[Loss, Floats]  # not the rises behind them, which can take 400 MB for each forecaster
 
@@ -59,6 +61,7 @@ class RelianceStudy:
         }
 
     def measure(self, name: str, predictor: Predictor) -> Reliance:
+        """Measure how much the forecaster relies on each source and group, and how repeatable that is."""
         importance = self.interventions.single_sources(predictor)
         donors = self._settings.group_donors
         groups = self.interventions.groups(predictor, self._groups, donors) if donors else {}

@@ -32,14 +32,16 @@ class Endpoints:
 
     @classmethod
     def at(cls, values: Floats, origins: Integers, horizons: Sequence[int]) -> Self:
+        """The features of `values[row, channel]` before each origin, and the value at the end of each horizon."""
         labels = np.stack([values[origins + horizon - 1].T for horizon in horizons])
         return cls(history_features(values, origins), np.ascontiguousarray(labels))
 
     def between(self, start: int, stop: int) -> "Endpoints":
+        """Those from the origin at position `start` up to that at `stop`."""
         return Endpoints(self.features[..., start:stop], self.labels[..., start:stop])
 
     def utility(self, targets: Integers) -> Floats:
-        """`[horizon, target, source]`."""
+        """Each source's endpoint utility, `[horizon, target, source]`."""
         return endpoint_utility(self.features, self.labels[:, targets], targets)
 
     def cap(self, utility: Floats, targets: Integers, candidates: int | None) -> Floats:
@@ -56,12 +58,15 @@ class Endpoints:
 
 @dataclass(frozen=True, eq=False)
 class SourceSets:
+    """Each target's Shared and Adaptive sources, best first."""
+
     targets: Integers  # [target]
     shared: Integers  # [target, place]
     adaptive: Integers  # [horizon, target, place]
 
     @classmethod
     def best(cls, utility: Floats, targets: Integers, budget: int) -> Self:
+        """Choose `budget` sources for each target by `utility[horizon, target, source]`."""
         return cls(targets, top_sources(utility.mean(axis=0), budget), top_sources(utility, budget))
 
     def inputs(self, horizon_index: int) -> tuple[Integers, Integers, Integers]:
@@ -74,6 +79,7 @@ class SourceSets:
 
 
 def choose_targets(names: tuple[str, ...], asked: tuple[str, ...] | int | None) -> Integers:
+    """The positions of the named channels, of so many evenly spaced ones, or of all."""
     if not isinstance(asked, tuple):
         return evenly_spaced(len(names), asked or len(names))
     if unknown := [name for name in asked if name not in names]:
@@ -85,6 +91,7 @@ def choose_targets(names: tuple[str, ...], asked: tuple[str, ...] | int | None) 
 
 
 def source_budget(channels: int, settings: StudySettings) -> int:
+    """How many sources each target gets. A budget above the number of candidates is refused."""
     available = min(channels - 1, settings.candidates or channels)
     if settings.budget is not None and settings.budget > available:
         raise InvalidInputError(
@@ -110,7 +117,7 @@ def ridge_losses(fitting: Endpoints, judging: Endpoints, sets: SourceSets) -> Fl
 
 
 def compare_policies(losses: Floats, names: Sequence[str], seed: int) -> PolicyComparison:
-    """From `losses[(own, Shared, Adaptive), target, block]`."""
+    """Summarise `losses[(own, Shared, Adaptive), target, block]` as means and gains with intervals."""
     own, shared, adaptive = losses.sum(axis=-1)
     gains = percent(shared - adaptive, shared), percent(own - adaptive, own)
     rows = np.stack([own, shared, adaptive, *gains], axis=1).tolist()
@@ -146,7 +153,7 @@ class SourceSelection:
         self._cap_losses = {cap: self._losses_under_cap(cap) for cap in self._caps()}
 
     def report(self, index: int, mlp: PolicyComparison | None) -> Useful:
-        """For the horizon at `index`."""
+        """The test losses, gates and sensitivity at the horizon with this index."""
         names = [self._names[target] for target in self.targets]
         _, shared, adaptive = self._losses[index].sum(axis=-1)
         return Useful(
@@ -161,6 +168,7 @@ class SourceSelection:
         )
 
     def utility_of_every_channel(self) -> Floats:
+        """Utility `[horizon, channel, source]` with every channel as a target, as a network's mask needs."""
         channels = np.arange(len(self._names))
         if np.array_equal(self.targets, channels):
             return self.utility

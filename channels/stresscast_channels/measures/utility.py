@@ -155,12 +155,15 @@ class LeadUtility:
     saved_absolute: Floats
 
     def at_offset(self, offset: int) -> Floats:
+        """The percentage `[target, source]` of the squared error at one lead that each source removes."""
         return percent(self.saved_squared[offset - 1], self.own_squared[offset - 1])
 
     def mse(self, horizon: int) -> Floats:
+        """The same for the mean squared error over the leads up to `horizon`."""
         return percent(self.saved_squared[:horizon].mean(axis=0), self.own_squared[:horizon].mean(axis=0))
 
     def mae(self, horizon: int) -> Floats:
+        """The same for the mean absolute error."""
         return percent(self.saved_absolute[:horizon].mean(axis=0), self.own_absolute[:horizon].mean(axis=0))
 
 

@@ -51,6 +51,8 @@ class _Gates(nn.Module):
 
 
 class SupportedNetwork(Network):
+    """A frozen PatchTST with the adapter that corrects it."""
+
     def __init__(self, base: PatchTST) -> None:
         super().__init__(base.shape)
         self.base = base.requires_grad_(False).eval()

@@ -26,6 +26,8 @@ from stresscast_forecasters.trained.roster import ARCHITECTURES
 
 
 class Experiments:
+    """Runs those parts of one study that train networks."""
+
     def __init__(
         self,
         series: Series,

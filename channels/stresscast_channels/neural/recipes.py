@@ -10,6 +10,8 @@ from stresscast_forecasters.trained.recipe import Recipe, decay, one_cycle
 
 @dataclass(frozen=True)
 class MlpConfig(configs.Config):
+    """The size of the perceptron's hidden layers."""
+
     width: int = 128
     layers: int = 2
 
@@ -67,7 +69,7 @@ def recipe_for(training: str, settings: StudySettings, channels: int) -> Recipe:
 
 
 def config_for(training: str, settings: StudySettings) -> configs.Config:
-    """A new width scales the feed-forward layers with it."""
+    """The named network's configuration with the user's changes. A new width scales the feed-forward layers."""
     config = _CONFIGS[training]
     sizes = asdict(config)
     changes = {key: int(value) for key, value in changes_to(training, settings).items() if key in sizes}

@@ -21,11 +21,13 @@ from stresscast_forecasters.trained.training import fit
 
 
 def initialising(seed: int) -> AbstractContextManager[None]:
-    """Weights are drawn on the CPU, so that a seed gives the same start on every device."""
+    """Seed the drawing of new weights. That is on the CPU, so a seed gives the same start on every device."""
     return seeded(seed, torch.device("cpu"))
 
 
 class Trainer:
+    """Holds a study's series on the device. It calls `tick` after every epoch."""
+
     def __init__(self, series: Series, settings: StudySettings, tick: Callable[[], None]) -> None:
         self.series, self.settings, self.tick = series, settings, tick
         self.device = best_device()

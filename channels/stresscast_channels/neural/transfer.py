@@ -17,7 +17,7 @@ _LATENT_WINDOWS = 512
 
 
 def compare_masks(trainer: Trainer, pretrained: ITransformer, utility: Floats, budget: int, index: int) -> Transfer:
-    """`utility[horizon, channel, source]` ranks the sources, and `index` is the network's horizon in it."""
+    """Fine-tune and test under each mask. `utility[horizon, channel, source]` has the network's horizon at `index`."""
     sources: dict[Literal["dense", "shared", "adaptive"], Integers | None] = {
         "dense": None,
         "shared": borda_consensus(utility, budget),

@@ -35,6 +35,7 @@ _DRIFT_LEVEL = 0.025
 
 
 def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Sequence[str]) -> tuple[Finding, ...]:
+    """Sentences on one horizon's results. `targets` and `sources` name the matrices' rows and columns."""
     primary = [matrix for matrix in study.matrices if matrix.loss == "mse"]
     return (
         Finding("related", _drift(study.related)),
@@ -49,6 +50,7 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
 
 
 def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGain]) -> tuple[Finding, ...]:
+    """Sentences on what holds across the horizons."""
     ridges = [study.useful.ridge for study in horizons]
     drifts = [_drifts_clearly(study.related) for study in horizons if study.related.drift_p_value is not None]
     own_best = sum(map(_own_is_best, ridges))

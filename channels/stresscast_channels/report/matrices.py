@@ -28,7 +28,7 @@ def side_by_side(
     reliances: Sequence[Reliance],
     need: Need | None,
 ) -> tuple[Matrix, ...]:
-    """Within each loss they run from related to needed, so that a later one is the reference for an earlier."""
+    """Every matrix of a horizon. Within a loss they run from related to needed, each a reference for those before."""
     matrices = []
 
     def add(measure: Measure, name: str | None, loss: Loss, title: str, unit: str, values: Floats) -> None:
@@ -57,6 +57,7 @@ def side_by_side(
 
 
 def agreements(matrices: Sequence[Matrix], top: int) -> tuple[Agreement, ...]:
+    """Compare every two matrices of the same loss."""
     return tuple(
         compare_rankings(scores_of(first), scores_of(second), top=top, names=(first.key, second.key))
         for first, second in combinations(matrices, 2)
@@ -65,6 +66,7 @@ def agreements(matrices: Sequence[Matrix], top: int) -> tuple[Agreement, ...]:
 
 
 def across_horizons(horizons: Sequence[HorizonStudy], top: int) -> tuple[Agreement, ...]:
+    """Compare each MSE matrix with its counterpart at the next horizon."""
     return tuple(
         compare_rankings(
             scores_of(first),
@@ -79,6 +81,7 @@ def across_horizons(horizons: Sequence[HorizonStudy], top: int) -> tuple[Agreeme
 
 
 def scores_of(matrix: Matrix) -> Floats:
+    """A matrix as an array, with NaN where the source is the target."""
     return np.array(matrix.values, dtype=np.float64)
 
 

@@ -16,6 +16,7 @@ _LISTED_SOURCES = 3
 
 
 def render_study(study: Study) -> Iterator[RenderableType]:
+    """The study's summary, then each horizon's tables and findings."""
     training, validation, test = study.split
     yield heading(
         f"{len(study.channels):,} channels; {training:,} training, {validation:,} validation and {test:,} test rows"

@@ -17,6 +17,8 @@ _FILES = (CONFIGURATION_FILE, WEIGHTS_FILE)
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """One pinned revision of a model's weights on Hugging Face."""
+
     name: str  # also its subfolder in the operator's folder
     repository: str
     revision: str
@@ -26,6 +28,8 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class LocalCopy:
+    """The folder that holds a checkpoint on this machine."""
+
     checkpoint: Checkpoint
     folder: Path
 

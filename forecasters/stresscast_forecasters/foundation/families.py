@@ -15,6 +15,8 @@ _MODULES = ("torch", "safetensors", "huggingface_hub", "peft")
 
 @dataclass(frozen=True)
 class Budget:
+    """How long and how fast a model is adapted."""
+
     learning_rate: float
     steps: int
     batch_size: int = 16
@@ -25,6 +27,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class Family:
+    """One foundation model, from which its frozen, adapted and random forecasters are made."""
+
     name: str
     title: str
     network: str  # module:Class, within this package

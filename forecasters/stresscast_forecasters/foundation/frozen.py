@@ -52,6 +52,8 @@ _LOADED: WeakValueDictionary[Source, LoadedModel] = WeakValueDictionary()
 
 
 class FrozenForecaster(Forecaster):
+    """Forecasts with a family's pretrained weights, and gives the median or the mean as its point."""
+
     isolates_contexts = True
 
     def __init__(self, source: Source, point: PointKind) -> None:

@@ -19,6 +19,8 @@ from stresscast_forecasters.trained.training import fit_together
 
 
 class TrainedForecaster(Forecaster):
+    """Trains a network for each history and seed, and forecasts that history's contexts with it."""
+
     isolates_contexts = True
 
     def __init__(self, procedure: Procedure, device: torch.device | None = None, stack: int | None = None) -> None:

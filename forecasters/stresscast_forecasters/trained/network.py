@@ -33,6 +33,7 @@ class Network(nn.Module):
         return self.forecast(self.features(contexts, marks))
 
     def features(self, contexts: Tensor, marks: Tensor | None) -> Features:
+        """What `forecast` takes, from `contexts[batch, lookback, channel]` and any marks."""
         prepared = self.prepare(contexts.mT.contiguous())
         return (*prepared, marks) if self.takes_marks and marks is not None else prepared
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Architecture:
+    """One trained forecaster: its network, default settings, recipe and rough cost."""
+
     name: str
     description: str
     network: str  # "module:Class" under `networks`
