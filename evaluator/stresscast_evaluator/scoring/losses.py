@@ -28,7 +28,6 @@ class PointBlock:
     squared_distance: Floats
     variance: Floats  # at least MIN_VARIANCE
     scale_band: float
-    smse_place: Floats | None = None  # where that loss is wanted, which spares a copy
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -53,7 +52,7 @@ def oracle_distance(block: PointBlock) -> Loss:
 
 def smse(block: PointBlock) -> Loss:
     """(Y − Ŷ)² / v, Eq. 19."""
-    return np.divide(block.squared_error, block.variance, out=block.smse_place)
+    return block.squared_error / block.variance
 
 
 def outside_band(block: PointBlock) -> Loss:

@@ -36,29 +36,16 @@ class PairedTruth:
 def pair_truth(truth: Truth, layout: Layout) -> Iterator[PairedTruth]:
     first_rows = np.cumsum(truth.channels) - truth.channels
     positions: dict[tuple[str, str, int, int], int] = dict(zip(truth.keys, range(len(truth.keys)), strict=True))
-    # Fresh memory costs more than the arithmetic, and large pieces are the cheapest to map.
-    memory = np.empty(truth.variance.shape)
     for mechanism in layout.mechanisms:
         keys = product((mechanism.name,), ARMS, mechanism.replicates, mechanism.origins)
         tasks = np.fromiter(map(positions.__getitem__, keys), np.int64)
         rows = np.add.outer(first_rows[tasks], np.arange(mechanism.channels)).ravel()
-        variance, memory = gather(truth.variance, rows, memory[: len(rows)]), memory[len(rows) :]
+        variance = np.asarray(truth.variance[rows], dtype=np.float64)
         # Every submission's environmental risk is a view of this.
         risk = np.asarray(channel_means(variance, mechanism.channels), dtype=np.float64)
         risk.flags.writeable = False
         floored = variance if variance.min() >= MIN_VARIANCE else np.maximum(variance, MIN_VARIANCE)
         yield PairedTruth(mechanism, rows, truth.level[rows, None], 1 / truth.scale[rows, None], floored, risk)
-
-
-def gather(values: Floats, rows: Integers, out: Floats | None = None) -> Floats:
-    """A copy of `values[rows]` in double precision, written to `out` if that is given."""
-    out = np.empty((len(rows), values.shape[1])) if out is None else out
-    # `take` is the faster, but would first copy the whole of any other array.
-    if values.flags.c_contiguous and values.flags.aligned and values.dtype == out.dtype:
-        # The rows are in range, and the default mode would check that through a temporary copy.
-        return values.take(rows, axis=0, out=out, mode="clip")
-    out[...] = values[rows]
-    return out
 
 
 def channel_means(values: Loss, channels: int) -> Loss:

@@ -1,20 +1,21 @@
 """From forecasts to per-lead scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Forecasts, Integers, Scores, Truth
+from stresscast_domain.arrays import Floats, Forecasts, Integers, MetricScores, Scores, Truth
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell, Layout
 from stresscast_evaluator.scoring.losses import Loss, PointBlock, QuantileBlock, scored_levels
 from stresscast_evaluator.scoring.metrics import METRICS, Metric
-from stresscast_evaluator.scoring.pairing import PairedTruth, channel_means, gather, pair_truth
+from stresscast_evaluator.scoring.pairing import PairedTruth, channel_means, pair_truth
 
 # One metric of one submission, averaged over replicates: cell -> [arm, origin, lead].
 LeadMeans = Mapping[Cell, Floats]
 
-# Values in one block of series. A block's arrays fit the processor's cache together, so main memory is read once.
+# Series are scored in blocks of this many values, so that the working arrays stay small however large the batch.
 _BLOCK_VALUES = 32_768
 _RISK = METRICS["environmental_risk"]
 
@@ -42,13 +43,9 @@ class Scorer:
                 source = horizon if horizon in own_horizons else max(own_horizons)
                 served.setdefault((paired, source), []).append(horizon)
 
-        # One large piece of memory is much cheaper to map than many small ones.
-        memory = np.empty(len(metrics) * sum(len(paired.risk) * source for paired, source in served))
         scores: dict[str, dict[Cell, Floats]] = {metric.name: {} for metric in (*metrics, _RISK)}
         for (paired, source), horizons in served.items():
-            size = len(metrics) * len(paired.risk) * source
-            by_metric, memory = memory[:size].reshape(len(metrics), -1, source), memory[size:]
-            self._fill(by_metric, paired, runs, metrics)
+            by_metric = self._score_mechanism(paired, source, runs, metrics)
             for metric, by_task in (*zip(metrics, by_metric, strict=True), (_RISK, paired.risk)):
                 scores[metric.name].update(paired.cells(by_task, horizons, metric.whole_path))
         return scores
@@ -62,48 +59,31 @@ class Scorer:
             and (self.layout.scale_band is not None or not metric.needs_band)
         ]
 
-    def _fill(self, scores: Floats, paired: PairedTruth, runs: Sequence[Forecasts], metrics: Sequence[Metric]) -> None:
-        """Write `scores[metric, task, lead]`, a block of tasks at a time."""
-        _, tasks, horizon = scores.shape
+    def _score_mechanism(
+        self, paired: PairedTruth, horizon: int, runs: Sequence[Forecasts], metrics: Sequence[Metric]
+    ) -> Floats:
+        """Scores `[metric, task, lead]` of the forecasts for one horizon."""
         channels = paired.mechanism.channels
         step = max(1, _BLOCK_VALUES // (channels * horizon))
-        # With nothing to average, a loss can be computed where it belongs, which spares a copy.
-        names = [metric.name for metric in metrics] if channels == len(runs) == 1 else []
-        for start in range(0, tasks, step):
-            block, totals = slice(start * channels, (start + step) * channels), scores[:, start : start + step]
-            places = dict(zip(names, totals, strict=False))
-            for number, run in enumerate(runs):
-                losses = self._losses(run, paired, block, horizon, metrics, places)
-                for total, loss in zip(totals, losses, strict=True):
-                    by_task = channel_means(loss, channels)
-                    total[...] = total + by_task if number else by_task
-            if len(runs) > 1:
-                totals /= len(runs)
+        scores = np.zeros((len(metrics), len(paired.risk), horizon))
+        for start, run in product(range(0, len(paired.risk), step), runs):
+            losses = self._losses(run, paired, slice(start * channels, (start + step) * channels), horizon, metrics)
+            for total, loss in zip(scores[:, start : start + step], losses, strict=True):
+                total += channel_means(loss, channels)
+        return scores / len(runs) if len(runs) > 1 else scores
 
     def _losses(
-        self,
-        run: Forecasts,
-        paired: PairedTruth,
-        block: slice,
-        horizon: int,
-        metrics: Sequence[Metric],
-        places: Mapping[str, Floats],
+        self, run: Forecasts, paired: PairedTruth, block: slice, horizon: int, metrics: Sequence[Metric]
     ) -> Iterator[Loss]:
+        """Each metric's loss `[series, lead]` on a block of a mechanism's series."""
         rows = paired.rows[block]
         quantiles = _quantile_block(self.truth, run, rows, horizon) if run.levels else None
-        point = gather(run.point(horizon), rows)
-        point -= paired.level[block]
-        point *= paired.inverse_scale[block]
-        error = gather(self.truth.future[:, :horizon], rows, places.get("mse"))
-        error -= point
-        distance = gather(self.truth.mean[:, :horizon], rows, places.get("oracle_distance"))
-        distance -= point
+        point = (run.point(horizon)[rows] - paired.level[block]) * paired.inverse_scale[block]
         points = PointBlock(
-            squared_error=np.square(error, out=error),
-            squared_distance=np.square(distance, out=distance),
+            squared_error=np.square(self.truth.future[rows, :horizon] - point),
+            squared_distance=np.square(self.truth.mean[rows, :horizon] - point),
             variance=paired.variance[block, :horizon],
             scale_band=self.layout.scale_band or 0.0,
-            smse_place=places.get("smse"),
         )
         for metric in metrics:
             if metric.of_point:
@@ -124,8 +104,23 @@ def oracle_forecasts(truth: Truth, offset: float = 0.0) -> Forecasts:
 
 
 def lead_means(scores: Scores) -> dict[str, LeadMeans]:
-    """All that ranking reads of a submission."""
-    return {name: {cell: values.mean(axis=1) for cell, values in cells.items()} for name, cells in scores.items()}
+    """Average scores over replicates. This is all that ordering a leaderboard reads of a submission."""
+    return {name: _means_of(cells) for name, cells in scores.items()}
+
+
+def _means_of(cells: MetricScores) -> LeadMeans:
+    """A horizon whose scores are a view of the longest's gets a view of the longest's means."""
+    longest = {cell.mechanism: cell for cell in sorted(cells)}
+    means = {cell: cells[cell].mean(axis=1) for cell in longest.values()}
+
+    def means_at(cell: Cell) -> Floats:
+        values, whole = cells[cell], longest[cell.mechanism]
+        is_view = values.__array_interface__ == cells[whole][..., : cell.horizon].__array_interface__
+        # NumPy adds a lone lead's replicates in another order, so its mean can differ in the last digit.
+        own: Floats = means[whole][..., : cell.horizon] if is_view and cell.horizon > 1 else values.mean(axis=1)
+        return own
+
+    return {cell: means_at(cell) for cell in cells}
 
 
 def _check_runs(truth: Truth, runs: Sequence[Forecasts]) -> None:
