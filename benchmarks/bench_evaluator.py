@@ -1,8 +1,9 @@
 """Scoring against utilsforecast, the bootstrap against SciPy, and the cost of reports and leaderboard queries."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations, islice
 
 import numpy as np
 import polars as pl
@@ -10,18 +11,20 @@ from scipy import stats
 from utilsforecast.losses import mse
 
 from benchmarks.harness import Result, format_seconds, speedup, time_side_by_side
-from stresscast_domain.arrays import Draw, Floats, Forecasts
+from stresscast_domain.arrays import Draw, Floats, Forecasts, MetricScores
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.bounds import fraction_bounds
-from stresscast_evaluator.ranking.leaderboard import Entry, Ranker, Roster
+from stresscast_evaluator.ranking.entries import Entry
+from stresscast_evaluator.ranking.leaderboard import Ranking
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.scorer import Scorer, lead_means, score
+from stresscast_evaluator.scoring.scorer import LeadMeans, Scorer, lead_means, score
 from stresscast_evaluator.stats.bootstrap import PAPER_DRAWS
 from stresscast_generators import builtin_suite, draw_open, draw_sealed
 
 KEY = bytes(range(32))
-QUERIES = 100
+QUERIES = 60
+REPEATS = 5
 
 
 def run() -> Iterator[Result]:
@@ -108,34 +111,51 @@ def report(draw: Draw) -> Result:
 
 
 def leaderboard(draw: Draw) -> Iterator[Result]:
-    """Warm queries for random mechanisms and lead ranges, 25 rows shown. Only scores are cached, never answers."""
+    """Queries for random mechanisms and lead ranges, 25 rows shown. Scores are in memory, and no query is a repeat."""
     rng = np.random.default_rng(0)
     names = [(), *((mechanism.name,) for mechanism in draw.layout.mechanisms)]
+    ranges = rng.permutation(list(combinations(range(1, 193), 2)))[: QUERIES * (1 + REPEATS)].tolist()
     selections = [
-        Selection(mechanisms=names[number % len(names)], leads=(int(first), int(last)))
-        for number, (first, last) in enumerate(np.sort(rng.integers(1, 193, (QUERIES, 2))))
+        Selection(mechanisms=names[number % len(names)], leads=(first, last))
+        for number, (first, last) in enumerate(ranges)
     ]
 
-    def ask(roster: Roster) -> Callable[[], object]:
-        return lambda: [roster.leaderboard(selection) for selection in selections]
+    def ask(count: int) -> Callable[[], object]:
+        entries = [Entry(id=str(number), model=str(number)) for number in range(count)]
+        ranking, unasked = Ranking(draw.layout, entries, Multiples(draw, count)), iter(selections)
+        return lambda: [ranking.leaderboard(selection) for selection in islice(unasked, QUERIES)]
 
-    few, many = (
-        seconds / QUERIES for seconds in time_side_by_side(ask(roster_of(draw, 25)), ask(roster_of(draw, 1_000)))
-    )
+    few, many = (seconds / QUERIES for seconds in time_side_by_side(ask(25), ask(1_000), repeats=REPEATS))
     kind = draw.layout.kind
-    yield Result(f"A leaderboard query with 25 models, {kind} discovery", few * 1e3, "ms", at_most=1)
+    # A new selection reads every replicate of the rows shown, and a sealed batch has 25 times as many.
+    most = 1.5 if kind == "open" else None
+    yield Result(f"A new leaderboard query with 25 models, {kind} discovery", few * 1e3, "ms", at_most=most)
     detail = f"{format_seconds(many)} against {format_seconds(few)}"
-    yield Result(f"The same query with 1,000 models against 25, {kind}", many / few, at_most=2, detail=detail)
+    yield Result(f"The same query with 1,000 models against 25, {kind}", many / few, at_most=3, detail=detail)
 
 
-def roster_of(draw: Draw, count: int) -> Roster:
-    """Models whose distances are multiples of one forecast's, made when they are asked for."""
-    distance = score(draw.truth, draw.layout, [noisy_forecasts(draw)])["oracle_distance"]
-    means = lead_means({"oracle_distance": distance})["oracle_distance"]
-    factors = dict(zip(map(str, range(count)), np.random.default_rng(0).uniform(1, 2, count), strict=True))
-    ranker = Ranker(
-        draw.layout,
-        lambda ids, metric: [{cell: factors[name] * values for cell, values in means.items()} for name in ids],
-        lambda name, metric: {cell: factors[name] * values for cell, values in distance.items()},
-    )
-    return ranker.roster(Entry(name, name, "frozen") for name in factors)
+class Multiples:
+    """A score source whose models' distances are multiples of one forecast's. It keeps whatever it has made."""
+
+    def __init__(self, draw: Draw, count: int) -> None:
+        self._distance = score(draw.truth, draw.layout, [noisy_forecasts(draw)])["oracle_distance"]
+        self._means = lead_means({"oracle_distance": self._distance})["oracle_distance"]
+        self._factors = np.random.default_rng(0).uniform(1, 2, count)
+        self._scores: dict[str, MetricScores] = {}
+        self._kept: dict[Hashable, Floats] = {}
+
+    def means(self, ids: Sequence[str], metric: str) -> list[LeadMeans]:
+        return [self._scaled(self._means, id) for id in ids]
+
+    def scores(self, id: str, metric: str) -> MetricScores:
+        if id not in self._scores:
+            self._scores[id] = self._scaled(self._distance, id)
+        return self._scores[id]
+
+    def remember(self, key: Hashable, make: Callable[[], Floats]) -> Floats:
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def _scaled(self, cells: MetricScores, id: str) -> MetricScores:
+        return {cell: self._factors[int(id)] * values for cell, values in cells.items()}

@@ -8,7 +8,7 @@ from stresscast.adapters import open_model
 from stresscast.local import LocalBatch, find_suite
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.inference.adaptation import AdaptationArms, AdaptationReport, adaptation_report
+from stresscast_evaluator.inference.adaptation import AdaptationReport, AdaptationScores, adaptation_report
 from stresscast_evaluator.scope import resolve
 from stresscast_forecasters import registry
 from stresscast_forecasters.foundation.families import FAMILIES
@@ -16,14 +16,14 @@ from stresscast_forecasters.runner import measure_workload
 
 
 @dataclass(frozen=True)
-class Arms:
+class AdaptationForecasters:
     """The forecasters that make up one model's comparison: zero-shot, adapted and perhaps random."""
 
     label: str
     choices: tuple[registry.Choice, ...]
 
     @classmethod
-    def of(cls, name: str, *, random: bool) -> "Arms":
+    def of(cls, name: str, *, random: bool) -> "AdaptationForecasters":
         """`name` is a foundation model, with the settings of its training, as in `ttm@seeds=1`."""
         given = registry.parse(name)
         family = given.reference.name
@@ -46,7 +46,9 @@ def default_horizons(horizons: Sequence[int]) -> tuple[int, ...]:
 class LocalAdaptation:
     """Each fit is costly, so only the selected mechanisms are drawn and only the selected horizons trained."""
 
-    def __init__(self, models: Iterable[Arms], suite: str, seeds: Sequence[int] | None, selection: Selection) -> None:
+    def __init__(
+        self, models: Iterable[AdaptationForecasters], suite: str, seeds: Sequence[int] | None, selection: Selection
+    ) -> None:
         whole = find_suite(suite)
         self._models = tuple(models)
         layout = generators.open_layout(whole, seeds)
@@ -64,14 +66,14 @@ class LocalAdaptation:
 
     def estimate_seconds(self) -> float:
         workload = measure_workload(self._tasks)
-        return sum(choice.estimate_seconds(workload) for arms in self._models for choice in arms.choices)
+        return sum(choice.estimate_seconds(workload) for forecasters in self._models for choice in forecasters.choices)
 
     def run(self, progress: bool) -> AdaptationReport:
         scored = {}
-        for arms in self._models:
+        for forecasters in self._models:
             scores = []
-            for choice in arms.choices:
+            for choice in forecasters.choices:
                 with open_model(choice.name) as model:
                     scores.append(self._batch.score(model.run(self._tasks, self._batch.draw.histories, progress)))
-            scored[arms.label] = AdaptationArms(*scores)
+            scored[forecasters.label] = AdaptationScores(*scores)
         return adaptation_report(scored, self._batch.draw.layout, self._selection)

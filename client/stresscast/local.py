@@ -13,16 +13,18 @@ from stresscast.adapters import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.leaderboard import Entry, Ranker, Roster
+from stresscast_evaluator.inference.controls import OFFSETS
+from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry, ScoresInMemory
+from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Ranking
 from stresscast_evaluator.reports.examples import pick_examples
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
-from stresscast_evaluator.reports.report import Report as Figures
-from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.scorer import Scorer, lead_means, oracle_forecasts
+from stresscast_evaluator.reports.report import ReportData, build_report
+from stresscast_evaluator.scoring.scorer import Scorer, oracle_forecasts
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 
-_OWN_ID = "own model"
+# There are no accounts in this process, so the user's model is entered under a fixed one.
+_OWN_ACCOUNT = "local"
 
 
 def find_suite(suite: str | PathLike[str]) -> generators.Suite:
@@ -68,12 +70,26 @@ class LocalBatch:
 
     def references(self) -> dict[Entry, Scores]:
         """The rows that a service puts on a new batch's leaderboard."""
-        found = {Entry("oracle", "oracle", "", ranked=False): self.score([oracle_forecasts(self.draw.truth)])}
+        found = {}
+
+        def enter(name: str, scores: Scores, protocol: str = UNDECLARED, unranked: str | None = None) -> None:
+            entry = Entry(
+                id=f"reference/{name}",
+                model=name,
+                account="reference",
+                protocol=protocol,
+                unranked=unranked,
+                models_entered=len(registry.STATISTICAL_NAMES),
+            )
+            found[entry] = scores
+
+        for offset in OFFSETS if self.suite.name == "controls" else (0.0,):
+            scores = self.score([oracle_forecasts(self.draw.truth, offset)])
+            enter(f"oracle+{offset:g}" if offset else "oracle", scores, unranked=UNRANKED_SOURCES["oracle"])
         if self.informed is not None:
-            found[Entry("informed", "informed", "", ranked=False)] = self.informed
+            enter("informed", self.informed, unranked=UNRANKED_SOURCES["informed"])
         for name in registry.STATISTICAL_NAMES:
-            runs = run_forecaster(registry.load(name), self.draw.tasks, None)
-            found[Entry(name, name, "statistical")] = self.score(runs)
+            enter(name, self.score(run_forecaster(registry.load(name), self.draw.tasks, None)), "statistical")
         return found
 
 
@@ -86,7 +102,15 @@ class LocalResult:
         self._batch = batch
         self._first_run = runs[0]
         self._scores = batch.score(runs)
-        self._entry = Entry(_OWN_ID, model.name, model.protocol or "", ranked=False, levels=runs[0].levels)
+        self._entry = Entry(
+            id=f"{_OWN_ACCOUNT}/{model.name}",
+            model=model.name,
+            account=_OWN_ACCOUNT,
+            protocol=model.protocol or UNDECLARED,
+            point=model.point or "mean",
+            reduction=model.reduction,
+            levels=runs[0].levels,
+        )
         self._about = {
             "id": None,
             "state": "scored",
@@ -105,7 +129,7 @@ class LocalResult:
     def about(self) -> dict[str, Any]:
         return self._about
 
-    def figures(self, selection: Selection) -> Figures:
+    def figures(self, selection: Selection) -> ReportData:
         layout, levels = self._batch.draw.layout, self._entry.levels
         return build_report(self._scores, layout, selection, levels=levels, informed=self._batch.informed)
 
@@ -118,20 +142,10 @@ class LocalResult:
         return [vars(example) for example in picked.items]
 
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]:
-        board = asdict(self._roster.leaderboard(selection, metric))
-        own = {name: self._about[name] for name in ("point", "reduction")}
-        return board | {"rows": [row | own if row["id"] == _OWN_ID else row for row in board["rows"]]}
+        return asdict(self._ranking.leaderboard(selection, metric, limit=REPORT_ROWS))
 
     @cached_property
-    def _roster(self) -> Roster:
-        entries = self._batch.references()
-        if (self._entry.model, self._entry.protocol) not in ((entry.model, entry.protocol) for entry in entries):
-            entries[self._entry] = self._scores
-        scores = {entry.id: values for entry, values in entries.items()}
-        means = {name: lead_means(values) for name, values in scores.items()}
-        ranker = Ranker(
-            self._batch.draw.layout,
-            lambda ids, metric: [means[name][metric] for name in ids],
-            lambda name, metric: scores[name][metric],
-        )
-        return ranker.roster(entries)
+    def _ranking(self) -> Ranking:
+        entries = self._batch.references() | {self._entry: self._scores}
+        source = ScoresInMemory({entry.id: scores for entry, scores in entries.items()})
+        return Ranking(self._batch.draw.layout, entries, source, batch=self._batch.suite.name)

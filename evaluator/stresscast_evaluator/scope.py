@@ -1,18 +1,19 @@
 """Turning a selection into the cells that it names, and reading scores there."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.arrays import Floats, Integers, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scoring.metrics import Measure, Metric
-from stresscast_evaluator.stats.replicates import Replicates
 
 EVERYTHING = Selection()
 
@@ -25,7 +26,8 @@ class LeadBlock(NamedTuple):
     weight: float
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Part:
     """One selected mechanism and horizon. The weights of all parts' leads add up to 1."""
 
     mechanism: MechanismLayout
@@ -33,7 +35,7 @@ class Part(NamedTuple):
     origins: tuple[int, ...]  # positions in the mechanism's origins
     blocks: tuple[LeadBlock, ...]
 
-    @property
+    @cached_property
     def cell(self) -> Cell:
         return Cell(self.mechanism.name, self.horizon)
 
@@ -56,11 +58,19 @@ class Part(NamedTuple):
 
     def weighted_sum(self, values: Floats) -> Floats:
         """This part's share of a figure: `values[..., origin, lead]` with the last two axes summed away."""
-        origin_weights = np.zeros(values.shape[-2])
-        origin_weights[list(self.origins)] = 1 / len(self.origins)
-        return _total(
-            values[..., start:stop].sum(axis=-1) @ (weight * origin_weights) for start, stop, weight in self.blocks
-        )
+        starts, lead_weights, origin_weights = self._spans
+        # Only selected leads are added, and nothing is subtracted: an absurd forecast at one lead spoils no other.
+        sums = np.add.reduceat(values[..., : self.blocks[-1].stop], starts, axis=-1)
+        share: Floats = np.einsum("...os,s,o->...", sums, lead_weights, origin_weights)
+        return share
+
+    @cached_property
+    def _spans(self) -> tuple[Integers, Floats, Floats]:
+        """Where each block, and each gap between blocks, starts; its leads' weight; and each origin's weight."""
+        weights = {block.stop: 0.0 for block in self.blocks[:-1]} | {block.start: block.weight for block in self.blocks}
+        starts = sorted(weights)
+        origin_weights = [(origin in self.origins) / len(self.origins) for origin in range(len(self.mechanism.origins))]
+        return np.array(starts), np.array([weights[start] for start in starts]), np.array(origin_weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,13 +81,23 @@ class Scope:
     arms: tuple[int, ...]  # positions in ARMS
     words: str
 
+    @cached_property
+    def parts_by_mechanism(self) -> dict[str, tuple[Part, ...]]:
+        return {name: tuple(parts) for name, parts in groupby(self.parts, lambda part: part.mechanism.name)}
+
+    @cached_property
+    def key(self) -> bytes:
+        """A digest of the cells and weights, under which figures that keep both arms can be remembered."""
+        parts = [(*part.cell, part.origins, *map(tuple, part.blocks)) for part in self.parts]
+        return hashlib.sha256(repr(parts).encode()).digest()
+
     @property
     def mechanisms(self) -> list[MechanismLayout]:
-        return list({part.mechanism.name: part.mechanism for part in self.parts}.values())
+        return [parts[0].mechanism for parts in self.parts_by_mechanism.values()]
 
     @property
     def names(self) -> list[str]:
-        return [mechanism.name for mechanism in self.mechanisms]
+        return list(self.parts_by_mechanism)
 
     @property
     def has_oracle(self) -> bool:
@@ -88,7 +108,11 @@ class Scope:
 
     def only(self, mechanism: str) -> "Scope":
         """The same selection within one mechanism."""
-        return replace(self, parts=normalised([part for part in self.parts if part.mechanism.name == mechanism]))
+        return replace(self, parts=normalised(self.parts_by_mechanism[mechanism]))
+
+    def weight_of(self, mechanism: str) -> float:
+        """One mechanism's share of the weight."""
+        return sum(part.weight for part in self.parts_by_mechanism[mechanism])
 
     def arm_weights(self, is_change: bool) -> Floats:
         """The vector that turns `[arm]` into Shift minus Base, or into the mean of the selected arms."""
@@ -114,17 +138,17 @@ class Scope:
         arms = "Shift minus Base" if measure.is_change else self.arm_words
         return f"Mean {measure.label(self.has_oracle)} ({arms}) over {self.words}."
 
-    def by_replicate(self, scores: Scores, metric: Metric) -> Floats:
-        """A metric's level `[arm, replicate]`. Only for mechanisms that have the same replicates."""
-        return _total(part.weighted_sum(scores[name][part.cell]) for part in self.parts for name in metric.stored)
+    def shares(self, cells: MetricScores) -> dict[str, Floats]:
+        """Each mechanism's share `[arm, replicate]` of a stored metric's level."""
+        return {
+            name: _total(part.weighted_sum(cells[part.cell]) for part in parts)
+            for name, parts in self.parts_by_mechanism.items()
+        }
 
-    def estimate(self, scores: Scores, metric: Metric, replicates: Replicates) -> Floats:
-        """The estimates `[arm]` of a metric's level."""
-        return _total(
-            replicates.estimate(part.mechanism.name, part.weighted_sum(scores[name][part.cell]))
-            for part in self.parts
-            for name in metric.stored
-        )
+    def read_shares(self, scores: Scores, metric: Metric) -> dict[str, Floats]:
+        """The `shares` of a stored or derived metric. Each stored one is taken from `scores` once."""
+        terms = [self.shares(scores[name]) for name in metric.stored]
+        return {name: _total(term[name] for term in terms) for name in self.parts_by_mechanism}
 
     @property
     def arm_words(self) -> str:
@@ -165,18 +189,13 @@ def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
     total = sum(part.weight for part in parts)
     return tuple(
         Part(
-            mechanism,
-            horizon,
-            origins,
-            tuple([LeadBlock(start, stop, weight / total) for start, stop, weight in blocks]),
+            part.mechanism,
+            part.horizon,
+            part.origins,
+            tuple([LeadBlock(start, stop, weight / total) for start, stop, weight in part.blocks]),
         )
-        for mechanism, horizon, origins, blocks in parts
+        for part in parts
     )
-
-
-def read_cell(scores: Scores, metric: Metric, cell: Cell) -> Floats:
-    """A stored or derived metric's scores `[arm, replicate, origin, lead]`."""
-    return _total(scores[name][cell] for name in metric.stored)
 
 
 def listed(items: Iterable[object]) -> str:

@@ -4,7 +4,7 @@ The paper names six weightings and defines none, so the presets are ours.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from stresscast_domain.errors import InvalidInputError
@@ -110,7 +110,7 @@ def _weigh(part: Part, factor: float, weights: Weights) -> Part:
         LeadBlock(max(start, first - 1), min(stop, last), share * factor * weight)
         for first, last, weight in weights.leads or ((1, stop, 1.0),)
     )
-    return part._replace(blocks=tuple(block for block in blocks if block.start < block.stop and block.weight > 0))
+    return replace(part, blocks=tuple(block for block in blocks if block.start < block.stop and block.weight > 0))
 
 
 def _check_leads(leads: list[tuple[int, int, float]], horizon: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
-from stresscast_evaluator.reports.report import Attribution, Report
+from stresscast_evaluator.reports.report import Attribution, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import capitalised, figure, interval
@@ -24,7 +24,7 @@ class Diagnosed:
     """A model's results on one selection. `examples` are shaped like the API's, and `about` is a line of context."""
 
     model: str
-    report: Report
+    report: ReportData
     profiles: Profiles
     examples: Sequence[Mapping[str, Any]] = ()
     about: str = ""
@@ -115,7 +115,7 @@ def _change_chart(profile: Profile, overlay: tuple[str, Profile] | None) -> Char
     return Chart(f"{profile.name}-change", title, plot.spec(), _caveat(profile.change[_DISTANCE]))
 
 
-def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: str, report: Report) -> Chart:
+def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: str, report: ReportData) -> Chart:
     label = capitalised(METRICS[metric].label.replace("oracle distance", profile.distance_name))
     plot = _by_lead(profile, label)
     if metric == "coverage" and report.nominal_coverage:

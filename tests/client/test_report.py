@@ -65,9 +65,28 @@ def test_a_wrong_selection_is_refused(narrowing, report):
         report.select(**narrowing).to_dict()
 
 
-def test_an_own_model_is_placed_among_the_references(report):
-    places = {row["model"]: row["place"] for row in report.leaderboard()["rows"]}
-    assert places["ets"] < places["with_band"] == places["naive"] < places["seasonal-naive"]
+def test_an_own_model_is_ranked_among_the_references(report):
+    board = report.leaderboard()
+    assert (board["batch"], board["leader"], board["total"], board["withheld"]) == ("discovery", "ar", 7, False)
+    assert {row["model"]: (row["rank"], row["protocol"], row["unranked"]) for row in board["rows"]} == {
+        "oracle": (None, "undeclared", "It is the oracle."),
+        "informed": (None, "undeclared", "It knows the suite's processes."),
+        "ar": (1, "statistical", None),
+        "ets": (2, "statistical", None),
+        "naive": (3, "statistical", None),
+        "with_band": (3, "undeclared", None),
+        "seasonal-naive": (5, "statistical", None),
+    }
+
+
+def test_a_model_that_shares_a_references_name_keeps_its_own_row(small_suite):
+    def naive(contexts, horizon):
+        return contexts[:, -1:].repeat(horizon, axis=1) + 100
+
+    report = stresscast.evaluate(naive, small_suite, name="naive", protocol="statistical")
+    reference, own = (row for row in report.leaderboard()["rows"] if row["model"] == "naive")
+    assert (reference["account"], own["account"], own["rank"]) == ("reference", "local", 5)
+    assert reference["value"] < own["value"] == pytest.approx(report.summary.oracle_distance)
 
 
 def test_the_text_holds_figures_and_sentences(report):

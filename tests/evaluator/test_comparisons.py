@@ -10,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.inference.adaptation import AdaptationArms, adaptation_report
+from stresscast_evaluator.inference.adaptation import AdaptationScores, adaptation_report
 from stresscast_evaluator.inference.bounds import fraction_bounds
 from stresscast_evaluator.inference.comparison import check_changes, compare
 from stresscast_evaluator.inference.omnibus import omnibus
@@ -189,8 +189,8 @@ def test_the_adaptation_report_gives_the_repair_and_where_it_came_from():
         )
 
     zero_shot = arm(0 * gain, coverage=0.624, crossing_lead=0.057)
-    repaired = AdaptationArms(zero_shot, arm(gain, coverage=0.592, crossing_lead=0.155), random=arm(-gain))
-    report = adaptation_report({"repaired": repaired, "same": AdaptationArms(zero_shot, zero_shot)}, LAYOUT)
+    repaired = AdaptationScores(zero_shot, arm(gain, coverage=0.592, crossing_lead=0.155), random=arm(-gain))
+    report = adaptation_report({"repaired": repaired, "same": AdaptationScores(zero_shot, zero_shot)}, LAYOUT)
     row, same = report.rows
 
     assert_t_interval(row.delta_mse, row.intervals["delta_mse"], -gain)

@@ -81,7 +81,7 @@ def test_disjoint_seeds_give_welchs_interval():
     rng = np.random.default_rng(0)
     few, many = rng.normal(0, 3, 5), rng.normal(0, 1, 20)
     replicates = Replicates([mechanism("few", replicates=range(5)), mechanism("many", replicates=range(50, 70))])
-    difference = replicates.estimate("few", few) - replicates.estimate("many", many)
+    difference = replicates.estimate({"few": few}) - replicates.estimate({"many": many})
     sample, expected = replicates.sample(["few", "many"]), stats.ttest_ind(few, many, equal_var=False)
     assert sample.bounds(difference) == pytest.approx(expected.confidence_interval())
     assert t_test(difference, sample) == pytest.approx(expected.pvalue)
@@ -105,7 +105,7 @@ def test_intervals_over_several_mechanisms_hold_their_coverage(seeds, shared):
     noise_of_seed = shared * rng.normal(size=(10_000, 50))
     total = sum(
         replicates.estimate(
-            each.name, 1 + noise_of_seed[:, each.replicates] + rng.normal(size=(10_000, len(each.replicates)))
+            {each.name: 1 + noise_of_seed[:, each.replicates] + rng.normal(size=(10_000, len(each.replicates)))}
         )
         for each in mechanisms
     )
@@ -133,7 +133,7 @@ def test_bootstrap_means_are_paired_and_spread_as_theory_says(count):
 def test_independent_groups_are_resampled_independently():
     values = np.random.default_rng(0).normal(size=10)
     replicates = Replicates([mechanism("a", replicates=range(10)), mechanism("b", replicates=range(10, 20))])
-    difference = replicates.estimate("a", values) - replicates.estimate("b", values)
+    difference = replicates.estimate({"a": values}) - replicates.estimate({"b": values})
     [draws] = bootstrap_estimates(difference[None], replicates.sample("ab"), 10_000)
     assert draws.std() == pytest.approx(values.std() * 0.2**0.5, rel=0.03)
 

@@ -1,23 +1,23 @@
 import random
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.comparison import compare
 from stresscast_evaluator.ranking.atlas import build_atlas, reordering
-from stresscast_evaluator.ranking.leaderboard import Entry, Ranker
+from stresscast_evaluator.ranking.entries import Entry
+from stresscast_evaluator.ranking.leaderboard import Leaderboard, Ranking, Row
 from stresscast_evaluator.reports.report import build_report
 from stresscast_evaluator.scoring.losses import DECILES
-from stresscast_evaluator.scoring.scorer import lead_means
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_evaluator.weights import parse_weights, preset_choices
-from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import (
     LAYOUT,
     SELECTIONS,
@@ -25,6 +25,7 @@ from tests.evaluator.batches import (
     layout_of,
     mechanism,
     random_scores,
+    random_truth,
     replicate_values,
     scores_from,
 )
@@ -34,22 +35,31 @@ MODELS = {f"m{number}": random_scores(LAYOUT, number) for number in range(12)}
 
 
 class Service:
-    """Stands where the database would, and notes what is read."""
+    """Stands where the database and the API's cache would, and notes what is read."""
 
-    def __init__(self, models, layout=LAYOUT, **options):
-        self.models, self.means_read, self.scores_read = models, [], []
-        self.ranker = Ranker(layout, self.load_means, self.load_scores, **options)
+    def __init__(self, models, layout=LAYOUT):
+        self.models, self.layout, self.kept, self.means_read, self.scores_read = models, layout, {}, [], []
 
-    def load_means(self, ids, metric):
+    def means(self, ids, metric):
         self.means_read += ids
-        return [lead_means({metric: self.models[name][metric]})[metric] for name in ids]
+        return ({cell: values.mean(axis=1) for cell, values in self.models[name][metric].items()} for name in ids)
 
-    def load_scores(self, name, metric):
-        self.scores_read.append(name)
-        return self.models[name][metric]
+    def scores(self, id, metric):
+        self.scores_read.append(id)
+        return self.models[id][metric]
 
-    def roster(self, names=None, unranked=()):
-        return self.ranker.roster(Entry(name, name, "frozen", name not in unranked) for name in names or self.models)
+    def remember(self, key, make):
+        if key not in self.kept:
+            self.kept[key] = make()
+            self.kept[key].flags.writeable = False
+        return self.kept[key]
+
+    def ranking(self, names=None, unranked=(), levels=()):
+        entries = (
+            Entry(id=name, model=name, unranked="It is late." if name in unranked else None, levels=levels)
+            for name in (self.models if names is None else names)
+        )
+        return Ranking(self.layout, entries, self)
 
 
 def with_distances(**distances):
@@ -60,7 +70,7 @@ def with_distances(**distances):
 @pytest.mark.parametrize("metric", ["oracle_distance", "expected_risk", "delta_smse"])
 def test_order_intervals_and_ties_match_a_loop_and_scipy(selection, metric):
     selection = replace(selection, arms=()) if metric.startswith("delta") else selection
-    board = Service(MODELS).roster().leaderboard(selection, metric)
+    board = Service(MODELS).ranking().leaderboard(selection, metric)
     values = {name: replicate_values(scores, LAYOUT, selection, metric) for name, scores in MODELS.items()}
     order = sorted(values, key=lambda name: values[name].mean())
     assert [(row.rank, row.model) for row in board.rows] == list(enumerate(order, 1))
@@ -75,22 +85,22 @@ def test_order_intervals_and_ties_match_a_loop_and_scipy(selection, metric):
 def test_every_range_of_leads_is_right(horizon):
     layout = layout_of(mechanism("only", (horizon,), replicates=(1, 2)))
     scores = random_scores(layout)
-    roster = Service({"m": scores}, layout).roster()
+    ranking = Service({"m": scores}, layout).ranking()
     for start, stop in combinations(range(horizon + 1), 2):
-        [row] = roster.leaderboard(Selection(leads=(start + 1, stop))).rows
+        [row] = ranking.leaderboard(Selection(leads=(start + 1, stop))).rows
         assert row.value == pytest.approx(scores["oracle_distance"][Cell("only", horizon)][..., start:stop].mean())
 
 
 def test_an_absurd_first_lead_does_not_hide_the_error_of_later_ones():
     models = with_distances(honest=1.0, absurd=lambda _, shape: np.r_[1e24, np.full(shape[-1] - 1, 2.0)])
-    rows = Service(models).roster().leaderboard(Selection(leads=(2, 16))).rows
+    rows = Service(models).ranking().leaderboard(Selection(leads=(2, 16))).rows
     assert [(row.model, row.value) for row in rows] == [("honest", pytest.approx(1)), ("absurd", pytest.approx(2))]
 
 
 def test_mechanisms_with_different_seeds_get_the_reports_interval():
     layout = layout_of(mechanism("a"), mechanism("b", replicates=range(50, 54)), mechanism("c", (16,), origins=(7,)))
     scores = random_scores(layout)
-    [row] = Service({"m": scores}, layout).roster().leaderboard().rows
+    [row] = Service({"m": scores}, layout).ranking().leaderboard().rows
     summary = build_report(scores, layout).summary
     interval = summary.intervals["oracle_distance"]
     assert (row.value, row.low, row.high) == pytest.approx((summary.oracle_distance, interval.low, interval.high))
@@ -99,107 +109,137 @@ def test_mechanisms_with_different_seeds_get_the_reports_interval():
 def test_a_small_steady_gap_is_told_from_the_leader_although_the_intervals_overlap():
     noise = by_arm(np.arange(10.0), np.arange(10.0))
     models = with_distances(leader=noise, steady=noise + 0.01, erratic=noise[:, ::-1] + 0.5)
-    leader, steady, erratic = Service(models).roster().leaderboard().rows
+    leader, steady, erratic = Service(models).ranking().leaderboard().rows
     assert steady.low < leader.value
     assert (steady.tied_with_leader, erratic.tied_with_leader) == (False, True)
 
 
 def test_unranked_entries_are_placed_and_equal_entries_share_a_rank():
     models = with_distances(worst=0.9, oracle=0.0, twin=0.3, mine=0.5, other_twin=0.1 + 0.2)
-    roster = Service(models).roster(unranked=("oracle", "mine"))
-    board = roster.leaderboard()
+    ranking = Service(models).ranking(unranked=("oracle", "mine"))
+    board = ranking.leaderboard()
     assert [(row.rank, row.place) for row in board.rows] == [(None, 1), (1, 1), (1, 1), (None, 3), (3, 3)]
     assert [row.tied_with_leader for row in board.rows] == [False, True, True, False, False]
     assert "twin" in board.leader
-    assert sum((roster.leaderboard(offset=offset, limit=2).rows for offset in (0, 2, 4, 6)), ()) == board.rows
+    assert [row for offset in (0, 2, 4, 6) for row in ranking.leaderboard(offset=offset, limit=2).rows] == board.rows
 
 
-def test_empty_rosters_and_those_with_no_leader_or_no_spread():
+def test_empty_rankings_and_those_with_no_leader_or_no_spread():
     service = Service(MODELS)
-    assert service.ranker.roster([]).leaderboard().rows == ()
-    assert build_atlas(service.ranker.roster([])).mechanisms[0].profiles == ()
-    assert reordering(service.ranker.roster([])).spearman is None
-    board = service.roster(["m1"], unranked=["m1"]).leaderboard()
+    assert service.ranking([]).leaderboard().rows == []
+    assert build_atlas(service.ranking([])).mechanisms[0].profiles == ()
+    assert reordering(service.ranking([])).spearman is None
+    board = service.ranking(["m1"], unranked=["m1"]).leaderboard()
     assert (board.leader, board.rows[0].tied_with_leader) == (None, None)
     layout = layout_of(mechanism("only", replicates=(1,)))
-    [row] = Service({"m": random_scores(layout)}, layout).roster().leaderboard().rows
+    [row] = Service({"m": random_scores(layout)}, layout).ranking().leaderboard().rows
     assert (row.rank, row.low, row.high, row.tied_with_leader) == (1, None, None, None)
 
 
 def test_replicates_are_read_once_and_only_for_the_rows_shown_and_the_leader():
     service = Service(MODELS)
-    roster = service.roster()
-    board = roster.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
-    roster.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
-    roster.leaderboard(Selection(mechanisms=("trend",), leads=(5, 6)), limit=0)
-    assert sorted(service.scores_read) == sorted([board.leader, *(row.id for row in board.rows)])
+    ranking = service.ranking()
+    board = ranking.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
+    ranking.leaderboard(Selection(leads=(2, 9)), offset=4, limit=3)
+    ranking.leaderboard(Selection(mechanisms=("trend",), leads=(5, 6)), limit=0)
+    assert sorted(service.scores_read) == sorted([board.leader, *(row.model for row in board.rows)])
     assert service.means_read == list(MODELS)
 
 
-def test_a_new_entry_loads_only_itself_and_stays_hidden_from_older_rosters():
+def numbered(count):
+    return with_distances(**{f"m{number}": by_arm(number, 2.0 * number) for number in range(count)})
+
+
+def test_a_new_entry_reloads_few_others_and_stays_hidden_from_older_rankings():
+    service = Service(numbered(300))
+    older = service.ranking(list(service.models)[:-1])
+    before = older.leaderboard(offset=290)
+    service.means_read.clear()
+    rows = service.ranking().leaderboard(offset=290).rows
+    assert [(row.rank, row.value) for row in rows] == [(n + 1, pytest.approx(1.5 * n)) for n in range(290, 300)]
+    assert len(service.means_read) < 50
+    assert older.leaderboard(offset=290) == before
+
+
+def test_a_filtered_atlas_of_many_entries_gives_each_its_own_changes():
+    service = Service(numbered(300))
+    entries = [Entry(id=f"m{n}", model=str(n), protocol="frozen" if n % 130 < 2 else "trained") for n in range(300)]
+    atlas = build_atlas(Ranking(LAYOUT, entries, service), protocols=["frozen"])
+    expected = [0, 1, 130, 131, 260, 261]
+    assert [int(model.model) for model in atlas.models] == expected
+    assert [profile[3] for profile in atlas.mechanisms[2].profiles] == expected
+    assert [changes.delta_oracle_distance for changes in atlas.mechanisms[0].late] == expected
+
+
+def test_a_source_that_forgets_reads_again_and_gives_the_same_answer():
     service = Service(MODELS)
-    public = service.roster(["m0", "m1"])
-    before = public.leaderboard()
-    assert service.roster().leaderboard() == Service(MODELS).roster().leaderboard()
-    assert service.means_read == list(MODELS)
-    assert public.leaderboard() == before
+    ranking = service.ranking()
+    before = ranking.leaderboard()
+    service.kept.clear()
+    assert ranking.leaderboard() == before
+    assert service.means_read == 2 * list(MODELS)
 
 
-def test_a_full_cache_reads_again_and_gives_the_same_answer():
-    service = Service(MODELS, cache_bytes=5_000)
-    roster = service.roster()
-    assert roster.leaderboard() == roster.leaderboard() == Service(MODELS).roster().leaderboard()
-    assert len(service.scores_read) > len(MODELS)
-
-
-def test_a_page_too_large_for_the_cache_is_read_once_and_the_next_only_in_part():
-    layout = layout_of(mechanism("only", (192,)))
-    models = {name: random_scores(layout, seed) for seed, name in enumerate(MODELS)}
-    service = Service(models, layout, cache_bytes=2**20)  # room for 9 of the 12 rows
-    roster, fresh = service.roster(), Service(models, layout).roster()
-    for leads, reads in [((2, 9), 12), ((2, 9), 0), ((3, 9), 3), ((3, 9), 0), ((2, 9), 0)]:
-        service.scores_read.clear()
-        assert roster.leaderboard(Selection(leads=leads)) == fresh.leaderboard(Selection(leads=leads))
-        assert len(service.scores_read) == reads
-
-
-def test_a_page_of_sealed_relations_fits_the_default_cache():
-    layout = sealed_layout(builtin_suite("relations"))
-    service = Service({f"m{number}": scores_from(layout, oracle_distance=number) for number in range(26)}, layout)
-    roster = service.roster()
-    for leads in [(1, 24), (97, 192)]:
-        assert len(roster.leaderboard(Selection(leads=leads), offset=1).rows) == 25
-    assert sorted(service.scores_read) == sorted(service.models)
-
-
-@pytest.mark.parametrize("cache_bytes", [100_000, 2**30])
-def test_threads_that_fill_the_index_together_get_the_right_order(cache_bytes):
-    models = with_distances(**{f"m{number}": float(number) for number in range(80)})
-    service = Service(models, cache_bytes=cache_bytes)
-
-    def values(count):
-        board = service.roster(list(models)[:count]).leaderboard(Selection(leads=(1, 1 + count % 16)), offset=count - 1)
-        return board.rows[0].rank, round(board.rows[0].value, 9)
-
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(values, range(1, 81))) == [(count, count - 1) for count in range(1, 81)]
+def test_a_board_has_the_documented_fields_and_its_rows_describe_their_entries():
+    about = {"submission": "s1", "account": "ann", "models_entered": 2, "protocol": "frozen", "point": "median"}
+    about |= {"reduction": "Fewer epochs.", "unranked": "It is late.", "model": "mine"}
+    board = Ranking(LAYOUT, [Entry(id="m0", **about)], Service(MODELS), batch="spring").leaderboard()
+    assert board.batch == "spring"
+    assert {name: getattr(board.rows[0], name) for name in about} == about
+    assert {each.name for each in fields(Row)} == {*about, "rank", "place", "value", "low", "high", "tied_with_leader"}
+    assert_round_trips(Leaderboard("spring", "mse", withheld=True))
 
 
 def test_protocols_filter_and_quantile_metrics_rank_only_the_deciles():
-    coverages = {"narrow": 0.6, "right": 0.79, "wide": 0.95, "other-levels": 0.8}
-    models = {name: scores_from(LAYOUT, coverage=value) for name, value in coverages.items()} | {"point": MODELS["m0"]}
-    entries = [Entry(name, name, "frozen", levels=DECILES) for name in ("narrow", "right", "wide")]
-    entries += [Entry("other-levels", "other-levels", "trained", levels=(0.4, 0.6)), Entry("point", "point", "trained")]
-    roster = Service(models).ranker.roster(entries)
-    assert [row.model for row in roster.leaderboard(metric="coverage").rows] == ["right", "wide", "narrow"]
-    board = roster.leaderboard(protocols=["trained"])
+    losses = {"second": 0.6, "first": 0.5, "other-levels": 0.1}
+    models = {name: scores_from(LAYOUT, pinball=value) for name, value in losses.items()} | {"point": MODELS["m0"]}
+    entries = [Entry(id=name, model=name, protocol="frozen", levels=DECILES) for name in ("second", "first")]
+    entries += [
+        Entry(id=name, model=name, protocol="trained", levels=levels)
+        for name, levels in (("other-levels", (0.4, 0.6)), ("point", ()))
+    ]
+    ranking = Ranking(LAYOUT, entries, Service(models))
+    assert [row.model for row in ranking.leaderboard(metric="pinball").rows] == ["first", "second"]
+    board = ranking.leaderboard(protocols=["trained"])
     assert (board.total, {row.model for row in board.rows}) == (2, {"other-levels", "point"})
-    assert roster.leaderboard(protocols=["adapted"]).total == 0
+    assert ranking.leaderboard(protocols=["adapted"]).total == 0
+
+
+@pytest.fixture(scope="module")
+def honest_and_useless():
+    """Noisy deciles that are a little narrow, and ±1e12 on exactly 80% of each cell's tasks."""
+    truth, levels = random_truth(LAYOUT), np.array(DECILES)[:, None, None]
+    normal = stats.norm.ppf(levels) + np.random.default_rng(0).normal(0, 0.2, (9, *truth.mean.shape))
+    honest = truth.level[:, None] + truth.scale[:, None] * (truth.mean + 0.8 * normal * truth.variance**0.5)
+    is_wide = np.array([key.replicate <= 8 for key in truth.keys])[:, None]
+    useless = np.broadcast_to(np.where(is_wide, 2.5e12 * (levels - 0.5), 1e12), honest.shape)
+    return {
+        name: score(truth, LAYOUT, [Forecasts({16: honest[4]}, DECILES, {16: quantiles})])
+        for name, quantiles in {"useless": useless, "honest": honest}.items()
+    }
+
+
+@pytest.mark.parametrize("change", ["", "delta_"])
+@pytest.mark.parametrize("rate", ["coverage", "crossing_lead", "crossing_pair", "crossing_path"])
+def test_a_useless_forecast_with_a_perfect_rate_ranks_by_its_pinball_loss(rate, change, honest_and_useless):
+    ranking, metric = Service(honest_and_useless).ranking(levels=DECILES), change + rate
+    board = ranking.leaderboard(metric=metric)
+    honest, useless = board.rows
+    assert [(row.rank, row.model) for row in board.rows] == [(1, "honest"), (2, "useless")]
+    assert (board.leader, honest.tied_with_leader, useless.tied_with_leader) == ("honest", True, False)
+    assert useless.value == pytest.approx(0.8 if metric == "coverage" else 0)
+    values = replicate_values(honest_and_useless["honest"], LAYOUT, Selection(), metric)
+    assert honest.value == pytest.approx(values.mean())
+    assert honest.high - honest.value == pytest.approx(stats.t.ppf(0.975, 9) * stats.sem(values))
+    moves = reordering(ranking, metric=metric)
+    assert [(row.model, row.short_rank, row.long_rank) for row in moves.rows] == [("honest", 1, 1), ("useless", 2, 2)]
+    assert moves.rows[1].long_value == pytest.approx(useless.value)
+    assert "follow mean pinball loss" in board.formula and "follow mean pinball loss" in moves.formula
 
 
 def weighted_value(text):
-    roster = Service(MODELS).roster(["m0"])
-    board = roster.leaderboard(metric="delta_oracle_distance", weights=parse_weights(text, LAYOUT))
+    ranking = Service(MODELS).ranking(["m0"])
+    board = ranking.leaderboard(metric="delta_oracle_distance", weights=parse_weights(text, LAYOUT))
     return board.rows[0].value
 
 
@@ -255,7 +295,7 @@ def test_a_preset_is_offered_only_where_it_tells_mechanisms_apart():
 
 def test_the_formula_states_the_selection_and_the_weights():
     selection = Selection(mechanisms=("trend", "switching"), arms=("shift",), origins=(200,), leads=(3, 9))
-    board = Service(MODELS).roster().leaderboard(selection, weights=parse_weights("trend:3,*:1", LAYOUT))
+    board = Service(MODELS).ranking().leaderboard(selection, weights=parse_weights("trend:3,*:1", LAYOUT))
     assert board.formula == (
         "Mean oracle distance (Shift) over trend, switching; horizon 16; leads 3–9; origin 200; with own weights "
         "scaled to sum to 1 (trend ×3, switching ×1, outliers ×1; leads alike). Lowest ranks first."
@@ -273,7 +313,7 @@ def test_the_formula_states_the_selection_and_the_weights():
 )
 def test_bad_queries_are_refused(options, message):
     with pytest.raises(InvalidInputError, match=message):
-        Service(MODELS).roster().leaderboard(**options)
+        Service(MODELS).ranking().leaderboard(**options)
 
 
 def mean_of(name, metric, **selection):
@@ -282,7 +322,7 @@ def mean_of(name, metric, **selection):
 
 def test_the_atlas_matches_a_loop_and_reads_no_replicates():
     service = Service(MODELS)
-    atlas = build_atlas(service.roster(["m7", "m3"]), Selection(origins=(200,)))
+    atlas = build_atlas(service.ranking(["m7", "m3"]), Selection(origins=(200,)))
     panel, where = atlas.mechanisms[1], {"mechanisms": ("switching",), "origins": (200,)}
     assert (panel.name, panel.early_leads, panel.late_leads) == ("switching", (1, 2), (15, 16))
     expected = [mean_of("m3", "delta_oracle_distance", leads=(lead, lead), **where) for lead in panel.leads]
@@ -294,7 +334,7 @@ def test_the_atlas_matches_a_loop_and_reads_no_replicates():
 
 
 def test_the_change_of_order_matches_scipy():
-    result = reordering(Service(MODELS).roster())
+    result = reordering(Service(MODELS).ranking())
     short, long = (
         [mean_of(row.model, "delta_oracle_distance", leads=leads) for row in result.rows] for leads in ((1, 2), (9, 16))
     )
@@ -312,7 +352,7 @@ def test_on_a_ragged_layout_any_selection_is_refused_or_agrees_with_the_report_a
         mechanism("d", (13,), origins=(1, 4), replicates=(7,)),
     )
     models = {name: random_scores(layout, seed) for seed, name in enumerate("xy")}
-    roster, rng, answered = Service(models, layout).roster(), random.Random(0), 0
+    ranking, rng, answered = Service(models, layout).ranking(), random.Random(0), 0
 
     def some(*choices):
         return tuple(rng.choices(choices, k=rng.choice([0, 0, 1, 2])))
@@ -321,7 +361,7 @@ def test_on_a_ragged_layout_any_selection_is_refused_or_agrees_with_the_report_a
         leads = rng.choice([None, tuple(sorted(rng.choices([1, 2, 5, 9, 14], k=2)))])
         selection = Selection(some(*"abcd"), some("base", "shift"), some(1, 2, 3, 4), some(1, 2, 5, 13), leads)
         try:
-            rows = {row.model: row for row in roster.leaderboard(selection, "mse").rows}
+            rows = {row.model: row for row in ranking.leaderboard(selection, "mse").rows}
         except InvalidInputError:
             continue
         answered += 1
@@ -333,5 +373,5 @@ def test_on_a_ragged_layout_any_selection_is_refused_or_agrees_with_the_report_a
         assert gap.difference == pytest.approx(x.value - y.value)
         assert (x.tied_with_leader and y.tied_with_leader) == (gap.interval and not gap.interval.sign())
         assert_round_trips(report)
-        assert_round_trips(build_atlas(roster, selection))
+        assert_round_trips(build_atlas(ranking, selection))
     assert 100 < answered < 250

@@ -15,8 +15,7 @@ import stresscast
 import stresscast_channels
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Study
-from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes
-from stresscast_evaluator.ranking.leaderboard import Entry
+from stresscast_evaluator.ranking.atlas import Atlas, AtlasModel, AtlasPanel, Changes
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_figures import palette
 from stresscast_figures.atlas import disagreements, lead_maps
@@ -133,7 +132,7 @@ def test_one_diverged_model_flattens_no_scale():
     changes = tuple(Changes(size, -size, size) for size in sizes)
     profiles = tuple((size, size) for size in sizes)
     panel = AtlasPanel("trend", 2, "oracle distance", (1, 2), (1, 1), (2, 2), profiles, changes, changes, changes)
-    atlas = Atlas(tuple(Entry(str(row), f"model-{row}", "trained") for row in range(10)), (panel,))
+    atlas = Atlas(tuple(AtlasModel(str(row), f"model-{row}", "trained") for row in range(10)), (panel,))
     scatter, (by_lead,) = disagreements(atlas, panel)[0], lead_maps(atlas)
     for chart, scale in ((scatter, "x"), (by_lead, "colour")):
         assert 0.8 < next(one for one in chart.spec["scales"] if one["name"] == scale)["domain"][-1] < 1

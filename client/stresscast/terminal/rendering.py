@@ -10,7 +10,7 @@ from rich.text import Text
 
 from stresscast.terminal.text import Cell, heading, plain, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
-from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.scoring.metrics import METRICS
 from stresscast_evaluator.stats.replicates import Interval
 from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
@@ -27,7 +27,7 @@ _FIGURE_WIDTH = 10
 _POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
 
 
-def render_report(figures: Figures) -> Iterator[RenderableType]:
+def render_report(figures: ReportData) -> Iterator[RenderableType]:
     yield _summary_table(figures)
     if (share := figures.summary.removable_share) is not None:
         yield f"A forecaster that knows the suite but sees only the context removes {percent(share)} of this distance."
@@ -78,19 +78,19 @@ def show_interval(span: Interval | None) -> str:
 
 
 def _account(row: Mapping[str, Any]) -> str:
-    return "" if row.get("account", "reference") == "reference" else f"{row['account']} ({row['models_entered']})"
+    return "" if row["account"] == "reference" else f"{row['account']} ({row['models_entered']})"
 
 
 def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
-    notes = [row["reduction"]] if row.get("reduction") else []
+    notes = [row["reduction"]] if row["reduction"] else []
     if row["tied_with_leader"] and not (row["rank"] == 1 and row["model"] == leader):
         notes.append("tied with leader")
-    if row.get("point") == "median":
+    if row["point"] == "median":
         notes.append("median")
     return "; ".join(notes)
 
 
-def _summary_table(figures: Figures) -> Table:
+def _summary_table(figures: ReportData) -> Table:
     labels = {name: METRICS[name].label for name in _POINT_METRICS} | {"oracle_distance": figures.distance_name}
     columns = (figures.summary, figures.overall.base, figures.overall.shift)
     rows = []
@@ -101,7 +101,7 @@ def _summary_table(figures: Figures) -> Table:
     return table(["", "Summary", "95% interval", "Base", "Shift"], rows)
 
 
-def _changes_table(figures: Figures) -> Table:
+def _changes_table(figures: ReportData) -> Table:
     listed = (*figures.mechanisms, figures.overall) if len(figures.mechanisms) > 1 else figures.mechanisms
     rows = [
         (
@@ -117,7 +117,7 @@ def _changes_table(figures: Figures) -> Table:
     return table(["Mechanism", "ΔMSE", "ΔB risk", "ΔD distance", "95% interval of ΔD", "f"], rows)
 
 
-def _quantiles_table(figures: Figures) -> Table:
+def _quantiles_table(figures: ReportData) -> Table:
     rates = QUANTILE_RATES if figures.summary.coverage is not None else {}
     rows = []
     for mechanism in figures.mechanisms:

@@ -18,8 +18,8 @@ from stresscast_evaluator.stats.significance import holm, sign_flip_test
 
 
 @dataclass(frozen=True, eq=False)
-class AdaptationArms:
-    """One model's scores on one batch. The random arm is its architecture trained from scratch on the same budget."""
+class AdaptationScores:
+    """One model's scores on one batch. `random` is its architecture trained from scratch on the same budget."""
 
     zero_shot: Scores
     adapted: Scores
@@ -28,7 +28,7 @@ class AdaptationArms:
 
 @dataclass(frozen=True, kw_only=True)
 class Repair:
-    """Changes are adapted minus zero-shot. Coverage and crossing, before and after, are in the arms' levels."""
+    """Changes are adapted minus zero-shot. Coverage and crossing are in the levels `zero_shot` and `adapted`."""
 
     model: str
     sentence: str = ""
@@ -53,11 +53,11 @@ class AdaptationReport:
 
 
 def adaptation_report(
-    models: Mapping[str, AdaptationArms], layout: Layout, selection: Selection = EVERYTHING
+    models: Mapping[str, AdaptationScores], layout: Layout, selection: Selection = EVERYTHING
 ) -> AdaptationReport:
     """Each model's repair, paired by replicate, with Holm's correction over the models."""
     scope = resolve(layout, selection)
-    repairs = [_repair(model, arms, layout, selection, scope) for model, arms in models.items()]
+    repairs = [_repair(model, variants, layout, selection, scope) for model, variants in models.items()]
     rows = tuple(
         replace(row, p_holm=p_holm, sentence=_sentence(row, p_holm, distance_name(scope.has_oracle)))
         for row, p_holm in zip(repairs, holm([row.p_value for row in repairs]), strict=True)
@@ -66,15 +66,17 @@ def adaptation_report(
     return AdaptationReport(formula, rows)
 
 
-def _repair(model: str, arms: AdaptationArms, layout: Layout, selection: Selection, scope: Scope) -> Repair:
+def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: Selection, scope: Scope) -> Repair:
     replicates = Replicates(scope.mechanisms)
     sample, arm_weights = replicates.sample(scope.names), scope.arm_weights(is_change=False)
     mse, distance = METRICS["mse"], METRICS["oracle_distance"]
-    before, after, distance_before, distance_after = (
-        arm_weights @ scope.estimate(scores, metric, replicates)
-        for metric in (mse, distance)
-        for scores in (arms.zero_shot, arms.adapted)
+    zero_shot, adapted = (scope.read_shares(scores, mse) for scores in (variants.zero_shot, variants.adapted))
+    before, after = (arm_weights @ replicates.estimate(shares) for shares in (zero_shot, adapted))
+    distance_before, distance_after = (
+        arm_weights @ replicates.estimate(scope.read_shares(scores, distance))
+        for scores in (variants.zero_shot, variants.adapted)
     )
+    changes = {name: arm_weights @ (adapted[name] - zero_shot[name]) for name in scope.names}
     change, distance_change = after - before, distance_after - distance_before
     rounding = rounding_error(float(before[0]))
     reliable = scope.is_reliable(mse)
@@ -88,25 +90,23 @@ def _repair(model: str, arms: AdaptationArms, layout: Layout, selection: Selecti
     falls = "delta_mse" in intervals and intervals["delta_mse"].sign(rounding) < 0
     return Repair(
         model=model,
-        zero_shot=build_report(arms.zero_shot, layout, selection).summary,
-        adapted=build_report(arms.adapted, layout, selection).summary,
-        random=None if arms.random is None else build_report(arms.random, layout, selection).summary,
+        zero_shot=build_report(variants.zero_shot, layout, selection).summary,
+        adapted=build_report(variants.adapted, layout, selection).summary,
+        random=None if variants.random is None else build_report(variants.random, layout, selection).summary,
         delta_mse=float(change[0]),
         delta_oracle_distance=float(distance_change[0]),
         repair=float(-change[0] / before[0]) if before[0] > 0 else None,
         distance_share=float(distance_change[0] / change[0]) if falls else None,
         intervals=intervals,
-        p_value=sign_flip_test(_shares(arms, scope, replicates), rounding=rounding / sample.size),
+        p_value=sign_flip_test(_by_seed(changes, replicates), rounding=rounding / sample.size),
     )
 
 
-def _shares(arms: AdaptationArms, scope: Scope, replicates: Replicates) -> Floats:
+def _by_seed(changes: Mapping[str, Floats], replicates: Replicates) -> Floats:
     """Each replicate's share of the change in MSE. A seed's mechanisms are added up, so they flip together."""
     shares = np.zeros(replicates.width)
-    for part in scope.parts:
-        before, after = (part.weighted_sum(scores["mse"][part.cell]) for scores in (arms.zero_shot, arms.adapted))
-        changes = scope.arm_weights(is_change=False) @ (after - before)
-        shares[replicates.columns[part.mechanism.name]] += changes / len(changes)
+    for mechanism, own in changes.items():
+        shares[replicates.columns[mechanism]] += own / len(own)
     return shares[1:]
 
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.arrays import Floats, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.report import is_degraded
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
-from stresscast_evaluator.scoring.metrics import METRICS
 from stresscast_evaluator.stats.bootstrap import (
     MIN_REPLICATES,
     PAPER_DRAWS,
@@ -24,8 +23,8 @@ from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, estimate
 
 PAPER_MARGIN = 0.1
 
-# Each cell's draws take 800 kB, so many cells go through in turns. All turns get the same resamples.
-_CELLS_PER_TURN = 64
+# Each row's draws take 800 kB, so many rows go through in turns. All turns get the same resamples.
+_ROWS_PER_TURN = 64
 
 
 @dataclass(frozen=True)
@@ -70,24 +69,16 @@ def fraction_bounds(
     cells = list(_cells(whole, by_origin))
     if not cells:
         raise InvalidInputError("Real noise has no oracle, so none of the selected mechanisms has a fraction.")
+    probabilities = (*TWO_SIDED, 1 - (1 - CONFIDENCE) / max(1, len(models) * len(cells)))
     rows: list[FractionBound] = []
     # Replicate count -> row -> ΔD and ΔR `[2, replicate]`. Rows with equal counts share their resamples.
-    degraded: dict[int, dict[int, Floats]] = {}
-    for model, scores in models.items():
-        for mechanism, origin, scope in cells:
-            risk, distance = (
-                scope.by_replicate(scores, METRICS[name]) for name in ("environmental_risk", "oracle_distance")
-            )
-            added_risk, added_distance = risk[1] - risk[0], distance[1] - distance[0]
-            total = added_risk + added_distance
-            if is_degraded(simple_sample(len(total)).interval(estimate_mean(total)), np.mean(risk[1] + distance[1])):
-                degraded.setdefault(len(total), {})[len(rows)] = np.stack([added_distance, total])
-            rows.append(
-                FractionBound(model, mechanism.name, origin, float(added_risk.mean()), float(added_distance.mean()))
-            )
+    waiting: dict[int, dict[int, Floats]] = {}
 
-    probabilities = (*TWO_SIDED, 1 - (1 - CONFIDENCE) / max(1, len(rows)))
-    for changes in degraded.values():
+    def by_replicate(scores: MetricScores) -> list[Floats]:
+        return [scope.shares(scores)[mechanism.name] for mechanism, _, scope in cells]
+
+    def bound_waiting(count: int) -> None:
+        changes = waiting.pop(count)
         percentiles = fraction_percentiles(np.array(list(changes.values())), probabilities, draws)
         for (position, (added_distance, total)), (low, high, bound) in zip(changes.items(), percentiles, strict=True):
             rows[position] = replace(
@@ -97,6 +88,21 @@ def fraction_bounds(
                 upper_bound=bound,
                 within_margin=bound is not None and bound < margin,
             )
+
+    for model, scores in models.items():
+        risks, distances = by_replicate(scores["environmental_risk"]), by_replicate(scores["oracle_distance"])
+        for (mechanism, origin, _), risk, distance in zip(cells, risks, distances, strict=True):
+            added_risk, added_distance = risk[1] - risk[0], distance[1] - distance[0]
+            total, count = added_risk + added_distance, len(mechanism.replicates)
+            rows.append(
+                FractionBound(model, mechanism.name, origin, float(added_risk.mean()), float(added_distance.mean()))
+            )
+            if is_degraded(simple_sample(count).interval(estimate_mean(total)), np.mean(risk[1] + distance[1])):
+                waiting.setdefault(count, {})[len(rows) - 1] = np.stack([added_distance, total])
+                if len(waiting[count]) == _ROWS_PER_TURN:
+                    bound_waiting(count)
+    for count in list(waiting):
+        bound_waiting(count)
     resamples = any(len(mechanism.replicates) >= MIN_REPLICATES for mechanism, _, _ in cells)
     return FractionBounds(margin, CONFIDENCE, draws if resamples else 0, tuple(rows))
 
@@ -110,10 +116,8 @@ def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draw
         for added_distance, total in estimate_mean(changes):
             yield [_fieller_bound(added_distance, total, count, probability) for probability in probabilities]
         return
-    for start in range(0, len(changes), _CELLS_PER_TURN):
-        means = bootstrap_means(changes[start : start + _CELLS_PER_TURN].reshape(-1, changes.shape[-1]), draws)
-        for numerators, denominators in means.reshape(-1, 2, draws):
-            yield ratio_percentiles(numerators, denominators, probabilities)
+    for numerators, denominators in bootstrap_means(changes.reshape(-1, count), draws).reshape(-1, 2, draws):
+        yield ratio_percentiles(numerators, denominators, probabilities)
 
 
 def _fieller_bound(added_distance: Floats, total: Floats, count: int, probability: float) -> float | None:
@@ -130,5 +134,5 @@ def _cells(scope: Scope, by_origin: bool) -> Iterator[tuple[MechanismLayout, int
             yield mechanism, None, own
             continue
         for origin in own.parts[0].origins:
-            parts = tuple(part._replace(origins=(origin,)) for part in own.parts)
+            parts = tuple(replace(part, origins=(origin,)) for part in own.parts)
             yield mechanism, mechanism.origins[origin], replace(own, parts=parts)

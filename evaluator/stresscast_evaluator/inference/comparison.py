@@ -10,7 +10,15 @@ from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
 from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure
-from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates, rounding_error
+from stresscast_evaluator.stats.replicates import (
+    CONFIDENCE,
+    Interval,
+    Replicates,
+    Sample,
+    estimate_mean,
+    rounding_error,
+    simple_sample,
+)
 from stresscast_evaluator.stats.significance import holm, t_test
 from stresscast_evaluator.weights import Weights, weighted_scope
 
@@ -26,7 +34,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class PairedComparison:
     metric: str
     formula: str
     models: tuple[str, str]
@@ -61,7 +69,7 @@ def compare(
     weights: Weights | None = None,
     names: tuple[str, str] = ("first", "second"),
     levels: tuple[tuple[float, ...], tuple[float, ...]] = ((), ()),
-) -> Comparison:
+) -> PairedComparison:
     """The difference between two submissions to one batch, paired by replicate. `levels` are their quantile levels."""
     measure = find_measure(metric, layout)
     scope = weighted_scope(layout, selection, weights)
@@ -73,18 +81,21 @@ def compare(
             f"The {measure.metric.label} compares only at the same quantile levels; "
             f"{names[0]} has {listed(levels[0])} and {names[1]} has {listed(levels[1])}."
         )
-    replicates = Replicates(scope.mechanisms)
+    shares = [scope.read_shares(scores, measure.metric) for scores in (first, second)]
 
-    def difference(name: str, within: Scope) -> Difference:
-        (own, own_rounding), (other, other_rounding) = (
-            _estimate(scores, within, measure, replicates) for scores in (first, second)
-        )
-        test = _test(own - other, max(own_rounding, other_rounding), within, measure, replicates)
+    def difference(name: str, by_arm: list[Floats], within: Scope, sample: Sample) -> Difference:
+        (own, own_rounding), (other, other_rounding) = (_figure(each, within, measure) for each in by_arm)
+        test = _test(own - other, max(own_rounding, other_rounding), within, measure, sample)
         return Difference(name, float(own[0]), float(other[0]), float(own[0] - other[0]), *test)
 
-    overall = difference("overall", scope)
-    mechanisms = tuple(difference(name, scope.only(name)) for name in scope.names)
-    return Comparison(
+    def within_mechanism(name: str) -> Difference:
+        by_arm = [estimate_mean(each[name] / scope.weight_of(name)) for each in shares]
+        return difference(name, by_arm, scope.only(name), simple_sample(shares[0][name].shape[-1]))
+
+    replicates = Replicates(scope.mechanisms)
+    overall = difference("overall", list(map(replicates.estimate, shares)), scope, replicates.sample(scope.names))
+    mechanisms = tuple(map(within_mechanism, scope.names))
+    return PairedComparison(
         metric, formula, names, _sentence(overall, names, measure.label(scope.has_oracle)), overall, mechanisms
     )
 
@@ -99,11 +110,11 @@ def check_changes(
     scope = resolve(layout, selection)
     formula = scope.formula(measure)
     replicates = Replicates(scope.mechanisms)
-    tests = []
+    sample, tests = replicates.sample(scope.names), []
     for model, scores in models.items():
         _check_scored(model, scores, measure)
-        estimate, rounding = _estimate(scores, scope, measure, replicates)
-        tests.append((model, float(estimate[0]), *_test(estimate, rounding, scope, measure, replicates)))
+        estimate, rounding = _figure(replicates.estimate(scope.read_shares(scores, measure.metric)), scope, measure)
+        tests.append((model, float(estimate[0]), *_test(estimate, rounding, scope, measure, sample)))
     adjusted = holm([test[3] for test in tests])
     rows = tuple(ChangeCheck(*test, p_holm) for test, p_holm in zip(tests, adjusted, strict=True))
     return ChangeChecks(metric, formula, rows)
@@ -114,16 +125,14 @@ def _check_scored(model: str, scores: Scores, measure: Measure) -> None:
         raise InvalidInputError(f"Model {model!r} sent too few quantiles to have a {measure.metric.label}.")
 
 
-def _estimate(scores: Scores, scope: Scope, measure: Measure, replicates: Replicates) -> tuple[Floats, float]:
-    """A figure's estimate, and the size of its rounding error."""
-    by_arm = scope.estimate(scores, measure.metric, replicates)
+def _figure(by_arm: Floats, scope: Scope, measure: Measure) -> tuple[Floats, float]:
+    """A figure's estimate, from those of its level in each arm, and the size of its rounding error."""
     return scope.arm_weights(measure.is_change) @ by_arm, rounding_error(float(by_arm[:, 0].max()))
 
 
 def _test(
-    estimate: Floats, rounding: float, scope: Scope, measure: Measure, replicates: Replicates
+    estimate: Floats, rounding: float, scope: Scope, measure: Measure, sample: Sample
 ) -> tuple[Interval | None, float | None]:
-    sample = replicates.sample(scope.names)
     return sample.interval(estimate, scope.is_reliable(measure.metric)), t_test(estimate, sample, rounding=rounding)
 
 

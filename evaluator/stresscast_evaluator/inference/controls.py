@@ -46,8 +46,7 @@ def check_controls(models: Mapping[str, Scores], offsets: Mapping[float, Scores]
         raise InvalidInputError(f"The controls need the oracle's scores at the offsets {listed(missing)}.")
     rows = (
         *(_identical(model, scores) for model, scores in models.items()),
-        _innovation_scale(models[CONTROL_FORECASTER], layout),
-        _information_gap(models[CONTROL_FORECASTER], layout),
+        *_positive_controls(models[CONTROL_FORECASTER], layout),
         *(_offset(offset, offsets[offset]) for offset in OFFSETS),
     )
     return Controls(all(row.passed for row in rows), rows)
@@ -57,6 +56,11 @@ def _identical(model: str, scores: Scores) -> ControlRow:
     largest = _largest_effect(scores, "identical", _POINT_METRICS)
     observed = f"largest effect at any replicate, origin and lead: {largest:.3g}"
     return ControlRow("identical", model, "every paired effect is zero", observed, largest <= ZERO)
+
+
+def _positive_controls(scores: Scores, layout: Layout) -> tuple[ControlRow, ControlRow]:
+    loaded = {name: scores[name] for name in _POINT_METRICS}
+    return _innovation_scale(loaded, layout), _information_gap(loaded, layout)
 
 
 def _innovation_scale(scores: Scores, layout: Layout) -> ControlRow:

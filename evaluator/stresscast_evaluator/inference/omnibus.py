@@ -1,12 +1,13 @@
 """The omnibus sign-flip test of Eq. 20: does any model respond to any mechanism at any lead?"""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.arrays import Floats, Integers, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
@@ -19,6 +20,8 @@ OMNIBUS_METRICS = ("mse", "oracle_distance", "smse")
 _MAX_EXACT_REPLICATES = 16
 # Each sign pattern costs more in a large batch, so it takes fewer.
 _MANY_REPLICATES, _DRAWS, _DRAWS_FOR_MANY = 512, 9_999, 999
+# Signs are kept as bytes, and become floats this many at a time.
+_BLOCK_SIGNS = 2**20
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,15 @@ def omnibus(
     count = replicates.width - 1
     exact = count <= _MAX_EXACT_REPLICATES
     draws = _DRAWS if count <= _MANY_REPLICATES else _DRAWS_FOR_MANY
-    # The first pattern is the observed one. Counting it among the draws is what holds the test's level.
-    signs = _all_signs(count) if exact else np.vstack([np.ones(count), *random_signs(count, draws)])
+    signs = _all_signs(count) if exact else _drawn_signs(count, draws)
     sizes = Counter(protocols[model] for model in models)
 
     observed, p_values = [], []
     for metric in OMNIBUS_METRICS:
         effects = (
-            _effects(scores, metric, scope, replicates) / (len(sizes) * sizes[protocols[model]]) ** 0.5
+            effect
             for model, scores in models.items()
+            for effect in _effects(scores[metric], 1 / (len(sizes) * sizes[protocols[model]]), scope, replicates)
         )
         statistics = _statistics(signs, effects)
         observed.append(max(0.0, float(statistics[0])))
@@ -70,26 +73,41 @@ def omnibus(
     return Omnibus(exact, len(signs), len(models) * sum(len(part.leads) for part in scope.parts), tests)
 
 
-def _statistics(signs: Floats, effects: Iterable[Floats]) -> Floats:
-    """T for each row of `signs[pattern, replicate]`, from each model's `effects[replicate, cell]`."""
+def _statistics(signs: NDArray[np.int8], effects: Iterable[tuple[Integers, Floats]]) -> Floats:
+    """T for each row of `signs[pattern, replicate]`, from `_effects`."""
     patterns, count = signs.shape
     if count > patterns:
-        return np.asarray(sum(np.square(signs @ piece).sum(axis=1) for piece in effects))
+        statistics = np.zeros(patterns)
+        for columns, piece in effects:
+            statistics += np.concatenate([np.square(block @ piece).sum(axis=1) for block in _blocks(signs[:, columns])])
+        return statistics
     # T is a quadratic form in the signs, whose matrix is the smaller while replicates are few.
-    return np.asarray(np.einsum("...i,...i", signs @ sum(piece @ piece.T for piece in effects), signs))
+    form = np.zeros((count, count))
+    for columns, piece in effects:
+        form[np.ix_(columns, columns)] += piece @ piece.T
+    return np.concatenate([(block @ form * block).sum(axis=1) for block in _blocks(signs)])
 
 
-def _effects(scores: Scores, metric: str, scope: Scope, replicates: Replicates) -> Floats:
-    """Each replicate's share `[replicate, cell]` of √w times the mean change."""
-    pieces = []
+def _effects(
+    cells: MetricScores, weight: float, scope: Scope, replicates: Replicates
+) -> Iterator[tuple[Integers, Floats]]:
+    """Each part's replicates, and their shares `[replicate, lead]` of √w times a model's mean change."""
     for part in scope.parts:
-        base, shift = part.by_lead(scores[metric][part.cell])
+        base, shift = part.by_lead(cells[part.cell])
         changes = np.where(np.abs(shift - base) > rounding_error(np.maximum(base, shift)), shift - base, 0.0)
-        piece = np.zeros((replicates.width, changes.shape[1]))
-        piece[replicates.columns[part.mechanism.name]] = changes * (part.blocks[0].weight ** 0.5 / len(changes))
-        pieces.append(piece[1:])
-    return np.hstack(pieces)
+        changes *= (weight * part.blocks[0].weight) ** 0.5 / len(changes)
+        yield replicates.columns[part.mechanism.name] - 1, changes
 
 
-def _all_signs(count: int) -> Floats:
-    return 1.0 - 2.0 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+def _blocks(signs: NDArray[np.int8]) -> Iterator[Floats]:
+    step = max(1, _BLOCK_SIGNS // signs.shape[1])
+    return (signs[start : start + step].astype(np.float64) for start in range(0, len(signs), step))
+
+
+def _all_signs(count: int) -> NDArray[np.int8]:
+    return (1 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)).astype(np.int8)
+
+
+def _drawn_signs(count: int, draws: int) -> NDArray[np.int8]:
+    """The first pattern is the observed one. Counting it among the draws is what holds the test's level."""
+    return np.vstack([np.ones(count, np.int8), *(block.astype(np.int8) for block in random_signs(count, draws))])

@@ -1,14 +1,16 @@
 """Testing a locked plan's contrasts on each of its batches and on their pool (Table 3)."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Layout
+from stresscast_domain.layout import ARMS, Layout
 from stresscast_domain.plan import Contrast, Direction, Plan, Term
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
@@ -23,7 +25,7 @@ PLAN_METRICS = ("oracle_distance", "mse", "smse", "expected_risk")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ContrastTest:
     """A contrast in one batch or in the pool. One that has not run has no effect, and its p-values are 1."""
 
     name: str
@@ -47,8 +49,8 @@ class ContrastResult:
     family: str
     verdict: Verdict
     missing: tuple[str, ...]  # models without scores in some batch
-    batches: tuple[Outcome, ...]
-    pool: Outcome
+    batches: tuple[ContrastTest, ...]
+    pool: ContrastTest
 
 
 @dataclass(frozen=True)
@@ -77,19 +79,15 @@ def check_plan(plan: Plan, layouts: Mapping[str, Layout]) -> None:
 def evaluate_plan(plan: Plan, layouts: Mapping[str, Layout], scores: Mapping[str, Mapping[str, Scores]]) -> PlanResult:
     """Evaluate with `scores[batch][model]`. Batches and models that have no scores yet may be left out."""
     by_batch = {batch.name: scores.get(batch.name, {}) if batch.name in layouts else {} for batch in plan.batches}
-    outcomes: list[list[Outcome]] = []  # [contrast][batch, then the pool]
+    measured = [_measure(plan.contrasts, batch, layouts, models) for batch, models in by_batch.items()]
+    tests: list[list[ContrastTest]] = []  # [contrast][batch, then the pool]
     for contrast in plan.contrasts:
-        values = [
-            _values(contrast, _scopes(contrast, batch, layouts[batch]), models)
-            if all(model in models for model in contrast.models)
-            else None
-            for batch, models in by_batch.items()
-        ]
+        values = [by_contrast.get(contrast.name) for by_contrast in measured]
         named = zip([*by_batch, "pool"], [*values, _pool(values)], strict=True)
-        outcomes.append([_outcome(name, each, contrast.direction) for name, each in named])
+        tests.append([_test(name, each, contrast.direction) for name, each in named])
 
     for family in {contrast.family for contrast in plan.contrasts}:
-        _correct([row for row, contrast in zip(outcomes, plan.contrasts, strict=True) if contrast.family == family])
+        _correct([row for row, contrast in zip(tests, plan.contrasts, strict=True) if contrast.family == family])
 
     results = tuple(
         ContrastResult(
@@ -103,7 +101,7 @@ def evaluate_plan(plan: Plan, layouts: Mapping[str, Layout], scores: Mapping[str
             batches=tuple(batches),
             pool=pool,
         )
-        for contrast, (*batches, pool) in zip(plan.contrasts, outcomes, strict=True)
+        for contrast, (*batches, pool) in zip(plan.contrasts, tests, strict=True)
     )
     return PlanResult(plan.name, plan.sha256, plan.alpha, any(batch.kind == "open" for batch in plan.batches), results)
 
@@ -129,18 +127,37 @@ def _selection(term: Term) -> Selection:
     )
 
 
-def _values(contrast: Contrast, scopes: Sequence[Scope], models: Mapping[str, Scores]) -> _Values:
-    """A plan sets each batch's seeds or pairs, so all its mechanisms have the same replicates."""
-    metric = METRICS[contrast.metric]
-    levels = np.array(
-        [
-            term.weight * np.mean([scope.by_replicate(models[model], metric) for model in term.models], axis=0)
-            for term, scope in zip(contrast.terms, scopes, strict=True)
-        ]
-    )
-    rounding = rounding_error(float(np.abs(levels).mean(axis=-1).max()))
-    reliable = all(scope.is_reliable(metric) for scope in scopes)
-    return _Values((levels[:, 1] - levels[:, 0]).sum(axis=0), rounding, reliable)
+def _measure(
+    contrasts: Sequence[Contrast], batch: str, layouts: Mapping[str, Layout], models: Mapping[str, Scores]
+) -> dict[str, _Values]:
+    """The values of the contrasts whose models are all scored, by name. Each model's metric is read once for them all.
+
+    A plan sets each batch's seeds or pairs, so all its mechanisms have the same replicates.
+    """
+    ready = [contrast for contrast in contrasts if all(model in models for model in contrast.models)]
+    scopes = {contrast.name: _scopes(contrast, batch, layouts[batch]) for contrast in ready}
+    uses = defaultdict(list)  # (model, stored metric) -> the terms that read it
+    for contrast in ready:
+        for number, term in enumerate(contrast.terms):
+            for model, metric in product(term.models, METRICS[contrast.metric].stored):
+                uses[model, metric].append((contrast.name, number, term))
+
+    changes: dict[str, Floats] = {}
+    sizes = {contrast.name: np.zeros((len(contrast.terms), len(ARMS))) for contrast in ready}
+    for (model, metric), terms in uses.items():
+        cells = models[model][metric]
+        for name, number, term in terms:
+            levels = term.weight / len(term.models) * scopes[name][number].shares(cells)[term.mechanism]
+            changes[name] = changes.get(name, 0.0) + (levels[1] - levels[0])
+            sizes[name][number] += np.abs(levels).mean(axis=-1)
+    return {
+        contrast.name: _Values(
+            changes[contrast.name],
+            rounding_error(float(sizes[contrast.name].max())),
+            all(scope.is_reliable(METRICS[contrast.metric]) for scope in scopes[contrast.name]),
+        )
+        for contrast in ready
+    }
 
 
 def _pool(batches: Sequence[_Values | None]) -> _Values | None:
@@ -152,13 +169,13 @@ def _pool(batches: Sequence[_Values | None]) -> _Values | None:
     return _Values(np.concatenate(values), max(roundings), all(reliable))
 
 
-def _outcome(name: str, values: _Values | None, direction: Direction) -> Outcome:
+def _test(name: str, values: _Values | None, direction: Direction) -> ContrastTest:
     if values is None:
-        return Outcome(name)
+        return ContrastTest(name)
     estimate, sample = estimate_mean(values.by_replicate), simple_sample(len(values.by_replicate))
     interval = sample.interval(estimate, values.reliable)
     p_t = t_test(estimate, sample, direction, values.rounding)
-    return Outcome(
+    return ContrastTest(
         name=name,
         values=tuple(values.by_replicate.tolist()),
         effect=float(estimate[0]),
@@ -169,15 +186,15 @@ def _outcome(name: str, values: _Values | None, direction: Direction) -> Outcome
     )
 
 
-def _correct(family: Sequence[list[Outcome]]) -> None:
+def _correct(family: Sequence[list[ContrastTest]]) -> None:
     """Fill in Holm's p-values of `family[contrast][batch]`, within each batch and within the pool."""
-    for column, outcomes in enumerate(zip(*family, strict=True)):
-        by_t, by_sign_flip = holm([each.p_t for each in outcomes]), holm([each.p_sign_flip for each in outcomes])
+    for column, tests in enumerate(zip(*family, strict=True)):
+        by_t, by_sign_flip = holm([each.p_t for each in tests]), holm([each.p_sign_flip for each in tests])
         for row, p_t, p_sign_flip in zip(family, by_t, by_sign_flip, strict=True):
             row[column] = replace(row[column], p_t_holm=p_t, p_sign_flip_holm=p_sign_flip)
 
 
-def _verdict(batches: Sequence[Outcome], pool: Outcome, direction: Direction, alpha: float) -> Verdict:
+def _verdict(batches: Sequence[ContrastTest], pool: ContrastTest, direction: Direction, alpha: float) -> Verdict:
     if (pooled := pool.effect) is None:
         return "not run"
     if all(batch.p_t_holm < alpha and (batch.effect or 0.0) * pooled > 0 for batch in batches):

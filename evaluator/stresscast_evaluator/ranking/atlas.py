@@ -1,17 +1,21 @@
 """Every model at once, from lead means alone: the paper's Figures 2, 3 and 10."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.leaderboard import Entry, Roster
-from stresscast_evaluator.scope import EVERYTHING, LeadBlock, Part, Scope, resolve
-from stresscast_evaluator.scoring.metrics import MEASURES, METRICS, distance_name, find_measure
+from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.scope import EVERYTHING, Part, resolve
+from stresscast_evaluator.scoring.metrics import distance_name, find_measure
 from stresscast_evaluator.stats.significance import spearman
 from stresscast_evaluator.weights import long_leads, short_leads
+
+# In the order of the fields of `Changes`.
+_METRICS = ("mse", "oracle_distance", "smse")
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,17 @@ class AtlasPanel:
 
 
 @dataclass(frozen=True)
+class AtlasModel:
+    id: str
+    model: str
+    protocol: str
+    ranked: bool = True
+    levels: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
 class Atlas:
-    models: tuple[Entry, ...]
+    models: tuple[AtlasModel, ...]
     mechanisms: tuple[AtlasPanel, ...]
 
 
@@ -64,15 +77,25 @@ class Reordering:
     rows: tuple[Move, ...]  # best at short leads first
 
 
-def build_atlas(roster: Roster, selection: Selection = EVERYTHING, *, protocols: Collection[str] = ()) -> Atlas:
+def build_atlas(ranking: Ranking, selection: Selection = EVERYTHING, *, protocols: Collection[str] = ()) -> Atlas:
     """A panel for each selected mechanism and horizon, which defaults to the longest."""
-    roster = roster.narrow(protocols)
-    scope = resolve(roster.layout, selection, longest=True)
-    return Atlas(roster.entries, tuple(_panel(roster, scope, part) for part in scope.parts))
+    parts, positions = resolve(ranking.layout, selection, longest=True).parts, ranking.positions(protocols)
+    profiles: list[list[tuple[float, ...]]] = [[] for _ in parts]
+    means = np.empty((len(parts), len(_METRICS), 3, len(positions)))  # overall, early and late
+    for column, metric in enumerate(_METRICS):
+        for number, rows, changes in _changes_by_lead(ranking, metric, parts, positions):
+            _, width = short_leads(changes.shape[1])
+            spans = changes, changes[:, :width], changes[:, -width:]
+            means[number, column, :, rows] = [span.mean(axis=1) for span in spans]
+            if metric == "oracle_distance":
+                profiles[number] += map(tuple, changes.tolist())
+    entries = (ranking.entries[position] for position in positions)
+    models = tuple(AtlasModel(one.id, one.model, one.protocol, one.unranked is None, one.levels) for one in entries)
+    return Atlas(models, tuple(map(_panel, parts, profiles, means)))
 
 
 def reordering(
-    roster: Roster,
+    ranking: Ranking,
     selection: Selection = EVERYTHING,
     metric: str = "delta_oracle_distance",
     *,
@@ -82,47 +105,58 @@ def reordering(
 
     The selection's own leads play no part.
     """
-    measure = find_measure(metric, roster.layout)
-    roster = roster.narrow(protocols, measure.metric)
-    whole = resolve(roster.layout, replace(selection, leads=None), longest=True)
+    measure = find_measure(metric, ranking.layout)
+    ranking = ranking.comparable(measure)
+    whole = resolve(ranking.layout, replace(selection, leads=None), longest=True)
     formula = whole.formula(measure).replace("all leads", "short leads against long")
+    formula = f"{formula} {measure.ranked_by_words}".rstrip()
     horizon = min(part.horizon for part in whole.parts)
     if horizon < 2:
         raise InvalidInputError("Short and long leads need a horizon of at least 2; got 1.")
     blocks = short_leads(horizon), long_leads(horizon)
+    positions = ranking.positions(protocols)
     short, long = (
-        roster.standing(resolve(roster.layout, replace(selection, leads=block)), measure) for block in blocks
+        ranking.order(resolve(ranking.layout, replace(selection, leads=block)), measure, positions) for block in blocks
     )
-    everyone = np.arange(len(roster.entries))
-    short_ranks, long_ranks = short.places(everyone, everyone), long.places(everyone, everyone)
+    short_ranks, long_ranks = short.places(), long.places()
+    entries = (ranking.entries[position] for position in positions)
     columns = (array.tolist() for array in (short.values, long.values, short_ranks, long_ranks))
     rows = [
-        Move(entry.id, entry.model, entry.protocol, *figures)
-        for entry, *figures in zip(roster.entries, *columns, strict=True)
+        Move(entry.id, entry.model, entry.protocol, *figures) for entry, *figures in zip(entries, *columns, strict=True)
     ]
     correlation = spearman(short_ranks.astype(np.float64), long_ranks.astype(np.float64))
     return Reordering(metric, formula, *blocks, correlation, tuple(sorted(rows, key=lambda row: row.short_rank)))
 
 
-def _panel(roster: Roster, scope: Scope, part: Part) -> AtlasPanel:
-    def changes(first: int, last: int) -> tuple[Changes, ...]:
-        block = replace(scope, parts=(part._replace(blocks=(LeadBlock(first - 1, last, 1 / (last - first + 1)),)),))
-        measures = (MEASURES[name] for name in ("delta_mse", "delta_oracle_distance", "delta_smse"))
-        return tuple(map(Changes, *(roster.standing(block, measure).values.tolist() for measure in measures)))
+def _changes_by_lead(
+    ranking: Ranking, metric: str, parts: Sequence[Part], positions: Integers
+) -> Iterator[tuple[int, slice, Floats]]:
+    """For each chunk and part: the part's number, a slice of `positions`, and their changes `[entry, lead]`."""
+    start = 0
+    for chunk in ranking.chunks:
+        rows = slice(*np.searchsorted(positions, [start, start + len(chunk.ids)]))
+        if len(wanted := positions[rows] - start):
+            read = chunk.reader(metric)
+            for number, part in enumerate(parts):
+                levels = part.by_lead(read(part.cell))
+                yield number, rows, levels[wanted, 1] - levels[wanted, 0]
+        start += len(chunk.ids)
 
-    first, last = part.leads[0], part.leads[-1]
-    _, width = short_leads(len(part.leads))
-    early, late = (first, first + width - 1), (last - width + 1, last)
-    base, shift = roster.index.means_by_lead(roster.columns, METRICS["oracle_distance"], part)
+
+def _panel(part: Part, profiles: list[tuple[float, ...]], means: Floats) -> AtlasPanel:
+    """`means` are `[metric, span, entry]`."""
+    overall, early, late = (tuple(map(Changes, *span.tolist())) for span in means.swapaxes(0, 1))
+    leads = part.leads
+    _, width = short_leads(len(leads))
     return AtlasPanel(
         name=part.mechanism.name,
         horizon=part.horizon,
         distance_name=distance_name(part.mechanism.has_oracle),
-        leads=part.leads,
-        early_leads=early,
-        late_leads=late,
-        profiles=tuple(map(tuple, (shift - base).T.tolist())),
-        overall=changes(first, last),
-        early=changes(*early),
-        late=changes(*late),
+        leads=leads,
+        early_leads=(leads[0], leads[width - 1]),
+        late_leads=(leads[-width], leads[-1]),
+        profiles=tuple(profiles),
+        overall=overall,
+        early=early,
+        late=late,
     )

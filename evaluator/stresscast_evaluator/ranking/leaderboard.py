@@ -1,114 +1,117 @@
 """Ranking a batch's submissions by any metric on any selection."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Layout
+from stresscast_domain.layout import ARMS, Layout, PointKind
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.index import MeansLoader, ScoreIndex, ScoresLoader
-from stresscast_evaluator.ranking.lead_sums import Lookup
+from stresscast_evaluator.ranking.entries import Entry, ScoreSource
+from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.scope import EVERYTHING, Scope
 from stresscast_evaluator.scoring.losses import DECILES, scored_levels
-from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, Metric, find_measure
-from stresscast_evaluator.stats.replicates import rounding_error
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure
+from stresscast_evaluator.stats.replicates import Replicates, rounding_error
 from stresscast_evaluator.weights import Weights, weighted_scope
 
+# The length of the page that a report gives as its leaderboard, in this process or from a server.
+REPORT_ROWS = 100
 
-@dataclass(frozen=True)
-class Entry:
-    """A scored submission. Its `id` must always stand for the same scores."""
-
-    id: str
-    model: str
-    protocol: str
-    ranked: bool = True
-    levels: tuple[float, ...] = ()
+# Rows' estimates are stacked up to this many values, so that a long page needs no more memory than a short one.
+_BLOCK_VALUES = 65_536
 
 
 @dataclass(frozen=True)
 class Row:
-    rank: int | None  # None for an unranked entry
+    """`rank` is null where `unranked` gives a reason; `place` is where any row stands among the ranked."""
+
+    rank: int | None
     place: int  # one more than the number of ranked entries that are better
-    id: str
     model: str
-    protocol: str
     value: float
     low: float | None
     high: float | None
     # Whether the 95% interval of its paired difference from the leader includes zero. Not corrected for multiplicity.
     tied_with_leader: bool | None
+    submission: str
+    account: str
+    models_entered: int
+    protocol: str
+    point: PointKind
+    reduction: str | None
+    unranked: str | None
 
 
 @dataclass(frozen=True)
 class Leaderboard:
+    """One page of a ranking. While a sealed batch accepts, `withheld` is true and there are no rows."""
+
+    batch: str
     metric: str
-    label: str
-    formula: str
-    reliable: bool  # whether the intervals are
-    total: int
-    offset: int
-    leader: str | None  # the best ranked model
-    rows: tuple[Row, ...]
+    rows: list[Row] = field(default_factory=list)
+    label: str = ""
+    formula: str = ""
+    reliable: bool = True  # whether the intervals are
+    leader: str | None = None  # the best ranked model
+    total: int = 0
+    offset: int = 0
+    withheld: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Standing:
-    """Some entries' figures on one selection. Arrays are `[entry]`."""
+class Order(NamedTuple):
+    """Some entries' values of a measure, and what orders them. Arrays are `[entry]`."""
 
     values: Floats
     keys: Floats  # lower is better
-    rounding: Floats
-    lookups: list[Lookup]
+    rounding: Floats  # of the keys
 
-    def places(self, positions: Integers, rivals: Integers) -> Integers:
-        """For each position, one more than the number of rivals that are better by more than rounding error."""
-        return 1 + np.searchsorted(np.sort(self.keys[rivals]), self.keys[positions] - self.rounding[positions])
-
-    def best(self, count: int) -> Integers:
-        """The best `count` entries in order, without sorting the rest. Equal ones keep the roster's order."""
-        if count >= len(self.keys):
-            return np.argsort(self.keys, kind="stable")
-        candidates = np.flatnonzero(self.keys <= np.partition(self.keys, count)[count])
-        return candidates[np.argsort(self.keys[candidates], kind="stable")[:count]]
+    def places(self, rivals: NDArray[np.bool_] | slice = slice(None)) -> Integers:
+        """For each entry, one more than the number of rivals that are better by more than rounding error."""
+        return 1 + np.searchsorted(np.sort(self.keys[rivals]), self.keys - self.rounding)
 
 
-class Roster:
-    """The entries that one viewer may see. It is immutable, and no query loops over it in Python."""
+class Ranking:
+    """The entries that one viewer may see on a batch, whose name defaults to its suite's.
 
-    def __init__(self, layout: Layout, index: ScoreIndex, entries: Iterable[Entry]) -> None:
+    It is immutable and holds no scores. Keep it until the entries change, since only making it loops over them.
+    Ordering reads lead means alone; scores by replicate are read only for the rows shown and the leader.
+    """
+
+    def __init__(
+        self, layout: Layout, entries: Iterable[Entry], source: ScoreSource, *, batch: str | None = None
+    ) -> None:
         self.layout = layout
-        self.index = index
         self.entries = tuple(entries)
-        self.columns = index.columns([entry.id for entry in self.entries])
-        self._is_ranked = np.array([entry.ranked for entry in self.entries], dtype=np.bool_)
-        self._protocols = frozenset(entry.protocol for entry in self.entries)
-        self._narrowed: dict[tuple[frozenset[str], bool], Roster] = {}
+        self.batch = batch or layout.suite
+        self._source = source
+        self._is_ranked = np.array([entry.unranked is None for entry in self.entries], dtype=np.bool_)
+        self._protocols = np.array([entry.protocol for entry in self.entries], dtype=np.str_)
 
-    def narrow(self, protocols: Collection[str], metric: Metric | None = None) -> "Roster":
-        """The entries of these protocols that the metric can rank. Quantile scores compare only at equal levels."""
-        needs_deciles = metric is not None and metric.min_levels > 0
-        if not protocols and not needs_deciles:
-            return self
-        wanted = self._protocols.intersection(protocols or self._protocols)
-        if (wanted, needs_deciles) not in self._narrowed:
-            entries = (
-                entry
-                for entry in self.entries
-                if entry.protocol in wanted and (not needs_deciles or scored_levels(entry.levels) == DECILES)
-            )
-            self._narrowed[wanted, needs_deciles] = Roster(self.layout, self.index, entries)
-        return self._narrowed[wanted, needs_deciles]
+    @cached_property
+    def chunks(self) -> list[Chunk]:
+        """The entries, in chunks that read their lead means."""
+        return split_into_chunks([entry.id for entry in self.entries], self.layout, self._source)
 
-    def standing(self, scope: Scope, measure: Measure) -> Standing:
-        lookups = self.index.sums.lookups(scope)
-        levels = self.index.means(self.columns, measure.metric, lookups)
-        values = scope.arm_weights(measure.is_change) @ levels
-        keys = values if measure.ideal is None else np.abs(values - measure.ideal)
-        return Standing(values, keys, rounding_error(levels.max(axis=0)), lookups)
+    def comparable(self, measure: Measure) -> "Ranking":
+        """The entries that a measure can rank. Quantile scores compare only at equal levels."""
+        return self._with_deciles if measure.metric.min_levels else self
+
+    def positions(self, protocols: Collection[str]) -> Integers:
+        """Where the entries of these protocols stand in `entries`. Naming none selects them all."""
+        return np.flatnonzero(np.isin(self._protocols, list(protocols))) if protocols else np.arange(len(self.entries))
+
+    def order(self, scope: Scope, measure: Measure, positions: Integers) -> Order:
+        """Measure and order the entries at `positions`."""
+        values, rounding = self._values(scope, measure, positions)
+        if measure.ranked_by is measure:
+            return Order(values, values, rounding)
+        return Order(values, *self._values(scope, measure.ranked_by, positions))
 
     def leaderboard(
         self,
@@ -126,69 +129,97 @@ class Roster:
         measure = find_measure(metric, self.layout)
         scope = weighted_scope(self.layout, selection, weights)
         formula = f"{scope.formula(measure)} {_order_words(measure)}"
-        roster = self.narrow(protocols, measure.metric)
-        leader, rows = roster._page(scope, measure, offset, limit)
+        ranking = self.comparable(measure)
+        positions = ranking.positions(protocols)
+        leader, rows = ranking._page(scope, measure, positions, slice(offset, offset + limit))
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
-        return Leaderboard(metric, label, formula, reliable, len(roster.entries), offset, leader, rows)
+        return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
 
-    def _page(self, scope: Scope, measure: Measure, offset: int, limit: int) -> tuple[str | None, tuple[Row, ...]]:
-        standing = self.standing(scope, measure)
-        head = standing.best(offset + limit)
-        shown = head[offset:]
-        leader = int(np.where(self._is_ranked, standing.keys, np.inf).argmin()) if self._is_ranked.any() else None
-        columns = (
-            map(self.entries.__getitem__, shown.tolist()),
-            standing.places(shown, head[self._is_ranked[head]]).tolist(),
-            standing.values[shown].tolist(),
-            *self._uncertainty(scope, measure, standing, shown, leader),
-        )
-        rows = tuple(
-            Row(place if entry.ranked else None, place, entry.id, entry.model, entry.protocol, value, low, high, tied)
-            for entry, place, value, low, high, tied in zip(*columns, strict=True)
-        )
-        return None if leader is None else self.entries[leader].model, rows
+    @cached_property
+    def _with_deciles(self) -> "Ranking":
+        entries = (entry for entry in self.entries if scored_levels(entry.levels) == DECILES)
+        return Ranking(self.layout, entries, self._source, batch=self.batch)
 
-    def _uncertainty(
-        self, scope: Scope, measure: Measure, standing: Standing, shown: Integers, leader: int | None
-    ) -> tuple[list[float] | list[None], list[float] | list[None], list[bool] | list[None]]:
-        """The shown rows' lower ends, upper ends and ties with the leader."""
-        unknown = [None] * len(shown)
-        sample = self.index.replicates.sample(scope.names)
-        if not sample.has_spread or not len(shown):
-            return unknown, unknown, unknown
-        read = shown if leader is None else np.append(shown, leader)
-        ids = [self.entries[position].id for position in read.tolist()]
-        estimates = self.index.estimates(ids, measure.metric, standing.lookups, scope.arm_weights(measure.is_change))
-        values, half_widths = standing.values[shown], sample.half_widths(estimates[: len(shown)])
-        lows, highs = (values - half_widths).tolist(), (values + half_widths).tolist()
-        if leader is None:
-            return lows, highs, unknown
-        if measure.ideal is not None:
-            estimates *= np.where(standing.values[read] < measure.ideal, -1.0, 1.0)[:, None]
-        margins = sample.half_widths(estimates[:-1] - estimates[-1]) + standing.rounding[shown]
-        return lows, highs, (np.abs(standing.keys[shown] - standing.keys[leader]) <= margins).tolist()
+    @cached_property
+    def _replicates(self) -> Replicates:
+        return Replicates(self.layout.mechanisms)
+
+    def _values(self, scope: Scope, measure: Measure, positions: Integers) -> tuple[Floats, Floats]:
+        """A measure's values, and their rounding errors."""
+        levels = np.zeros((len(self.entries), len(ARMS)))
+        for name in measure.metric.stored if self.entries else ():
+            levels += np.concatenate([chunk.levels(scope, name) for chunk in self.chunks])
+        values = levels @ scope.arm_weights(measure.is_change)
+        return values[positions], rounding_error(np.maximum(*levels.T)[positions])
+
+    def _page(self, scope: Scope, measure: Measure, positions: Integers, page: slice) -> tuple[str | None, list[Row]]:
+        """The leader's name, and the page's rows. Equal entries keep their order."""
+        order, is_ranked = self.order(scope, measure, positions), self._is_ranked[positions]
+        best_first = np.argsort(order.keys, kind="stable")
+        shown, leaders = best_first[page], best_first[is_ranked[best_first]][:1]
+        lows = highs = ties = [None] * len(shown)
+        if len(shown) and (half_widths := self._half_widths(scope, measure, positions[shown], positions[leaders])):
+            of_values, of_gaps = half_widths
+            lows, highs = (order.values[shown] - of_values).tolist(), (order.values[shown] + of_values).tolist()
+            if len(leaders):
+                ties = (np.abs(order.keys[shown] - order.keys[leaders]) <= of_gaps + order.rounding[shown]).tolist()
+        entries = (self.entries[position] for position in positions[shown].tolist())
+        places, values = order.places(is_ranked)[shown].tolist(), order.values[shown].tolist()
+        leader = self.entries[positions[leaders[0]]].model if len(leaders) else None
+        return leader, list(map(_row, entries, places, values, lows, highs, ties))
+
+    def _half_widths(
+        self, scope: Scope, measure: Measure, shown: Integers, leaders: Integers
+    ) -> tuple[Floats, Floats] | None:
+        """Half the intervals of the shown entries' values, and of their keys' gaps from the leader, if there is one."""
+        sample = self._replicates.sample(scope.names)
+        if not sample.has_spread:
+            return None
+        leader = self._estimates(scope, measure.ranked_by, leaders) if len(leaders) else 0.0
+        of_values, of_gaps = np.empty((2, len(shown)))
+        step = max(1, _BLOCK_VALUES // self._replicates.width)
+        for block in (slice(start, start + step) for start in range(0, len(shown), step)):
+            values = self._estimates(scope, measure, shown[block])
+            keys = values if measure.ranked_by is measure else self._estimates(scope, measure.ranked_by, shown[block])
+            of_values[block], of_gaps[block] = sample.half_widths(np.stack([values, keys - leader]))
+        return of_values, of_gaps
+
+    def _estimates(self, scope: Scope, measure: Measure, positions: Integers) -> Floats:
+        """A measure's estimates `[entry]`. Each entry's scores are dropped before the next are read."""
+
+        def reduce_scores(id: str, name: str) -> Floats:
+            return self._replicates.estimate(scope.shares(self._source.scores(id, name)))
+
+        def estimate(id: str, name: str) -> Floats:
+            return self._source.remember(("estimate", id, name, scope.key), partial(reduce_scores, id, name))
+
+        ids = [self.entries[position].id for position in positions.tolist()]
+        by_arm: Floats = np.sum([[estimate(id, name) for id in ids] for name in measure.metric.stored], axis=0)
+        return scope.arm_weights(measure.is_change) @ by_arm
 
 
-class Ranker:
-    """One batch's leaderboards. Thread-safe.
-
-    Ranking reads only lead means, through `load_means`. `load_scores` is called only for the rows shown.
-    """
-
-    def __init__(
-        self, layout: Layout, load_means: MeansLoader, load_scores: ScoresLoader, cache_bytes: int = 512 * 2**20
-    ) -> None:
-        self._layout = layout
-        self._index = ScoreIndex(layout, load_means, load_scores, cache_bytes)
-
-    def roster(self, entries: Iterable[Entry]) -> Roster:
-        """Keep the result until the entries change: making it is the one step that loops over them."""
-        return Roster(self._layout, self._index, entries)
+def _row(entry: Entry, place: int, value: float, low: float | None, high: float | None, tied: bool | None) -> Row:
+    return Row(
+        rank=place if entry.unranked is None else None,
+        place=place,
+        model=entry.model,
+        value=value,
+        low=low,
+        high=high,
+        tied_with_leader=tied,
+        submission=entry.submission,
+        account=entry.account,
+        models_entered=entry.models_entered,
+        protocol=entry.protocol,
+        point=entry.point,
+        reduction=entry.reduction,
+        unranked=entry.unranked,
+    )
 
 
 def _order_words(measure: Measure) -> str:
-    words = "Lowest ranks first." if measure.ideal is None else f"Closest to {measure.ideal:g} ranks first."
-    if measure.is_change:
+    words = measure.ranked_by_words or "Lowest ranks first."
+    if measure.ranked_by.is_change:
         words += " A change can be lowered by doing worse on Base, so read it as a diagnosis."
     if measure.metric.min_levels:
         words += " Only entries with all nine deciles are shown."

@@ -61,8 +61,9 @@ def pick_examples(
     scope = resolve(layout, selection, longest=True)
     return Examples(
         [
-            example(PairingKey(one.name, ARMS[arm], one.replicates[0], one.origins[origins[-1]]), horizon)
-            for one, horizon, origins, _ in scope.parts
+            example(PairingKey(one.name, ARMS[arm], one.replicates[0], one.origins[part.origins[-1]]), part.horizon)
+            for one in scope.mechanisms
+            for part in scope.parts_by_mechanism[one.name]
             for arm in scope.arms
         ]
     )

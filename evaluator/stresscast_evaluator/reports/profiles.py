@@ -1,12 +1,16 @@
 """Lead-by-lead curves with pointwise 95% bands. `change["delta_oracle_distance"]` is the stress profile of Eq. 7."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
 
 from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.scope import EVERYTHING, Part, read_cell, resolve
-from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, distance_name
+from stresscast_evaluator.scope import EVERYTHING, Part, resolve
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, Metric, distance_name
 from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
 
 
@@ -38,20 +42,26 @@ class Profiles:
 
 def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING) -> Profiles:
     """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
-    return Profiles(tuple(_profile(scores, part) for part in resolve(layout, selection, longest=True).parts))
+    parts = resolve(layout, selection, longest=True).parts
+    profiles = tuple(
+        Profile(part.mechanism.name, part.horizon, distance_name(part.mechanism.has_oracle), part.leads, {}, {}, {})
+        for part in parts
+    )
+    for metric in METRICS.values():
+        if metric.is_in(scores):
+            _add_curves(profiles, parts, scores, metric)
+    return Profiles(profiles)
 
 
-def _profile(scores: Scores, part: Part) -> Profile:
-    mechanism = part.mechanism
-    profile = Profile(mechanism.name, part.horizon, distance_name(mechanism.has_oracle), part.leads, {}, {}, {})
-    for name, metric in METRICS.items():
-        if metric.is_in(scores) and (mechanism.has_oracle or not metric.needs_oracle):
-            base, shift = part.by_lead(read_cell(scores, metric, part.cell))
-            reliable = metric.is_reliable(heavy_share=0 if mechanism.finite_fourth_moment else 1)
-            profile.base[name] = _curve(base, reliable)
-            profile.shift[name] = _curve(shift, reliable)
-            profile.change[CHANGE_PREFIX + name] = _curve(shift - base, reliable)
-    return profile
+def _add_curves(profiles: Sequence[Profile], parts: Sequence[Part], scores: Scores, metric: Metric) -> None:
+    terms = [scores[name] for name in metric.stored]
+    for profile, part in zip(profiles, parts, strict=True):
+        if part.mechanism.has_oracle or not metric.needs_oracle:
+            base, shift = reduce(np.add, (part.by_lead(cells[part.cell]) for cells in terms))
+            reliable = metric.is_reliable(heavy_share=0 if part.mechanism.finite_fourth_moment else 1)
+            profile.base[metric.name] = _curve(base, reliable)
+            profile.shift[metric.name] = _curve(shift, reliable)
+            profile.change[CHANGE_PREFIX + metric.name] = _curve(shift - base, reliable)
 
 
 def _curve(values: Floats, reliable: bool) -> Curve:

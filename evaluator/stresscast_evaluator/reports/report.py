@@ -7,14 +7,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.arrays import Floats, MetricScores, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose
-from stresscast_evaluator.scope import EVERYTHING, Part, Scope, resolve
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import MIN_VARIANCE, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, distance_name
-from stresscast_evaluator.stats.replicates import Interval, Replicates, Sample, estimate_ratio, rounding_error
+from stresscast_evaluator.stats.replicates import (
+    Interval,
+    Replicates,
+    Sample,
+    estimate_mean,
+    estimate_ratio,
+    rounding_error,
+    simple_sample,
+)
 
 _CHANGES = ("mse", "oracle_distance", "smse", "smse_ratio_of_means", "environmental_risk", "expected_risk")
 # Figures that are not metrics of their own, with the metric whose conditions they share.
@@ -69,7 +77,9 @@ class Attribution:
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportData:
+    """The figures of a report."""
+
     summary: Levels  # over the selected arms
     overall: Attribution  # all selected mechanisms together
     mechanisms: tuple[Attribution, ...]
@@ -86,24 +96,23 @@ def build_report(
     *,
     levels: tuple[float, ...] = (),
     informed: Scores | None = None,
-) -> Report:
+) -> ReportData:
     """Report on a selection. Its arms narrow the summary only, since a change needs both.
 
     `levels` are the quantile levels that were submitted, and `informed` the scores of the informed forecaster.
     """
     scope = resolve(layout, selection)
-    replicates = Replicates(scope.mechanisms)
-    mechanisms = []
-    total: Floats | float = 0.0
+    figures = _estimates(scores, informed, scope)
+    names, shares, mechanisms = list(figures), {}, []
     for mechanism in scope.mechanisms:
-        parts = [part for part in scope.parts if part.mechanism is mechanism]
-        names, share = _estimates(scores, informed, parts, replicates)
-        total = total + share
-        figures = _Figures(names, share / sum(part.weight for part in parts), scope.only(mechanism.name), replicates)
-        mechanisms.append(figures.attribution(mechanism.name, mechanism.description))
-    overall = _Figures(names, np.asarray(total), scope, replicates)
+        share = shares[mechanism.name] = np.array([by_mechanism[mechanism.name] for by_mechanism in figures.values()])
+        sample = simple_sample(len(mechanism.replicates))
+        own = _Estimates(names, share / scope.weight_of(mechanism.name), scope.only(mechanism.name), sample)
+        mechanisms.append(own.attribution(mechanism.name, mechanism.description))
+    replicates = Replicates(scope.mechanisms)
+    overall = _Estimates(names, replicates.add(shares), scope, replicates.sample(scope.names))
     kept = scored_levels(levels)
-    return Report(
+    return ReportData(
         summary=overall.levels(scope.arm_weights(is_change=False)),
         overall=overall.attribution("overall", "All selected mechanisms together."),
         mechanisms=tuple(mechanisms),
@@ -118,38 +127,49 @@ def is_degraded(total: Interval | None, level: float) -> bool:
     return total is not None and total.sign(rounding_error(level)) > 0
 
 
-def _estimates(
-    scores: Scores, informed: Scores | None, parts: list[Part], replicates: Replicates
-) -> tuple[list[str], Floats]:
-    """Figure names, and one mechanism's share of their estimates `[figure, arm]`."""
-    stored = [name for name, metric in METRICS.items() if not metric.sum_of and name in scores]
-    sources = [scores[name] for name in stored] + ([] if informed is None else [informed["oracle_distance"]])
-    values = np.array([[part.weighted_sum(source[part.cell]) for part in parts] for source in sources])
-    by_part = replicates.estimate(parts[0].mechanism.name, values)
-    sums = by_part.sum(axis=1)
-    figures = dict(zip(stored, sums, strict=False))
+def _estimates(scores: Scores, informed: Scores | None, scope: Scope) -> dict[str, dict[str, Floats]]:
+    """Figure -> mechanism -> its share of the figure's estimates `[arm]`, over its own replicates."""
+
+    def by_part(cells: MetricScores) -> dict[str, Floats]:
+        return {
+            mechanism: estimate_mean(np.array([part.weighted_sum(cells[part.cell]) for part in parts]))
+            for mechanism, parts in scope.parts_by_mechanism.items()
+        }
+
+    def summed(estimates: dict[str, Floats]) -> dict[str, Floats]:
+        return {mechanism: own.sum(axis=0) for mechanism, own in estimates.items()}
+
+    # The ratio is taken within each cell, as the paper takes SMSE.
+    in_ratio = {name: by_part(scores[name]) for name in ("mse", "environmental_risk")}
+    figures = {
+        name: summed(in_ratio.get(name) or by_part(scores[name]))
+        for name, metric in METRICS.items()
+        if not metric.sum_of and name in scores
+    }
     for name, metric in METRICS.items():
         if metric.sum_of:
-            figures[name] = sum(figures[term] for term in metric.sum_of)
-    # The ratio is taken within each cell, as the paper takes SMSE.
-    weights = np.array([part.weight for part in parts])[:, None, None]
-    mse, variance = (by_part[stored.index(name)] / weights for name in ("mse", "environmental_risk"))
-    figures["smse_ratio_of_means"] = (weights * estimate_ratio(mse, variance, MIN_VARIANCE)).sum(axis=0)
+            figures[name] = {own: np.sum([figures[term][own] for term in metric.sum_of], axis=0) for own in scope.names}
+    ratios = figures["smse_ratio_of_means"] = {}
+    for mechanism, parts in scope.parts_by_mechanism.items():
+        weights = np.array([part.weight for part in parts])[:, None, None]
+        mse, variance = (estimates[mechanism] / weights for estimates in in_ratio.values())
+        ratios[mechanism] = (weights * estimate_ratio(mse, variance, MIN_VARIANCE)).sum(axis=0)
     if informed is not None:
-        figures["removable_distance"] = figures["oracle_distance"] - sums[-1]
-    return list(figures), np.array(list(figures.values()))
+        floors = summed(by_part(informed["oracle_distance"]))
+        figures["removable_distance"] = {own: figures["oracle_distance"][own] - floor for own, floor in floors.items()}
+    return figures
 
 
-class _Figures:
+class _Estimates:
     """Estimates `[figure, arm]` on one scope, without the figures that mean nothing there."""
 
-    def __init__(self, names: list[str], estimates: Floats, scope: Scope, replicates: Replicates) -> None:
+    def __init__(self, names: list[str], estimates: Floats, scope: Scope, sample: Sample) -> None:
         metrics = {name: METRICS[_LIKE.get(name, name)] for name in names}
         self._has_oracle = scope.has_oracle
         kept = [self._has_oracle or not metric.needs_oracle for metric in metrics.values()]
         self._reliable = {name: scope.is_reliable(metrics[name]) for name in compress(names, kept)}
         self._estimates = estimates[kept]
-        self._sample: Sample = replicates.sample(scope.names)
+        self._sample = sample
 
     def levels(self, arm_weights: Floats) -> Levels:
         values, intervals = self._read(arm_weights @ self._estimates)

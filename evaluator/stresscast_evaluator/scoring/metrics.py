@@ -31,8 +31,8 @@ class Metric:
     squares_forecast: bool = False
     # It describes a whole horizon: every lead holds the loss at the last one.
     whole_path: bool = False
-    # The best value, where that is not the lowest.
-    ideal: float | None = None
+    # A useless forecast can have a perfect value, so rankings take their order from this metric's level.
+    ranked_by: str | None = None
 
     @property
     def stored(self) -> tuple[str, ...]:
@@ -49,6 +49,11 @@ class Metric:
         outweigh it.
         """
         return heavy_share == 0 if self.squares_noise else not self.squares_forecast or heavy_share < 0.5 - 1e-9
+
+
+def _rate(name: str, label: str, loss: Callable[[QuantileBlock], Loss], whole_path: bool = False) -> Metric:
+    """A rate that describes quantiles without scoring them."""
+    return Metric(name, label, of_quantiles=loss, min_levels=2, whole_path=whole_path, ranked_by="pinball")
 
 
 METRICS: Mapping[str, Metric] = {
@@ -68,12 +73,10 @@ METRICS: Mapping[str, Metric] = {
         ),
         Metric("outside_band", "share outside the scale band", losses.outside_band, needs_band=True),
         Metric("pinball", "pinball loss", of_quantiles=losses.pinball, min_levels=1),
-        Metric("coverage", "coverage", of_quantiles=losses.coverage, min_levels=2, ideal=0.8),
-        Metric("crossing_lead", "crossing rate by lead", of_quantiles=losses.crossing_lead, min_levels=2),
-        Metric("crossing_pair", "crossing rate by pair", of_quantiles=losses.crossing_pair, min_levels=2),
-        Metric(
-            "crossing_path", "crossing rate by path", of_quantiles=losses.crossing_path, min_levels=2, whole_path=True
-        ),
+        _rate("coverage", "coverage", losses.coverage),
+        _rate("crossing_lead", "crossing rate by lead", losses.crossing_lead),
+        _rate("crossing_pair", "crossing rate by pair", losses.crossing_pair),
+        _rate("crossing_path", "crossing rate by path", losses.crossing_path, whole_path=True),
     )
 }
 
@@ -86,9 +89,19 @@ class Measure:
     is_change: bool
 
     @property
-    def ideal(self) -> float | None:
-        """The best value, where that is not the lowest."""
-        return 0.0 if self.is_change and self.metric.ideal is not None else self.metric.ideal
+    def ranked_by(self) -> "Measure":
+        """The measure that orders a ranking of this one, lowest first."""
+        return MEASURES[self.metric.ranked_by] if self.metric.ranked_by else self
+
+    @property
+    def ranked_by_words(self) -> str:
+        """A sentence that names `ranked_by`, or nothing where the measure orders itself."""
+        if self.ranked_by is self:
+            return ""
+        return (
+            f"Order, ranks and ties follow mean {self.ranked_by.metric.label}, lowest first, "
+            f"since a useless forecast can have a perfect {self.metric.label}."
+        )
 
     def label(self, has_oracle: bool) -> str:
         label = self.metric.label.replace("oracle distance", distance_name(has_oracle))

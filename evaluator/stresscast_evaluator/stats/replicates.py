@@ -7,9 +7,9 @@ the dependence between mechanisms that share seeds.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -65,7 +65,7 @@ class Sample:
         """Standard errors, and degrees of freedom (Welch-Satterthwaite's, if there are several groups)."""
         if len(self.groups) == 1:
             deviations = estimates[..., 1:]
-            return np.sqrt(np.einsum("...i,...i", deviations, deviations)), self.freedoms[0]
+            return np.sqrt(np.einsum("...r,...r->...", deviations, deviations)), self.freedoms[0]
         variances = np.stack([np.square(estimates[..., group]).sum(axis=-1) for group in self.groups], axis=-1)
         total = variances.sum(axis=-1, keepdims=True)
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
@@ -122,27 +122,35 @@ class Replicates:
         self.width = 1 + len(every)
         self.columns: dict[str, Integers] = {mechanism.name: columns[mechanism.replicates] for mechanism in mechanisms}
 
-    def estimate(self, mechanism: str, values: Floats) -> Floats:
-        """The estimate of the mean of one mechanism's `values[..., replicate]`."""
-        own = estimate_mean(values)
-        estimates = np.zeros((*values.shape[:-1], self.width))
-        estimates[..., 0] = own[..., 0]
-        estimates[..., self.columns[mechanism]] = own[..., 1:]
-        return estimates
+    def estimate(self, values: Mapping[str, Floats]) -> Floats:
+        """The estimate of the sum, over mechanisms, of the mean of `values[mechanism][..., replicate]`."""
+        # Mechanisms with the same replicates hold the same array of columns, and can be added first.
+        alike: dict[int, list[str]] = {}
+        for mechanism in values:
+            alike.setdefault(id(self.columns[mechanism]), []).append(mechanism)
+        sums = {names[0]: reduce(np.add, map(values.__getitem__, names)) for names in alike.values()}
+        return self.add({mechanism: estimate_mean(total) for mechanism, total in sums.items()})
+
+    def add(self, estimates: Mapping[str, Floats]) -> Floats:
+        """The sum of mechanisms' estimates, each of which has only its own replicates, as from `estimate_mean`."""
+        total = np.zeros((*next(iter(estimates.values())).shape[:-1], self.width))
+        for mechanism, own in estimates.items():
+            total[..., 0] += own[..., 0]
+            total[..., self.columns[mechanism]] += own[..., 1:]
+        return total
 
     def sample(self, mechanisms: Iterable[str]) -> Sample:
         """The sample behind a combination of these mechanisms. Those linked by a seed form one group."""
-        groups: list[tuple[Integers, int]] = []
-        # Mechanisms with the same replicates hold the same array, so most are skipped here.
-        for own in {id(columns): columns for columns in map(self.columns.__getitem__, mechanisms)}.values():
-            merged, freedom, apart = own, len(own) - 1, []
-            for columns, other_freedom in groups:
-                if np.isin(columns, own).any():
-                    merged, freedom = np.union1d(merged, columns), min(freedom, other_freedom)
-                else:
-                    apart.append((columns, other_freedom))
-            groups = [*apart, (merged, freedom)]
-        return Sample(*zip(*groups, strict=True))
+        group_of = np.zeros(self.width, dtype=np.int64)  # 0 for a column in no group
+        freedoms: dict[int, int] = {}
+        distinct = {id(columns): columns for columns in map(self.columns.__getitem__, mechanisms)}
+        for group, own in enumerate(distinct.values(), 1):
+            freedoms[group] = len(own) - 1
+            for linked in set(group_of[own].tolist()) - {0}:
+                freedoms[group] = min(freedoms[group], freedoms.pop(linked))
+                group_of[group_of == linked] = group
+            group_of[own] = group
+        return Sample(tuple(np.flatnonzero(group_of == group) for group in freedoms), tuple(freedoms.values()))
 
 
 def estimate_mean(values: Floats) -> Floats:
