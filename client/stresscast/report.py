@@ -17,8 +17,7 @@ from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.profiles import Profile, Profiles
-from stresscast_evaluator.reports.report import Attribution, Levels
-from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Result(Protocol):
     @property
     def id(self) -> str | None: ...
     def about(self) -> dict[str, Any]: ...
-    def figures(self, selection: Selection) -> Figures: ...
+    def figures(self, selection: Selection) -> ReportData: ...
     def profiles(self, selection: Selection) -> Profiles: ...
     def examples(self, selection: Selection) -> list[dict[str, Any]]: ...
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]: ...
@@ -79,7 +78,7 @@ class Report:
         return "{model} on {batch}".format(**self.about)
 
     @cached_property
-    def figures(self) -> Figures:
+    def figures(self) -> ReportData:
         return self._result.figures(self.selection)
 
     @property

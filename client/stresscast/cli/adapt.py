@@ -6,7 +6,7 @@ import click
 import msgspec
 from rich.table import Table
 
-from stresscast.adaptation import Arms, LocalAdaptation, default_horizons
+from stresscast.adaptation import AdaptationForecasters, LocalAdaptation, default_horizons
 from stresscast.cli.batch import require_scored
 from stresscast.cli.options import seeds_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, show
@@ -46,7 +46,7 @@ def adapt(
     A model may carry the settings of its training, as in ttm@seeds=1,steps=20. The report covers the shortest and
     the longest horizon unless --horizon names others.
     """
-    chosen = [Arms.of(name, random=random) for name in models]
+    chosen = [AdaptationForecasters.of(name, random=random) for name in models]
     reductions = {arms.label: arms.reduction for arms in chosen if arms.reduction}
     if runs_here(suite, seeds, batch, bool(server.url)):
         work = LocalAdaptation(chosen, suite or DEFAULT_SUITE, seeds, narrow(**narrowing))
@@ -63,7 +63,9 @@ def adapt(
     show(None, [*(remark(f"{label} is reduced: {how}") for label, how in reductions.items()), remark(report.formula)])
 
 
-def _run_as_jobs(client: Client, batch: str, chosen: list[Arms], selection: Selection) -> AdaptationReport:
+def _run_as_jobs(
+    client: Client, batch: str, chosen: list[AdaptationForecasters], selection: Selection
+) -> AdaptationReport:
     names = [choice.name for arms in chosen for choice in arms.choices]
     state = client.wait_for_batch(batch, until="built")
     # Reading a finished comparison needs no admin.

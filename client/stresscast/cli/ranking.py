@@ -13,7 +13,7 @@ from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.rendering import render_leaderboard, show_interval
 from stresscast.terminal.text import probability, remark, table
 from stresscast_domain.layout import ModelProtocol
-from stresscast_evaluator.inference.comparison import Comparison
+from stresscast_evaluator.inference.comparison import PairedComparison
 from stresscast_evaluator.ranking.atlas import Reordering
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures.numerals import figure
@@ -81,7 +81,7 @@ def compare(
     if as_json:
         print_json(document)
         return
-    comparison = msgspec.convert(document, Comparison)
+    comparison = msgspec.convert(document, PairedComparison)
     rows = [
         (
             row.name,

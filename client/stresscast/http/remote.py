@@ -8,11 +8,11 @@ from stresscast.http.transport import Document, Session, route
 from stresscast.selections import as_query
 from stresscast_domain.errors import ConflictError, ForecastFailedError
 from stresscast_domain.selection import Selection
+from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS
 from stresscast_evaluator.reports.profiles import Profiles
-from stresscast_evaluator.reports.report import Report as Figures
+from stresscast_evaluator.reports.report import ReportData
 
-_FIGURES = {field.name for field in fields(Figures)}
-_LEADERBOARD_ROWS = 100
+_FIGURES = {field.name for field in fields(ReportData)}
 
 
 class RemoteResult:
@@ -25,7 +25,7 @@ class RemoteResult:
     def about(self) -> Document:
         return {name: value for name, value in self._latest().items() if name not in _FIGURES}
 
-    def figures(self, selection: Selection) -> Figures:
+    def figures(self, selection: Selection) -> ReportData:
         submission = self._latest()
         if submission["state"] == "failed":
             raise failure_of(submission)
@@ -36,7 +36,7 @@ class RemoteResult:
             )
         if selection != Selection():
             submission = self._get(**as_query(selection))
-        return msgspec.convert(submission, Figures)
+        return msgspec.convert(submission, ReportData)
 
     def profiles(self, selection: Selection) -> Profiles:
         return msgspec.convert(self._get("profiles", **as_query(selection)), Profiles)
@@ -47,7 +47,7 @@ class RemoteResult:
 
     def leaderboard(self, selection: Selection, metric: str) -> Document:
         path = route("batches", self._submission["batch"], "leaderboard")
-        return self._session.get(path, metric=metric, limit=_LEADERBOARD_ROWS, **as_query(selection))
+        return self._session.get(path, metric=metric, limit=REPORT_ROWS, **as_query(selection))
 
     def _latest(self) -> Document:
         """Figures never change, so the server is asked again only until they are there."""
