@@ -134,8 +134,8 @@ def refuse_unknown(given: object, choices: Collection[str], what: str, owner: st
     """Raise `InvalidInputError`, with the nearest choice, unless `given` is one of `choices`."""
     if not (isinstance(given, str) and given in choices):
         lack = f"{owner} has no" if owner else "There is no"
-        listed = ", ".join(choices)
-        raise InvalidInputError(f"{lack} {what} {show(given)}.{_suggest(given, choices)} Choose from: {listed}.")
+        listed = f"Choose from: {', '.join(choices)}." if choices else "It takes none."
+        raise InvalidInputError(f"{lack} {what} {show(given)}.{_suggest(given, choices)} {listed}")
 
 
 def refuse_repeats(values: Iterable[Hashable], what: str) -> None:

@@ -5,4 +5,5 @@ from stresscast_store.database import Database
 from stresscast_store.settings import Settings
 
 if __name__ == "__main__":
-    migrate(Database(Settings.from_environment().database_url, vault=True))
+    with Database(Settings.from_environment().database_url, vault=True).alter() as connection:
+        migrate(connection)

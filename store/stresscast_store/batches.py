@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Literal
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Exists, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
 
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import BatchKind
 from stresscast_store import ledger
-from stresscast_store.database import insert_if_absent, lock
-from stresscast_store.tables import batch_states, batches, jobs, now
-
-BatchState = Literal["building", "accepting", "closed", "failed"]
+from stresscast_store.clock import now
+from stresscast_store.database import insert_if_absent, location, lock
+from stresscast_store.tables import batch_states, batches, jobs, suites
 
 ADMIN_ACCOUNT = "admin"
 # Owns the reference forecasters' submissions. It has no token.
@@ -20,9 +19,16 @@ REFERENCE_ACCOUNT = "reference"
 
 DEFAULT_FORECASTERS = ("naive", "seasonal-naive", "ar", "ets")
 
+HELD = (
+    "This service is a copy of the one that drew the batch, where it may still be running. Here it takes no"
+    " submission and publishes nothing until an admin resumes or closes it."
+)
+
 
 @dataclass(frozen=True)
 class BatchRequest:
+    """What an admin asked for."""
+
     name: str
     suite: str
     kind: BatchKind
@@ -43,6 +49,8 @@ class Batch(BatchRequest):
 
     account: str
     created_at: datetime
+    # This database is not the one in which the batch was made or last resumed.
+    copied: bool
     commitment: str | None
     generators_version: str | None
     task_count: int | None
@@ -53,54 +61,110 @@ class Batch(BatchRequest):
     revealed_key: str | None
 
     @property
+    def identity(self) -> tuple[str, datetime]:
+        """For caches. The name alone can pass to a new batch once this one is deleted."""
+        return self.name, self.created_at
+
+    @property
     def built(self) -> bool:
+        """Whether it has been drawn."""
         return self.commitment is not None
 
     @property
     def closed(self) -> bool:
+        """Whether its key and results are published."""
         return self.closed_at is not None
+
+    @property
+    def held(self) -> bool:
+        """Whether another service has the same unpublished key, so that either could give away the other's oracle."""
+        return self.copied and self.kind == "sealed" and not self.closed
+
+    @property
+    def overdue(self) -> bool:
+        """Whether its deadline has passed."""
+        return self.closes_at is not None and now() >= self.closes_at
 
     @property
     def accepting(self) -> bool:
         """Whether a submission made now counts. The deadline holds even if no worker is there to close on time."""
-        return self.built and self.cutoff is None and (self.closes_at is None or now() < self.closes_at)
+        return self.built and self.cutoff is None and not self.overdue and not self.held
 
     @property
     def may_score(self) -> bool:
+        """Whether workers may open its truth."""
         return self.kind == "open" or self.cutoff is not None
 
     @property
     def shows_scores(self) -> bool:
+        """Whether users may see any figure of it."""
         return self.built and (self.kind == "open" or self.closed)
 
     @property
     def secret_suite(self) -> bool:
+        """Whether its suite's mechanisms are still hidden."""
         return self.keeps_secret and not self.shows_scores
 
 
-_JOINED = batches.outerjoin(batch_states)
 _COLUMNS = {column.name: column for column in (*batches.c, *batch_states.c)}
-SELECT_BATCHES = select(*(_COLUMNS[field.name] for field in fields(Batch))).select_from(_JOINED)
+_STORED = [field.name for field in fields(Batch) if field.name != "copied"]
+SELECT_BATCHES = select(*(_COLUMNS[name] for name in _STORED), batches.c.home).select_from(
+    batches.outerjoin(batch_states)
+)
 _BY_NAME = SELECT_BATCHES.where(batches.c.name == bindparam("name"))
 
 
+def batch_from_row(connection: Connection, row: Row[*tuple[Any, ...]]) -> Batch:
+    """The batch in a row of `SELECT_BATCHES`."""
+    return Batch(**dict(zip(_STORED, row, strict=False)), copied=row.home != location(connection))
+
+
+def find_batches(connection: Connection, *conditions: ColumnElement[bool]) -> list[Batch]:
+    """The batches that meet the conditions, by name."""
+    rows = connection.execute(SELECT_BATCHES.where(*conditions).order_by(batches.c.name)).all()
+    return [batch_from_row(connection, row) for row in rows]
+
+
 def get_batch(connection: Connection, name: str) -> Batch:
+    """The batch of this name, or a NotFoundError."""
     if row := connection.execute(_BY_NAME, {"name": name}).first():
-        return Batch(*row)
+        return batch_from_row(connection, row)
     raise NotFoundError(f"No batch is named {name!r}.")
 
 
 def hold_batch(connection: Connection, name: str, *, exclusive: bool = False) -> Batch:
-    """The batch, which cannot start or finish closing until this transaction ends."""
+    """The batch, which cannot start closing, finish closing or be deleted until this transaction ends."""
     lock(connection, f"batch {name}", shared=not exclusive)
     return get_batch(connection, name)
 
 
+def hold_together(connection: Connection, batch: Batch) -> list[Batch]:
+    """Hold the batches that close with this one, itself included, exclusively."""
+    return [hold_batch(connection, one.name, exclusive=True) for one in closing_together(connection, batch)]
+
+
+def closing_together(connection: Connection, batch: Batch) -> list[Batch]:
+    """A plan's sealed batches close as one, so that none can be read while another still accepts."""
+    if batch.plan is None or batch.kind == "open":
+        return [batch]
+    return find_batches(connection, batches.c.plan == batch.plan, batches.c.kind == "sealed")
+
+
 def request_batch(connection: Connection, request: BatchRequest, account: str) -> bool:
-    """Record a batch and file its build, unless the name is taken."""
-    if fresh := insert_if_absent(connection, batches, account=account, **vars(request)):
-        ledger.enqueue(connection, "build", "cpu", account, key=f"build {request.name}", batch=request.name)
+    """Record a batch and enqueue its build, unless the name is taken."""
+    if fresh := insert_if_absent(connection, batches, account=account, home=location(connection), **vars(request)):
+        key = f"build {request.name}"
+        ledger.enqueue(connection, "build", "cpu", account, key=key, batch=request.name, turn=ledger.BUILD_TURN)
     return fresh
+
+
+def request_close(connection: Connection, batch: Batch) -> list[int]:
+    """Enqueue the closing. Each batch gets a job, so that each shows it as pending; the first to finish does it all."""
+    return [
+        ledger.enqueue(connection, "close", "score", one.account, key=f"close {one.name}", batch=one.name)
+        for one in closing_together(connection, batch)
+        if one.built
+    ]
 
 
 def batch_error(connection: Connection, batch: Batch) -> str | None:
@@ -110,31 +174,14 @@ def batch_error(connection: Connection, batch: Batch) -> str | None:
     return None if batch.closed else error
 
 
-def closing_together(connection: Connection, batch: Batch) -> list[str]:
-    """A plan's sealed batches close as one, so that none can be read while another still accepts."""
-    if batch.plan is None or batch.kind == "open":
-        return [batch.name]
-    sealed_in_plan = select(batches.c.name).where(batches.c.plan == batch.plan, batches.c.kind == "sealed")
-    return sorted(connection.scalars(sealed_in_plan))
+def change_state(connection: Connection, name: str, **values: object) -> None:
+    """Set a built batch's state, and tell readers that what they cached of its results is stale."""
+    state = batch_states.update().where(batch_states.c.batch == name)
+    connection.execute(state.values(revision=batch_states.c.revision + 1, **values))
 
 
-def request_close(connection: Connection, batch: Batch) -> list[int]:
-    """File the closing. Each batch gets a job, so that each shows it as pending; the first to finish does it all."""
-    together = [get_batch(connection, name) for name in closing_together(connection, batch)]
-    return [
-        ledger.enqueue(connection, "close", "score", one.account, key=f"close {one.name}", batch=one.name)
-        for one in together
-        if one.built
-    ]
-
-
-def stopped_scoring(connection: Connection, names: list[str]) -> list[int]:
-    return list(
-        connection.scalars(select(jobs.c.id).where(jobs.c.batch.in_(names), jobs.c.kind == "score", ledger.STOPPED))
+def publish_suite(connection: Connection, name: str) -> None:
+    """Record that a batch of an uploaded suite shows scores, and with them the suite itself."""
+    connection.execute(
+        suites.update().where(suites.c.name == name, suites.c.published_at.is_(None)), {"published_at": now()}
     )
-
-
-def suite_is_published(suite: str | ColumnElement[str]) -> Exists:
-    """Whether a batch of the suite shows scores, and so the suite itself; an open one does as soon as it is built."""
-    showing = (batches.c.kind == "open") | batch_states.c.closed_at.is_not(None)
-    return exists(select(batches.join(batch_states)).where(batches.c.suite == suite, showing))

@@ -14,10 +14,13 @@ import msgspec
 import numpy as np
 from sqlalchemy import Connection, Select, Table, bindparam, delete, func, insert, select
 
+from stresscast_domain.errors import NotFoundError
+
 PART_BYTES = 16 * 2**20
 _ALIGNMENT = 64
 _ARRAY = 1
 _KEYS_PER_QUERY = 200
+_DELETED = "This has just been deleted."
 
 
 def write(connection: Connection, table: Table, documents: Mapping[str, object]) -> int:
@@ -38,25 +41,46 @@ def write(connection: Connection, table: Table, documents: Mapping[str, object])
 
 
 def read(connection: Connection, table: Table, key: str) -> Any:
-    return dict(read_many(connection, table, [key]))[key]
+    """The document under a key that a record has just named."""
+    for _, document in read_many(connection, table, [key]):
+        return document
+    raise NotFoundError(_DELETED)
 
 
 def read_many(connection: Connection, table: Table, keys: list[str]) -> Iterator[tuple[str, Any]]:
     """The documents that exist among `keys`, in any order. Their arrays are read-only."""
     for start in range(0, len(keys), _KEYS_PER_QUERY):
-        for key, first in connection.execute(
-            _parts_of(table), {"keys": keys[start : start + _KEYS_PER_QUERY], "part": 0}
-        ).all():
+        some = {"keys": keys[start : start + _KEYS_PER_QUERY], "part": 0}
+        for key, first in connection.execute(_parts_of(table), some).all():
             yield key, _decode(first if len(first) < PART_BYTES else _join_parts(connection, table, key, first))
 
 
+def size(connection: Connection, table: Table, key: str) -> int:
+    """The bytes stored under a key, without reading them."""
+    return sum(connection.scalars(_part_sizes(table), {"key": key}))
+
+
 def exists(connection: Connection, table: Table, key: str) -> bool:
+    """Whether a document has this key."""
     return connection.scalar(select(table.c.part).where(table.c.key == key, table.c.part == 0)) is not None
 
 
 def remove(connection: Connection, table: Table, keys: Iterable[str]) -> None:
+    """Delete those of the documents that exist."""
     if rows := [{"doomed": key} for key in keys]:
         connection.execute(delete(table).where(table.c.key == bindparam("doomed")), rows)
+
+
+def remove_under(connection: Connection, table: Table, folder: str) -> None:
+    """Delete the document whose key is `folder`, and those whose keys go on from it with a slash."""
+    # LIKE would ignore case on SQLite.
+    under = func.substr(table.c.key, 1, len(folder) + 1).in_([folder, f"{folder}/"])
+    remove(connection, table, connection.scalars(select(table.c.key).where(under).distinct()).all())
+
+
+@cache
+def _part_sizes(table: Table) -> Select[int]:
+    return select(func.length(table.c.data)).where(table.c.key == bindparam("key")).order_by(table.c.part)
 
 
 @cache
@@ -66,13 +90,15 @@ def _parts_of(table: Table) -> Select[str, bytes]:
 
 
 def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> memoryview:
-    sizes = select(func.length(table.c.data)).where(table.c.key == key).order_by(table.c.part)
-    ends = list(accumulate(connection.scalars(sizes)))
+    if not (ends := list(accumulate(connection.scalars(_part_sizes(table), {"key": key})))):
+        raise NotFoundError(_DELETED)
     # NumPy asks for huge pages, which makes filling fresh memory several times faster than growing a bytearray.
     whole = np.empty(ends[-1], np.uint8).data
     whole[: ends[0]] = first
     for part, (start, end) in enumerate(pairwise(ends), 1):
-        whole[start:end] = connection.execute(_parts_of(table), {"keys": [key], "part": part}).one().data
+        if (row := connection.execute(_parts_of(table), {"keys": [key], "part": part}).first()) is None:
+            raise NotFoundError(_DELETED)
+        whole[start:end] = row.data
     return whole
 
 

@@ -1,6 +1,8 @@
 """Connections, transactions and locks, the same on SQLite and Postgres."""
 
+import errno
 import hashlib
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -13,68 +15,112 @@ from sqlalchemy.exc import ArgumentError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from stresscast_domain.errors import InvalidInputError, UnavailableError
+from stresscast_store.clock import set_clock
 from stresscast_store.tables import SCHEMA_REVISION
 
-# The database is down, restarting or too busy: the same work can succeed later.
+# The database is down, restarting, too busy or out of disk: the same work can succeed later.
 OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
 
-_POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": 12, "pool_timeout": 15, "hide_parameters": True}
+_POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": 32, "pool_timeout": 15, "hide_parameters": True}
+# Each new connection sets the clock, so none is kept for longer than this.
+_CLOCK_SECONDS = 300
+# The cluster, its timeline, the database and a table. A dump, a template or a recovery changes one of them.
+_POSTGRES_LOCATION = text(
+    "SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8), pg_database.oid,"
+    " 'batches'::regclass::oid) FROM pg_control_system(), pg_database WHERE datname = current_database()"
+)
 
 
 def embedded_url(folder: Path) -> str:
+    """The URL of the SQLite database in a data folder."""
     return URL.create("sqlite", database=str(folder.resolve() / "stresscast.sqlite")).render_as_string()
 
 
 class Database:
-    """On SQLite the vault is a second file, attached only with `vault=True`. On Postgres the URL's role decides."""
+    """A pool of connections.
 
-    def __init__(self, url: str, *, vault: bool = False) -> None:
+    On SQLite the vault is a second file, attached only with `vault=True`. On Postgres the URL's role decides.
+    `copying` suits a backup: SQLite starts no write-ahead log, which would hold the whole copy a second time,
+    and Postgres lets a transaction wait while the other side works.
+    """
+
+    def __init__(self, url: str, *, vault: bool = False, copying: bool = False) -> None:
         try:
             address = make_url(url)
         except ArgumentError:
             raise InvalidInputError("The database URL must look like postgresql://user:password@host/name.") from None
         self.embedded = address.get_backend_name() == "sqlite"
-        self.engine = _sqlite_engine(address, vault) if self.embedded else _postgres_engine(address)
+        self.engine = _sqlite_engine(address, vault, copying) if self.embedded else _postgres_engine(address, copying)
 
     def read(self) -> AbstractContextManager[Connection]:
         """A connection on which each statement stands alone, which saves two round trips."""
         return self.engine.connect()
 
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self) -> AbstractContextManager[Connection]:
         """One transaction. SQLite takes its write lock at the start, so that it waits instead of failing midway."""
-        with self._transaction("BEGIN IMMEDIATE" if self.embedded else "BEGIN") as connection:
-            yield connection
+        return self._transaction("BEGIN IMMEDIATE" if self.embedded else "BEGIN")
 
-    @contextmanager
-    def snapshot(self) -> Iterator[Connection]:
+    def snapshot(self) -> AbstractContextManager[Connection]:
         """One unchanging view of the whole database, which holds up no writer."""
-        begin = "BEGIN" if self.embedded else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        with self._transaction(begin) as connection:
-            yield connection
+        return self._transaction("BEGIN" if self.embedded else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def alter(self) -> Iterator[Connection]:
+        """One transaction that may change the schema. SQLite can rebuild a table only with foreign keys off."""
+        statements = ("PRAGMA foreign_keys=OFF", "BEGIN IMMEDIATE") if self.embedded else ("BEGIN",)
+        try:
+            with self._transaction(*statements) as connection:
+                yield connection
+        finally:
+            self.close()
+
+    @contextmanager
+    def _transaction(self, *statements: str) -> Iterator[Connection]:
         with self.engine.begin() as connection:
-            connection.exec_driver_sql(begin)
+            for statement in statements:
+                connection.exec_driver_sql(statement)
             yield connection
 
     def close(self) -> None:
+        """Drop the pooled connections. Later work opens new ones."""
         self.engine.dispose()
 
 
 def schema_revision(connection: Connection) -> str | None:
+    """The last migration that ran, or None in an empty database."""
     if not inspect(connection).has_table("alembic_version"):
         return None
     return str(connection.scalar(text("SELECT version_num FROM alembic_version")))
 
 
 def require_current_schema(database: Database) -> None:
+    """Refuse a database that is older or newer than this code."""
     with database.read() as connection:
         found = schema_revision(connection)
     if found != SCHEMA_REVISION:
         cure = "Run `stresscast migrate`." if (found or "") < SCHEMA_REVISION else "Install the newer Stresscast."
         raise UnavailableError(f"The database's schema is {found or 'missing'}, not {SCHEMA_REVISION}. {cure}")
+
+
+def location(connection: Connection) -> str:
+    """Identify this very database by something that copying its contents does not carry along."""
+    if "location" not in connection.info:
+        if connection.dialect.name == "postgresql":
+            connection.info["location"] = connection.scalar(_POSTGRES_LOCATION)
+        else:
+            file = Path(str(connection.engine.url.database))
+            connection.info["location"] = f"{file.parent.stat().st_ino}/{file.stat().st_ino}"
+    return str(connection.info["location"])
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether a write to the database or to a file failed for lack of room."""
+    cause = getattr(error, "orig", error)
+    return (
+        getattr(cause, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+        or getattr(cause, "sqlstate", None) == "53100"
+        or getattr(cause, "errno", None) == errno.ENOSPC
+    )
 
 
 def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
@@ -95,15 +141,21 @@ def insert_if_absent(connection: Connection, table: Table, **values: object) -> 
     return connection.execute(statement, values).first() is not None
 
 
-def _postgres_engine(address: URL) -> Engine:
-    # The timeout frees the locks of a process that froze inside a transaction.
-    options = "-c idle_in_transaction_session_timeout=120s"
+def _postgres_engine(address: URL, copying: bool) -> Engine:
+    # The timeout frees the locks of a process that froze inside a transaction. The operator's options win.
+    options = [f"-c idle_in_transaction_session_timeout={0 if copying else 120}s"]
+    options += address.normalized_query.get("options", [os.environ.get("PGOPTIONS", "")])
+    query = {"connect_timeout": "3", "keepalives_idle": "15", **address.query, "options": " ".join(options)}
     engine = create_engine(
-        address.set(drivername="postgresql+psycopg"),
+        address.set(drivername="postgresql+psycopg", query=query),
         isolation_level="AUTOCOMMIT",
-        connect_args={"connect_timeout": 3, "options": options, "keepalives_idle": 15},
+        pool_recycle=_CLOCK_SECONDS,
         **_POOL,
     )
+
+    @event.listens_for(engine, "connect")
+    def follow_its_clock(connection: Any, _record: object) -> None:
+        set_clock(connection.execute("SELECT clock_timestamp()").fetchone()[0])
 
     @event.listens_for(engine, "do_execute")
     def choose_wire_format(cursor: Any, statement: str, parameters: Any, context: Any) -> bool:
@@ -114,7 +166,7 @@ def _postgres_engine(address: URL) -> Engine:
     return engine
 
 
-def _sqlite_engine(address: URL, vault: bool) -> Engine:
+def _sqlite_engine(address: URL, vault: bool, copying: bool) -> Engine:
     engine = create_engine(address, isolation_level="AUTOCOMMIT", connect_args={"timeout": 60}, **_POOL)
 
     @event.listens_for(engine, "connect")
@@ -124,7 +176,11 @@ def _sqlite_engine(address: URL, vault: bool) -> Engine:
         else:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         # Large pages take effect only in a new file, and suit rows that are mostly arrays.
-        connection.executescript("PRAGMA page_size=16384; PRAGMA journal_mode=WAL; PRAGMA foreign_keys=ON")
-        connection.execute("PRAGMA synchronous=FULL")
+        connection.executescript("PRAGMA page_size=16384; PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL")
+        if not copying:
+            connection.execute("PRAGMA journal_mode=WAL")
+        # Otherwise a log stays as large as the largest transaction that it ever held.
+        for schema in ("main", "vault") if vault else ("main",):
+            connection.execute(f"PRAGMA {schema}.journal_size_limit={64 << 20}")
 
     return engine

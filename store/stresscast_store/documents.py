@@ -1,74 +1,103 @@
 """Where each stored document lives, and how it becomes a domain type again."""
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 import msgspec
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Table
 
 from stresscast_domain.arrays import Draw, Forecasts, SeriesTable, Tasks, Truth
 from stresscast_domain.layout import Layout, PairingKey
+from stresscast_domain.views import Source
 from stresscast_store import blobs
 from stresscast_store.tables import uploads, worker_blobs
+
+BatchDocument = Literal["layout", "definition", "tasks", "histories", "pairing", "truth"]
+
+
+def batch_key(document: BatchDocument, batch: str) -> str:
+    """The key of one of a batch's public documents, in `worker_blobs`."""
+    return f"{document}/{batch}"
+
+
+def batch_keys(batch: str) -> list[str]:
+    """The keys of all that a batch can have."""
+    return [batch_key(document, batch) for document in get_args(BatchDocument)]
 
 
 def write_draw(connection: Connection, batch: str, draw: Draw, definition: object) -> None:
     """Publish everything about a batch except its truth."""
-    documents = {f"layout/{batch}": draw.layout, f"tasks/{batch}": draw.tasks, f"definition/{batch}": definition}
+    parts: dict[BatchDocument, object] = {"layout": draw.layout, "tasks": draw.tasks, "definition": definition}
     if draw.histories:
-        documents[f"histories/{batch}"] = draw.histories
+        parts["histories"] = draw.histories
     if draw.layout.kind == "open":
-        documents[f"pairing/{batch}"] = draw.truth.keys
-    blobs.write(connection, worker_blobs, documents)
+        parts["pairing"] = draw.truth.keys
+    blobs.write(connection, worker_blobs, {batch_key(name, batch): part for name, part in parts.items()})
 
 
 def read_layout(connection: Connection, batch: str) -> Layout:
-    return msgspec.convert(blobs.read(connection, worker_blobs, f"layout/{batch}"), Layout)
+    """A built batch's layout."""
+    return msgspec.convert(_read(connection, "layout", batch), Layout)
 
 
 def read_definition(connection: Connection, batch: str) -> Any:
-    return blobs.read(connection, worker_blobs, f"definition/{batch}")
+    """The definition of the suite that a batch was drawn from."""
+    return _read(connection, "definition", batch)
 
 
 def read_tasks(connection: Connection, batch: str) -> Tasks:
-    return Tasks(**_with_tuples(blobs.read(connection, worker_blobs, f"tasks/{batch}")))
+    """A built batch's tasks."""
+    return Tasks(**_with_tuples(_read(connection, "tasks", batch)))
 
 
 def read_histories(connection: Connection, batch: str) -> SeriesTable:
-    return SeriesTable(**_with_tuples(blobs.read(connection, worker_blobs, f"histories/{batch}")))
+    """The training histories of a batch that serves them."""
+    return SeriesTable(**_with_tuples(_read(connection, "histories", batch)))
 
 
 def read_open_pairing(connection: Connection, batch: str) -> tuple[PairingKey, ...]:
-    return _pairing_keys(blobs.read(connection, worker_blobs, f"pairing/{batch}"))
+    """The pairing keys of an open batch, which are public from the start."""
+    return _pairing_keys(_read(connection, "pairing", batch))
 
 
 def reveal_truth(connection: Connection, batch: str, truth: Truth) -> None:
-    blobs.write(connection, worker_blobs, {f"truth/{batch}": truth})
+    """Copy a closing batch's truth to where the API can read it."""
+    blobs.write(connection, worker_blobs, {batch_key("truth", batch): truth})
 
 
 def read_revealed_truth(connection: Connection, batch: str) -> Truth:
-    return truth_from(blobs.read(connection, worker_blobs, f"truth/{batch}"))
+    """A closed batch's truth."""
+    return truth_from(_read(connection, "truth", batch))
 
 
 def truth_from(document: dict[str, Any]) -> Truth:
+    """The truth in a stored document."""
     return Truth(**{**document, "keys": _pairing_keys(document["keys"])})
 
 
-def write_forecasts(connection: Connection, submission: str, runs: list[Forecasts], *, uploaded: bool) -> None:
-    blobs.write(connection, uploads if uploaded else worker_blobs, {f"forecasts/{submission}": runs})
+def forecasts_place(submission: str, source: Source) -> tuple[Table, str]:
+    """The table and key of a submission's forecasts, which an account sent or a worker made."""
+    return uploads if source == "forecasts" else worker_blobs, f"forecasts/{submission}"
 
 
-def read_forecasts(connection: Connection, submission: str, *, uploaded: bool) -> list[Forecasts]:
-    runs = blobs.read(connection, uploads if uploaded else worker_blobs, f"forecasts/{submission}")
-    return [Forecasts(**_with_tuples(run)) for run in runs]
+def write_forecasts(connection: Connection, submission: str, source: Source, runs: list[Forecasts]) -> None:
+    """Store a submission's forecasts, one run for each training seed."""
+    table, key = forecasts_place(submission, source)
+    blobs.write(connection, table, {key: runs})
 
 
-def write_onnx(connection: Connection, account: str, sha256: str, model: bytes) -> None:
-    blobs.write(connection, uploads, {f"onnx/{account}/{sha256}": model})
+def read_forecasts(connection: Connection, submission: str, source: Source) -> list[Forecasts]:
+    """What `write_forecasts` stored."""
+    return [Forecasts(**_with_tuples(run)) for run in blobs.read(connection, *forecasts_place(submission, source))]
 
 
-def read_onnx(connection: Connection, account: str, sha256: str) -> bytes:
-    model: bytes = blobs.read(connection, uploads, f"onnx/{account}/{sha256}")
-    return model
+def pieces_key(submission: str) -> str:
+    """The folder, in `worker_blobs`, of a reference forecaster's pieces until they are put together."""
+    return f"piece/{submission}"
+
+
+def onnx_key(account: str, sha256: str) -> str:
+    """An uploaded model's bytes, in `uploads`."""
+    return f"onnx/{account}/{sha256}"
 
 
 def suite_key(name: str) -> str:
@@ -82,15 +111,22 @@ def suite_upload_key(name: str) -> str:
 
 
 def dataset_key(dataset: str) -> str:
+    """A data set's values, in `user_blobs`."""
     return f"dataset/{dataset}"
 
 
 def study_key(study: str) -> str:
+    """A study's results, in `user_blobs`."""
     return f"study/{study}"
 
 
 def supported_key(study: str, horizon: int) -> str:
+    """A model that a study trained, in `user_blobs`."""
     return f"{study_key(study)}/supported/{horizon}"
+
+
+def _read(connection: Connection, document: BatchDocument, batch: str) -> Any:
+    return blobs.read(connection, worker_blobs, batch_key(document, batch))
 
 
 def _pairing_keys(rows: list[Any]) -> tuple[PairingKey, ...]:

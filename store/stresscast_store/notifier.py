@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from urllib.parse import parse_qsl, urlencode
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_store.ledger import Queue
+from stresscast_domain.views import Queue
 from stresscast_store.logs import log
 
 WORK_TASK = "stresscast.work"

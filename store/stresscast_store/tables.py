@@ -23,17 +23,14 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
-    UniqueConstraint,
 )
 
+from stresscast_store.clock import now
+
 # The revision of the migrations that these tables describe.
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0002"
 
 metadata = MetaData()
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 class Instant(TypeDecorator[datetime]):
@@ -50,6 +47,7 @@ class Instant(TypeDecorator[datetime]):
 
 
 def blob_table(name: str, owner: MetaData) -> Table:
+    """A table of documents in parts, as `blobs` reads and writes them."""
     return Table(
         name,
         owner,
@@ -73,6 +71,8 @@ accounts = Table(
     Column("name", Text, primary_key=True),
     Column("is_admin", Boolean, nullable=False),
     _created_at(),
+    # The row stays, so that nobody takes over a name that rankings and the audit log show.
+    Column("deleted_at", Instant),
 )
 
 tokens = Table(
@@ -116,6 +116,8 @@ suites = Table(
     Column("description", JSON(none_as_null=True)),
     Column("job", Integer, nullable=False),
     _created_at(),
+    # Set when a batch of it first shows scores, and kept when that batch is deleted.
+    Column("published_at", Instant),
 )
 
 plans = Table(
@@ -145,6 +147,8 @@ batches = Table(
     Column("suite_author", ForeignKey("accounts.name")),
     Column("keeps_secret", Boolean, nullable=False),
     _created_at(),
+    # The `database.location` in which the batch may accept and close. Anywhere else it is a copy.
+    Column("home", Text),
 )
 
 batch_states = Table(
@@ -177,13 +181,18 @@ submissions = Table(
     Column("source", Text, nullable=False),
     Column("reduction", Text),
     Column("sha256", Text),
+    # The bytes that it holds, with those that its scores will take.
     Column("size", BigInteger, nullable=False, default=0),
     Column("reading", JSON(none_as_null=True)),
-    Column("idempotency_key", Text),
     _created_at(),
-    UniqueConstraint("account", "idempotency_key"),
     Index("submissions_by_model", "batch", "account", "model"),
+    Index("submissions_by_account", "account"),
+    # A number that was deleted and given out again could fall before a batch's cutoff.
+    sqlite_autoincrement=True,
 )
+
+# A closed batch's public ranking. It is written in the transaction that closes the batch, and never again.
+counted = Table("counted", metadata, Column("submission", ForeignKey("submissions.id"), primary_key=True))
 
 # Present once a worker has made and stored a submission's forecasts.
 runs = Table(
@@ -243,7 +252,7 @@ jobs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("kind", Text, nullable=False),
-    # Work with the same key is filed once, however many processes ask for it.
+    # Work with the same key is enqueued once, however many processes ask for it.
     Column("key", Text, unique=True),
     Column("queue", Text, nullable=False),
     _account(),
@@ -264,6 +273,23 @@ jobs = Table(
     _created_at(),
     Index("jobs_in_turn", "state", "queue", "turn"),
     Index("jobs_by_batch", "batch", "state"),
+    # A worker that still runs a deleted job must not finish another under the same id.
+    sqlite_autoincrement=True,
+)
+
+# The answers to each account's latest requests that had an Idempotency-Key.
+answers = Table(
+    "answers",
+    metadata,
+    _account(primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("key_digest", Text, nullable=False, unique=True),
+    Column("request_digest", Text, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("headers", JSON, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    # Present if the body held a secret, which is not stored but can be derived again by the same caller.
+    Column("salt", Text),
 )
 
 workers = Table(

@@ -7,7 +7,6 @@ import pytest
 from sqlalchemy import insert, select
 
 from stresscast_migrations import migrate
-from stresscast_migrations.roles import API_ROLE, WORKER_ROLE, ensure_roles
 from stresscast_store import blobs, ledger
 from stresscast_store.database import Database, embedded_url
 from stresscast_store.tables import accounts, jobs, worker_blobs
@@ -20,8 +19,8 @@ def database(request, tmp_path):
     else:
         postgres = request.getfixturevalue("postgres")
         database = Database(postgres.url(postgres.new_database()))
-        ensure_roles(database, {API_ROLE: None, WORKER_ROLE: None})
-    migrate(database)
+    with database.alter() as connection:
+        migrate(connection)
     yield database
     database.close()
 

@@ -1,31 +1,36 @@
 """Backup and restore: a consistent copy between any two databases. A backup is an embedded data folder."""
 
-from sqlalchemy import Connection, MetaData, Table, delete, func, insert, select, update
+from collections.abc import Mapping
+
+from sqlalchemy import Connection, MetaData, Table, delete, func, insert, select, text, update
 
 from stresscast_domain.errors import ConflictError, InvalidInputError
-from stresscast_migrations import upgrade
-from stresscast_store import vault
-from stresscast_store.batches import SELECT_BATCHES, Batch, request_close
+from stresscast_migrations import migrate, upgrade
 from stresscast_store.database import Database, schema_revision
-from stresscast_store.tables import batches, jobs, workers
-from stresscast_worker.jobs.close import stop_accepting
+from stresscast_store.tables import SCHEMA_REVISION, audit_log, batch_states, batches, jobs, submissions, workers
 
 _ROWS_AT_ONCE = 500
 
 
-def copy_database(source: Database, target: Database) -> None:
+def copy_database(source: Database, target: Database, passwords: Mapping[str, str | None] | None = None) -> None:
     """Fill an empty database from another, in one transaction, and migrate it if the source is older."""
-    with source.snapshot() as reading, target.write() as writing:
+    with source.snapshot() as reading, target.alter() as writing:
         if (revision := schema_revision(reading)) is None:
             raise InvalidInputError("The source holds no Stresscast database.")
+        if revision > SCHEMA_REVISION:
+            raise InvalidInputError(f"The source's schema is {revision}. Install the newer Stresscast that made it.")
         if schema_revision(writing) is not None:
             raise ConflictError("The target already holds a Stresscast database, and is never overwritten.")
         upgrade(writing, revision)
         source_tables = {table.key: table for table in _reflect(reading)}
         for table in _reflect(writing):
             _copy_rows(reading, source_tables[table.key], writing, table)
-        upgrade(writing, "head")
-        _leave_the_past_behind(writing)
+        migrate(writing, passwords)
+        writing.execute(delete(workers))
+        writing.execute(update(jobs).where(jobs.c.state == "running").values(state="queued", due_at=None))
+        # Even a copy that comes to stand exactly where its original stood is a copy.
+        writing.execute(update(batches).values(home=None))
+        _continue_numbers(writing)
 
 
 def _reflect(connection: Connection) -> list[Table]:
@@ -51,19 +56,21 @@ def _copy_rows(reading: Connection, source: Table, writing: Connection, target: 
         return
     for rows in reading.execute(select(source)).mappings().partitions(_ROWS_AT_ONCE):
         writing.execute(insert(target), [dict(row) for row in rows])
-    if writing.dialect.name == "postgresql" and (counter := target.autoincrement_column) is not None:
-        sequence = func.pg_get_serial_sequence(target.fullname, counter.name)
-        writing.execute(select(func.setval(sequence, func.coalesce(func.max(counter), 0) + 1, False)))
 
 
-def _leave_the_past_behind(connection: Connection) -> None:
-    """The original may go on to reveal its keys, so no sealed batch of the copy may accept under one of them."""
-    connection.execute(delete(workers))
-    connection.execute(update(jobs).where(jobs.c.state == "running").values(state="queued", due_at=None))
-    for row in connection.execute(SELECT_BATCHES.where(batches.c.kind == "sealed")).all():
-        batch = Batch(*row)
-        if not batch.built:
-            connection.execute(delete(vault.keys).where(vault.keys.c.batch == batch.name))
-        elif not batch.closed:
-            stop_accepting(connection, batch.name)
-            request_close(connection, batch)
+def _continue_numbers(connection: Connection) -> None:
+    """Let new rows' numbers go on from the copied ones, and from any cutoff whose own submission was deleted."""
+    for table, used in (
+        (audit_log, [audit_log.c.id]),
+        (jobs, [jobs.c.id]),
+        (submissions, [submissions.c.number, batch_states.c.cutoff]),
+    ):
+        last = max(connection.scalar(select(func.max(column))) or 0 for column in used)
+        if connection.dialect.name == "postgresql":
+            connection.execute(
+                select(func.setval(func.pg_get_serial_sequence(table.name, used[0].name), last + 1, False))
+            )
+        else:
+            connection.execute(
+                text("UPDATE sqlite_sequence SET seq = :last WHERE name = :name"), {"last": last, "name": table.name}
+            )

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 
 import stresscast_generators as generators
+from stresscast_domain.views import Queue
 from stresscast_forecasters import registry
 from stresscast_forecasters.gpu import gpu_problem
 from stresscast_store.catalogue import HEARTBEAT_SECONDS, announce
 from stresscast_store.database import Database
-from stresscast_store.ledger import Queue
 from stresscast_store.logs import log
 
 

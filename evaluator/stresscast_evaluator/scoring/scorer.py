@@ -1,13 +1,13 @@
 """From forecasts to per-lead scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, MetricScores, Scores, Truth
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import Cell, Layout
+from stresscast_domain.layout import ARMS, Cell, Layout
 from stresscast_evaluator.scoring.losses import Loss, PointBlock, QuantileBlock, scored_levels
 from stresscast_evaluator.scoring.metrics import METRICS, Metric
 from stresscast_evaluator.scoring.pairing import PairedTruth, channel_means, pair_truth
@@ -35,7 +35,7 @@ class Scorer:
         is a view of the longest one's scores.
         """
         _check_runs(self.truth, runs)
-        metrics = self._metrics(len(scored_levels(runs[0].levels)))
+        metrics = _own_metrics(self.layout, runs[0].levels)
         own_horizons = {horizon for run in runs for horizon in (*run.points, *run.quantiles)}
         served: dict[tuple[PairedTruth, int], list[int]] = {}  # (mechanism, horizon forecast) -> horizons it serves
         for paired in self._paired:
@@ -49,15 +49,6 @@ class Scorer:
             for metric, by_task in (*zip(metrics, by_metric, strict=True), (_RISK, paired.risk)):
                 scores[metric.name].update(paired.cells(by_task, horizons, metric.whole_path))
         return scores
-
-    def _metrics(self, level_count: int) -> list[Metric]:
-        return [
-            metric
-            for metric in METRICS.values()
-            if (metric.of_point or metric.of_quantiles)
-            and level_count >= metric.min_levels
-            and (self.layout.scale_band is not None or not metric.needs_band)
-        ]
 
     def _score_mechanism(
         self, paired: PairedTruth, horizon: int, runs: Sequence[Forecasts], metrics: Sequence[Metric]
@@ -95,6 +86,29 @@ class Scorer:
 def score(truth: Truth, layout: Layout, runs: Sequence[Forecasts]) -> Scores:
     """Score one submission. See `Scorer.score`."""
     return Scorer(truth, layout).score(runs)
+
+
+def score_bytes(layout: Layout, horizons: Collection[int], levels: tuple[float, ...]) -> int:
+    """At most how many bytes the stored scores of forecasts at these horizons and levels take, with their means."""
+    values = sum(
+        len(ARMS)
+        * (len(one.replicates) + 1)
+        * len(one.origins)
+        * sum({*horizons} & {*one.horizons} | {max(one.horizons)})
+        for one in layout.mechanisms
+    )
+    return 8 * values * len(_own_metrics(layout, levels))
+
+
+def _own_metrics(layout: Layout, levels: tuple[float, ...]) -> list[Metric]:
+    """The metrics that are worked out from a forecast with these quantile levels."""
+    return [
+        metric
+        for metric in METRICS.values()
+        if (metric.of_point or metric.of_quantiles)
+        and len(scored_levels(levels)) >= metric.min_levels
+        and (layout.scale_band is not None or not metric.needs_band)
+    ]
 
 
 def oracle_forecasts(truth: Truth, offset: float = 0.0) -> Forecasts:

@@ -1,53 +1,18 @@
-"""The first schema, with the vault and each role's rights."""
+"""The first schema, with the vault."""
 
 from datetime import datetime
 
 import sqlalchemy as sa
 from alembic import op
 
-from stresscast_migrations.roles import WORKER_ROLE, grant
-
 revision = "0001"
 down_revision = None
-
-READ = "SELECT"
-ADD = "SELECT, INSERT"
-CHANGE = "SELECT, INSERT, UPDATE"
-REPLACE = "SELECT, INSERT, DELETE"
-
-# Table: the API's rights, the workers' rights.
-RIGHTS = {
-    "alembic_version": (READ, READ),
-    "accounts": (ADD, READ),
-    "tokens": (CHANGE, ""),
-    "models": (CHANGE, READ),
-    "onnx_files": (ADD, READ),
-    "suites": (REPLACE, "SELECT, UPDATE"),
-    "plans": (ADD, READ),
-    "batches": (ADD, READ),
-    "batch_states": (READ, CHANGE),
-    "submissions": (ADD, ADD),
-    "runs": (READ, ADD),
-    "results": (READ, REPLACE),
-    "shares": (REPLACE, ""),
-    "datasets": (REPLACE, READ),
-    "studies": (REPLACE, "SELECT, UPDATE"),
-    "jobs": (CHANGE, CHANGE),
-    "workers": (READ, REPLACE),
-    "audit_log": (ADD, ""),
-    "uploads": (ADD, READ),
-    "belongings": (REPLACE, REPLACE),
-    "published": (READ, REPLACE),
-    "vault.keys": ("", ADD),
-    "vault.truths": ("", ADD),
-}
 
 
 def upgrade() -> None:
     on_postgres = op.get_bind().dialect.name == "postgresql"
     if on_postgres:
         op.execute("CREATE SCHEMA vault")
-        op.execute(f"GRANT USAGE ON SCHEMA vault TO {WORKER_ROLE}")
     _create_records()
     for schema, name in ((None, "uploads"), (None, "belongings"), (None, "published"), ("vault", "truths")):
         op.create_table(
@@ -60,8 +25,6 @@ def upgrade() -> None:
         if on_postgres:
             # Floats barely compress, and trying makes every write several times slower.
             op.execute(f"ALTER TABLE {schema or 'public'}.{name} ALTER data SET STORAGE EXTERNAL")
-    for table, (api, worker) in RIGHTS.items():
-        grant(table, api=api, worker=worker)
     op.execute(
         "INSERT INTO accounts VALUES ('admin', true, CURRENT_TIMESTAMP), ('reference', false, CURRENT_TIMESTAMP)"
     )

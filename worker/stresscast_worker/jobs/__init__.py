@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from stresscast_worker.context import JobContext, Outcome
-from stresscast_worker.jobs import build, close, estimate, forecast, references, score, study, suites
+from stresscast_worker.jobs import build, close, delete, estimate, forecast, references, score, study, suites
 
 JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "check_suite": suites.check_suite,
@@ -18,4 +18,8 @@ JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "score": score.score,
     "close": close.close,
     "study": study.study,
+    "delete_submission": delete.delete_submission,
+    "delete_model": delete.delete_model,
+    "delete_account": delete.delete_account,
+    "delete_batches": delete.delete_batches,
 }

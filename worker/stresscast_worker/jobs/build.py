@@ -5,15 +5,16 @@ from sqlalchemy import Connection, insert
 import stresscast_generators as generators
 from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
-from stresscast_store.batches import closing_together, hold_batch, request_close
+from stresscast_store.batches import hold_together, publish_suite, request_close
+from stresscast_store.closing import stop_accepting
 from stresscast_store.tables import batch_states
 from stresscast_worker.context import JobContext, Outcome
-from stresscast_worker.jobs.close import stop_accepting
 from stresscast_worker.jobs.references import enter_baselines, enter_forecasters
 from stresscast_worker.loaders import suite_named
 
 
 def build(context: JobContext) -> Outcome:
+    """Draw a batch, publish its tasks, and enter its reference forecasters."""
     batch, database = context.batch(), context.database
     with database.read() as connection:
         suite = suite_named(connection, batch.suite)
@@ -27,7 +28,7 @@ def build(context: JobContext) -> Outcome:
     vault.write_truth(database, batch.name, commitment, draw.truth)
 
     def publish(connection: Connection) -> None:
-        together = [hold_batch(connection, name, exclusive=True) for name in closing_together(connection, batch)]
+        together = hold_together(connection, batch)
         documents.write_draw(connection, batch.name, draw, suite.definition())
         state = {
             "batch": batch.name,
@@ -37,6 +38,8 @@ def build(context: JobContext) -> Outcome:
             "horizons": draw.tasks.horizons,
         }
         connection.execute(insert(batch_states), state)
+        if batch.kind == "open":
+            publish_suite(connection, batch.suite)
         enter_baselines(connection, batch, suite)
         enter_forecasters(connection, batch.name, batch.forecasters)
         # Built after the rest of its plan began to close, it must never accept.

@@ -1,60 +1,61 @@
-"""Closing: refuse further submissions, score everything, and only then publish. Each step is safe to repeat."""
+"""Closing: refuse further submissions, score the entries, and only then publish. Each step is safe to repeat."""
 
-from sqlalchemy import Connection, exists, func, select, update
+from sqlalchemy import Connection, insert, select
 
 from stresscast_domain.errors import ConflictError
 from stresscast_store import documents, ledger, vault
-from stresscast_store.batches import closing_together, get_batch, hold_batch, stopped_scoring
-from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, request_scoring
-from stresscast_store.tables import batch_states, jobs, now, submissions
+from stresscast_store.batches import HELD, Batch, change_state, hold_together, publish_suite
+from stresscast_store.clock import now
+from stresscast_store.closing import entries_of, stop_accepting, waiting_for
+from stresscast_store.submissions import Submission, request_scoring
+from stresscast_store.tables import counted, jobs
 from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.loaders import scorer_of
 
 
 def close(context: JobContext) -> Outcome:
+    """Take a batch, and those that close with it, one step nearer to closed. Nothing else publishes a key."""
     database, asked_for = context.database, context.batch()
     with database.write() as connection:
-        names = closing_together(connection, asked_for)
-        for name in names:
-            stop_accepting(connection, name)
-    with database.read() as connection:
-        others = (jobs.c.batch.in_(names), jobs.c.kind != "close")
-        if connection.scalar(select(exists().where(*others, ledger.PENDING))):
-            raise NotYet
-        if unscored := len(stopped_scoring(connection, names)):
-            raise ConflictError(
-                f"Nothing is published, because scoring failed {unscored} times. Close it again to retry."
-            )
-        # A batch of the plan whose build has failed has nothing to publish, and one just built has yet to stop.
-        built = [batch for batch in (get_batch(connection, name) for name in names) if batch.built]
-    if any(batch.cutoff is None for batch in built):
+        for batch in _hold_unclosed(connection, asked_for):
+            stop_accepting(connection, batch.name)
+    with database.write() as connection:
+        ready = _scored_entries(connection, asked_for)
+    if ready is None:
         raise NotYet
-    truths = {batch.name: scorer_of(database, batch.name).truth for batch in built if not batch.closed}
 
     def publish(connection: Connection) -> None:
-        for name, truth in truths.items():
-            if not (batch := hold_batch(connection, name, exclusive=True)).closed:
-                documents.reveal_truth(connection, name, truth)
-                key = vault.read_key(connection, name).hex() if batch.kind == "sealed" else None
-                _change(connection, name, closed_at=now(), revealed_key=key)
+        # An admin may have retried a run or deleted an entry since.
+        if (final := _scored_entries(connection, asked_for)) is None:
+            raise NotYet
+        for batch, entries in final:
+            connection.execute(insert(counted), [{"submission": entry.id} for entry in entries])
+            documents.reveal_truth(connection, batch.name, scorer_of(database, batch).truth)
+            key = vault.read_key(connection, batch.name).hex() if batch.kind == "sealed" else None
+            change_state(connection, batch.name, closed_at=now(), revealed_key=key)
+            publish_suite(connection, batch.suite)
 
     return Outcome(publish)
 
 
-def stop_accepting(connection: Connection, name: str) -> None:
-    """Fix which submissions count, and file their scoring. The lock waits out those being stored right now."""
-    batch = hold_batch(connection, name, exclusive=True)
-    if not batch.built or batch.cutoff is not None:
-        return
-    last = connection.scalar(select(func.max(submissions.c.number)).where(submissions.c.batch == name))
-    _change(connection, name, cutoff=last or 0)
-    if batch.kind == "sealed":
-        for row in connection.execute(SELECT_SUBMISSIONS.where(submissions.c.batch == name)).all():
-            # Forecasts that are still being made file their own scoring when they arrive.
-            if (submission := Submission(*row)).has_forecasts:
-                request_scoring(connection, name, submission.id, submission.account)
+def _hold_unclosed(connection: Connection, asked_for: Batch) -> list[Batch]:
+    together = hold_together(connection, asked_for)
+    if any(batch.held for batch in together):
+        raise ConflictError(HELD)
+    # A batch of the plan whose build has failed has nothing to publish.
+    return [batch for batch in together if batch.built and not batch.closed]
 
 
-def _change(connection: Connection, name: str, **values: object) -> None:
-    state = update(batch_states).where(batch_states.c.batch == name)
-    connection.execute(state.values(revision=batch_states.c.revision + 1, **values))
+def _scored_entries(connection: Connection, asked_for: Batch) -> list[tuple[Batch, list[Submission]]] | None:
+    """Each batch with its entries once all are scored. Until then None, with any missing scoring enqueued."""
+    together = _hold_unclosed(connection, asked_for)
+    if together and (any(batch.cutoff is None for batch in together) or waiting_for(connection, together[0])):
+        return None
+    entries = [(batch, entries_of(connection, batch)) for batch in together]
+    unscored = [entry for _, own in entries for entry in own if entry.evaluator_version is None]
+    stopped = select(jobs.c.submission).where(jobs.c.batch.in_([batch.name for batch in together]), ledger.STOPPED)
+    if failures := len({entry.id for entry in unscored}.intersection(connection.scalars(stopped))):
+        raise ConflictError(f"Nothing is published, because scoring failed {failures} times. Close it again to retry.")
+    for entry in unscored:
+        request_scoring(connection, entry.batch, entry.id, entry.account)
+    return None if unscored else entries

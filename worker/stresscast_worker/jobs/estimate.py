@@ -10,6 +10,7 @@ from stresscast_worker.loaders import suite_named
 
 
 def estimate(context: JobContext) -> Outcome:
+    """Estimate each forecaster's seconds, and their sum."""
     request = context.job.payload
     with context.database.read() as connection:
         suite = suite_named(connection, request["suite"])

@@ -8,14 +8,17 @@ from sqlalchemy import Connection, func, insert, select
 import stresscast_generators as generators
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import ForecastFailedError
+from stresscast_domain.views import Queue
+from stresscast_evaluator.scoring.scorer import score_bytes
 from stresscast_forecasters import registry, runner
 from stresscast_forecasters.interface import Forecaster
 from stresscast_store import blobs, documents, ledger
-from stresscast_store.batches import hold_batch
+from stresscast_store.batches import REFERENCE_ACCOUNT, hold_batch
 from stresscast_store.database import lock
+from stresscast_store.quota import check_storage, usage
 from stresscast_store.settings import MEBIBYTE
-from stresscast_store.submissions import Submission, request_scoring
-from stresscast_store.tables import jobs, runs, worker_blobs
+from stresscast_store.submissions import Submission, record_size, request_scoring
+from stresscast_store.tables import jobs, runs, uploads, worker_blobs
 from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.loaders import histories_of, tasks_of
 
@@ -26,21 +29,22 @@ def forecast(context: JobContext) -> Outcome:
     """Run a reference forecaster, or, if it is long work, cut it into pieces for any worker to take."""
     submission = context.submission()
     forecaster = registry.load(submission.model)
-    tasks = tasks_of(context.database, submission.batch)
+    tasks = tasks_of(context.database, context.batch())
     pieces = runner.plan_pieces(forecaster, tasks)
     if len(pieces) == 1:
         result = _run_piece(context, forecaster, pieces[0])
-        return _deliver(submission, runner.assemble(pieces, [result], tasks), forecaster.provenance())
+        return _deliver(context, runner.assemble(pieces, [result], tasks), forecaster.provenance())
 
-    def file_pieces(connection: Connection) -> None:
+    def enqueue_pieces(connection: Connection) -> None:
         for index, piece in enumerate(pieces):
             blobs.write(connection, worker_blobs, {_piece_key(submission, index, "work"): piece})
-            _file(connection, "piece", context.job.queue, submission, index=index, count=len(pieces))
+            _enqueue(connection, "piece", context.job.queue, submission, index=index, count=len(pieces))
 
-    return Outcome(file_pieces)
+    return Outcome(enqueue_pieces)
 
 
 def forecast_piece(context: JobContext) -> Outcome:
+    """Run one piece of a reference forecaster's work. The last to finish enqueues the assembly."""
     submission, index, count = context.submission(), context.job.payload["index"], context.job.payload["count"]
     forecaster = registry.load(submission.model)
     with context.database.read() as connection:
@@ -53,19 +57,20 @@ def forecast_piece(context: JobContext) -> Outcome:
         lock(connection, f"pieces {submission.id}")
         finished = (jobs.c.submission == submission.id, jobs.c.kind == "piece", jobs.c.state == "done")
         if connection.scalar(select(func.count()).where(*finished)) == count:
-            _file(connection, "assemble", "score", submission, count=count)
+            _enqueue(connection, "assemble", "score", submission, count=count)
 
     return Outcome(store)
 
 
 def assemble(context: JobContext) -> Outcome:
+    """Put a reference forecaster's pieces together."""
     submission, indices = context.submission(), range(context.job.payload["count"])
     with context.database.read() as connection:
         pieces = [_read_piece(connection, submission, index) for index in indices]
         done = [blobs.read(connection, worker_blobs, _piece_key(submission, index, "done")) for index in indices]
-    tasks = tasks_of(context.database, submission.batch)
+    tasks = tasks_of(context.database, context.batch())
     forecasts = runner.assemble(pieces, [piece["result"] for piece in done], tasks)
-    delivery = _deliver(submission, forecasts, _merged([piece["provenance"] for piece in done]))
+    delivery = _deliver(context, forecasts, _merged([piece["provenance"] for piece in done]))
 
     def deliver_and_tidy(connection: Connection) -> None:
         delivery.effects(connection)
@@ -77,34 +82,35 @@ def assemble(context: JobContext) -> Outcome:
 
 
 def run_informed(context: JobContext) -> Outcome:
-    submission = context.submission()
-    tasks = tasks_of(context.database, submission.batch)
+    """Run the forecaster that knows the suite's processes."""
+    tasks = tasks_of(context.database, context.batch())
     point = generators.informed_forecast(tasks.values, tasks.horizons[-1], context.batch().kind)
-    return _deliver(submission, [Forecasts({tasks.horizons[-1]: point})], {"generators": generators.VERSION})
+    return _deliver(context, [Forecasts({tasks.horizons[-1]: point})], {"generators": generators.VERSION})
 
 
 def run_model(context: JobContext) -> Outcome:
     """Run an account's ONNX model: the very file that was pinned when the submission was accepted."""
     submission = context.submission()
-    tasks = tasks_of(context.database, submission.batch)
-    with _discreetly(context), uploaded_model(context, str(submission.sha256)) as model:
+    tasks = tasks_of(context.database, context.batch())
+    with _failing_in_fixed_words(context), uploaded_model(context, str(submission.sha256)) as model:
         forecasts = runner.run_forecaster(model, tasks, None, context.report_progress)
-        return _deliver(submission, forecasts, model.provenance())
+        return _deliver(context, forecasts, model.provenance())
 
 
 @contextmanager
 def uploaded_model(context: JobContext, sha256: str) -> Iterator[Forecaster]:
+    """One of the job's account's ONNX files, loaded within the service's limits."""
     from stresscast_forecasters.uploaded import OnnxForecaster
 
     settings = context.settings
     with context.database.read() as connection:
-        file = documents.read_onnx(connection, context.job.account, sha256)
+        file = blobs.read(connection, uploads, documents.onnx_key(context.job.account, sha256))
     with OnnxForecaster(file, seconds=settings.onnx_seconds, memory_bytes=settings.onnx_memory_mib * MEBIBYTE) as model:
         yield model
 
 
 @contextmanager
-def _discreetly(context: JobContext) -> Iterator[None]:
+def _failing_in_fixed_words(context: JobContext) -> Iterator[None]:
     """On a sealed batch a failure is told in fixed words."""
     try:
         yield
@@ -115,15 +121,25 @@ def _discreetly(context: JobContext) -> Iterator[None]:
 
 
 def _run_piece(context: JobContext, forecaster: Forecaster, piece: runner.Piece) -> runner.PieceResult:
-    database, batch = context.database, str(context.job.batch)
+    database, batch = context.database, context.batch()
     histories = histories_of(database, batch) if forecaster.needs_histories else None
-    with _discreetly(context):
+    with _failing_in_fixed_words(context):
         return runner.run_piece(forecaster, piece, tasks_of(database, batch), histories)
 
 
-def _deliver(submission: Submission, forecasts: list[Forecasts], provenance: Mapping[str, str]) -> Outcome:
+def _deliver(context: JobContext, forecasts: list[Forecasts], provenance: Mapping[str, str]) -> Outcome:
+    submission = context.submission()
+    with context.database.read() as connection:
+        layout = documents.read_layout(connection, submission.batch)
+    scores_size = score_bytes(layout, forecasts[0].points, forecasts[0].levels)
+
     def store(connection: Connection) -> None:
-        documents.write_forecasts(connection, submission.id, forecasts, uploaded=False)
+        # Only now is it known how many quantiles an uploaded model gives.
+        if submission.account != REFERENCE_ACCOUNT:
+            others = usage(connection, submission.account)[1] - submission.size
+            check_storage(connection, context.settings, others, forecasts[0].nbytes + scores_size)
+        documents.write_forecasts(connection, submission.id, submission.source, forecasts)
+        record_size(connection, submission, scores_size)
         connection.execute(insert(runs), {"submission": submission.id, "provenance": provenance})
         if hold_batch(connection, submission.batch).may_score:
             request_scoring(connection, submission.batch, submission.id, submission.account)
@@ -137,7 +153,7 @@ def _merged(provenances: list[dict[str, str]]) -> dict[str, str]:
     return {name: "; ".join(sorted({one[name] for one in provenances if name in one})) for name in names}
 
 
-def _file(connection: Connection, kind: str, queue: ledger.Queue, submission: Submission, **payload: int) -> None:
+def _enqueue(connection: Connection, kind: str, queue: Queue, submission: Submission, **payload: int) -> None:
     ledger.enqueue(
         connection, kind, queue, submission.account, batch=submission.batch, submission=submission.id, payload=payload
     )
@@ -149,4 +165,4 @@ def _read_piece(connection: Connection, submission: Submission, index: int) -> r
 
 
 def _piece_key(submission: Submission, index: int, stage: str) -> str:
-    return f"piece/{submission.id}/{index}/{stage}"
+    return f"{documents.pieces_key(submission.id)}/{index}/{stage}"

@@ -17,12 +17,13 @@ from stresscast_worker.context import JobContext, Outcome
 
 
 def add_forecasters(context: JobContext) -> Outcome:
+    """Enter more reference forecasters on a built batch."""
     job = context.job
     return Outcome(lambda connection: enter_forecasters(connection, str(job.batch), job.payload["forecasters"]))
 
 
 def enter_forecasters(connection: Connection, batch: str, names: list[str]) -> None:
-    """A forecaster that cannot run gets a failed row that says why, and the batch goes on."""
+    """Enter and enqueue forecasters. One that cannot run gets a failed row that says why, and the batch goes on."""
     hold_batch(connection, batch, exclusive=True)
     catalogue = read_catalogue(connection)
     here = (submissions.c.batch == batch, submissions.c.account == REFERENCE_ACCOUNT)
@@ -50,7 +51,7 @@ def enter_forecasters(connection: Connection, batch: str, names: list[str]) -> N
 
 
 def enter_baselines(connection: Connection, batch: Batch, suite: generators.Suite) -> None:
-    """The unranked rows: the oracle, the informed forecaster where there is one, and the controls' offsets."""
+    """Enter the unranked rows: the oracle, the informed forecaster where there is one, and the controls' offsets."""
     for offset in OFFSETS if batch.suite == "controls" else (0.0,):
         submission = _enter(connection, batch.name, oracle_name(offset), source="oracle", point="mean")
         if batch.may_score:

@@ -8,12 +8,14 @@ from sqlalchemy import Connection, select, update
 from stresscast_domain.errors import NotFoundError
 from stresscast_store import blobs, documents
 from stresscast_store.catalogue import read_catalogue
+from stresscast_store.quota import check_storage, usage
 from stresscast_store.tables import studies, user_blobs
 from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.jobs.forecast import uploaded_model
 
 
 def study(context: JobContext) -> Outcome:
+    """Run a study, and store its results and any models that it trained."""
     import stresscast_channels as channels
 
     identity = context.job.payload["study"]
@@ -22,9 +24,9 @@ def study(context: JobContext) -> Outcome:
         if request is None:
             raise NotFoundError("The study has been deleted.")
         # Only the `gpu` queue's workers are sure to have torch.
-        may_move = context.job.queue != "gpu" and "gpu" in read_catalogue(connection).served
+        may_move = context.job.queue != "gpu-study" and "gpu" in read_catalogue(connection).served
         if may_move and channels.StudySettings.from_mapping(request.settings).needs_torch:
-            raise NotYet("gpu")
+            raise NotYet("gpu-study")
         series = _read_dataset(connection, request.dataset) if request.dataset else None
 
     outputs: dict[str, object] = {}
@@ -48,6 +50,7 @@ def study(context: JobContext) -> Outcome:
 
     def store(connection: Connection) -> None:
         size = blobs.write(connection, user_blobs, outputs)
+        check_storage(connection, context.settings, usage(connection, request.account)[1], size)
         connection.execute(update(studies).where(studies.c.id == identity).values(size=studies.c.size + size))
 
     return Outcome(store)

@@ -1,5 +1,7 @@
 """Checking an uploaded suite, or making one from a donor series."""
 
+import json
+
 from sqlalchemy import Connection, select, update
 
 import stresscast_generators as generators
@@ -11,6 +13,7 @@ from stresscast_worker.context import JobContext, Outcome
 
 
 def check_suite(context: JobContext) -> Outcome:
+    """Read an uploaded suite or donor, and store its definition in place of the upload."""
     name = context.job.payload["name"]
     this_upload = (suites.c.name == name, suites.c.job == context.job.id)
     with context.database.snapshot() as connection:
@@ -25,7 +28,9 @@ def check_suite(context: JobContext) -> Outcome:
 
     def store(connection: Connection) -> None:
         if connection.execute(update(suites).where(*this_upload).values(description=description)).rowcount:
-            blobs.write(connection, user_blobs, {documents.suite_key(name): suite.definition()})
+            # Inheritance and crossed factors can make a definition far larger than its file.
+            size = blobs.write(connection, user_blobs, {documents.suite_key(name): suite.definition()})
+            connection.execute(update(suites).where(*this_upload).values(size=size + len(json.dumps(description))))
             blobs.remove(connection, user_blobs, [documents.suite_upload_key(name)])
 
     return Outcome(store)

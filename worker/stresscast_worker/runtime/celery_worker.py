@@ -9,13 +9,13 @@ from functools import cache
 
 from celery import signals
 
-from stresscast_store.ledger import Queue
+from stresscast_domain.views import Queue
 from stresscast_store.logs import configure_logging
 from stresscast_store.notifier import WORK_TASK, CeleryNotifier, celery_app
 from stresscast_store.settings import Settings
 from stresscast_worker.runtime.executor import Executor
 from stresscast_worker.runtime.scheduler import notify_waiting_jobs
-from stresscast_worker.runtime.supervisor import listen_to_parent
+from stresscast_worker.runtime.supervisor import listen_to_parent, yield_if_studying
 
 # Short jobs run back to back for this long, which saves a trip through Redis for each.
 _SPELL_SECONDS = 1
@@ -29,6 +29,7 @@ def _equipment() -> tuple[Executor, CeleryNotifier]:
 
 
 def work(queue: Queue) -> None:
+    """Answer a notice: run the jobs that the ledger has for this queue."""
     executor, notifier = _equipment()
     end = time.monotonic() + _SPELL_SECONDS
     while time.monotonic() < end and (job := executor.run_next([queue])):
@@ -53,6 +54,8 @@ def _stop() -> None:
 
 
 def main(concurrency: str, *queues: str) -> None:
+    """Serve the queues of one lane until the parent says to stop."""
+    yield_if_studying(queues)
     listen_to_parent(on_notice=lambda: None, on_stop=_stop)
     name = f"{'-'.join(queues)}-{os.getpid()}@{socket.gethostname()}"
     options = ["--concurrency", concurrency, "--queues", ",".join(queues), "--hostname", name]

@@ -7,18 +7,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from stresscast_domain.errors import StresscastError
+from stresscast_domain.views import Queue
 from stresscast_store import ledger, logs
-from stresscast_store.database import OUTAGES, Database
-from stresscast_store.ledger import Job, Queue
+from stresscast_store.database import OUTAGES, Database, is_disk_full
+from stresscast_store.ledger import Job
+from stresscast_store.quota import DISK_FULL
 from stresscast_store.settings import Settings
 from stresscast_worker.context import JobContext, NotYet
 from stresscast_worker.jobs import JOBS
 
 _NOT_YET_SECONDS = 0.2
 _PAUSE_AFTER_FAULT_SECONDS = 1
+_PAUSE_FOR_DISK_SECONDS = 3
 
 
 class Executor:
+    """Claims jobs and runs them, one at a time."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings.database_url, vault=True)
@@ -29,24 +34,29 @@ class Executor:
         try:
             with self.database.read() as connection:
                 job = ledger.claim(connection, queues, self.settings.lease_seconds)
-        except OUTAGES:
-            logs.log("claim failed", failed=True)
+        except OUTAGES as error:
+            logs.log("disk full" if is_disk_full(error) else "claim failed", failed=True)
             return None
         if job:
             self.run(job)
         return job
 
     def run(self, job: Job) -> None:
+        """Run a claimed job, and record how it ended."""
         self._held = job
         logs.request_id.set(job.request_id)
         start = time.perf_counter()
         try:
             state = self._attempt(JobContext(job, self.database, self.settings))
-        except Exception:
-            state = "broken"
-            logs.log("job broke off", failed=True, job=job.id, kind=job.kind)
-            with suppress(*OUTAGES), self.database.write() as connection:
-                ledger.abandon(connection, job, _PAUSE_AFTER_FAULT_SECONDS)
+        except Exception as error:
+            if is_disk_full(error):
+                state = "postponed"
+                self._wait_for_disk(job)
+            else:
+                state = "broken"
+                logs.log("job broke off", failed=True, job=job.id, kind=job.kind)
+                with suppress(*OUTAGES), self.database.write() as connection:
+                    ledger.abandon(connection, job, _PAUSE_AFTER_FAULT_SECONDS)
         if state != "postponed":
             seconds = round(time.perf_counter() - start, 4)
             logs.log("job", job=job.id, kind=job.kind, attempt=job.attempt, state=state, seconds=seconds)
@@ -54,7 +64,7 @@ class Executor:
         self._held = None
 
     def hand_back(self) -> None:
-        """Before a shutdown: let another worker take the present job at once."""
+        """Let another worker take the present job at once, before a shutdown."""
         if job := self._held:
             with suppress(*OUTAGES), self.database.write() as connection:
                 ledger.postpone(connection, job)
@@ -64,6 +74,10 @@ class Executor:
         try:
             with self._renewing_lease(context):
                 outcome = JOBS[job.kind](context)
+            with self.database.write() as connection:
+                if not ledger.finish(connection, job, outcome.result):
+                    return "superseded"
+                outcome.effects(connection)
         except NotYet as wait:
             with self.database.write() as connection:
                 ledger.postpone(connection, job, _NOT_YET_SECONDS, wait.queue)
@@ -72,11 +86,17 @@ class Executor:
             with self.database.write() as connection:
                 ledger.fail(connection, job, str(error))
             return "failed"
-        with self.database.write() as connection:
-            if not ledger.finish(connection, job, outcome.result):
-                return "superseded"
-            outcome.effects(connection)
         return "done"
+
+    def _wait_for_disk(self, job: Job) -> None:
+        """Hand the job back with the cause, as soon as there is room to write even that. It is no loss of the job's."""
+        logs.log("disk full", failed=True, job=job.id, kind=job.kind)
+        while True:
+            with suppress(*OUTAGES):
+                with self.database.write() as connection:
+                    ledger.postpone(connection, job, _PAUSE_FOR_DISK_SECONDS, reason=DISK_FULL)
+                return
+            time.sleep(_PAUSE_AFTER_FAULT_SECONDS)
 
     @contextmanager
     def _renewing_lease(self, context: JobContext) -> Iterator[None]:

@@ -4,36 +4,41 @@ import os
 import sys
 import threading
 
-from stresscast_store.ledger import QUEUES, Queue
+from stresscast_domain.views import Queue
+from stresscast_store.ledger import LANES, QUEUES
 from stresscast_store.logs import configure_logging
 from stresscast_store.settings import Settings
 from stresscast_worker.catalogue import Announcer
 from stresscast_worker.runtime.executor import Executor
-from stresscast_worker.runtime.scheduler import make_rounds
-from stresscast_worker.runtime.supervisor import listen_to_parent
+from stresscast_worker.runtime.scheduler import run_schedule
+from stresscast_worker.runtime.supervisor import listen_to_parent, yield_if_studying
 
 _POLL_SECONDS = 0.25
 
 
 def main(queues: list[Queue]) -> None:
+    """Run the jobs of one lane until the parent says to stop."""
     configure_logging()
+    yield_if_studying(queues)
     executor = Executor(Settings.from_environment())
-    rung = threading.Event()
+    woken = threading.Event()
 
     def stop() -> None:
         executor.hand_back()
         os._exit(0)
 
-    listen_to_parent(on_notice=rung.set, on_stop=stop)
+    listen_to_parent(on_notice=woken.set, on_stop=stop)
     if "cpu" in queues:
-        announce = Announcer(queues)
+        announce = Announcer(list(QUEUES))
         announce(executor.database)
-        threading.Thread(target=make_rounds, args=(executor.settings, threading.Event(), announce), daemon=True).start()
+        threading.Thread(
+            target=run_schedule, args=(executor.settings, threading.Event(), announce), daemon=True
+        ).start()
     while True:
-        rung.clear()
+        woken.clear()
         if not executor.run_next(queues):
-            rung.wait(_POLL_SECONDS)
+            woken.wait(_POLL_SECONDS)
 
 
 if __name__ == "__main__":
-    main([queue for queue in QUEUES if queue in sys.argv[1:]])
+    main([queue for lane in LANES for queue in lane if queue in sys.argv[1:]])

@@ -1,4 +1,4 @@
-"""The rounds that keep the ledger moving. Every step is safe to repeat, so any number of processes may make them."""
+"""Periodic upkeep of the ledger. Every step is safe to repeat, so any number of processes may run it."""
 
 import threading
 import time
@@ -10,19 +10,21 @@ from sqlalchemy import Connection, select
 
 import stresscast_evaluator
 from stresscast_store import ledger
-from stresscast_store.batches import SELECT_BATCHES, Batch, request_close
-from stresscast_store.database import OUTAGES, Database
+from stresscast_store.batches import find_batches, hold_batch, request_close
+from stresscast_store.clock import now
+from stresscast_store.database import OUTAGES, Database, is_disk_full
 from stresscast_store.logs import log
 from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.settings import Settings
-from stresscast_store.tables import batch_states, batches, now, results, submissions
+from stresscast_store.tables import batch_states, batches, results, submissions
 
 _ROUND_SECONDS = 0.5
 _RESCORE_EVERY_SECONDS = 600
-_MOST_RINGS_PER_ROUND = 200
+_MOST_NOTICES_PER_ROUND = 200
 
 
-def make_rounds(settings: Settings, stop: threading.Event, *extra_steps: Callable[[Database], None]) -> None:
+def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callable[[Database], None]) -> None:
+    """Until `stop` is set, requeue lost jobs, close batches on time, and run `extra_steps`, twice a second."""
     database = Database(settings.database_url)
     next_rescore = 0.0
     while not stop.is_set():
@@ -39,17 +41,18 @@ def make_rounds(settings: Settings, stop: threading.Event, *extra_steps: Callabl
                 step(database)
             if settings.heartbeat_file:
                 Path(settings.heartbeat_file).touch()
-        except Exception:
-            log("round failed", failed=True)
+        except Exception as error:
+            log("disk full" if is_disk_full(error) else "round failed", failed=True)
         stop.wait(_ROUND_SECONDS)
 
 
 def close_overdue(connection: Connection) -> None:
-    overdue = SELECT_BATCHES.where(
-        batches.c.closes_at <= now(), batch_states.c.commitment.is_not(None), batch_states.c.cutoff.is_(None)
-    )
-    for row in connection.execute(overdue).all():
-        request_close(connection, Batch(*row))
+    """Enqueue the closing of the batches whose deadline has passed. A copy's deadlines close nothing."""
+    accepted = (batch_states.c.commitment.is_not(None), batch_states.c.cutoff.is_(None))
+    for batch in find_batches(connection, batches.c.closes_at <= now(), *accepted):
+        # Under the lock, a deadline that an admin is moving right now has either moved or not.
+        if not batch.held and hold_batch(connection, batch.name).overdue:
+            request_close(connection, batch)
 
 
 def rescore_outdated(connection: Connection) -> None:
@@ -70,11 +73,11 @@ def rescore_outdated(connection: Connection) -> None:
 
 
 def notify_waiting_jobs(notifier: CeleryNotifier, database: Database) -> None:
-    """Keep a ring in Redis for each job that could start, which makes good any that were lost."""
+    """Keep a notice in Redis for each job that could start, which makes good any that were lost."""
     with suppress(*OUTAGES):
         with database.read() as connection:
             waiting = ledger.startable_counts(connection)
         for queue, count in waiting.items():
             if (unanswered := notifier.unanswered(queue)) is not None:
-                for _ in range(min(count, _MOST_RINGS_PER_ROUND) - unanswered):
+                for _ in range(min(count, _MOST_NOTICES_PER_ROUND) - unanswered):
                     notifier.notify(queue)

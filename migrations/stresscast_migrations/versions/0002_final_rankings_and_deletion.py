@@ -1,0 +1,77 @@
+"""Record each closed ranking, tie batches to their database, remember answers, and make room for deleting."""
+
+import sqlalchemy as sa
+from alembic import op
+
+from stresscast_store.database import location
+
+revision = "0002"
+down_revision = "0001"
+
+# What a closed batch's public leaderboard showed: each model's last scored submission up to the cutoff.
+_COUNT_ENTRIES = """
+    INSERT INTO counted SELECT id FROM submissions WHERE number IN (
+        SELECT max(number) FROM submissions
+        JOIN results ON results.submission = submissions.id
+        JOIN batches ON batches.name = submissions.batch
+        JOIN batch_states ON batch_states.batch = submissions.batch
+        WHERE closed_at IS NOT NULL AND number <= cutoff AND (kind = 'sealed' OR submissions.account = 'reference')
+        GROUP BY submissions.batch, submissions.account, model
+    )
+"""
+_MARK_PUBLISHED_SUITES = """
+    UPDATE suites SET published_at = (
+        SELECT min(CASE kind WHEN 'open' THEN batches.created_at ELSE closed_at END)
+        FROM batches JOIN batch_states ON batch_states.batch = batches.name WHERE batches.suite = suites.name
+    )
+"""
+# In a backup of schema 0001, the batches that were accepting are about to close. They must stay copies.
+_SETTLE_BATCHES = """
+    UPDATE batches SET home = :home
+    WHERE name NOT IN (SELECT batch FROM batch_states WHERE cutoff IS NOT NULL AND closed_at IS NULL)
+"""
+_MOVE_STUDIES = "UPDATE jobs SET queue = queue || '-study' WHERE kind = 'study' AND state <> 'done'"
+_STORED_SIZES = "SELECT key, sum(length(data)) FROM {} GROUP BY key"
+
+
+def upgrade() -> None:
+    op.add_column("accounts", sa.Column("deleted_at", sa.DateTime))
+    op.add_column("suites", sa.Column("published_at", sa.DateTime))
+    op.add_column("batches", sa.Column("home", sa.Text))
+    # SQLite changes a table by copying it, which is also how one stops reusing deleted ids.
+    recreate = "always" if op.get_bind().dialect.name == "sqlite" else "never"
+    copying = {"recreate": recreate, "table_kwargs": {"sqlite_autoincrement": True}}
+    with op.batch_alter_table("submissions", **copying) as table:  # type: ignore[arg-type]
+        table.drop_column("idempotency_key")
+        table.create_index("submissions_by_account", ["account"])
+    with op.batch_alter_table("jobs", **copying):  # type: ignore[arg-type]
+        pass
+    op.create_table("counted", sa.Column("submission", sa.Text, sa.ForeignKey("submissions.id"), primary_key=True))
+    op.create_table(
+        "answers",
+        sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("key_digest", sa.Text, nullable=False, unique=True),
+        sa.Column("request_digest", sa.Text, nullable=False),
+        sa.Column("status", sa.Integer, nullable=False),
+        sa.Column("headers", sa.JSON, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+        sa.Column("salt", sa.Text),
+    )
+    for statement in (_COUNT_ENTRIES, _MARK_PUBLISHED_SUITES, _MOVE_STUDIES):
+        op.execute(statement)
+    op.execute(sa.text(_SETTLE_BATCHES).bindparams(home=location(op.get_bind())))
+    _measure_scored_submissions()
+
+
+def _measure_scored_submissions() -> None:
+    """Their sizes were estimates that left out the scores of quantiles."""
+    connection = op.get_bind()
+    sizes = dict.fromkeys(connection.scalars(sa.text("SELECT submission FROM results")), 0)
+    for table in ("uploads", "published"):
+        for key, size in connection.execute(sa.text(_STORED_SIZES.format(table))):
+            kind, owner = key.split("/")[:2]
+            if kind in ("forecasts", "scores", "means") and owner in sizes:
+                sizes[owner] += int(size)
+    if rows := [{"id": submission, "size": size} for submission, size in sizes.items()]:
+        connection.execute(sa.text("UPDATE submissions SET size = :size WHERE id = :id"), rows)

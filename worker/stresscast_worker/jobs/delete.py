@@ -1,0 +1,47 @@
+"""Deleting a submission, a model, a batch, a plan or an account's contents, which the API has no right to do."""
+
+from sqlalchemy import Connection
+
+from stresscast_store import deletion, vault
+from stresscast_store.batches import find_batches
+from stresscast_store.tables import batches
+from stresscast_worker.context import JobContext, Outcome
+
+
+def delete_submission(context: JobContext) -> Outcome:
+    """Delete one submission, unless it has come to be counted since that was asked."""
+    return Outcome(lambda connection: deletion.delete_submission(connection, **context.job.payload))
+
+
+def delete_model(context: JobContext) -> Outcome:
+    """Delete a model with its files and submissions."""
+    return Outcome(lambda connection: deletion.delete_model(connection, **context.job.payload))
+
+
+def delete_account(context: JobContext) -> Outcome:
+    """Delete what an account holds. The API has already shut it."""
+    return Outcome(lambda connection: deletion.empty_account(connection, **context.job.payload))
+
+
+def delete_batches(context: JobContext) -> Outcome:
+    """Delete a batch, or a plan with its batches, and their part of the vault."""
+    job = context.job
+    plan = job.payload.get("plan")
+    named = batches.c.plan == plan if plan else batches.c.name == job.payload["batch"]
+    # If the request was made twice, the name may since have passed to a new batch.
+    which = named & (batches.c.created_at <= job.created_at)
+    # SQLite cannot commit its two files as one, and a key left behind would be used again under the same name.
+    with context.database.write() as connection:
+        names = [batch.name for batch in find_batches(connection, which)]
+        for name in names:
+            vault.remove(connection, name)
+
+    def remove(connection: Connection) -> None:
+        deletion.delete_batches(connection, which)
+        for name in names:
+            # A build that was under way may have written there meanwhile.
+            vault.remove(connection, name)
+        if plan and names:
+            deletion.delete_plan(connection, plan)
+
+    return Outcome(remove)
