@@ -4,25 +4,24 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import Field
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
-from stresscast_api.http.auth import Caller
+from stresscast_api.http.changes import Change
 from stresscast_api.http.parameters import Body, Count, Name, Text
 from stresscast_domain.errors import ConflictError, InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, BatchKind
 from stresscast_store.batches import (
     DEFAULT_FORECASTERS,
-    SELECT_BATCHES,
-    Batch,
     BatchRequest,
     batch_error,
+    find_batches,
     get_batch,
     request_batch,
-    suite_is_published,
 )
 from stresscast_store.catalogue import Catalogue, read_catalogue
+from stresscast_store.clock import now
 from stresscast_store.database import lock
-from stresscast_store.tables import batches, now, suites
+from stresscast_store.tables import batches, suites
 
 Forecasters = Annotated[list[Text], Field(max_length=100, examples=[["ar", "dlinear@epochs=5"]])]
 
@@ -41,6 +40,8 @@ class BatchOutline(Body):
 
 
 class NewBatch(BatchOutline):
+    """A batch to draw."""
+
     name: Name
 
 
@@ -57,6 +58,7 @@ def suite_description(connection: Connection, name: str) -> tuple[dict[str, Any]
 
 
 def check_outline(connection: Connection, outline: BatchOutline, plan: str | None = None) -> BatchRequest:
+    """The request with its defaults filled in, or a refusal."""
     # Until the batch is recorded, its suite cannot be deleted or drawn by another request.
     lock(connection, f"suite {outline.suite}")
     suite, author = suite_description(connection, outline.suite)
@@ -80,36 +82,49 @@ def check_outline(connection: Connection, outline: BatchOutline, plan: str | Non
         pairs=(outline.pairs or DEFAULT_PAIRS) if sealed else None,
         histories=histories,
         forecasters=forecasters,
-        closes_at=outline.closes_at and _deadline(outline.closes_at),
+        closes_at=outline.closes_at and check_deadline(outline.closes_at),
         plan=plan,
         suite_author=author,
-        keeps_secret=bool(author) and not connection.scalar(select(suite_is_published(outline.suite))),
+        keeps_secret=bool(author)
+        and not connection.scalar(select(suites.c.published_at).where(suites.c.name == outline.suite)),
     )
 
 
 def check_forecasters(catalogue: Catalogue, names: list[str], *, histories: bool) -> None:
-    """Settings after `@` are left to the worker, which fails that one forecaster if they are wrong."""
+    """Refuse forecasters that cannot run on the batch.
+
+    Settings after `@` are left to the worker, which fails that one forecaster if they are wrong.
+    """
     for name in names:
         if catalogue.named(name)["needs_histories"] and not histories:
             raise InvalidInputError(f"{name!r} is trained on histories, so the batch needs the 'histories' option.")
 
 
-def record_batch(connection: Connection, admin: Caller, request: BatchRequest) -> None:
-    """The same request made twice gives one batch, so that it can be retried."""
+def record_batch(connection: Connection, change: Change, request: BatchRequest) -> None:
+    """Record a batch and enqueue its build. The same request made twice gives one batch."""
     if request.suite_author:
         _keep_suite_secret(connection, request)
-    if request_batch(connection, request, admin.name):
-        admin.audit(connection, "create batch", request.name, suite=request.suite, kind=request.kind)
-    elif (
-        not vars(request).items()
-        <= (vars(get_batch(connection, request.name)) | {"keeps_secret": request.keeps_secret}).items()
-    ):
-        raise ConflictError(f"A different batch is already named {request.name!r}.")
+    # Names that differ only in case would be mistaken for each other.
+    lock(connection, f"batch name {request.name.lower()}")
+    taken = connection.scalars(select(batches.c.name).where(func.lower(batches.c.name) == request.name.lower())).all()
+    if not taken and request_batch(connection, request, change.caller.name):
+        change.audit(connection, "create batch", request.name, suite=request.suite, kind=request.kind)
+        return
+    earlier = get_batch(connection, request.name if request.name in taken else taken[0])
+    if not vars(request).items() <= (vars(earlier) | {"keeps_secret": request.keeps_secret}).items():
+        raise ConflictError(f"A different batch is already named {earlier.name!r}.")
+
+
+def check_deadline(moment: datetime) -> datetime:
+    """A deadline that lies in the future. A time without a zone is UTC."""
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not now() < moment < datetime(9999, 1, 1, tzinfo=UTC):
+        raise InvalidInputError(f"`closes_at` must lie in the future; got {moment.isoformat()}.")
+    return moment
 
 
 def _keep_suite_secret(connection: Connection, request: BatchRequest) -> None:
-    others = SELECT_BATCHES.where(batches.c.suite == request.suite, batches.c.name != request.name)
-    for other in (Batch(*row) for row in connection.execute(others).all()):
+    for other in find_batches(connection, batches.c.suite == request.suite, batches.c.name != request.name):
         closes_with_it = request.plan is not None and other.plan == request.plan and other.kind == request.kind
         unbuildable = not other.built and batch_error(connection, other)
         if other.kind == "sealed" and other.secret_suite and not closes_with_it and not unbuildable:
@@ -117,10 +132,3 @@ def _keep_suite_secret(connection: Connection, request: BatchRequest) -> None:
                 f"Sealed batch {other.name!r} keeps suite {request.suite!r} secret, and another batch of it could"
                 " reveal it early. Close that one first, or put both in one plan."
             )
-
-
-def _deadline(moment: datetime) -> datetime:
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    if not now() < moment < datetime(9999, 1, 1, tzinfo=UTC):
-        raise InvalidInputError(f"`closes_at` must lie in the future; got {moment.isoformat()}.")
-    return moment

@@ -5,105 +5,113 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, exists, func, select, update
 
-from stresscast_api.http.auth import Caller
-from stresscast_api.http.limits import check_quota, hold_account
-from stresscast_api.service import Service
-from stresscast_domain.arrays import Forecasts, Tasks
+from stresscast_api.http.changes import Change
+from stresscast_api.model_names import refuse_look_alikes
+from stresscast_api.queries.arrays import BatchArrays
+from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import ConflictError, TooLargeError
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_evaluator.scoring.scorer import score_bytes
 from stresscast_store import documents, ledger
-from stresscast_store.batches import Batch, hold_batch
+from stresscast_store.batches import HELD, Batch, hold_batch
+from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import insert_if_absent
 from stresscast_store.submissions import add_submission, request_scoring
 from stresscast_store.tables import jobs, models, submissions
 
 _STOPPED = exists().where(jobs.c.submission == submissions.c.id, ledger.STOPPED)
-_OWN = submissions.c.account == bindparam("account")
-_OWN_HERE = _OWN & (submissions.c.batch == bindparam("batch"))
-_EARLIER = select(*submissions.c["id", "batch", "model", "sha256", "protocol", "point"], _STOPPED.label("stopped"))
-_WITH_KEY = _EARLIER.where(_OWN, submissions.c.idempotency_key == bindparam("key"))
+_OWN_HERE = (submissions.c.account == bindparam("account")) & (submissions.c.batch == bindparam("batch"))
+_THIS_MODEL = _OWN_HERE & (submissions.c.model == bindparam("model"))
 _MODELS_LAST = (
-    _EARLIER.where(_OWN_HERE, submissions.c.model == bindparam("model")).order_by(submissions.c.number.desc()).limit(1)
+    select(*submissions.c["id", "sha256", "protocol", "point"], _STOPPED.label("stopped"))
+    .where(_THIS_MODEL)
+    .order_by(submissions.c.number.desc())
+    .limit(1)
 )
-_MODELS_PENDING_RUN = (
-    select(jobs.c.id).join(submissions).where(_OWN_HERE, submissions.c.model == bindparam("model"), ledger.PENDING)
-)
+_MODELS_PENDING_RUN = select(jobs.c.id).join(submissions).where(_THIS_MODEL, ledger.PENDING)
 _MODELS_ENTERED = select(submissions.c.model).where(_OWN_HERE, ~_STOPPED).distinct()
 _THE_MODEL = (models.c.account == bindparam("owner")) & (models.c.name == bindparam("model"))
 _MODEL_COUNT = select(func.count()).where(models.c.account == bindparam("owner"))
 _DECLARATION = select(models.c.protocol, models.c.point).where(_THE_MODEL)
 
 MAX_MODELS = 20_000
-# The point forecast and three scores for each lead, at eight bytes each.
-_BYTES_PER_LEAD = 32
 
 
 @dataclass(frozen=True)
-class Entry:
-    """What an account hands in: forecasts, or else the SHA-256 of a model to run."""
+class NewSubmission:
+    """What an account hands in for the batch of `arrays`: forecasts, or else the SHA-256 of a model to run."""
 
-    batch: str
+    arrays: BatchArrays
     model: str
     sha256: str
-    idempotency_key: str | None
     late: bool
     forecasts: Forecasts | None = None
     reading: dict[str, Any] | None = None
     protocol: ModelProtocol | None = None
     point: PointKind | None = None
 
+    @property
+    def size(self) -> int:
+        """The bytes that it will hold once scored. Those of a model's run are checked again when they are known."""
+        layout = self.arrays.layout()
+        if self.forecasts is None:
+            return score_bytes(layout, layout.horizons, ())
+        return self.forecasts.nbytes + score_bytes(layout, self.forecasts.points, self.forecasts.levels)
 
-def accept(service: Service, caller: Caller, entry: Entry) -> str:
-    """Store the entry and return its submission's id, which is an earlier one's if this repeats it."""
-    size = _storage_needed(service.stored.tasks(entry.batch), entry.forecasts)
-    with service.filing("score" if entry.forecasts else "cpu") as connection:
-        hold_account(connection, caller.name)
-        if earlier := _repeated(connection, caller, entry):
-            return earlier
-        batch = hold_batch(connection, entry.batch)
-        check_admissible(connection, service, caller, batch, entry, size)
-        protocol, point = declare_model(connection, caller.name, entry.model, entry.protocol, entry.point)
-        submission = add_submission(
-            connection,
-            batch=batch.name,
-            account=caller.name,
-            model=entry.model,
-            protocol=protocol,
-            point=point,
-            source="forecasts" if entry.forecasts else "onnx",
-            sha256=entry.sha256,
-            size=size,
-            reading=entry.reading,
-            idempotency_key=entry.idempotency_key,
-        )
-        caller.audit(connection, "submit", submission, batch=batch.name)
-        if entry.forecasts is None:
-            ledger.enqueue(connection, "run_model", "cpu", caller.name, batch=batch.name, submission=submission)
-            return submission
-        documents.write_forecasts(connection, submission, [entry.forecasts], uploaded=True)
-        if batch.may_score:
-            request_scoring(connection, batch.name, submission, caller.name)
+
+def accept(connection: Connection, change: Change, new: NewSubmission) -> str:
+    """Store a submission and return its id. If nothing differs from its model's last, that one's id is returned."""
+    account, batch = change.caller.name, hold_batch(connection, new.arrays.batch.name)
+    if batch.identity != new.arrays.batch.identity:
+        raise ConflictError(f"Batch {batch.name!r} has been deleted and drawn anew. Download its tasks again.")
+    protocol, point = declare_model(connection, account, new.model, new.protocol, new.point)
+    last = connection.execute(_MODELS_LAST, {"account": account, "batch": batch.name, "model": new.model}).first()
+    if last and not last.stopped and (last.sha256, last.protocol, last.point) == (new.sha256, protocol, point):
+        return str(last.id)
+    check_admissible(connection, change, batch, new)
+    submission = add_submission(
+        connection,
+        batch=batch.name,
+        account=account,
+        model=new.model,
+        protocol=protocol,
+        point=point,
+        source="forecasts" if new.forecasts else "onnx",
+        sha256=new.sha256,
+        size=new.size,
+        reading=new.reading,
+    )
+    change.audit(connection, "submit", submission, batch=batch.name)
+    if new.forecasts is None:
+        ledger.enqueue(connection, "run_model", "cpu", account, batch=batch.name, submission=submission)
         return submission
+    documents.write_forecasts(connection, submission, "forecasts", [new.forecasts])
+    if batch.may_score:
+        request_scoring(connection, batch.name, submission, account)
+    return submission
 
 
-def check_admissible(
-    connection: Connection, service: Service, caller: Caller, batch: Batch, entry: Entry, size: int = 0
-) -> None:
-    if batch.accepting and batch.kind == "sealed":
-        entered = set(connection.scalars(_MODELS_ENTERED, {"account": caller.name, "batch": batch.name}))
-        if len(entered | {entry.model}) > (most := service.settings.max_sealed_models):
-            raise ConflictError(
-                f"An account may enter {most} models in a sealed batch. Submit again under one of them."
-            )
-        # Closing waits for runs, so each model may hold it up by one at most.
-        names = {"account": caller.name, "batch": batch.name, "model": entry.model}
-        if entry.forecasts is None and (job := connection.scalar(_MODELS_PENDING_RUN, names)):
-            raise ConflictError(f"This model's last run has not ended. Wait for job {job}, or cancel it.")
+def check_admissible(connection: Connection, change: Change, batch: Batch, new: NewSubmission) -> None:
+    """Refuse a submission that the batch or the account's quota has no room for."""
+    if batch.held:
+        raise ConflictError(HELD)
     # A late entry is never taken unasked, so that one which races the close is either counted or refused.
-    if not batch.accepting and not (batch.closed and entry.late):
+    if not batch.accepting and not (batch.closed and new.late):
         state = "closed" if batch.closed else "closing"
         raise ConflictError(f"Batch {batch.name!r} is {state}. Once closed, the 'late' option gets an unranked report.")
-    check_quota(connection, service.settings, caller.name, size)
+    if batch.accepting and batch.kind == "sealed":
+        refuse_look_alikes(new.model, read_catalogue(connection).forecasters)
+        names = {"account": change.caller.name, "batch": batch.name, "model": new.model}
+        if len({*connection.scalars(_MODELS_ENTERED, names), new.model}) > (
+            most := change.service.settings.max_sealed_models
+        ):
+            raise ConflictError(
+                f"An account may enter {most} models in a sealed batch. Submit again under one of them, or delete one."
+            )
+        # Closing waits for runs, so each model may hold it up by one at most.
+        if new.forecasts is None and (job := connection.scalar(_MODELS_PENDING_RUN, names)):
+            raise ConflictError(f"This model's last run has not ended. Wait for job {job}, or cancel it.")
+    change.check_quota(connection, new.size)
 
 
 def declare_model(
@@ -114,34 +122,10 @@ def declare_model(
     known = connection.execute(_DECLARATION, which).first()
     if known is None:
         if connection.execute(_MODEL_COUNT, which).scalar_one() >= MAX_MODELS:
-            raise TooLargeError(f"An account may name {MAX_MODELS:,} models. Submit under one of them.")
+            raise TooLargeError(f"An account may name {MAX_MODELS:,} models. Submit under one of them, or delete one.")
         insert_if_absent(connection, models, account=account, name=name, protocol=protocol, point=point or "mean")
         return protocol, point or "mean"
     declared = (protocol or known.protocol, point or known.point)
     if declared != tuple(known):
         connection.execute(update(models).where(_THE_MODEL), {**which, "protocol": declared[0], "point": declared[1]})
     return declared
-
-
-def _repeated(connection: Connection, caller: Caller, entry: Entry) -> str | None:
-    """A request repeats the one with its Idempotency-Key or, without a key, its model's last if nothing differs."""
-    names = {"account": caller.name, "batch": entry.batch, "model": entry.model, "key": entry.idempotency_key}
-    earlier = connection.execute(_WITH_KEY if entry.idempotency_key else _MODELS_LAST, names).first()
-    if earlier is None:
-        return None
-    same = (earlier.batch, earlier.model, earlier.sha256) == (entry.batch, entry.model, entry.sha256)
-    if entry.idempotency_key:
-        if not same:
-            raise ConflictError(f"This Idempotency-Key was used for submission {earlier.id}, which is not this one.")
-        return str(earlier.id)
-    declared = connection.execute(_DECLARATION, {"owner": caller.name, "model": entry.model}).one()
-    same_declaration = (earlier.protocol, earlier.point) == (
-        entry.protocol or declared.protocol,
-        entry.point or declared.point,
-    )
-    return str(earlier.id) if same and same_declaration and not earlier.stopped else None
-
-
-def _storage_needed(tasks: Tasks, forecasts: Forecasts | None) -> int:
-    quantiles = sum(values.nbytes for values in forecasts.quantiles.values()) if forecasts else 0
-    return len(tasks.values) * sum(forecasts.points if forecasts else tasks.horizons) * _BYTES_PER_LEAD + quantiles

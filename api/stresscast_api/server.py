@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
@@ -23,6 +24,10 @@ def listen(host: str, port: int) -> socket.socket:
 def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[str], None]) -> None:
     """Answer requests until SIGINT or SIGTERM, then finish those under way and return."""
     host, port = listener.getsockname()[:2]
+    if sys.platform == "linux":
+        # Otherwise the socket of a download that was cut off stays open until its reader takes what is buffered.
+        stall_milliseconds = 1000 * app.state.service.settings.stall_seconds
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, min(int(2 * stall_milliseconds), 2**31 - 1))
     config = uvicorn.Config(
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS
     )

@@ -1,55 +1,62 @@
-"""What one API process holds, and how routes get at it."""
+"""What one API process holds."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections import Counter
 from typing import Annotated
 
 from cachetools import TTLCache
 from fastapi import Depends, Request
-from sqlalchemy import Connection
 
-from stresscast_api.cache import Stored
-from stresscast_api.http.concurrency import Turns
-from stresscast_api.http.limits import RateLimiter, UploadGate
-from stresscast_api.queries.visibility import Standings
-from stresscast_store.batches import Batch, get_batch
+from stresscast_api.cache import Cache
+from stresscast_api.http.capacity import Capacity
+from stresscast_api.http.limits import RateLimiter
+from stresscast_api.http.metrics import Metrics
+from stresscast_api.queries.viewer import Caller
 from stresscast_store.database import Database
-from stresscast_store.ledger import Queue
 from stresscast_store.notifier import Notifier
-from stresscast_store.settings import Settings
+from stresscast_store.settings import MEBIBYTE, Settings
+
+# The interpreter, its libraries, small requests, and what the allocator keeps for itself.
+_OVERHEAD_MIB = 512
+_BURST_SECONDS = 10
+_DAY_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True)
 class Service:
-    settings: Settings
-    database: Database
-    notifier: Notifier
-    stored: Stored
-    standings: Standings
-    rate: RateLimiter
-    uploads: UploadGate
-    # Digest -> account and whether it is an admin, used from the event loop only. Revoking a token clears
-    # this process's; another API process takes up to the second that an entry lives.
-    recent_tokens: TTLCache[str, tuple[str, bool]] = field(default_factory=lambda: TTLCache(10_000, ttl=1))
-    analyses: Turns = field(default_factory=lambda: Turns(in_all=4, for_each=2))
-    downloads: Turns = field(default_factory=lambda: Turns(in_all=8, for_each=2))
+    """Of `api_memory_mib`, the cache gets an eighth, and requests share what the process itself leaves."""
 
-    def batch(self, name: str) -> Batch:
-        with self.database.read() as connection:
-            return get_batch(connection, name)
+    def __init__(self, settings: Settings, notifier: Notifier) -> None:
+        self.settings, self.notifier = settings, notifier
+        self.database = Database(settings.database_url)
+        self.metrics = Metrics(self.database)
+        cache_mib = settings.api_memory_mib // 8
+        self.cache = Cache(cache_mib * MEBIBYTE)
+        self.capacity = Capacity((settings.api_memory_mib - cache_mib - _OVERHEAD_MIB) * MEBIBYTE)
 
-    @contextmanager
-    def filing(self, queue: Queue) -> Iterator[Connection]:
-        """A transaction that files jobs. Workers are woken only once it has committed."""
-        with self.database.write() as connection:
-            yield connection
-        self.notifier.notify(queue)
+        # The rest is used from the event loop only.
+        self.requests = RateLimiter(
+            burst=settings.requests_per_second * _BURST_SECONDS,
+            seconds=_BURST_SECONDS,
+            refusal=f"More than {settings.requests_per_second:g} requests a second.",
+        )
+        # Each change leaves rows that no quota counts, such as a finished job or a line of the audit log.
+        self.changes = RateLimiter(
+            burst=settings.changes_per_day,
+            seconds=_DAY_SECONDS,
+            refusal=f"More than {settings.changes_per_day:,} changes a day.",
+        )
+        self.uploads_under_way: Counter[str] = Counter()
+        # By digest. Revoking a token clears this process's; another API process takes up to a second.
+        self.recent_tokens: TTLCache[str, Caller] = TTLCache(10_000, ttl=1)
+
+
+def service_of(request: Request) -> Service:
+    """The service that is answering a request."""
+    service: Service = request.app.state.service
+    return service
 
 
 async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+    return service_of(request)
 
 
 TheService = Annotated[Service, Depends(_service)]

@@ -9,9 +9,10 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from stresscast_store.catalogue import read_catalogue
+from stresscast_store.clock import now
 from stresscast_store.database import OUTAGES, Database
 from stresscast_store.ledger import QUEUES
-from stresscast_store.tables import jobs, now
+from stresscast_store.tables import jobs
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 

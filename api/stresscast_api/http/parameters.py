@@ -1,15 +1,17 @@
 """The names, selections and pages that routes accept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, get_args
 
 from fastapi import Depends, Query
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
 
-from stresscast_api.queries.visibility import UNDECLARED
+from stresscast_api.queries.viewer import Paging
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
 from stresscast_domain.selection import Selection, parse_leads
+from stresscast_evaluator.ranking.entries import UNDECLARED
 from stresscast_formats import DateOrder
 
 Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
@@ -17,8 +19,9 @@ SuiteName = Annotated[str, StringConstraints(pattern=f"^{SUITE_NAME_PATTERN}$")]
 Text = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for pending work before answering.")]
-
-_MAX_MODEL_NAME = 100
+WeightsText = Annotated[
+    str | None, Query(max_length=2000, description="A preset, or weights such as `switching:3,trend:1,1-24:2`.")
+]
 
 
 class Body(BaseModel):
@@ -27,20 +30,13 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-def check_model_name(name: str | None) -> str:
-    name = (name or "").strip()
-    if not name:
-        raise InvalidInputError("Name the model, with the 'model' option (?model=NAME) or a JSON body's \"model\".")
-    if len(name) > _MAX_MODEL_NAME or not name.isprintable():
-        raise InvalidInputError(f"A model's name is up to {_MAX_MODEL_NAME} printable characters; got {name[:120]!r}.")
-    return name
-
-
 def split_commas(values: list[str] | None) -> tuple[str, ...]:
+    """The names in an option that may be repeated or hold commas."""
     return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())
 
 
 def parse_protocols(values: list[str] | None) -> tuple[str, ...]:
+    """The protocols that an option names."""
     protocols, known = split_commas(values), (*get_args(ModelProtocol), UNDECLARED)
     if not set(protocols) <= set(known):
         raise InvalidInputError(f"`protocol` is one of {', '.join(known)}; got {','.join(protocols)[:60]!r}.")
@@ -57,33 +53,38 @@ def _numbers(name: str, values: list[str] | None) -> tuple[int, ...]:
 Repeatable = Annotated[list[str] | None, Query(max_length=200, description="Repeat it, or separate with commas.")]
 
 
-async def _selection(
+async def _selection_parser(
     mechanism: Repeatable = None,
     arm: Repeatable = None,
     origin: Repeatable = None,
     horizon: Repeatable = None,
     leads: Annotated[str | None, Query(examples=["169-192"])] = None,
-) -> Selection:
-    named_arms = set(split_commas(arm))
-    arms = tuple(name for name in get_args(Arm) if name in named_arms)
-    if len(arms) < len(named_arms):
-        raise InvalidInputError(f"`arm` is base or shift; got {','.join(arm or ())[:60]!r}.")
-    return Selection(
-        mechanisms=split_commas(mechanism),
-        arms=arms,
-        origins=_numbers("origin", origin),
-        horizons=_numbers("horizon", horizon),
-        leads=parse_leads(leads) if leads else None,
-    )
+) -> Callable[[], Selection]:
+    def parse() -> Selection:
+        named_arms = set(split_commas(arm))
+        arms = tuple(name for name in get_args(Arm) if name in named_arms)
+        if len(arms) < len(named_arms):
+            raise InvalidInputError(f"`arm` is base or shift; got {','.join(arm or ())[:60]!r}.")
+        return Selection(
+            mechanisms=split_commas(mechanism),
+            arms=arms,
+            origins=_numbers("origin", origin),
+            horizons=_numbers("horizon", horizon),
+            leads=parse_leads(leads) if leads else None,
+        )
+
+    return parse
+
+
+# A page parses its selection itself, so that it can show a refusal beside the controls that mend it.
+SelectionParser = Annotated[Callable[[], Selection], Depends(_selection_parser)]
+
+
+async def _selection(parse: SelectionParser) -> Selection:
+    return parse()
 
 
 Selected = Annotated[Selection, Depends(_selection)]
-
-
-@dataclass(frozen=True)
-class Paging:
-    offset: int
-    limit: int
 
 
 async def _paging(offset: Count = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100) -> Paging:

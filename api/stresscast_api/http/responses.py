@@ -1,62 +1,53 @@
-"""How routes answer: JSON, pages of lists, files, and waiting for work to end."""
+"""How routes answer: JSON, files, and waiting for work to end."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, Protocol, TypeVar
 
 import anyio
 import msgspec
 from fastapi import Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
-from sqlalchemy import Connection, Row, Select, func, select
 
-from stresscast_api.http.parameters import Paging
+from stresscast_api.http.capacity import current_work
+from stresscast_formats import MEDIA_TYPES
 
-Item = TypeVar("Item")
-AnySelect = Select[*tuple[Any, ...]]
-AnyRow = Row[*tuple[Any, ...]]
+FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}}
 
 _FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class Page(Generic[Item]):
-    items: list[Item]
-    total: int
-    offset: int
+class _Progressing(Protocol):
+    @property
+    def pending(self) -> bool: ...
+
+
+View = TypeVar("View", bound=_Progressing)
 
 
 def answer(body: object, status: int = 200) -> Response:
-    """Encode directly: our own results need no second check against the route's `response_model`."""
+    """Encode a result as JSON. Our own results need no second check against the route's schema."""
     return Response(msgspec.json.encode(body), status, {"Cache-Control": "no-store"}, "application/json")
 
 
 def download(content: Iterator[bytes] | bytes | str, filename: str, media_type: str) -> Response:
+    """A file to save. Each part of an iterator is made in a turn of its own, so a slow reader holds no thread."""
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     if isinstance(content, bytes | str):
         return Response(content, headers=headers, media_type=media_type)
-    return StreamingResponse(content, headers=headers, media_type=media_type)
+
+    async def parts() -> AsyncIterator[bytes]:
+        while (part := await current_work.get().run(lambda: next(content, None))) is not None:
+            yield part
+
+    return StreamingResponse(parts(), headers=headers, media_type=media_type)
 
 
-def page_of_rows(
-    connection: Connection, query: AnySelect, paging: Paging, view: Callable[[AnyRow], object]
-) -> Response:
-    total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
-    rows = connection.execute(query.offset(paging.offset).limit(paging.limit)).all()
-    return answer(Page([view(row) for row in rows], total, paging.offset))
-
-
-def page_of(items: Sequence[object], paging: Paging) -> Response:
-    return answer(Page(list(items[paging.offset : paging.offset + paging.limit]), len(items), paging.offset))
-
-
-async def answer_when(settled: Callable[[Item], bool], look: Callable[[], Item], seconds: float) -> Response:
-    """Look again and again, holding no thread in between, until the view is settled or the time is up."""
+async def wait_for(look: Callable[[], View], seconds: float) -> View:
+    """Look again and again, holding no thread in between, until the view is not pending or the time is up."""
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
-    while not settled(view := await run_in_threadpool(look)) and time.monotonic() < deadline:
+    while (view := await current_work.get().run(look)).pending and time.monotonic() < deadline:
         await anyio.sleep(pause)
         pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
-    return answer(view)
+    return view

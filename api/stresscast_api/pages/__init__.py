@@ -1,11 +1,11 @@
-"""The pages. They are a client of the JSON API, so they can show nothing that it would not."""
+"""The pages. They call the same queries as the routes do, so they can show nothing that the API would not."""
 
 from fastapi import APIRouter
 
 from stresscast_api.http.auth import IDENTIFY
-from stresscast_api.pages import assets, batches, desk, home, reference, reports, results, studies
+from stresscast_api.pages import admin, assets, batches, home, reference, reports, results, studies, submit
 
 router = APIRouter(include_in_schema=False)
 router.include_router(assets.router)
-for _pages in (home, results, reports, batches, desk, studies, reference):
+for _pages in (home, results, reports, batches, submit, admin, studies, reference):
     router.include_router(_pages.router, dependencies=[IDENTIFY])

@@ -3,31 +3,36 @@
 import msgspec
 from fastapi import Response
 
-from stresscast_api.http.parameters import Name
+from stresscast_api.http.auth import Anyone
+from stresscast_api.http.parameters import Count, Name
 from stresscast_api.pages.context import Visiting, page_router
-from stresscast_evaluator.inference.plans import PlanResult
+from stresscast_api.queries import batches, plans
+from stresscast_api.queries.viewer import Paging
 from stresscast_figures.plans import contrast_chart
 
 router = page_router()
 
+_ROWS = 100
+
 
 @router.get("/batches")
-async def list_batches(visit: Visiting) -> Response:
-    return await visit.show(
-        "batches", batches=await visit.get("/v1/batches", "offset"), plans=await visit.items("/v1/plans")
-    )
+def list_batches(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
+    """All batches and plans."""
+    listed = batches.list_batches(viewer, Paging(offset, _ROWS))
+    return visit.show("batches", batches=listed, plans=plans.list_plans(viewer, Paging()).items, size=_ROWS)
 
 
 @router.get("/batches/{name}")
-async def show_batch(visit: Visiting, name: Name) -> Response:
-    batch = await visit.get(f"/v1/batches/{name}")
-    revelation = await visit.get(f"/v1/batches/{name}/revelation") if batch["state"] == "closed" else None
-    return await visit.show("batch", batch=batch, revelation=revelation)
+def show_batch(visit: Visiting, viewer: Anyone, name: Name) -> Response:
+    """One batch, with its downloads."""
+    batch = batches.show_batch(viewer, name)
+    disclosure = batches.show_disclosure(viewer, name) if batch.state == "closed" else None
+    return visit.show("batch", batch=batch, disclosure=disclosure)
 
 
 @router.get("/plans/{name}")
-async def show_plan(visit: Visiting, name: Name) -> Response:
-    plan = await visit.get(f"/v1/plans/{name}")
-    results = msgspec.convert(plan["results"], PlanResult)
-    definition = msgspec.json.format(plan["definition"])
-    return await visit.show("plan", plan=plan, results=results, definition=definition, contrast_chart=contrast_chart)
+def show_plan(visit: Visiting, viewer: Anyone, name: Name) -> Response:
+    """A plan's verdicts."""
+    plan = plans.show_plan(viewer, name)
+    definition = msgspec.json.format(plan.definition)
+    return visit.show("plan", plan=plan, results=plan.results, definition=definition, contrast_chart=contrast_chart)

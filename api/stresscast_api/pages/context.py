@@ -1,30 +1,25 @@
-"""One request for a page: asking the API on the viewer's behalf, and answering with HTML."""
+"""One request for a page: its address, its viewer, and the answer in HTML."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 from urllib.parse import urlencode
 
-import msgspec
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
-from fastapi.routing import APIRoute
 
-from stresscast_api.http.auth import Anyone, Caller
-from stresscast_api.http.errors import describe_faults
+from stresscast_api.http.auth import Anyone
+from stresscast_api.http.errors import Problem, problem_for
+from stresscast_api.http.routing import Handler, QueuedRoute
 from stresscast_api.pages import assets
-from stresscast_domain.errors import InvalidInputError, RateLimitError, UnauthenticatedError
+from stresscast_api.queries.viewer import Caller
+from stresscast_domain.errors import StresscastError
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 Answer = TypeVar("Answer")
-Query = dict[str, list[str]]
 
 SELECTION = ("mechanism", "arm", "origin", "horizon", "leads")
 EVERY = 1000  # the most that the API lists at once
@@ -40,39 +35,32 @@ _HEADERS = {
 }
 
 
-@dataclass
-class RefusalError(Exception):
-    """A problem document from the API."""
-
-    status: int
-    detail: str
-
-    @property
-    def title(self) -> str:
-        return HTTPStatus(self.status).phrase
-
-
 class Visit:
+    """What templates know of the request."""
+
     def __init__(self, request: Request, caller: Caller | None = None) -> None:
         self._request = request
         self.caller = caller
         self.path = request.scope["path"]
         # What went wrong with a part of the page whose rest can still be shown.
-        self.refusal: RefusalError | None = None
+        self.refusal: Problem | None = None
 
     @property
     def origin(self) -> str:
+        """The service's address as the browser knows it."""
         return str(self._request.base_url).rstrip("/")
 
-    def query(self, *names: str) -> Query:
+    def query(self, *names: str) -> dict[str, list[str]]:
         """These parameters of the address, or all of them."""
         given = self._request.query_params
         return {name: given.getlist(name) for name in names or given if name in given}
 
     def value(self, name: str, default: str = "") -> str:
+        """One parameter of the address."""
         return self.query(name).get(name, [default])[-1]
 
     def values(self, name: str) -> list[str]:
+        """A parameter that may be repeated or hold commas."""
         return [part.strip() for value in self.query(name).get(name, []) for part in value.split(",")]
 
     def link(self, path: str, *kept: str, **changes: object) -> str:
@@ -80,86 +68,57 @@ class Visit:
         query = (self.query(*kept) if kept else {}) | changes
         return f"{path}?{urlencode({name: value for name, value in query.items() if value}, doseq=True)}".rstrip("?")
 
-    async def get(self, path: str, *kept: str, **changes: object) -> Any:
-        """The API's answer, from within this process, to the viewer's own token and address."""
-        # A task of its own keeps the inner request's id out of this one's log line.
-        return await asyncio.create_task(self._ask(self.link(path, *kept, **changes)))
-
-    async def items(self, path: str, **query: object) -> list[Any]:
-        return list((await self.get(path, limit=EVERY, **query))["items"])
-
-    async def attempt(self, asking: Awaitable[Answer]) -> Answer | None:
+    def attempt(self, ask: Callable[[], Answer]) -> Answer | None:
         """Keep a refusal for the page to show beside the controls that can mend it."""
-        try:
-            return await asking
-        except RefusalError as refusal:
-            self.refusal = self.refusal or refusal
-            return None
+        answer, refusal = _answer_or_refusal(ask)
+        self.refusal = self.refusal or refusal
+        return answer
 
-    async def show(self, template: str, **content: object) -> Response:
-        def render() -> str:
-            return _environment().get_template(f"pages/{template}.html").render(visit=self, **content)
-
-        return HTMLResponse(await run_in_threadpool(render), self.refusal.status if self.refusal else 200, _HEADERS)
-
-    async def _ask(self, address: str) -> Any:
-        import httpx
-
-        request = self._request
-        transport = httpx.ASGITransport(request.app, client=request.client or ("", 0))
-        headers = [(name, value) for name, value in request.headers.raw if name == b"authorization"]
-        try:
-            inner = httpx.Request("GET", f"http://stresscast{address}", headers=headers)
-        except httpx.InvalidURL:
-            raise RefusalError(414, "The address is too long.") from None
-        answer = await transport.handle_async_request(inner)
-        body = msgspec.json.decode(await answer.aread())
-        if answer.is_error:
-            raise RefusalError(answer.status_code, body["detail"])
-        return body
+    def show(self, template: str, **content: object) -> Response:
+        """Answer with a template of `templates/pages`."""
+        page = _environment().get_template(f"pages/{template}.html").render(visit=self, **content)
+        return HTMLResponse(page, self.refusal.status if self.refusal else 200, _HEADERS)
 
 
-async def optional(asking: Awaitable[Answer]) -> Answer | None:
-    """For a part that need not exist. A passing failure is still raised, or it would read as an absence."""
+def optional(ask: Callable[[], Answer]) -> Answer | None:
+    """The answer, or None if it is refused. It suits a part of a page that need not exist."""
+    return _answer_or_refusal(ask)[0]
+
+
+def _answer_or_refusal(ask: Callable[[], Answer]) -> tuple[Answer | None, Problem | None]:
     try:
-        return await asking
-    except RefusalError as refusal:
-        if refusal.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+        return ask(), None
+    except StresscastError as error:
+        # A passing failure would otherwise read as an absence.
+        if error.status >= HTTPStatus.TOO_MANY_REQUESTS:
             raise
-        return None
+        return None, problem_for(error)
 
 
-async def _visit(request: Request, caller: Anyone) -> Visit:
-    request.state.caller = caller
-    return Visit(request, caller)
+async def _visit(request: Request, viewer: Anyone) -> Visit:
+    request.state.caller = viewer.caller
+    return Visit(request, viewer.caller)
 
 
 Visiting = Annotated[Visit, Depends(_visit)]
 
 
-class _PageRoute(APIRoute):
+class _PageRoute(QueuedRoute):
     """Answers with HTML even on failure, and with an empty frame if the browser is about to send its token."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+    def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
         async def handle_page(request: Request) -> Response:
             request = _without_blanks(request)
-            visit = Visit(request)
             if _SIGNED_IN_COOKIE in request.cookies and "authorization" not in request.headers:
-                return await visit.show("loading")
+                return Visit(request).show("loading")
             try:
                 return await handle(request)
-            except RefusalError as refusal:
-                visit.refusal = refusal
-            except RequestValidationError as error:
-                visit.refusal = RefusalError(422, describe_faults(error.errors()))
-            except InvalidInputError as error:
-                visit.refusal = RefusalError(422, str(error))
-            except (UnauthenticatedError, RateLimitError) as error:
-                visit.refusal = RefusalError(429 if isinstance(error, RateLimitError) else 401, str(error))
-            visit.caller = getattr(request.state, "caller", None)
-            return await visit.show("failed")
+            except Exception as error:
+                visit = Visit(request, getattr(request.state, "caller", None))
+                visit.refusal = problem_for(error)
+                return visit.show("failed")
 
         return handle_page
 
@@ -171,6 +130,7 @@ def _without_blanks(request: Request) -> Request:
 
 
 def page_router() -> APIRouter:
+    """A router for a group of pages."""
     return APIRouter(route_class=_PageRoute)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi import Response
+from fastapi import Request, Response
 
 from stresscast_api.pages.context import Visiting, page_router
 
@@ -25,13 +25,14 @@ class Word:
 
 
 @router.get("/api")
-async def show_reference(visit: Visiting) -> Response:
-    document = await visit.get("/openapi.json")
+def show_reference(visit: Visiting, request: Request) -> Response:
+    """Every route, with its parameters and answers."""
+    document = request.app.openapi()
     groups = defaultdict(list)
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             groups[operation.get("tags", ["other"])[0]].append((method.upper(), path, operation))
-    return await visit.show("reference", groups=groups, schemas=document["components"]["schemas"], describe=describe)
+    return visit.show("reference", groups=groups, schemas=document["components"]["schemas"], describe=describe)
 
 
 def describe(schema: Schema) -> Iterator[Word]:

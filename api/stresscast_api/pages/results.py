@@ -1,16 +1,20 @@
 """The leaderboard and the atlas: every model of one batch."""
 
-from functools import partial
 from typing import Any, Literal
 
-import msgspec
 from fastapi import Response
-from fastapi.concurrency import run_in_threadpool
 
-from stresscast_api.http.parameters import Name
-from stresscast_api.pages.context import SELECTION, Visit, Visiting, optional, page_router
-from stresscast_evaluator.inference.bounds import FractionBounds
-from stresscast_evaluator.ranking.atlas import Atlas, Reordering
+from stresscast_api.http.auth import Anyone
+from stresscast_api.http.parameters import Count, Name, Repeatable, SelectionParser, Text, WeightsText, parse_protocols
+from stresscast_api.pages.context import SELECTION, Visiting, optional, page_router
+from stresscast_api.queries import rankings
+from stresscast_api.queries.batches import list_batches, show_batch
+from stresscast_api.queries.inference import Inference
+from stresscast_api.queries.viewer import Paging, Viewer
+from stresscast_domain.selection import Selection
+from stresscast_domain.views import BatchSummary, BatchView
+from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import atlas as charts
 from stresscast_figures.palette import DISTINCT
 from stresscast_figures.ruler import ruler_for
@@ -20,77 +24,88 @@ router = page_router()
 AtlasView = Literal["leads", "disagreement", "portraits", "fraction"]
 
 _RANKING = (*SELECTION, "metric", "protocol", "weights")
-_ROWS_PER_PAGE = 50
+_ROWS = 50
 
 
 @router.get("/leaderboard")
-async def show_leaderboard(visit: Visiting, batch: Name | None = None) -> Response:
-    batches, chosen = await _choose_batch(visit, batch)
-    board = ruler = None
-    if chosen and _shows_scores(chosen):
-        path = f"/v1/batches/{chosen['name']}/leaderboard"
-        board = await visit.attempt(visit.get(path, *_RANKING, "offset", limit=_ROWS_PER_PAGE))
-    if board and board["rows"]:
-        ruler = ruler_for(
-            [row[end] for row in board["rows"] for end in ("value", "low", "high") if row[end] is not None]
-        )
-    return await visit.show(
-        "leaderboard", batches=batches, batch=chosen, board=board, ruler=ruler, ranking=_RANKING, size=_ROWS_PER_PAGE
+def show_leaderboard(
+    visit: Visiting,
+    viewer: Anyone,
+    parse_selection: SelectionParser,
+    batch: Name | None = None,
+    metric: Text = DEFAULT_METRIC,
+    weights: WeightsText = None,
+    protocol: Repeatable = None,
+    offset: Count = 0,
+) -> Response:
+    """A batch's ranking."""
+    batches, chosen = _choose_batch(viewer, batch)
+
+    def rank(name: str) -> Leaderboard:
+        page, protocols = Paging(offset, _ROWS), parse_protocols(protocol)
+        return rankings.show_leaderboard(viewer, name, parse_selection(), metric, page, weights, protocols)
+
+    board = visit.attempt(lambda: rank(chosen.name)) if chosen and chosen.shows_scores else None
+    ends = [end for row in board.rows for end in (row.value, row.low, row.high) if end is not None] if board else []
+    ruler = ruler_for(ends) if ends else None
+    return visit.show(
+        "leaderboard", batches=batches, batch=chosen, board=board, ruler=ruler, ranking=_RANKING, size=_ROWS
     )
 
 
 @router.get("/atlas")
-async def show_atlas(visit: Visiting, batch: Name | None = None, view: AtlasView = "leads") -> Response:
-    batches, chosen = await _choose_batch(visit, batch)
-    drawn = None
-    if chosen and _shows_scores(chosen):
-        draw = _draw_fractions if view == "fraction" else partial(_draw_models, view=view)
-        drawn = await visit.attempt(draw(visit, chosen))
-    return await visit.show("atlas", batches=batches, batch=chosen, view=view, drawn=drawn)
+def show_atlas(
+    visit: Visiting,
+    viewer: Anyone,
+    parse_selection: SelectionParser,
+    batch: Name | None = None,
+    view: AtlasView = "leads",
+    protocol: Repeatable = None,
+    by_origin: bool = False,
+) -> Response:
+    """How every model of a batch responds to every stress."""
+    batches, chosen = _choose_batch(viewer, batch)
+
+    def draw(name: str) -> dict[str, Any]:
+        if view == "fraction":
+            return _draw_fractions(viewer, name, parse_selection(), visit.query("model").get("model"), by_origin)
+        return {"groups": _draw_models(viewer, name, parse_selection(), parse_protocols(protocol), view)}
+
+    drawn = visit.attempt(lambda: draw(chosen.name)) if chosen and chosen.shows_scores else None
+    return visit.show("atlas", batches=batches, batch=chosen, view=view, drawn=drawn)
 
 
-async def scored_models(visit: Visit, batch: dict[str, Any]) -> dict[str, str]:
-    """The forecasters that the viewer may see, by submission id. The smallest atlas is the cheapest list of them."""
-    mechanism = batch["layout"]["mechanisms"][0]["name"]
-    rows = (await visit.get(f"/v1/batches/{batch['name']}/atlas", mechanism=mechanism, leads=1))["models"]
-    return {row["id"].partition("/")[0]: row["model"] for row in sorted(rows, key=lambda row: row["model"].casefold())}
-
-
-async def _choose_batch(visit: Visit, name: str | None) -> tuple[list[Any], Any]:
+def _choose_batch(viewer: Viewer, name: str | None) -> tuple[list[BatchSummary], BatchView | None]:
     """Unless one is named, the newest batch that shows scores."""
-    batches = await visit.items("/v1/batches")
-    name = name or next((batch["name"] for batch in [*filter(_shows_scores, batches), *batches]), None)
-    return batches, name and await visit.get(f"/v1/batches/{name}")
+    batches = list_batches(viewer, Paging()).items
+    name = name or next((batch.name for batch in sorted(batches, key=lambda batch: not batch.shows_scores)), None)
+    return batches, show_batch(viewer, name) if name else None
 
 
-def _shows_scores(batch: dict[str, Any]) -> bool:
-    return bool(batch["state"] == "closed" or (batch["state"] == "accepting" and batch["kind"] == "open"))
-
-
-async def _draw_models(visit: Visit, batch: dict[str, Any], view: AtlasView) -> dict[str, Any]:
-    batch_path = f"/v1/batches/{batch['name']}"
-    atlas = msgspec.convert(await visit.get(f"{batch_path}/atlas", *SELECTION, "protocol"), Atlas)
-    if not atlas.models:
-        return {"groups": []}
+def _draw_models(
+    viewer: Viewer, batch: str, selection: Selection, protocols: tuple[str, ...], view: AtlasView
+) -> list[tuple[str, Any]]:
+    if not (atlas := rankings.show_atlas(viewer, batch, selection, protocols)).models:
+        return []
     if view != "disagreement":
-        draw = charts.lead_maps if view == "leads" else charts.portraits
-        return {"groups": [("", await run_in_threadpool(draw, atlas))]}
-    groups = await run_in_threadpool(
-        lambda: [(charts.panel_title(atlas, one), charts.disagreements(atlas, one)) for one in atlas.mechanisms]
-    )
+        return [("", charts.lead_maps(atlas) if view == "leads" else charts.portraits(atlas))]
+    groups = [(charts.panel_title(atlas, one), charts.disagreements(atlas, one)) for one in atlas.mechanisms]
     # A horizon of 1 has no short and long leads to compare.
-    if moves := await optional(visit.get(f"{batch_path}/reordering", *SELECTION, "protocol")):
-        groups.append(("All selected mechanisms", [charts.rank_change(msgspec.convert(moves, Reordering))]))
-    return {"groups": groups}
+    if moves := optional(
+        lambda: rankings.show_reordering(viewer, batch, selection, "delta_oracle_distance", protocols)
+    ):
+        groups.append(("All selected mechanisms", [charts.rank_change(moves)]))
+    return groups
 
 
-async def _draw_fractions(visit: Visit, batch: dict[str, Any]) -> dict[str, Any]:
-    batch_path, models = f"/v1/batches/{batch['name']}", await scored_models(visit, batch)
-    if not (chosen := visit.query("model").get("model")):
-        best = (await visit.get(f"{batch_path}/leaderboard", limit=2 * DISTINCT))["rows"]
-        chosen = [row["submission"] for row in best if row["submission"] in models][:DISTINCT]
+def _draw_fractions(
+    viewer: Viewer, batch: str, selection: Selection, chosen: list[str] | None, by_origin: bool
+) -> dict[str, Any]:
+    models = rankings.list_forecasters_on(viewer, batch)
+    if not chosen:
+        best = rankings.show_leaderboard(viewer, batch, Selection(), DEFAULT_METRIC, Paging(limit=2 * DISTINCT)).rows
+        chosen = [row.submission for row in best if row.submission in models][:DISTINCT]
     if not chosen:
         return {"groups": []}
-    answer = await visit.get(f"{batch_path}/bounds", *SELECTION, "by_origin", model=chosen)
-    bounds = msgspec.convert(answer, FractionBounds)
+    bounds = Inference(viewer, batch).bounds(chosen, selection, by_origin=by_origin)
     return {"groups": [("", charts.fraction_charts(bounds))], "bounds": bounds, "models": models, "chosen": chosen}

@@ -1,14 +1,16 @@
 """Data sets, and the channel studies run on them."""
 
-import asyncio
 from typing import Literal
 
-import msgspec
 from fastapi import Response
 
-from stresscast_api.http.parameters import Name
+from stresscast_api.http.auth import Anyone
+from stresscast_api.http.parameters import Count, Name
 from stresscast_api.pages.context import Visiting, optional, page_router
-from stresscast_domain.study import Study
+from stresscast_api.queries import studies
+from stresscast_api.queries.accounts import list_models
+from stresscast_api.queries.catalogue import show_suite
+from stresscast_api.queries.viewer import Paging
 
 router = page_router()
 
@@ -16,25 +18,28 @@ _ROWS = 25
 
 
 @router.get("/channels")
-async def list_studies(visit: Visiting) -> Response:
-    if not visit.caller:
-        return await visit.show("sign_in", purpose="learn which channels of your series are related, useful and used")
-    datasets, studies, models, relations = await asyncio.gather(
-        visit.items("/v1/datasets"),
-        visit.get("/v1/studies", "offset", limit=_ROWS),
-        visit.items("/v1/models"),
-        optional(visit.get("/v1/suites/relations")),
+def list_studies(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
+    """The caller's data sets and studies, with the forms that add to them."""
+    if not viewer.caller:
+        return visit.show("sign_in", purpose="learn which channels of your series are related, useful and used")
+    relations = optional(lambda: show_suite(viewer, "relations").mechanisms)
+    return visit.show(
+        "channels",
+        datasets=studies.list_datasets(viewer, Paging()).items,
+        page=studies.list_studies(viewer, Paging(offset, _ROWS)),
+        models=list_models(viewer, Paging()).items,
+        systems=[f"{mechanism['name']}_shift" for mechanism in relations or ()],
+        size=_ROWS,
     )
-    systems = [f"{mechanism['name']}_shift" for mechanism in relations["mechanisms"]] if relations else []
-    return await visit.show("channels", datasets=datasets, page=studies, models=models, systems=systems, size=_ROWS)
 
 
 @router.get("/studies/{study_id}")
-async def show_study(visit: Visiting, study_id: Name, loss: Literal["mse", "mae", "endpoint"] = "mse") -> Response:
-    if not visit.caller:
-        return await visit.show("sign_in", purpose="read this study, which is private to its account")
-    run = await visit.get(f"/v1/studies/{study_id}")
-    dataset = run["dataset"] and await optional(visit.get(f"/v1/datasets/{run['dataset']}"))
-    name = dataset["name"] if dataset else run["system"] or "a deleted data set"
-    study = run["study"] and msgspec.convert(run["study"], Study)
-    return await visit.show("study", run=run, name=name, study=study, loss=loss)
+def show_study(
+    visit: Visiting, viewer: Anyone, study_id: Name, loss: Literal["mse", "mae", "endpoint"] = "mse"
+) -> Response:
+    """One study's results, or its progress."""
+    if not viewer.caller:
+        return visit.show("sign_in", purpose="read this study, which is private to its account")
+    run = studies.show_study(viewer, study_id)
+    name = run.system or optional(lambda: studies.show_dataset(viewer, str(run.dataset)).name) or "a deleted data set"
+    return visit.show("study", run=run, name=name, study=run.study, loss=loss)

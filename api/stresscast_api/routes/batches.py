@@ -1,203 +1,167 @@
 """Asking for batches, following them, and closing them."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
-from fastapi import APIRouter, Response
-from sqlalchemy import Connection, func, select
+from fastapi import Response
+from pydantic import Field
+from sqlalchemy import Connection, select, update
 
 from stresscast_api.batch_requests import (
     BatchOutline,
     Forecasters,
     NewBatch,
+    check_deadline,
     check_forecasters,
     check_outline,
     record_batch,
 )
-from stresscast_api.http.auth import Admin
+from stresscast_api.http.auth import Anyone
+from stresscast_api.http.changes import AdminChange
 from stresscast_api.http.parameters import Body, Name, Paged, Wait
-from stresscast_api.http.responses import Page, answer, answer_when, page_of_rows
-from stresscast_api.queries.visibility import require_built
-from stresscast_api.routes.jobs import JobView, read_job
-from stresscast_api.service import Service, TheService
-from stresscast_domain.layout import BatchKind, Layout
-from stresscast_evaluator.scoring.metrics import metric_choices
-from stresscast_evaluator.weights import preset_choices
+from stresscast_api.http.responses import answer, wait_for
+from stresscast_api.http.routing import api_router
+from stresscast_api.queries import batches as queries
+from stresscast_api.queries.arrays import require_built
+from stresscast_api.queries.batches import view_batch
+from stresscast_api.queries.jobs import view_job
+from stresscast_domain.errors import ConflictError
+from stresscast_domain.views import BatchSummary, BatchView, JobView, Page, Queue
 from stresscast_store import ledger
-from stresscast_store.batches import (
-    REFERENCE_ACCOUNT,
-    SELECT_BATCHES,
-    Batch,
-    BatchState,
-    batch_error,
-    closing_together,
-    get_batch,
-    request_close,
-    stopped_scoring,
-)
+from stresscast_store.batches import Batch, get_batch, hold_together, request_close
 from stresscast_store.catalogue import read_catalogue
-from stresscast_store.submissions import SELECT_SUBMISSIONS, Submission, SubmissionState, status_of
-from stresscast_store.tables import batches, jobs, submissions
+from stresscast_store.database import location
+from stresscast_store.tables import batches, jobs
 
-router = APIRouter(prefix="/v1", tags=["batches"])
+router = api_router("batches")
 
 
 class MoreForecasters(Body):
+    """Reference forecasters to add."""
+
     forecasters: Forecasters
 
 
-@dataclass(frozen=True)
-class BatchSummary:
-    """`closing` is true from the moment submissions are refused until the results are published."""
+class Deadline(Body):
+    """When a batch closes by itself."""
 
-    name: str
-    suite: str
-    kind: BatchKind
-    state: BatchState
-    closing: bool
-    error: str | None
-    commitment: str | None
-    jobs_pending: int
-    jobs_failed: int
-    jobs_done: int
-    task_count: int | None
-    horizons: list[int] | None
-    seeds: list[int] | None
-    pairs: int | None
-    histories: bool
-    secret_suite: bool
-    plan: str | None
-    created_at: datetime
-    closes_at: datetime | None
-    closed_at: datetime | None
-
-
-@dataclass(frozen=True)
-class ReferenceRun:
-    name: str
-    submission: str
-    state: SubmissionState
-    progress: float
-    error: str | None
-
-
-@dataclass(frozen=True)
-class BatchView(BatchSummary):
-    """`layout`, `metrics` and `weights` are absent until the batch is built, and while its suite is secret."""
-
-    forecasters: list[ReferenceRun]
-    layout: Layout | None
-    metrics: dict[str, str]
-    weights: dict[str, str]
-
-
-def summarise(connection: Connection, batch: Batch) -> BatchSummary:
-    """The jobs are counted before the batch is read again, so that "nothing pending" never shows an earlier state."""
-    by_state = select(jobs.c.state, func.count()).where(jobs.c.batch == batch.name).group_by(jobs.c.state)
-    counts = dict(connection.execute(by_state).all())
-    batch = get_batch(connection, batch.name)
-    error = batch_error(connection, batch)
-    unbuilt: BatchState = "failed" if error else "building"
-    return BatchSummary(
-        name=batch.name,
-        suite=batch.suite,
-        kind=batch.kind,
-        state="closed" if batch.closed else "accepting" if batch.built else unbuilt,
-        closing=batch.built and not batch.accepting and not batch.closed,
-        # A fault in a secret suite is described to the admin alone, by its job.
-        error="The batch could not be built; its job says why."
-        if error and batch.secret_suite and not batch.built
-        else error,
-        commitment=batch.commitment,
-        jobs_pending=counts.get("queued", 0) + counts.get("running", 0),
-        jobs_failed=counts.get("failed", 0) + counts.get("cancelled", 0),
-        jobs_done=counts.get("done", 0),
-        task_count=batch.task_count,
-        horizons=batch.horizons,
-        seeds=batch.seeds,
-        pairs=batch.pairs,
-        histories=batch.histories,
-        secret_suite=batch.secret_suite,
-        plan=batch.plan,
-        created_at=batch.created_at,
-        closes_at=batch.closes_at,
-        closed_at=batch.closed_at,
-    )
+    closes_at: datetime | None = Field(description="A time without a zone is UTC. With null, only an admin closes it.")
 
 
 @router.post("/batches", status_code=202, response_model=BatchView)
-def create_batch(admin: Admin, body: NewBatch, service: TheService) -> Response:
-    with service.filing("cpu") as connection:
-        record_batch(connection, admin, check_outline(connection, body))
-    return answer(_view(service, body.name), 202)
+def create_batch(change: AdminChange, body: NewBatch) -> Response:
+    """Have a worker draw a batch and run its reference forecasters."""
+
+    def create(connection: Connection) -> BatchView:
+        record_batch(connection, change, check_outline(connection, body))
+        return view_batch(connection, change.viewer, body.name)
+
+    return change.commit(create, 202, wake="cpu")
 
 
 @router.post("/estimates", status_code=202, response_model=JobView)
-def estimate_batch(admin: Admin, body: BatchOutline, service: TheService) -> Response:
+def estimate_batch(change: AdminChange, body: BatchOutline) -> Response:
     """Ask a worker how long a batch's forecasters would take. The job's `result` holds the seconds."""
-    with service.database.write() as connection:
-        request = check_outline(connection, body)
-        catalogue = read_catalogue(connection)
+
+    def enqueue(connection: Connection) -> JobView:
+        request, catalogue = check_outline(connection, body), read_catalogue(connection)
         payload = {name: getattr(request, name) for name in ("suite", "seeds", "pairs", "forecasters")}
         # Only a worker of the `gpu` queue knows the hardware that the neural forecasters would get.
         neural = any(catalogue.named(name)["queue"] == "gpu" for name in request.forecasters)
-        queue: ledger.Queue = "gpu" if neural and "gpu" in catalogue.served else "cpu"
-        job = read_job(connection, admin, ledger.enqueue(connection, "estimate", queue, admin.name, payload=payload))
-    service.notifier.notify(queue)
-    return answer(job, 202)
+        queue: Queue = "gpu" if neural and "gpu" in catalogue.served else "cpu"
+        job = ledger.enqueue(connection, "estimate", queue, change.caller.name, payload=payload)
+        return view_job(connection, change.viewer, job)
+
+    return change.commit(enqueue, 202, wake="cpu")
 
 
-@router.get("/batches", response_model=Page[BatchSummary])
-def list_batches(paging: Paged, service: TheService) -> Response:
-    query = SELECT_BATCHES.order_by(batches.c.created_at.desc(), batches.c.name)
-    with service.database.read() as connection:
-        return page_of_rows(connection, query, paging, lambda row: summarise(connection, Batch(*row)))
+@router.get("/batches")
+def list_batches(viewer: Anyone, paging: Paged) -> Page[BatchSummary]:
+    """All batches, newest first."""
+    return queries.list_batches(viewer, paging)
 
 
 @router.get("/batches/{name}", response_model=BatchView)
-async def show_batch(name: Name, service: TheService, wait: Wait = 0) -> Response:
-    return await answer_when(lambda batch: not batch.jobs_pending, lambda: _view(service, name), wait)
+async def show_batch(viewer: Anyone, name: Name, wait: Wait = 0) -> Response:
+    """A batch's state, commitment and reference forecasters."""
+    return answer(await wait_for(lambda: queries.show_batch(viewer, name), wait))
 
 
 @router.post("/batches/{name}/close", status_code=202, response_model=BatchView)
-def close_batch(admin: Admin, name: Name, service: TheService) -> Response:
+def close_batch(change: AdminChange, name: Name) -> Response:
     """Refuse further submissions, score everything, then publish. It cannot be undone."""
-    with service.filing("score") as connection:
+
+    def close(connection: Connection) -> BatchView:
         batch = require_built(get_batch(connection, name))
-        for job in (
-            *stopped_scoring(connection, closing_together(connection, batch)),
-            *request_close(connection, batch),
-        ):
+        together = hold_together(connection, batch)
+        _set(connection, together, home=location(connection))
+        scoring = select(jobs.c.id).where(jobs.c.batch.in_([one.name for one in together]), jobs.c.kind == "score")
+        for job in (*connection.scalars(scoring.where(ledger.STOPPED)), *request_close(connection, batch)):
             ledger.retry(connection, job)
-        admin.audit(connection, "close batch", name)
-    return answer(_view(service, name), 202)
+        change.audit(connection, "close batch", name)
+        return view_batch(connection, change.viewer, name)
+
+    return change.commit(close, 202, wake="score")
+
+
+@router.post("/batches/{name}/resume", response_model=BatchView)
+def resume_batch(change: AdminChange, name: Name) -> Response:
+    """Let a held batch go on in this copy of the service. Do so only if the original will never run again."""
+
+    def resume(connection: Connection) -> BatchView:
+        together = _hold_before_closing(connection, name)
+        if any(one.overdue for one in together):
+            raise ConflictError(f"The deadline of {name!r} has passed. Move it first, or close the batch.")
+        _set(connection, together, home=location(connection))
+        change.audit(connection, "resume batch", name)
+        return view_batch(connection, change.viewer, name)
+
+    return change.commit(resume)
+
+
+@router.put("/batches/{name}/deadline", response_model=BatchView)
+def move_deadline(change: AdminChange, name: Name, body: Deadline) -> Response:
+    """Set, move or remove the deadline, for the batch and any that close with it."""
+
+    def move(connection: Connection) -> BatchView:
+        together = _hold_before_closing(connection, name)
+        if any(one.overdue and not one.held for one in together):
+            raise ConflictError(f"The deadline of {name!r} has passed, so it is closing.")
+        closes_at = body.closes_at and check_deadline(body.closes_at)
+        _set(connection, together, closes_at=closes_at)
+        for one in together:
+            times = {"before": one.closes_at, "after": closes_at}
+            change.audit(
+                connection, "move deadline", one.name, **{key: time and time.isoformat() for key, time in times.items()}
+            )
+        return view_batch(connection, change.viewer, name)
+
+    return change.commit(move)
 
 
 @router.post("/batches/{name}/forecasters", status_code=202, response_model=BatchView)
-def add_forecasters(admin: Admin, name: Name, body: MoreForecasters, service: TheService) -> Response:
+def add_forecasters(change: AdminChange, name: Name, body: MoreForecasters) -> Response:
     """Run more reference forecasters. Those already there are left alone; on a closed batch they are unranked."""
-    with service.filing("score") as connection:
+
+    def add(connection: Connection) -> BatchView:
         batch = require_built(get_batch(connection, name))
         check_forecasters(read_catalogue(connection), body.forecasters, histories=batch.histories)
-        ledger.enqueue(connection, "add_forecasters", "score", admin.name, batch=name, payload=body.model_dump())
-        admin.audit(connection, "add forecasters", name, forecasters=body.forecasters)
-    return answer(_view(service, name), 202)
+        ledger.enqueue(
+            connection, "add_forecasters", "score", change.caller.name, batch=name, payload=body.model_dump()
+        )
+        change.audit(connection, "add forecasters", name, forecasters=body.forecasters)
+        return view_batch(connection, change.viewer, name)
+
+    return change.commit(add, 202, wake="score")
 
 
-def _view(service: Service, name: str) -> BatchView:
-    references = SELECT_SUBMISSIONS.where(submissions.c.batch == name, submissions.c.account == REFERENCE_ACCOUNT)
-    with service.database.read() as connection:
-        summary = summarise(connection, get_batch(connection, name))
-        batch = get_batch(connection, name)
-        runs = []
-        for run in (Submission(*row) for row in connection.execute(references.order_by(submissions.c.number)).all()):
-            status = status_of(connection, run, batch)
-            runs.append(ReferenceRun(run.model, run.id, status.state, status.progress, status.error))
-    layout = service.stored.layout(name) if batch.built and not batch.secret_suite else None
-    return BatchView(
-        **vars(summary),
-        forecasters=runs,
-        layout=layout,
-        metrics=metric_choices(layout) if layout else {},
-        weights=preset_choices(layout) if layout else {},
-    )
+def _hold_before_closing(connection: Connection, name: str) -> list[Batch]:
+    """Hold a batch and those that close with it, or refuse if their closing has been asked for."""
+    together = hold_together(connection, get_batch(connection, name))
+    closing = select(jobs.c.id).where(jobs.c.batch.in_([one.name for one in together]), jobs.c.kind == "close")
+    if connection.scalar(closing.limit(1)) or any(one.cutoff is not None for one in together):
+        raise ConflictError(f"Batch {name!r} has begun to close, which cannot be undone.")
+    return together
+
+
+def _set(connection: Connection, together: list[Batch], **values: object) -> None:
+    connection.execute(update(batches).where(batches.c.name.in_([one.name for one in together])).values(values))

@@ -1,43 +1,32 @@
 """Handing in forecasts, or a model to make them."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import Response
+from sqlalchemy import Connection
 
 import stresscast_formats as formats
-from stresscast_api.http.auth import Account
-from stresscast_api.http.limits import FILE_BODY
-from stresscast_api.http.parameters import Body, Name, Text, check_model_name
+from stresscast_api.http.changes import AccountChange, Change
+from stresscast_api.http.parameters import Body, Name, Text
 from stresscast_api.http.responses import answer
-from stresscast_api.intake import Entry, accept, check_admissible
-from stresscast_api.queries.visibility import require_built
-from stresscast_api.routes.models import onnx_sha256_of
-from stresscast_api.routes.submissions import SubmissionView, view_of
-from stresscast_api.service import Service, TheService
+from stresscast_api.http.routing import FILE_BODY, api_router
+from stresscast_api.intake import NewSubmission, accept, check_admissible
+from stresscast_api.model_names import check_model_name
+from stresscast_api.queries.accounts import onnx_sha256_of
+from stresscast_api.queries.arrays import BatchArrays
+from stresscast_api.queries.submissions import view_submission
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_domain.views import DryRun, SubmissionView
 from stresscast_store.batches import get_batch
 from stresscast_store.submissions import get_submission
 
-router = APIRouter(prefix="/v1", tags=["submissions"])
-
-IdempotencyKey = Annotated[
-    Text | None, Header(description="A request repeated with its key makes no second submission.")
-]
+router = api_router("submissions")
 
 
 class ModelRun(Body):
-    model: str
-
-
-@dataclass(frozen=True)
-class DryRun:
-    """The file would be accepted. Nothing was stored."""
+    """One of your ONNX models."""
 
     model: str
-    reading: dict[str, Any]
-    state: str = "checked"
 
 
 @router.post(
@@ -48,10 +37,8 @@ class DryRun:
     openapi_extra=FILE_BODY,
 )
 async def submit_forecasts(
-    caller: Account,
+    change: AccountChange,
     name: Name,
-    request: Request,
-    service: TheService,
     model: str | None = None,
     protocol: ModelProtocol | None = None,
     point: PointKind | None = None,
@@ -59,7 +46,6 @@ async def submit_forecasts(
     sheet: Text | None = None,
     dry_run: bool = False,
     late: bool = False,
-    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """The body is `{"model", "forecasts": [{"id", "point", "quantiles"}]}`, or a CSV, Parquet, npz or xlsx file.
 
@@ -67,17 +53,16 @@ async def submit_forecasts(
     """
 
     def take(file: bytes) -> Response:
-        batch = require_built(service.batch(name))
-        upload = formats.read_forecasts(file, service.stored.tasks(name), column=column, sheet=sheet)
-        digest = hashlib.sha256(file)
-        # The same bytes, read or declared another way, are another submission.
-        if any(options := (column, sheet, protocol, point)):
-            digest.update(repr(options).encode())
-        entry = Entry(
-            batch=name,
+        arrays = BatchArrays(change.viewer, change.viewer.batch(name))
+        upload = formats.read_forecasts(file, arrays.tasks(), column=column, sheet=sheet, reserve=change.reserve_more)
+        sha256 = change.body_digest
+        # The same bytes, read another way, are another submission.
+        if column or sheet:
+            sha256 = hashlib.sha256(repr((sha256, column, sheet)).encode()).hexdigest()
+        new = NewSubmission(
+            arrays=arrays,
             model=check_model_name(model or upload.model),
-            sha256=digest.hexdigest(),
-            idempotency_key=idempotency_key,
+            sha256=sha256,
             late=late,
             forecasts=upload.forecasts,
             reading=upload.reading,
@@ -85,34 +70,28 @@ async def submit_forecasts(
             point=point or upload.point,
         )
         if not dry_run:
-            return _accepted(service, accept(service, caller, entry))
-        with service.database.read() as connection:
-            check_admissible(connection, service, caller, batch, entry)
-        return answer(DryRun(entry.model, upload.reading))
+            return change.commit(lambda connection: _accept(connection, change, new), wake="score")
+        with change.service.database.read() as connection:
+            check_admissible(connection, change, arrays.batch, new)
+        return answer(DryRun(new.model, upload.reading))
 
-    return await service.uploads.take(request, caller.name, take)
+    return await change.with_file(take)
 
 
 @router.post("/batches/{name}/runs", status_code=202, response_model=SubmissionView)
-def run_uploaded_model(
-    caller: Account,
-    name: Name,
-    body: ModelRun,
-    service: TheService,
-    late: bool = False,
-    idempotency_key: IdempotencyKey = None,
-) -> Response:
+def run_uploaded_model(change: AccountChange, name: Name, body: ModelRun, late: bool = False) -> Response:
     """Have a worker run one of your ONNX models. The submission pins the SHA-256 that its file has now."""
-    model = check_model_name(body.model)
-    with service.database.read() as connection:
-        require_built(get_batch(connection, name))
-        sha256 = onnx_sha256_of(connection, caller.name, model)
-    return _accepted(service, accept(service, caller, Entry(name, model, sha256, idempotency_key, late)))
+    model, arrays = check_model_name(body.model), BatchArrays(change.viewer, change.viewer.batch(name))
+
+    def run(connection: Connection) -> Response:
+        sha256 = onnx_sha256_of(connection, change.caller.name, model)
+        return _accept(connection, change, NewSubmission(arrays, model, sha256, late))
+
+    return change.commit(run, wake="cpu")
 
 
-def _accepted(service: Service, submission_id: str) -> Response:
-    with service.database.read() as connection:
-        submission = get_submission(connection, submission_id)
-        response = answer(view_of(connection, submission, get_batch(connection, submission.batch)), 202)
-    response.headers["Location"] = f"/v1/submissions/{submission_id}"
+def _accept(connection: Connection, change: Change, new: NewSubmission) -> Response:
+    submission = get_submission(connection, accept(connection, change, new))
+    response = answer(view_submission(connection, submission, get_batch(connection, submission.batch)), 202)
+    response.headers["Location"] = f"/v1/submissions/{submission.id}"
     return response

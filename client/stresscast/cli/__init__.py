@@ -17,6 +17,7 @@ SECTIONS = {
         "evaluate": ("evaluate", "Run a model on a suite or a server's batch, and explain its error."),
         "download": ("files", "Save a batch's tasks, histories or a sample submission."),
         "submit": ("files", "Send a file of forecasts or an ONNX model."),
+        "delete": ("delete", "Delete a submission, model, batch or anything else that is stored."),
         "adapt": ("adapt", "Measure what adapting a foundation model repairs."),
         "channels": ("channels", "Study which channels of a series are related, useful and needed."),
     },
@@ -38,7 +39,7 @@ SECTIONS = {
         "jobs": ("admin", "List, cancel and retry jobs."),
         "accounts": ("admin", "Create and list accounts."),
         "tokens": ("admin", "Create, list and revoke tokens."),
-        "audit": ("admin", "Show what admins have done."),
+        "audit": ("admin", "Show what admins have done, and every deletion."),
     },
     "Run a service": {
         "serve": ("operate", "Run the whole service from one folder."),

@@ -117,7 +117,7 @@ def list_tokens(account: str | None, as_json: bool, server: Server) -> None:
 def revoke_token(token_id: str, account: str | None, server: Server) -> None:
     """Revoke the token with this id."""
     with server.connect() as client:
-        client.request("DELETE", _tokens_route(client, account, token_id))
+        client.delete(_tokens_route(client, account, token_id))
     note(f"Revoked {token_id}.")
 
 
@@ -126,7 +126,7 @@ def revoke_token(token_id: str, account: str | None, server: Server) -> None:
 @json_option
 @server_options
 def audit(limit: int, as_json: bool, server: Server) -> None:
-    """Show what admins have done, newest first."""
+    """Show what admins have done and every deletion, newest first."""
     with server.connect() as client:
         entries = client.items(route("audit"), limit)
     print_list(entries, ["created_at", "account", "action", "subject", "detail"], as_json)

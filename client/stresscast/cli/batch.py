@@ -35,17 +35,29 @@ from stresscast_domain.layout import BatchKind
 
 BATCH_COLUMNS = ["name", "suite", "kind", "state", "task_count", "jobs_pending", "created_at", "closes_at"]
 _SHOWN_FIELDS = (
-    *("name", "suite", "kind", "state", "error", "commitment", "task_count", "horizons", "pairs", "seeds"),
+    *(
+        "name",
+        "suite",
+        "kind",
+        "state",
+        "error",
+        "waiting_for",
+        "commitment",
+        "task_count",
+        "horizons",
+        "pairs",
+        "seeds",
+    ),
     *("histories", "plan", "jobs_pending", "jobs_failed", "created_at", "closes_at", "closed_at"),
 )
 
 
 def _moment(text: str) -> datetime:
     try:
-        return datetime.fromisoformat(text).astimezone()
+        return datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise click.BadParameter(
-            f"write a time as 2030-05-31T18:00, or with a zone as ...T18:00Z; got {text!r}."
+            f"write a time as 2030-05-31T18:00, which is UTC, or with a zone as ...T18:00+02:00; got {text!r}."
         ) from None
 
 
@@ -64,7 +76,7 @@ def batch() -> None:
 @click.option(
     "--forecasters", multiple=True, metavar="NAMES", help="Reference forecasters.  [default: the statistical four]"
 )
-@click.option("--closes-at", type=_moment, metavar="TIME", help="When to close, in local time unless it names a zone.")
+@click.option("--closes-at", type=_moment, metavar="TIME", help="When to close, in UTC unless it names a zone.")
 @click.option("--estimate", is_flag=True, help="Only say how long the forecasters would take.")
 @wait_option
 @json_option
@@ -130,6 +142,31 @@ def close(name: str, wait: bool, as_json: bool, server: Server) -> None:
     _print_batch(closed, as_json)
     if wait and closed["state"] != "closed":
         raise click.ClickException(f"The batch has not closed. See why with: stresscast jobs list --batch {name}")
+
+
+@batch.command()
+@click.argument("name")
+@click.argument("time")
+@json_option
+@server_options
+def deadline(name: str, time: str, as_json: bool, server: Server) -> None:
+    """Move the batch's deadline to TIME, which is UTC unless it names a zone. `none` removes it."""
+    body = {"closes_at": None if time.lower() == "none" else _moment(time)}
+    with server.connect() as client:
+        _print_batch(client.request("PUT", route("batches", name, "deadline"), body).json(), as_json)
+
+
+@batch.command()
+@click.argument("name")
+@json_option
+@server_options
+def resume(name: str, as_json: bool, server: Server) -> None:
+    """Let a held batch go on in this restored or moved service.
+
+    Do so only if the original will never run again, since whichever closes first gives away the other's oracle.
+    """
+    with server.connect() as client:
+        _print_batch(client.post(route("batches", name, "resume")), as_json)
 
 
 @batch.command()

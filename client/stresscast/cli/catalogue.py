@@ -27,3 +27,5 @@ def forecasters(as_json: bool, server: Server) -> None:
     if not as_json:
         for cause in dict.fromkeys(item["unavailable"] for item in items if item["unavailable"]):
             say(f"\n{', '.join(item['name'] for item in items if item['unavailable'] == cause)}: {cause}")
+        for warning in dict.fromkeys(item["warning"] for item in items if item.get("warning")):
+            say(f"\n{warning}")

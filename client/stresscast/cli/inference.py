@@ -21,7 +21,9 @@ _Answer = TypeVar("_Answer")
 
 _shared_options = stacked(
     batch_argument,
-    click.option("--model", multiple=True, metavar="NAMES", help="Only these models.  [default: every forecaster]"),
+    click.option(
+        "--model", multiple=True, metavar="NAMES", help="Only these models.  [default: the references and your own]"
+    ),
     selection_options,
     json_option,
     server_options,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stresscast.cli.output import note
-from stresscast.http.connection import TOKEN_FILE, default_data_dir
+from stresscast.data_folder import TOKEN_FILE, default_data_dir
 from stresscast_domain.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -80,10 +80,9 @@ def migrate() -> None:
     import stresscast_migrations
 
     _logged_settings().require("database_url")
-    database = _database(None)
-    _ensure_roles(database)
-    stresscast_migrations.migrate(database)
-    note("The database is up to date.")
+    with (database := _database(None)).alter() as connection:
+        stresscast_migrations.migrate(connection, _role_passwords())
+    note(f"The database is up to date.{_roles_in_words(database)}")
 
 
 @click.command()
@@ -102,13 +101,14 @@ def backup(folder: Path, data_dir: Path | None) -> None:
 @click.argument("folder", type=_FOLDER)
 @_data_dir_option
 def restore(folder: Path, data_dir: Path | None) -> None:
-    """Fill an empty database from a backup. Sealed batches that were accepting will close."""
+    """Fill an empty database from a backup. Sealed batches that had not closed are held until an admin acts."""
     from stresscast_worker.backup import copy_database
 
     source, target = _database(folder), _database(data_dir, create=True)
-    _ensure_roles(target)
-    copy_database(source, target)
-    note("Restored.")
+    copy_database(source, target, _role_passwords())
+    note(
+        f"Restored.{_roles_in_words(target)} A sealed batch that had not closed is held: see `stresscast batch resume`."
+    )
 
 
 def _logged_settings() -> "Settings":
@@ -123,19 +123,24 @@ def _database(folder: Path | None, *, create: bool = False) -> "Database":
     from stresscast_store.database import Database, embedded_url
 
     if folder is None and (url := _logged_settings().database_url):
-        return Database(url, vault=True)
+        return Database(url, vault=True, copying=True)
     folder = folder or default_data_dir()
     os.umask(0o077)
     if create:
         folder.mkdir(parents=True, exist_ok=True)
     elif not (folder / "vault.sqlite").exists():
         raise InvalidInputError(f"{folder} holds no Stresscast database.")
-    return Database(embedded_url(folder), vault=True)
+    return Database(embedded_url(folder), vault=True, copying=True)
 
 
-def _ensure_roles(database: "Database") -> None:
-    from stresscast_migrations.roles import API_ROLE, WORKER_ROLE, ensure_roles
+def _role_passwords() -> dict[str, str | None]:
+    return {"api": os.environ.get("STRESSCAST_API_PASSWORD"), "worker": os.environ.get("STRESSCAST_WORKER_PASSWORD")}
 
-    if not database.embedded:
-        passwords = {API_ROLE: "STRESSCAST_API_PASSWORD", WORKER_ROLE: "STRESSCAST_WORKER_PASSWORD"}
-        ensure_roles(database, {role: os.environ.get(variable) for role, variable in passwords.items()})
+
+def _roles_in_words(database: "Database") -> str:
+    from stresscast_migrations.roles import role_names
+
+    if database.embedded:
+        return ""
+    with database.read() as connection:
+        return " The API connects as {}, and workers as {}.".format(*role_names(connection))

@@ -42,6 +42,8 @@ def leaderboard(
     if (query["format"] and (as_json or reordering)) or (reordering and query["weights"]):
         raise click.UsageError("--format goes with neither --json nor --reordering, and --reordering takes no weights.")
     path = route("batches", batch, "reordering" if reordering else "leaderboard")
+    if reordering:
+        del query["limit"], query["offset"]
     with server.connect() as client:
         if query["format"]:
             click.echo(client.request("GET", path, None, **query, **as_query(narrow(**narrowing))).content, nl=False)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Unpack
 import httpx
 
 import stresscast_formats as formats
-from stresscast.http.connection import Server
+from stresscast.data_folder import find_server
 from stresscast.http.remote import RemoteResult, failure_of
 from stresscast.http.transport import Document, Session, route
 from stresscast.report import Report
@@ -42,7 +42,7 @@ class Client(Session):
         retries: int = 4,
         progress: bool = True,
     ) -> None:
-        super().__init__(*Server(url, token).resolve(), transport=transport, retries=retries)
+        super().__init__(*find_server(url, token), transport=transport, retries=retries)
         self._progress = progress
 
     def tasks(self, batch: str) -> Tasks:

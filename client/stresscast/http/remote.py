@@ -13,6 +13,10 @@ from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.report import ReportData
 
 _FIGURES = {field.name for field in fields(ReportData)}
+_WHY_NO_FIGURES = {
+    "withheld": "yet: it is withheld until its batch closes",
+    "replaced": "because a later submission of its model replaced it",
+}
 
 
 class RemoteResult:
@@ -30,10 +34,8 @@ class RemoteResult:
         if submission["state"] == "failed":
             raise failure_of(submission)
         if submission["state"] != "scored":
-            until = " until its batch closes" if submission["state"] == "withheld" else ""
-            raise ConflictError(
-                f"Submission {submission['id']} has no figures yet: it is {submission['state']}{until}."
-            )
+            why = _WHY_NO_FIGURES.get(submission["state"], f"yet: it is {submission['state']}")
+            raise ConflictError(f"Submission {submission['id']} has no figures {why}.")
         if selection != Selection():
             submission = self._get(**as_query(selection))
         return msgspec.convert(submission, ReportData)

@@ -16,14 +16,7 @@ from stresscast_domain import errors
 # Decoded JSON, as the server's /openapi.json describes it.
 Document = dict[str, Any]
 
-_ERRORS: dict[int, type[errors.StresscastError]] = {
-    401: errors.UnauthenticatedError,
-    403: errors.ForbiddenError,
-    404: errors.NotFoundError,
-    409: errors.ConflictError,
-    413: errors.TooLargeError,
-    429: errors.RateLimitError,
-}
+_ERRORS = {kind.status: kind for kind in errors.StresscastError.__subclasses__() if "status" in vars(kind)}
 _PASSING_STATUSES = {429, 502, 503, 504}
 _PAGE_SIZE = 1000
 _FIRST_PAUSE = 0.25
@@ -79,10 +72,16 @@ class Session:
         self._http.close()
 
     def get(self, path: str, **query: Any) -> Document:
+        """GET a path, and decode the answer."""
         return self._decode(self.request("GET", path, **query))
 
     def post(self, path: str, json: object = None, *, content: bytes | None = None, **query: Any) -> Document:
+        """POST JSON or a file to a path, and decode the answer."""
         return self._decode(self.request("POST", path, json, content=content, **query))
+
+    def delete(self, path: str, **query: Any) -> Document:
+        """DELETE a path, and decode the answer."""
+        return self._decode(self.request("DELETE", path, **query))
 
     def items(self, path: str, limit: int | None = None, **query: Any) -> list[Document]:
         """The items of a paged list: all, or the first `limit`."""

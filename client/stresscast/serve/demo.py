@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from stresscast.adapters.outputs import Forecast
+from stresscast.data_folder import URL_FILE
 from stresscast.http.client import Client
-from stresscast.http.connection import URL_FILE
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import UnavailableError
 

@@ -1,6 +1,7 @@
 """The whole service on one machine, on SQLite: what `stresscast serve` runs."""
 
 import os
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,13 +9,13 @@ from pathlib import Path
 
 from sqlalchemy import exists, select
 
-from stresscast.http.connection import TOKEN_FILE, URL_FILE
+from stresscast.data_folder import TOKEN_FILE, URL_FILE, holding
 from stresscast_domain.errors import UnavailableError
 from stresscast_store import ledger
 from stresscast_store.batches import ADMIN_ACCOUNT, DEFAULT_FORECASTERS, BatchRequest, request_batch
 from stresscast_store.database import Database, embedded_url, schema_revision
 from stresscast_store.settings import Settings
-from stresscast_store.tables import SCHEMA_REVISION, batches, jobs
+from stresscast_store.tables import SCHEMA_REVISION, audit_log, batches, jobs
 from stresscast_worker.runtime.embedded import EmbeddedWorkers, migrate_in_child
 
 _FIRST_BATCH = BatchRequest(
@@ -34,9 +35,16 @@ _FIRST_START_SECONDS = 300
 
 
 def serve_embedded(folder: Path, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Run the API and its workers from a data folder until SIGINT or SIGTERM."""
     # The folder holds the vault and the admin's token, so nothing in it is for other users of the machine.
     os.umask(0o077)
     folder.mkdir(parents=True, exist_ok=True)
+    with holding(folder):
+        (folder / URL_FILE).unlink(missing_ok=True)
+        _serve(folder, host, port, on_ready)
+
+
+def _serve(folder: Path, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     settings = replace(Settings.from_environment(), database_url=embedded_url(folder))
     database = Database(settings.database_url)
     with database.read() as connection:
@@ -68,18 +76,17 @@ def serve_embedded(folder: Path, host: str, port: int, on_ready: Callable[[str],
 
 
 def _saved_token(folder: Path) -> str:
-    from stresscast_api.http.auth import new_secret
-
     file = folder / TOKEN_FILE
     if not file.exists():
-        file.write_text(new_secret())
+        file.write_text(f"sc_{secrets.token_urlsafe(32)}")
     return file.read_text().strip()
 
 
 def _offer_discovery(database: Database) -> None:
     """On the first start, build `discovery` and wait for its reference rows."""
     with database.write() as connection:
-        if connection.scalar(select(exists(batches.select()))):
+        # An admin may have deleted every batch, which the audit log then shows.
+        if connection.scalar(select(exists(batches.select()) | exists(audit_log.select()))):
             return
         request_batch(connection, _FIRST_BATCH, ADMIN_ACCOUNT)
     deadline = time.monotonic() + _FIRST_START_SECONDS

@@ -1,0 +1,185 @@
+"""A batch's stored arrays, read through the cache, with the memory that they take reserved first."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+from sqlalchemy import Connection, Table
+
+from stresscast_api.cache import Cache
+from stresscast_api.queries.viewer import Viewer
+from stresscast_domain.arrays import Floats, Forecasts, MetricScores, Scores, SeriesTable, Tasks, Truth
+from stresscast_domain.errors import ConflictError, NotFoundError, UnavailableError
+from stresscast_domain.layout import Layout, PairingKey
+from stresscast_domain.selection import Selection
+from stresscast_evaluator.scope import resolve
+from stresscast_store import blobs, documents
+from stresscast_store.batches import Batch
+from stresscast_store.database import Database
+from stresscast_store.scores import Form, Scoring, read_scores
+from stresscast_store.settings import MEBIBYTE
+from stresscast_store.submissions import Submission
+from stresscast_store.tables import worker_blobs
+
+Value = TypeVar("Value")
+
+# The evaluator reads one metric of one submission at a time, and works within a few times its size.
+_METRICS_KEPT = 4
+_METRICS_AT_WORK = 8
+_LEAST_WORKING_BYTES = 128 * MEBIBYTE
+# As a Python float in a tuple, and then as JSON.
+_BYTES_PER_ANSWERED_NUMBER = 64
+
+
+def require_built(batch: Batch) -> Batch:
+    """The batch, or a refusal if it has not been drawn."""
+    if not batch.built:
+        raise ConflictError(f"Batch {batch.name!r} is not built. Its state is at /v1/batches/{batch.name}.")
+    return batch
+
+
+def require_closed(batch: Batch) -> Batch:
+    """The batch, or a refusal if it has not closed."""
+    if not batch.closed:
+        raise ConflictError(f"Batch {batch.name!r} keeps its key and its oracle until it closes.")
+    return batch
+
+
+def require_scores(batch: Batch) -> Batch:
+    """The batch, or a refusal if it shows no figures yet."""
+    if not require_built(batch).shows_scores:
+        raise ConflictError(f"Batch {batch.name!r} is sealed, and shows no figure until it closes.")
+    return batch
+
+
+def result_id(submission: Submission) -> str:
+    """Names one submission's scores. It changes when the submission is scored again."""
+    return f"{submission.id}/{submission.evaluator_version}"
+
+
+def metric_bytes(submission: Submission) -> int:
+    """About the size of one of a scored submission's metrics: each metric and each quantile is an array of it."""
+    return submission.size // (len(submission.metrics or ()) + len(submission.levels or ()))
+
+
+def reserve_for_curves(viewer: Viewer, layout: Layout, selection: Selection, curves: int) -> None:
+    """Reserve the memory of an answer that has so many curves over each selected mechanism's leads."""
+    leads = sum(len(part.leads) for part in resolve(layout, selection, longest=True).parts)
+    viewer.reserve("the answer", _BYTES_PER_ANSWERED_NUMBER * curves * leads)
+
+
+class BatchArrays:
+    """One request's way to one built batch's arrays."""
+
+    def __init__(self, viewer: Viewer, batch: Batch) -> None:
+        self._viewer, self.batch = viewer, require_built(batch)
+        # Even where the cache is too small or too busy to keep them, a request reads a metric once.
+        self._metric = lru_cache(_METRICS_KEPT)(StoredScores(viewer.database, viewer.cache, batch.identity).scores)
+
+    def layout(self) -> Layout:
+        """The batch's layout."""
+        return self._remember("layout", documents.read_layout)
+
+    def tasks(self) -> Tasks:
+        """The batch's tasks."""
+        return self._document("tasks", documents.read_tasks)
+
+    def histories(self) -> SeriesTable:
+        """The batch's training histories, if it serves them."""
+        if not self.batch.histories:
+            raise NotFoundError(f"Batch {self.batch.name!r} serves no training histories.")
+        return self._document("histories", documents.read_histories)
+
+    def open_pairing(self) -> tuple[PairingKey, ...]:
+        """An open batch's pairing keys."""
+        return self._document("pairing", documents.read_open_pairing)
+
+    def revealed_truth(self) -> Truth:
+        """The truth, if the batch has closed."""
+        require_closed(self.batch)
+        return self._document("truth", documents.read_revealed_truth)
+
+    def forecasts(self, submission: Submission) -> list[Forecasts]:
+        """A submission's stored forecasts, one run for each training seed."""
+        self._reserve(*documents.forecasts_place(submission.id, submission.source))
+        with self._viewer.database.read() as connection:
+            return documents.read_forecasts(connection, submission.id, submission.source)
+
+    def scores(self, submission: Submission) -> Scores:
+        """A scored submission's scores, each metric loaded when it is first read."""
+        self.reserve_for_scores(metric_bytes(submission))
+        return _LazyScores(submission.metrics or [], lambda metric: self._metric(result_id(submission), metric))
+
+    def reserve_for_scores(self, bytes_of_one_metric: int) -> None:
+        """Reserve what the evaluator needs to work on scores of this size."""
+        self._viewer.reserve("scores", max(_LEAST_WORKING_BYTES, _METRICS_AT_WORK * bytes_of_one_metric), or_all=True)
+
+    def _document(self, name: documents.BatchDocument, read: Callable[[Connection, str], Value]) -> Value:
+        # Even a cached one is reserved, since the request keeps it alive after the cache has dropped it.
+        self._reserve(worker_blobs, documents.batch_key(name, self.batch.name))
+        return self._remember(name, read)
+
+    def _reserve(self, table: Table, key: str) -> None:
+        size = self._remember(("size", key), lambda connection, _: blobs.size(connection, table, key))
+        self._viewer.reserve(key, size + 3 * min(size, blobs.PART_BYTES), or_all=True)
+
+    def _remember(self, key: Hashable, read: Callable[[Connection, str], Value]) -> Value:
+        def load() -> Value:
+            with self._viewer.database.read() as connection:
+                return read(connection, self.batch.name)
+
+        return self._viewer.cache.remember((self.batch.identity, key), load)
+
+
+class StoredScores:
+    """One batch's scores by `result_id`, as the evaluator's `ScoreSource`."""
+
+    def __init__(self, database: Database, cache: Cache, batch: tuple[str, object]) -> None:
+        self._database, self._cache, self._batch = database, cache, batch
+
+    def means(self, ids: Sequence[str], metric: str) -> Iterable[MetricScores]:
+        """Each result's means over replicates."""
+        return self._load("means", ids, metric)
+
+    def scores(self, id: str, metric: str) -> MetricScores:
+        """One result's scores by replicate."""
+        return self._cache.remember(
+            (self._batch, self._key("scores", id, metric)), lambda: self._load("scores", [id], metric)[0]
+        )
+
+    def remember(self, key: Hashable, make: Callable[[], Floats]) -> Floats:
+        """An array that the evaluator derived from these scores."""
+        return self._cache.remember((self._batch, "derived", key), make)
+
+    def _load(self, form: Form, ids: Sequence[str], metric: str) -> list[MetricScores]:
+        keys = [self._key(form, one, metric) for one in ids]
+        with self._database.read() as connection:
+            found = dict(read_scores(connection, set(keys)))
+        if not found.keys() >= set(keys):
+            raise UnavailableError("These results were scored again or deleted just now. Ask once more.")
+        return [found[key] for key in keys]
+
+    def _key(self, form: Form, result: str, metric: str) -> str:
+        submission, _, version = result.partition("/")
+        return Scoring(self._batch[0], submission, int(version)).key(form, metric)
+
+
+@dataclass(frozen=True, eq=False)
+class _LazyScores(Mapping[str, MetricScores]):
+    metrics: list[str]
+    load: Callable[[str], MetricScores]
+
+    def __getitem__(self, metric: str) -> MetricScores:
+        if metric not in self.metrics:
+            raise KeyError(metric)
+        return self.load(metric)
+
+    def __contains__(self, metric: object) -> bool:
+        return metric in self.metrics
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.metrics)
+
+    def __len__(self) -> int:
+        return len(self.metrics)

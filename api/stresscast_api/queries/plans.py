@@ -1,0 +1,62 @@
+"""Locked plans, and their verdicts once their batches show scores."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from stresscast_api.queries.arrays import BatchArrays
+from stresscast_api.queries.batches import summarise
+from stresscast_api.queries.viewer import Paging, Viewer
+from stresscast_api.queries.visibility import visible_results
+from stresscast_domain.errors import NotFoundError
+from stresscast_domain.plan import Plan, parse_plan
+from stresscast_domain.views import BatchSummary, Page, PlanSummary
+from stresscast_evaluator.inference.plans import PlanResult, evaluate_plan
+from stresscast_store.batches import Batch, get_batch
+from stresscast_store.tables import plans
+
+
+@dataclass(frozen=True)
+class PlanView(PlanSummary):
+    """`sha256` is that of `definition`. A contrast is "not run" until its batches show its models' scores."""
+
+    definition: str
+    plan: Plan
+    batches: list[BatchSummary]
+    results: PlanResult
+
+
+def list_plans(viewer: Viewer, paging: Paging) -> Page[PlanSummary]:
+    """All plans, newest first."""
+    query = select(*plans.c["name", "sha256", "created_at"]).order_by(plans.c.created_at.desc())
+    with viewer.database.read() as connection:
+        return paging.of_rows(connection, query, lambda row: PlanSummary(*row))
+
+
+def show_plan(viewer: Viewer, name: str) -> PlanView:
+    """A plan with its verdicts so far."""
+    with viewer.database.snapshot() as connection:
+        return view_plan(connection, viewer, name)
+
+
+def view_plan(connection: Connection, viewer: Viewer, name: str) -> PlanView:
+    """`show_plan`, within a transaction."""
+    if (row := connection.execute(select(plans).where(plans.c.name == name)).first()) is None:
+        raise NotFoundError(f"No plan is named {name!r}.")
+    plan = parse_plan(row.definition)
+    batches = [get_batch(connection, batch.name) for batch in plan.batches]
+    shown = [batch for batch in batches if batch.shows_scores]
+    key = ("plan", row.sha256, viewer.name, *((batch.identity, batch.revision) for batch in shown))
+    results = viewer.cache.remember(key, lambda: _judge(viewer, plan, shown))
+    summaries = [summarise(connection, batch) for batch in batches]
+    return PlanView(name, row.sha256, row.created_at, row.definition, plan, summaries, results)
+
+
+def _judge(viewer: Viewer, plan: Plan, shown: list[Batch]) -> PlanResult:
+    models = {model for contrast in plan.contrasts for model in contrast.models}
+    layouts, scores = {}, {}
+    for batch in shown:
+        visible, arrays = visible_results(viewer, batch), BatchArrays(viewer, batch)
+        layouts[batch.name] = visible.layout
+        scores[batch.name] = {model: arrays.scores(found) for model in models if (found := visible.timely(model))}
+    return evaluate_plan(plan, layouts, scores)

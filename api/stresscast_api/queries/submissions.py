@@ -1,0 +1,133 @@
+"""Submissions and their reports, for callers who may see them."""
+
+from dataclasses import dataclass, fields
+
+from sqlalchemy import Connection, bindparam, select
+
+from stresscast_api.queries.accounts import digest_of
+from stresscast_api.queries.arrays import BatchArrays, require_scores, reserve_for_curves
+from stresscast_api.queries.viewer import Paging, Viewer
+from stresscast_api.queries.visibility import is_public
+from stresscast_domain.arrays import Forecasts, Tasks
+from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
+from stresscast_domain.selection import Selection
+from stresscast_domain.views import Page, SubmissionView
+from stresscast_evaluator.reports.examples import Examples, pick_examples
+from stresscast_evaluator.reports.profiles import Profiles, build_profiles
+from stresscast_evaluator.reports.report import ReportData, build_report
+from stresscast_store.batches import REFERENCE_ACCOUNT, Batch, get_batch
+from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_submission, status_of
+from stresscast_store.tables import results, shares, submissions
+
+_SHOWN = {field.name for field in fields(SubmissionView)}
+_INFORMED = SELECT_SUBMISSIONS.where(
+    submissions.c.batch == bindparam("batch"),
+    submissions.c.account == REFERENCE_ACCOUNT,
+    submissions.c.source == "informed",
+    results.c.submission.is_not(None),
+)
+# Base, Shift and their change, each with the two ends of its band.
+_CURVES_PER_METRIC = 9
+
+
+@dataclass(frozen=True)
+class ScoredSubmission(SubmissionView, ReportData):
+    """A submission with its report for the selection."""
+
+
+def list_submissions(
+    viewer: Viewer, paging: Paging, batch: str | None = None, model: str | None = None
+) -> Page[SubmissionView]:
+    """The caller's own submissions, newest first."""
+    wanted = {"account": viewer.require_account().name, "batch": batch, "model": model}
+    query = SELECT_SUBMISSIONS.where(*(submissions.c[name] == value for name, value in wanted.items() if value))
+    with viewer.database.snapshot() as connection:
+        return paging.of_rows(
+            connection,
+            query.order_by(submissions.c.number.desc()),
+            lambda row: view_submission(connection, Submission(*row), get_batch(connection, row.batch)),
+        )
+
+
+def view_submission(connection: Connection, submission: Submission, batch: Batch) -> SubmissionView:
+    """A submission and its state, without figures."""
+    status = status_of(connection, submission, batch)
+    shown = {name: value for name, value in vars(submission).items() if name in _SHOWN}
+    if status.state != "scored":
+        shown["evaluator_version"] = None
+    return SubmissionView(**shown, **vars(status), late=submission.is_late(batch))
+
+
+@dataclass(frozen=True)
+class SubmissionReader:
+    """One submission, which the caller may see if it is public, their own, or opened by the `share` link."""
+
+    viewer: Viewer
+    id: str
+    share: str | None = None
+
+    def status(self) -> SubmissionView:
+        """The submission without figures."""
+        with self.viewer.database.read() as connection:
+            return view_submission(connection, *self.find(connection))
+
+    def report(self, selection: Selection) -> SubmissionView:
+        """The submission, as a `ScoredSubmission` once it has figures."""
+        with self.viewer.database.read() as connection:
+            submission, batch = self.find(connection)
+            if (view := view_submission(connection, submission, batch)).state != "scored":
+                return view
+            row = connection.execute(_INFORMED, {"batch": batch.name}).first()
+        arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
+        informed = arrays.scores(Submission(*row)) if row else None
+        report = build_report(arrays.scores(submission), arrays.layout(), selection, levels=levels, informed=informed)
+        return ScoredSubmission(**vars(view), **vars(report))
+
+    def profiles(self, selection: Selection) -> Profiles:
+        """Every figure by lead, with its band."""
+        submission, arrays = self._scored()
+        scores = arrays.scores(submission)
+        reserve_for_curves(self.viewer, arrays.layout(), selection, _CURVES_PER_METRIC * len(scores))
+        return build_profiles(scores, arrays.layout(), selection)
+
+    def examples(self, selection: Selection) -> Examples:
+        """One task of each mechanism and arm with its forecast and, once the batch has closed, its truth."""
+        submission, arrays = self._scored()
+        truth = arrays.revealed_truth() if arrays.batch.closed else None
+        keys = truth.keys if truth else arrays.open_pairing()
+        forecasts = None if submission.source == "oracle" else arrays.forecasts(submission)[0]
+        return pick_examples(arrays.layout(), arrays.tasks(), keys, truth, forecasts, selection)
+
+    def forecasts(self, run: int) -> tuple[Forecasts, Tasks]:
+        """One run's stored forecasts, and the tasks that they are for."""
+        with self.viewer.database.read() as connection:
+            submission, batch = self.find(connection)
+        # A reference forecaster's are held back too while they could be handed in as someone's own.
+        if not (batch.closed and is_public(submission)) and not self.viewer.manages(submission.account):
+            raise ForbiddenError("Until a batch publishes them, only a submission's owner may download its forecasts.")
+        if submission.source == "oracle" or not submission.has_forecasts:
+            raise ConflictError("This submission has no stored forecasts.")
+        arrays = BatchArrays(self.viewer, batch)
+        tasks, runs = arrays.tasks(), arrays.forecasts(submission)
+        if run >= len(runs):
+            raise NotFoundError(f"This submission has {len(runs)} runs, counted from 0.")
+        return runs[run], tasks
+
+    def find(self, connection: Connection) -> tuple[Submission, Batch]:
+        """The submission's record and its batch's, or a NotFoundError that does not tell whether it exists."""
+        submission = get_submission(connection, self.id)
+        if not (is_public(submission) or self.viewer.manages(submission.account) or self._is_shared(connection)):
+            raise NotFoundError(NOT_FOUND)
+        return submission, get_batch(connection, submission.batch)
+
+    def _scored(self) -> tuple[Submission, BatchArrays]:
+        with self.viewer.database.read() as connection:
+            submission, batch = self.find(connection)
+        arrays = BatchArrays(self.viewer, require_scores(batch))
+        if submission.evaluator_version is None:
+            raise ConflictError("This submission has not been scored.")
+        return submission, arrays
+
+    def _is_shared(self, connection: Connection) -> bool:
+        shared = select(shares.c.submission).where(shares.c.digest == digest_of(self.share or ""))
+        return bool(self.share) and connection.scalar(shared) == self.id

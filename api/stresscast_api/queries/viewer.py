@@ -1,0 +1,91 @@
+"""Who asks a query, and what it may use to answer."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import Connection, Row, Select, func, select
+
+from stresscast_api.cache import Cache
+from stresscast_domain.errors import ForbiddenError, UnauthenticatedError
+from stresscast_domain.views import Page
+from stresscast_store.batches import Batch, get_batch
+from stresscast_store.database import Database
+
+Item = TypeVar("Item")
+AnySelect = Select[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The account whose token a request carries."""
+
+    name: str
+    is_admin: bool
+
+
+class Reserve(Protocol):
+    """Sets memory aside for the rest of the request: see `Work.reserve`."""
+
+    def __call__(self, purpose: Hashable, memory: int, *, or_all: bool = False) -> None: ...
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """One request's caller, who is None without a token."""
+
+    caller: Caller | None
+    database: Database
+    cache: Cache
+    reserve: Reserve
+
+    @property
+    def name(self) -> str | None:
+        """The caller's account, if there is one."""
+        return self.caller.name if self.caller else None
+
+    @property
+    def is_admin(self) -> bool:
+        """Whether the caller is an admin."""
+        return self.caller is not None and self.caller.is_admin
+
+    def require_account(self) -> Caller:
+        """The caller, or a refusal if there is none."""
+        if self.caller is None:
+            raise UnauthenticatedError(
+                "This needs a token, sent as `Authorization: Bearer TOKEN`. An admin can make one."
+            )
+        return self.caller
+
+    def require_admin(self) -> None:
+        """Refuse anyone but an admin."""
+        if not self.require_account().is_admin:
+            raise ForbiddenError("Only an admin may do this.")
+
+    def manages(self, account: str) -> bool:
+        """Whether the caller is this account or an admin."""
+        return self.is_admin or self.name == account
+
+    def batch(self, name: str) -> Batch:
+        """A batch's record, as it stands now."""
+        with self.database.read() as connection:
+            return get_batch(connection, name)
+
+
+@dataclass(frozen=True)
+class Paging:
+    """Which part of a list to give."""
+
+    offset: int = 0
+    limit: int = 1000
+
+    def of_rows(self, connection: Connection, query: AnySelect, view: Callable[[AnyRow], Item]) -> Page[Item]:
+        """This part of a query's rows, each through `view`."""
+        total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
+        rows = connection.execute(query.offset(self.offset).limit(self.limit)).all()
+        return Page([view(row) for row in rows], total, self.offset)
+
+    def of(self, items: Sequence[Item]) -> Page[Item]:
+        """This part of a list."""
+        return Page(list(items[self.offset : self.offset + self.limit]), len(items), self.offset)
