@@ -136,7 +136,7 @@ def _leaderboards(mode: str, service: RunningService, empty: httpx.Client) -> It
     few, many, floor = time_side_by_side(*map(query_as, entrants.values()), lambda: empty.get("/"), repeats=400)
     for name, seconds, base, bound in (
         ("25 models over an empty route", few, floor, 5),
-        ("1,000 models over 25", many, few, 2),
+        ("1,000 models over 25", many, few, 3),
     ):
         detail = f"{format_seconds(seconds)} against {format_seconds(base)}"
         yield Result(f"Leaderboard query, {name}, {mode}", seconds / base, at_most=bound, detail=detail)

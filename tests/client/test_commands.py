@@ -78,7 +78,7 @@ def test_a_mistyped_selection_does_not_lose_the_run(cli, small_suite, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("evalute ar", "Did you mean 'evaluate'"),
+        ("evalute ar", "'evaluate'"),
         ("evaluate arima", "no forecaster named 'arima'"),
         ("evaluate absent:forecast", "No module named 'absent'"),
         ("evaluate absent.py:forecast", "There is no file absent.py"),

@@ -3,8 +3,8 @@ import pytest
 
 import stresscast
 from stresscast import Client
+from stresscast.data_folder import find_server, holding
 from stresscast.http import transport
-from stresscast.http.connection import Server
 
 URL = "http://stresscast.invalid"
 
@@ -110,13 +110,14 @@ def test_a_malformed_address_or_token_is_refused(url, token):
 
 
 def test_the_local_services_token_goes_only_to_its_own_address(tmp_path, monkeypatch):
-    with pytest.raises(stresscast.UnavailableError, match="stresscast serve"):
-        Server().resolve()
     monkeypatch.setenv("STRESSCAST_DATA_DIR", str(tmp_path))
     (tmp_path / "url").write_text("http://local.invalid\n")
     (tmp_path / "admin-token").write_text("local")
-    assert Server().resolve() == ("http://local.invalid", "local")
-    assert Server(token="own").resolve() == ("http://local.invalid", "own")
-    assert Server(URL).resolve() == (URL, None)
-    monkeypatch.setenv("STRESSCAST_URL", URL)
-    assert Server().resolve() == (URL, None)
+    with pytest.raises(stresscast.UnavailableError, match="stresscast serve"):
+        find_server(None, None)
+    with holding(tmp_path):
+        assert find_server(None, None) == ("http://local.invalid", "local")
+        assert find_server(None, "own") == ("http://local.invalid", "own")
+        assert find_server(URL, None) == (URL, None)
+        monkeypatch.setenv("STRESSCAST_URL", URL)
+        assert find_server(None, None) == (URL, None)

@@ -223,7 +223,7 @@ def test_the_api_page_lists_every_route_and_pages_stay_out_of_it(embedded):
     for path, methods in document["paths"].items():
         assert path.startswith("/v1/") or path in ("/health", "/metrics", "/ping")
         assert all(f"{method.upper()} {path} " in page.text for method in methods)
-    assert "rows list of Standing" in page.text
+    assert "rows list of Row" in page.text
     anchors = {link[1:] for link in page.attributes("a", "href") if link.startswith("#")}
     assert anchors <= set(page.attributes("*", "id"))
 

@@ -15,7 +15,7 @@ import redis
 from tests.servers.install import program
 from tests.servers.processes import Process, eventually, free_port
 
-PASSWORDS = {"owner": "owner-pw", "stresscast_api": "api-pw", "stresscast_worker": "worker-pw"}
+PASSWORDS = {"owner": "owner-pw", "api": "api-pw", "worker": "worker-pw"}
 
 
 class Postgres:
@@ -36,13 +36,23 @@ class Postgres:
         eventually(self._answers, "Postgres")
 
     def url(self, database, role="owner"):
-        return f"postgresql://{role}:{PASSWORDS[role]}@127.0.0.1:{self.port}/{database}"
+        user = role if role == "owner" else f"{database}_{role}"
+        return f"postgresql://{user}:{PASSWORDS[role]}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{secrets.token_hex(4)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return name
+
+    def new_database_on(self, disk):
+        """A database whose tables lie in a folder of another disk."""
+        space = disk / f"space_{secrets.token_hex(4)}"
+        space.mkdir(0o700)
+        os.chown(space, self.folder.stat().st_uid, self.folder.stat().st_gid)
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE TABLESPACE {space.name} LOCATION '{space}'")
+        return self.new_database(f"TABLESPACE {space.name}")
 
     def crash(self):
         """An immediate shutdown: no checkpoint, so the next start must recover from the log."""

@@ -70,6 +70,11 @@ class RunningService:
 
         return eventually(settled, f"the jobs of batch {name}", seconds)
 
+    def await_idle(self):
+        """Wait out the jobs that other tests have left behind."""
+        pending = [f"/v1/jobs?state={state}" for state in ("queued", "running", "queued")]
+        eventually(lambda: not any(self.admin.get(jobs).json()["total"] for jobs in pending), "all jobs to end")
+
     def await_ready(self):
         def ready():
             self.api.require_alive()
@@ -88,9 +93,9 @@ class RunningService:
 
 
 class Embedded(RunningService):
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *, data_dir=None, **settings):
         super().__init__(folder, settings)
-        self.data_dir = folder / "data"
+        self.data_dir = data_dir or folder / "data"
         command = [*STRESSCAST, "serve", "--port", self.port, "--data-dir", self.data_dir]
         self.api = Process(command, self.log, env=environment(admin_token=self.admin_token, **self.settings))
         self.await_ready()
@@ -107,15 +112,15 @@ class Embedded(RunningService):
 class Production(RunningService):
     """Postgres, Redis and Celery, each part under its own role. It starts from a backup if given one."""
 
-    def __init__(self, folder, postgres, *, backup=None, workers=1, **settings):
+    def __init__(self, folder, postgres, *, backup=None, workers=1, database_name=None, **settings):
         super().__init__(folder, settings)
         self.postgres, self.redis = postgres, Redis(folder)
         self._inherited = dict(os.environ)
-        self.database_name = postgres.new_database()
+        self.database_name = database_name or postgres.new_database()
         self.database = Database(postgres.url(self.database_name))
         self.operate(*(["restore", backup] if backup else ["migrate"]))
         self.workers = [self.start_worker() for _ in range(workers)]
-        api_settings = self.environment_of("stresscast_api", admin_token=self.admin_token)
+        api_settings = self.environment_of("api", admin_token=self.admin_token)
         self.api = Process([*STRESSCAST, "api", "--port", self.port], self.log, env=api_settings)
         self.await_ready()
 
@@ -126,13 +131,13 @@ class Production(RunningService):
         )
 
     def start_worker(self, *options):
-        return Process([*STRESSCAST, "worker", *options], self.log, env=self.environment_of("stresscast_worker"))
+        return Process([*STRESSCAST, "worker", *options], self.log, env=self.environment_of("worker"))
 
     def worker_processes(self):
         return [process for worker in self.workers for process in worker.descendants()]
 
     def operate(self, *words):
-        passwords = {"api_password": PASSWORDS["stresscast_api"], "worker_password": PASSWORDS["stresscast_worker"]}
+        passwords = {"api_password": PASSWORDS["api"], "worker_password": PASSWORDS["worker"]}
         subprocess.run([*STRESSCAST, *map(str, words)], check=True, env=self.environment_of("owner", **passwords))
 
     def stop(self):

@@ -81,3 +81,15 @@ def upload_suite(client, text=SMALL_SUITE):
 
 def constant(tasks, value):
     return np.full((len(tasks.values), tasks.horizons[-1]), float(value))
+
+
+def small_sealed(service, **request):
+    """A sealed batch of a small suite whose author does not compete, and its tasks."""
+    batch = service.create_batch(**{"suite": upload_suite(service.account()), "pairs": 4, "forecasters": [], **request})
+    return batch, tasks_of(service.anonymous, batch)
+
+
+def finish(client, answer):
+    """The job that an answer holds, once it has ended."""
+    assert answer.status_code == 202, answer.text
+    return client.get(f"/v1/jobs/{answer.json()['id']}?wait=60").json()

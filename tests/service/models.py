@@ -7,8 +7,8 @@ from stresscast_formats import check_onnx
 _HEADER = '<ir_version: 10, opset_import: ["": 18]>'
 
 
-def _model(steps, horizon, body):
-    signature = f"(float[n, {steps}] context) => (float[n, {horizon}] forecast)"
+def _model(steps, horizon, body, last_axis=""):
+    signature = f"(float[n, {steps}{last_axis}] context) => (float[n, {horizon}{last_axis}] forecast)"
     file = parser.parse_model(f"{_HEADER} net {signature} {{ {body} }}").SerializeToString()
     check_onnx(file)
     return file
@@ -30,13 +30,14 @@ def constant_model(steps, horizon):
     return naive_model(steps, horizon, 0.0)
 
 
-def endless_model(steps, horizon):
+def endless_model(steps, horizon, channels=None):
+    last_axis = f", {channels}" if channels else ""
     loop = f"""
         yes = Constant <value = bool {{1}}> ()
-        forecast = Loop ("", yes, naive) <body = again (int64 turn, bool go, float[n, {horizon}] x)
-            => (bool more, float[n, {horizon}] y) {{ more = Identity (go) y = Neg (x) }}>
+        forecast = Loop ("", yes, naive) <body = again (int64 turn, bool go, float[n, {horizon}{last_axis}] x)
+            => (bool more, float[n, {horizon}{last_axis}] y) {{ more = Identity (go) y = Neg (x) }}>
     """
-    return _model(steps, horizon, _repeat_last_value(steps, horizon) + loop)
+    return _model(steps, horizon, _repeat_last_value(steps, horizon) + loop, last_axis)
 
 
 def greedy_model(steps, horizon):

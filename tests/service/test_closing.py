@@ -1,10 +1,8 @@
 """Closing when something has gone wrong, or someone stalls."""
 
-from sqlalchemy import update
-
+from stresscast_store import ledger
 from stresscast_store.batches import get_batch, request_close
-from stresscast_store.tables import jobs
-from stresscast_worker.jobs.close import stop_accepting
+from stresscast_store.closing import stop_accepting
 from tests.servers.processes import eventually
 from tests.service.forecasting import constant, leaderboard, submit, tasks_of, upload_suite
 from tests.service.models import endless_model, naive_model
@@ -22,7 +20,7 @@ def test_nothing_is_published_while_a_counted_submission_is_unscored(embedded):
     _, last = (submit(entrant, batch, tasks, constant(tasks, value))["id"] for value in (0, 9))
     with embedded.database.write() as connection:
         stop_accepting(connection, batch)
-        connection.execute(update(jobs).where(jobs.c.submission == last).values(state="failed", error="planted"))
+        ledger.enqueue(connection, "score", "score", entrant.name, batch=batch, submission=last, error="planted")
         request_close(connection, get_batch(connection, batch))
     stalled = embedded.settle(batch)
     assert (stalled["state"], stalled["closing"], "scoring failed" in stalled["error"]) == ("accepting", True, True)
@@ -50,8 +48,8 @@ def test_a_running_model_can_neither_pile_up_runs_nor_withdraw_once_counted(embe
     batch = embedded.create_batch(suite=upload_suite(embedded.account()), pairs=2, forecasters=[])
     entrant = embedded.account()
     run_model(entrant, batch, endless_model(32, 16))
-    again = entrant.post(f"/v1/batches/{batch}/runs", json={"model": "net"}, headers={"Idempotency-Key": "again"})
-    assert again.status_code == 409
+    entrant.put("/v1/models/onnx?model=net", content=naive_model(32, 16)).raise_for_status()
+    assert entrant.post(f"/v1/batches/{batch}/runs", json={"model": "net"}).status_code == 409
     embedded.admin.post(f"/v1/batches/{batch}/close").raise_for_status()
     eventually(lambda: entrant.get(f"/v1/batches/{batch}").json()["closing"], "the cutoff")
     cancel = f"/v1/jobs/{jobs_of(embedded, batch, 'run_model')[0]['id']}/cancel"

@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,14 +17,16 @@ from sqlalchemy import func, select
 
 from stresscast_store import ledger
 from stresscast_store.batches import get_batch
+from stresscast_store.database import embedded_url
 from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.tables import submissions
 from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
-from tests.servers.services import Embedded, Production
+from tests.servers.services import Embedded, Production, environment
 from tests.service.forecasting import as_npz, constant, post, report, submit, tasks_of, upload_suite
 
 CLIENTS, EACH = 20, 50
+UNRULY = str(Path(__file__).with_name("unruly_jobs"))
 
 
 @pytest.fixture(scope="module", params=["embedded", "production"])
@@ -30,7 +34,7 @@ def fragile(request, tmp_path_factory):
     """A service of its own to break, with short leases and the unruly jobs."""
     folder, postgres = tmp_path_factory.mktemp("fragile"), None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("unruly_jobs")))
+        patch.setenv("PYTHONPATH", UNRULY)
         if request.param == "embedded":
             service = Embedded(folder, lease_seconds=3, max_job_losses=3)
         else:
@@ -66,6 +70,16 @@ def process_running(folder, attempt):
     return int(marker.name.rpartition("-")[2])
 
 
+def start_spare_scorer(service):
+    """Start another worker of the score queue, and return the function that ends it."""
+    if isinstance(service, Production):
+        return service.start_worker("--queues", "score").kill
+    settings = environment(database_url=embedded_url(service.data_dir), **service.settings) | {"PYTHONPATH": UNRULY}
+    command = [sys.executable, "-P", "-m", "stresscast_worker.runtime.polling", "score"]
+    with service.log.open("a") as log:
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, env=settings).communicate
+
+
 def test_a_job_whose_worker_is_killed_runs_again_and_takes_effect_once(fragile, batch, tmp_path):
     before = revision(fragile, batch)
     job = file_job(fragile, "gated", folder=str(tmp_path), counter=batch)
@@ -77,7 +91,7 @@ def test_a_job_whose_worker_is_killed_runs_again_and_takes_effect_once(fragile, 
 
 def test_a_job_delivered_twice_takes_effect_once(fragile, batch, tmp_path):
     """The first worker freezes, a second does the job, and then the first wakes up and finishes it too."""
-    spare = fragile.start_worker("--queues", "score") if isinstance(fragile, Production) else None
+    stop_spare = start_spare_scorer(fragile)
     before = revision(fragile, batch)
     job = file_job(fragile, "gated", "score", folder=str(tmp_path), counter=batch)
     frozen = process_running(tmp_path, 1)
@@ -90,8 +104,7 @@ def test_a_job_delivered_twice_takes_effect_once(fragile, batch, tmp_path):
         assert (ended(fragile, job)["state"], ended(fragile, job)["attempt"]) == ("done", 2)
     finally:
         os.kill(frozen, signal.SIGCONT)
-        if spare:
-            spare.kill()
+        stop_spare()
     given_up = (
         f'"job": {job}, "kind": "gated", "attempt": 1, "state": "superseded"',
         f'"job": {job}, "kind": "gated"}}',
@@ -145,7 +158,7 @@ def health_until(service, part):
     eventually(lambda: part in service.anonymous.get("/health").json().get("down", ()), f"{part} to be named as down")
 
 
-def flush_redis_and_ring_twice(service):
+def flush_redis_and_notify_again(service):
     service.redis.command("FLUSHALL")
     notifier = CeleryNotifier(service.redis.url)
     for _ in range(50):
@@ -178,7 +191,7 @@ def test_1000_submissions_from_20_clients_under_faults_are_each_scored_once(frag
     before = revision(fragile, batch)
     faults = [kill_the_workers, lambda service: kill_the_api_mid_upload(service, entrants[0], batch, tasks)]
     if isinstance(fragile, Production):
-        faults += [flush_redis_and_ring_twice, stop_redis, freeze_redis, crash_postgres]
+        faults += [flush_redis_and_notify_again, stop_redis, freeze_redis, crash_postgres]
     acknowledged, allowed = {}, [0]
 
     def enter(number):

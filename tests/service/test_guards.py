@@ -20,6 +20,7 @@ ANY_ACCOUNT_FILES = (401, 202, 202, 202)
 PRIVATE_REPORT = (404, 404, 200, 200)
 OWNER_READS = (401, 404, 200, 404)
 OWNER_DELETES = (401, 404, 204, 404)
+ADMIN_DELETES_FIRST = (401, 404, 404, 204)
 
 # Each role's status, in the order of ROLES.
 EXPECTED = {
@@ -38,7 +39,7 @@ EXPECTED = {
     "GET /v1/suites/{name}": (404, 404, 200, 200),
     "POST /v1/suites": ANY_ACCOUNT_FILES,
     "POST /v1/donors": ANY_ACCOUNT_FILES,
-    "DELETE /v1/suites/{name}": OWNER_DELETES,
+    "DELETE /v1/suites/{name}": ADMIN_DELETES_FIRST,
     "GET /v1/models": OWN_LIST,
     "POST /v1/models": OWN_LIST,
     "POST /v1/batches/{name}/runs": (401, 404, 202, 404),
@@ -88,10 +89,18 @@ EXPECTED = {
     "GET /v1/studies": OWN_LIST,
     "GET /v1/studies/{study_id}": OWNER_READS,
     "GET /v1/studies/{study_id}/supported": OWNER_READS,
-    "DELETE /v1/studies/{study_id}": OWNER_DELETES,
+    "DELETE /v1/studies/{study_id}": ADMIN_DELETES_FIRST,
     "POST /v1/studies": (401, 404, 202, 404),
-    "DELETE /v1/datasets/{dataset_id}": OWNER_DELETES,
+    "DELETE /v1/datasets/{dataset_id}": ADMIN_DELETES_FIRST,
+    "PUT /v1/batches/{name}/deadline": ADMIN_READS,
+    "POST /v1/batches/{name}/resume": ADMIN_READS,
     "POST /v1/batches/{name}/close": ADMIN_FILES,
+    # Whoever may delete these is asked to confirm.
+    "DELETE /v1/submissions/{submission_id}": (401, 404, 422, 422),
+    "DELETE /v1/models": (401, 403, 422, 422),
+    "DELETE /v1/accounts/{name}": (401, 403, 422, 422),
+    "DELETE /v1/batches/{name}": (401, 403, 403, 422),
+    "DELETE /v1/plans/{name}": (401, 403, 403, 422),
 }
 
 PLAN = """
@@ -141,6 +150,8 @@ def test_every_route_answers_each_role_as_stated(service):
             "PUT /v1/models/onnx": {"params": {"model": "net"}, "content": constant_model(32, 16)},
             "POST /v1/batches": {"json": {"name": unique, "suite": suite, "kind": "open", "forecasters": []}},
             "POST /v1/estimates": {"json": {}},
+            "PUT /v1/batches/{name}/deadline": {"json": {"closes_at": None}},
+            "DELETE /v1/models": {"params": {"model": "net", "account": owner.name}},
             "POST /v1/batches/{name}/forecasters": {"json": {"forecasters": ["naive"]}},
             "POST /v1/batches/{name}/runs": {"json": {"model": "net"}},
             "POST /v1/batches/{name}/submissions": {
@@ -169,7 +180,7 @@ def test_every_route_answers_each_role_as_stated(service):
         if path.startswith("/v1"):
             assert service.anonymous.request(method, address, headers={"Authorization": "Bearer no"}).status_code == 401
     assert found == EXPECTED
-    actions = {entry["action"] for entry in service.admin.get("/v1/audit?limit=30").json()["items"]}
+    actions = {entry["action"] for entry in service.admin.get("/v1/audit?limit=60").json()["items"]}
     assert actions >= {"create account", "create batch", "close batch", "lock plan", "add forecasters", "revoke token"}
     service.settle(batch)
 

@@ -21,7 +21,7 @@ from tests.service.forecasting import constant, submit, tasks_of
         "SELECT * FROM vault.keys",
         "SELECT * FROM vault.truths",
         "INSERT INTO vault.keys VALUES ('next', 'known')",
-        "SET ROLE stresscast_worker",
+        "SET ROLE {database}_worker",
         "SELECT pg_read_binary_file('PG_VERSION')",
         "CREATE TABLE mine (number int)",
         "UPDATE batch_states SET cutoff = NULL",
@@ -32,24 +32,27 @@ from tests.service.forecasting import constant, submit, tasks_of
         "DELETE FROM uploads",
         "UPDATE published SET data = ''",
         "DELETE FROM results",
+        "DELETE FROM submissions",
+        "DELETE FROM counted",
+        "INSERT INTO counted SELECT id FROM submissions",
         "DELETE FROM audit_log",
     ],
 )
 def test_postgres_denies_the_api_role(production, statement):
-    with psycopg.connect(production.postgres.url(production.database_name, "stresscast_api")) as connection:
+    with psycopg.connect(production.postgres.url(production.database_name, "api")) as connection:
         assert connection.execute("SELECT count(*) FROM batches").fetchone()[0] > 0
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
-            connection.execute(statement)
+            connection.execute(statement.format(database=production.database_name))
 
 
 def test_the_worker_role_reads_the_vault_but_no_token(production):
-    with psycopg.connect(production.postgres.url(production.database_name, "stresscast_worker")) as connection:
+    with psycopg.connect(production.postgres.url(production.database_name, "worker")) as connection:
         assert connection.execute("SELECT count(*) FROM vault.truths").fetchone()[0] > 0
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             connection.execute("SELECT * FROM tokens")
 
 
-@pytest.mark.parametrize("role", ["stresscast_worker", "owner"])
+@pytest.mark.parametrize("role", ["worker", "owner"])
 def test_the_api_refuses_to_start_with_a_role_that_reads_the_vault(production, role):
     command = [*STRESSCAST, "api", "--port", str(free_port())]
     settings = production.environment_of(role, admin_token="token")

@@ -64,7 +64,8 @@ def every_answer(service, clients, names):
             continue
         for number, filling in enumerate(names):
             for role, client in clients.items():
-                answer = client.get(path.format_map(filling), params={"first": "naive", "second": "oracle"})
+                options = {"first": "naive", "second": "oracle"} if path.endswith("compare") else {}
+                answer = client.get(path.format_map(filling), params=options)
                 body = answer.content.replace(answer.headers["x-request-id"].encode(), b"")
                 answers[path, number, role] = answer.status_code, body
     return answers
@@ -84,8 +85,7 @@ def test_overwriting_the_vault_changes_no_answer_while_the_batch_accepts(service
     ]
     clients = {"anonymous": service.anonymous, "other": service.account(), "owner": owner, "admin": service.admin}
     # Jobs that other tests left behind would change the lists of jobs and batches between the two readings.
-    pending = [f"/v1/jobs?state={state}" for state in ("queued", "running", "queued")]
-    eventually(lambda: not any(service.admin.get(jobs).json()["total"] for jobs in pending), "all jobs to end")
+    service.await_idle()
     before = every_answer(service, clients, names)
 
     with service.database.write() as connection:
@@ -123,7 +123,8 @@ def test_a_submission_racing_the_close_is_counted_or_refused(service):
     for entrant, race in zip(entrants, racing, strict=True):
         stored = entrant.get("/v1/submissions?limit=1000").json()["items"]
         assert [(one["id"], one["state"], one["late"]) for one in stored[::-1]] == [
-            (submission, "scored", False) for submission in race.result()
+            (submission, "scored" if submission == race.result()[-1] else "replaced", False)
+            for submission in race.result()
         ]
         assert rows[entrant.name]["submission"] == race.result()[-1]
         assert rows[entrant.name]["rank"] is not None
@@ -154,7 +155,7 @@ def test_an_uploaded_suite_stays_secret_and_its_author_unranked(service):
     ]
     for (path, _, _), (_, body) in every_answer(service, {"rival": rival, "admin": service.admin}, names).items():
         assert b"private_mechanism" not in body or path == "/v1/suites", path
-    assert "mechanisms" not in by_name(service.admin.get("/v1/suites?limit=1000").json()["items"])[suite]
+    assert by_name(service.admin.get("/v1/suites?limit=1000").json()["items"])[suite]["mechanisms"] is None
     assert suite not in by_name(rival.get("/v1/suites?limit=1000").json()["items"])
     another = {"name": f"{batch}-open", "suite": suite, "kind": "open"}
     assert service.admin.post("/v1/batches", json=another).status_code == 409

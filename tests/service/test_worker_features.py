@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.channels.samples import QUICK, TINY_NETWORKS
+from tests.servers.processes import eventually
 from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
 from tests.service.models import constant_model, endless_model, greedy_model, naive_model
@@ -115,6 +116,30 @@ def test_a_plan_is_locked_before_its_batches_which_close_together(service):
     assert noisier["pool"]["effect"] == pytest.approx(np.mean(0.94 ** (2 * leads) - 0.5 ** (2 * leads)), rel=1e-3)
 
 
+def test_a_plan_whose_forecaster_needs_torch_closes_once_that_has_trained(service):
+    network, suite = "dlinear@epochs=2,seeds=1", upload_suite(service.admin)
+    plan = f"""
+        name = "trained"
+        [[batches]]
+        name = "trained-a"
+        suite = "{suite}"
+        pairs = 3
+        histories = true
+        forecasters = ["{network}"]
+        [[contrasts]]
+        name = "noisier"
+        direction = "positive"
+        metric = "expected_risk"
+        terms = [{{ models = ["{network}"], mechanism = "private_mechanism" }}]
+    """
+    service.admin.post("/v1/plans", content=plan).raise_for_status()
+    eventually(lambda: service.admin.post("/v1/batches/trained-a/close").is_success, "the build")
+    assert service.settle("trained-a")["state"] == "closed"
+    (contrast,) = service.anonymous.get("/v1/plans/trained").json()["results"]["contrasts"]
+    assert (contrast["missing"], contrast["pool"]["effect"] > 0) == ([], True)
+    assert leaderboard(service.anonymous, "trained-a")[network]["unranked"] is None
+
+
 def test_the_controls_pass_through_the_whole_service(production):
     batch = production.create_batch(suite="controls", kind="open", forecasters=["naive", "ar"])
     controls = production.anonymous.get(f"/v1/batches/{batch}/controls").json()
@@ -154,7 +179,7 @@ def test_a_study_that_trains_moves_to_the_gpu_queue_and_keeps_its_model(embedded
     settings |= {"support": True, "support_lookback": 16, "support_seeds": 1}
     study = owner.post("/v1/studies", json={"system": "hub", "rows": 1500, "settings": settings}).json()
     job = owner.get(f"/v1/jobs/{study['job']}?wait=60").json()
-    assert (job["state"], job["queue"]) == ("done", "gpu"), job
+    assert (job["state"], job["queue"]) == ("done", "gpu-study"), job
     supported = owner.get(f"/v1/studies/{study['id']}/supported?horizon=2").raise_for_status()
     assert zipfile.is_zipfile(io.BytesIO(supported.content))
 
