@@ -15,7 +15,8 @@ from benchmarks.harness import Result, format_seconds, time_side_by_side
 from tests.servers.backends import Postgres
 from tests.servers.services import Embedded, Production, RunningService
 from tests.service.forecasting import as_npz, last_value, tasks_of
-from tests.service.test_sharing_capacity import paused_download, peak_memory, queue_endless_studies
+from tests.service.test_queues_and_disk import queue_endless_studies
+from tests.service.test_time_and_memory import paused_download, peak_memory
 
 PAIRS = 2560
 PAUSED_DOWNLOADS = 8
