@@ -11,7 +11,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast, Quantiles
+from stresscast_domain.law import TaskLaw
 from stresscast_domain.layout import Cell, Layout, PairingKey
 
 Floats = NDArray[np.float64]
@@ -28,6 +30,9 @@ class SeriesTable:
     ids: tuple[str, ...]  # ascending
     channels: Integers  # [id]
     values: Floats  # [series, step]
+    calendar: Calendar = field(default=Calendar(), kw_only=True)
+    # [id]: the calendar's step of each first value. None where all start at step 0.
+    starts: Integers | None = field(default=None, kw_only=True)
 
     @cached_property
     def first_rows(self) -> Integers:
@@ -37,6 +42,10 @@ class SeriesTable:
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.ids)}
+
+    def starts_of(self, positions: Integers) -> Integers:
+        """The calendar's step of the first value of the ids at `positions`."""
+        return np.zeros_like(positions) if self.starts is None else self.starts[positions]
 
     def rows(self, positions: Integers) -> Integers:
         """Rows `[id, channel]` of the ids at `positions`, which must have one channel count."""
@@ -83,6 +92,8 @@ class Draw:
     tasks: Tasks
     histories: SeriesTable | None
     truth: Truth
+    # Never stored: the suite and the key give them again. Empty unless every process states its law.
+    laws: tuple[TaskLaw, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The shape of a drawn batch: everything about it except the numbers."""
 
 from dataclasses import dataclass
+from itertools import product, starmap
 from typing import Literal, NamedTuple
 
 Arm = Literal["base", "shift"]
@@ -37,6 +38,7 @@ class MechanismLayout:
 
     Replicates are seeds in an open batch, where mechanisms with a seed in common share its noise.
     In a sealed batch they count from 0, and every task is independent of every other.
+    In both, the mechanisms of sweeps over one Base share its tasks.
     """
 
     name: str
@@ -49,6 +51,19 @@ class MechanismLayout:
     finite_fourth_moment: bool = True
     # False for real noise: its centre is not a conditional mean, so error cannot be attributed.
     has_oracle: bool = True
+    # The sweep that it belongs to, and its strength there.
+    sweep: str | None = None
+    strength: float | None = None
+    # The mechanism whose Base tasks it uses, if it has none of its own.
+    base_from: str | None = None
+
+    def key(self, arm: Arm, replicate: int, origin: int) -> PairingKey:
+        """The key of one of its tasks, which names another mechanism for a Base that is shared."""
+        return PairingKey((arm == "base" and self.base_from) or self.name, arm, replicate, origin)
+
+    def task_keys(self) -> list[PairingKey]:
+        """The keys of its tasks, by arm, replicate and origin."""
+        return list(starmap(self.key, product(ARMS, self.replicates, self.origins)))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm
 
+DEFAULT_LOSS = "squared"
+
 _LEAD_RANGE = re.compile(r"\s*([0-9]{1,9})\s*(?:[-–:]\s*([0-9]{1,9})\s*)?")
 
 
@@ -14,7 +16,7 @@ class Selection:
     """A figure is the mean over selected (mechanism, arm, horizon) cells of the mean over selected leads.
 
     An empty field selects everything, except that naming leads defaults the horizon to the longest.
-    `leads` holds the first and last lead, counted from 1.
+    `leads` holds the first and last lead, counted from 1. `loss` is the one that is split into risk and distance.
     """
 
     mechanisms: tuple[str, ...] = ()
@@ -22,6 +24,7 @@ class Selection:
     origins: tuple[int, ...] = ()
     horizons: tuple[int, ...] = ()
     leads: tuple[int, int] | None = None
+    loss: str = DEFAULT_LOSS
 
 
 def parse_leads(text: str) -> tuple[int, int]:

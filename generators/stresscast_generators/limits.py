@@ -14,6 +14,7 @@ MAX_HORIZONS = 16
 MAX_ORIGINS = 16
 MAX_CHANNELS = 32
 MAX_STATES = 8
+MAX_SEASONS = 8
 
 MAX_TASKS = 400_000
 MAX_STORED_VALUES = 180_000_000  # 1.44 GB of contexts, futures, moments and histories

@@ -15,7 +15,7 @@ from stresscast_domain.validation import default_of
 from stresscast_generators import Mechanism, Process, Suite, builtin_suite, draw_open, stored_suite
 from stresscast_generators import suite_from_definition as read_suite
 from stresscast_generators.processes.composed import Composed
-from stresscast_generators.processes.process import Moments, Simulation
+from stresscast_generators.processes.process import Oracle, Simulation
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.scales import Constant
 from stresscast_generators.suites.definition import _ALWAYS_STATED, write
@@ -28,6 +28,11 @@ SUITES = suites()
 # Stored definitions leave these out, so changing one would change their meaning. Add a line for each new field.
 UNSTATED_DEFAULTS = {
     "Suite.format": 1,
+    "Suite.step": "1h",
+    "Suite.start": None,
+    "Suite.seasons": None,
+    "Mechanism.sweep": None,
+    "Mechanism.strength": None,
 }
 
 
@@ -67,10 +72,10 @@ def test_a_default_that_definitions_leave_out_never_changes():
 def test_a_new_field_is_part_of_the_identity_once_it_is_used():
     @dataclass(frozen=True)
     class Graded(Mechanism):
-        strength: float = 1.0
+        grade: float = 1.0
 
     plain = vars(builtin_suite("discovery").mechanisms[0])
-    assert ["strength" in write(Graded(**plain, strength=strength)) for strength in (1.0, 2.0)] == [False, True]
+    assert ["grade" in write(Graded(**plain, grade=grade)) for grade in (1.0, 2.0)] == [False, True]
 
 
 def test_a_stored_suite_keeps_its_definition_and_a_changed_copy_does_not():
@@ -97,9 +102,7 @@ class Walk(Process):
     def simulate(self, streams, length):
         values = np.cumsum(self.step * streams.normal(1, length), axis=-1)
         leads = np.arange(1.0, length)
-        return Simulation(
-            values, lambda at, horizon: Moments(values[..., at - 1, None], self.step**2 * leads[:horizon])
-        )
+        return Simulation(values, lambda at, horizon: Oracle(values[..., at - 1, None], self.step**2 * leads[:horizon]))
 
 
 def suite_with(shift):

@@ -1,4 +1,4 @@
-"""Every closed-form moment against simulated futures of one fixed past."""
+"""Every oracle against simulated futures of one fixed past."""
 
 import numpy as np
 import pytest
@@ -45,23 +45,30 @@ def test_oracle_ignores_everything_from_its_origin_on(process):
     simulation = process.simulate(Forked(32, past_seed=1), ORIGIN + HORIZON)
     assert np.ptp(simulation.values[..., :ORIGIN], axis=0).max() < 1e-14
     assert np.ptp(simulation.values[..., ORIGIN], axis=0).min() > 0.1
-    for moment in simulation.oracle(ORIGIN, HORIZON):
+    for moment in simulation.oracle(ORIGIN, HORIZON)[:2]:
         assert np.ptp(moment, axis=0).max() < 1e-14
+    shortfall = simulation.oracle(ORIGIN, HORIZON).law.shortfall(np.ones((32, process.channels, HORIZON)))
+    assert np.ptp(shortfall, axis=0).max() < 1e-12
 
 
 @every_process
-def test_moments_match_simulated_futures(process, monkeypatch):
+def test_the_oracle_matches_simulated_futures(process, monkeypatch):
     monkeypatch.setattr("stresscast_generators.processes.var.BURN_IN", 0)  # the past is fixed, so it only costs time
     paths = 20_000
     simulation = process.simulate(Forked(paths, past_seed=2), ORIGIN + HORIZON)
-    mean, variance = simulation.oracle(ORIGIN, HORIZON)
+    mean, variance, law = simulation.oracle(ORIGIN, HORIZON)
     errors = (simulation.values[..., ORIGIN:] - mean) / np.sqrt(variance)
     assert np.abs(errors.mean(axis=0)).max() < 4.5 / np.sqrt(paths)
     if process.finite_fourth_moment:
         squares = errors**2
         assert (np.abs(squares.mean(axis=0) - 1) < 4.5 * squares.std(axis=0) / np.sqrt(paths)).all()
-    else:
-        assert stats.kstest(errors.ravel(), stats.t(3, scale=np.sqrt(1 / 3)).cdf).pvalue > 0.001
+    for value in (-1.5, -0.3, 0.0, 0.8, 2.5):
+        z = np.full_like(errors, value)
+        shortfalls, share = np.maximum(z - errors, 0), law.cdf(z)[0]
+        error = (4.5 * shortfalls.std(axis=0) + 0.05) / np.sqrt(paths)
+        assert (np.abs(shortfalls.mean(axis=0) - law.shortfall(z)[0]) < error).all()
+        error = (4.5 * np.sqrt(share * (1 - share)) + 0.05) / np.sqrt(paths)
+        assert (np.abs((errors <= z).mean(axis=0) - share) < error).all()
 
 
 @pytest.mark.parametrize("name", ["garch-shift", "stochastic_volatility-shift", "outlier_feedback-shift"])
@@ -69,7 +76,7 @@ def test_variance_follows_the_past(name):
     """One past may happen to lie near the long-run variance. Here the calmest and wildest of many are checked."""
     paths = 6_000
     simulation = PROCESSES[name].simulate(Streams([np.random.default_rng(3)] * paths), 200)
-    mean, variance = simulation.oracle(194, 6)
+    mean, variance, _ = simulation.oracle(194, 6)
     squares = ((simulation.values[..., 194:] - mean) ** 2 / variance)[:, 0]
     order = variance[:, 0, 0].argsort()
     assert variance[order[-1000:], 0, 0].mean() > 2 * variance[order[:1000], 0, 0].mean()

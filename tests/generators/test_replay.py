@@ -100,7 +100,7 @@ def test_filter_matches_the_forward_algorithm_where_regimes_overlap(steps):
 def test_a_chain_that_always_alternates_is_forecast_exactly():
     process = process_from({"kind": "markov", "means": [0, 9], "sigmas": [0.01, 0.01], "transitions": [[0, 1], [1, 0]]})
     simulation = process.simulate(streams.SeededStreams([1, 2, 3, 4]), 1000)
-    mean, variance = simulation.oracle(991, 9)
+    mean, variance, _ = simulation.oracle(991, 9)
     assert np.abs(mean - simulation.values[..., 991:]).max() < 0.05
     np.testing.assert_allclose(variance, 1e-4)
 

@@ -1,4 +1,5 @@
 import json
+import math
 import re
 from pathlib import Path
 
@@ -48,12 +49,11 @@ def test_the_manuals_examples_draw(text):
     assert draw_sealed(suite, KEY, 1).tasks.ids
 
 
-def test_the_manuals_own_process_draws_with_its_oracle():
+def test_the_manuals_own_process_is_evaluated():
     names = {}
     exec(re.search(r"### In Python.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1], names)
-    truth = names["draw"].truth
-    assert truth.variance.max() == pytest.approx(0.3**2 * 192)
-    assert ((truth.future - truth.mean) ** 2 / truth.variance).mean() == pytest.approx(1, abs=0.4)
+    found = names["report"].select(leads=4)["steps_0p3"].shift
+    assert (found.environmental_risk, found.oracle_distance) == pytest.approx((0.6 * (2 / math.pi) ** 0.5, 0))
 
 
 def test_the_manual_names_every_kind_and_key():

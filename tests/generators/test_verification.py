@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import UnavailableError
 from stresscast_generators import VERSION, builtin_suite, commitment, draw_sealed, stored_suite, verify_sealed
 from stresscast_generators.draw.versions import DRAW_FORMATS
@@ -78,6 +79,8 @@ def test_a_later_draw_format_asks_for_a_newer_release():
 
 
 def altered(value):
+    if isinstance(value, Calendar):
+        return replace(value, step="1d")
     if isinstance(value, np.ndarray):
         return value + 1
     return value[1:] if isinstance(value, tuple | str) and value else not value

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Draw, Floats, Integers, SeriesTable, Tasks, Truth
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.layout import ARMS, Layout, PairingKey
+from stresscast_domain.law import TaskLaw
+from stresscast_domain.layout import Arm, Layout, PairingKey
 from stresscast_generators import limits
-from stresscast_generators.processes.process import Simulation
-from stresscast_generators.suites.suite import Suite
+from stresscast_generators.processes.process import Process, Simulation
+from stresscast_generators.suites.suite import Mechanism, Suite
 
 # Paths are simulated about this many values at a time, which bounds working memory.
 _CHUNK_VALUES = 2**19
@@ -38,14 +40,13 @@ def check_size(suite: Suite, *, tasks: int, series: int, paths: int, history_cop
 
 
 def pairing_keys(layout: Layout) -> list[PairingKey]:
-    """The key of every task, by mechanism, arm, replicate and origin."""
-    return [
-        PairingKey(mechanism.name, arm, replicate, origin)
-        for mechanism in layout.mechanisms
-        for arm in ARMS
-        for replicate in mechanism.replicates
-        for origin in mechanism.origins
-    ]
+    """The key of every task, once each, by mechanism, arm, replicate and origin."""
+    return list(dict.fromkeys(key for mechanism in layout.mechanisms for key in mechanism.task_keys()))
+
+
+def drawn_arms(suite: Suite, mechanism: Mechanism) -> dict[Arm, Process]:
+    """The arms whose tasks are the mechanism's own: Shift alone where it shares another's Base."""
+    return {"shift": mechanism.shift} if suite.base_from(mechanism) else mechanism.arms
 
 
 def chunks(replicates: tuple[int, ...], values_per_path: int) -> Iterator[tuple[int, ...]]:
@@ -54,11 +55,11 @@ def chunks(replicates: tuple[int, ...], values_per_path: int) -> Iterator[tuple[
     return (replicates[start : start + size] for start in range(0, len(replicates), size))
 
 
-def empty_table(channels: Mapping[str, int], steps: int) -> SeriesTable:
+def empty_table(channels: Mapping[str, int], steps: int, calendar: Calendar) -> SeriesTable:
     """An unfilled table with the given channel count for each id."""
     ids = tuple(sorted(channels))
     counts = np.array([channels[name] for name in ids], np.int64)
-    return SeriesTable(ids, counts, np.empty((counts.sum(), steps)))
+    return SeriesTable(ids, counts, np.empty((counts.sum(), steps)), calendar=calendar)
 
 
 def rows_of(table: SeriesTable, ids: Sequence[str]) -> Integers:
@@ -71,38 +72,63 @@ class Assembly:
 
     def __init__(self, suite: Suite, layout: Layout, ids: Mapping[PairingKey, str]) -> None:
         channels = {mechanism.name: mechanism.channels for mechanism in layout.mechanisms}
-        self._layout, self._ids, self._horizon = layout, ids, suite.horizons[-1]
-        self._table = empty_table({name: channels[key.mechanism] for key, name in ids.items()}, suite.context)
+        self._suite, self._layout, self._ids, self._horizon = suite, layout, ids, suite.horizons[-1]
+        self._table = empty_table(
+            {name: channels[key.mechanism] for key, name in ids.items()}, suite.context, suite.calendar
+        )
         self.keys = tuple(sorted(ids, key=ids.__getitem__))
-        self.contexts = self._table.values
-        self._future, self._mean, self._variance = (np.empty((len(self.contexts), self._horizon)) for _ in range(3))
-        self._level, self._scale = np.zeros(len(self.contexts)), np.ones(len(self.contexts))
+        self._contexts = self._table.values
+        self._future, self._mean, self._variance = (np.empty((len(self._contexts), self._horizon)) for _ in range(3))
+        self._level, self._scale = np.zeros(len(self._contexts)), np.ones(len(self._contexts))
+        self._laws: list[TaskLaw] = []
 
     def rows(self, keys: Sequence[PairingKey]) -> Integers:
         """The rows `[task, channel]` that hold these tasks of one mechanism."""
         return rows_of(self._table, [self._ids[key] for key in keys])
 
-    def cut(self, rows: Integers, simulation: Simulation, key: PairingKey) -> None:
+    def cut(self, rows: Integers, mechanism: Mechanism, simulation: Simulation, key: PairingKey) -> None:
         """Fill `rows` from the paths' windows at the origin of `key`."""
         origin, values = key.origin, simulation.values
-        mean, variance = simulation.oracle(origin, self._horizon)
-        if not (values.min() > -_MAX_VALUE and values.max() < _MAX_VALUE and variance.max() < _MAX_VALUE**2):
+        mean, variance, law = simulation.oracle(origin, self._horizon)
+        if not (values.min() > -_MAX_VALUE and values.max() < _MAX_VALUE and np.max(variance) < _MAX_VALUE**2):
             raise InvalidInputError(
                 f"The {key.arm} arm of {key.mechanism} reaches values beyond ±{_MAX_VALUE:g}. Use smaller parameters."
             )
-        self.contexts[rows] = values[..., origin - self.contexts.shape[1] : origin]
+        contexts = values[..., origin - self._suite.context : origin]
+        self._contexts[rows] = mechanism.observed(contexts) if key.arm == "shift" else contexts
         self._future[rows] = values[..., origin : origin + self._horizon]
         self._mean[rows], self._variance[rows] = mean, variance
+        if law is not None:
+            self._laws.append(TaskLaw(rows, law))
 
     def disguise(self, rows: Integers, level: Floats, scale: Floats) -> None:
         """Serve the contexts in `rows` as level + scale × value. Both are `[task, channel]`."""
         self._level[rows], self._scale[rows] = level, scale
-        self.contexts[rows] = level[..., None] + scale[..., None] * self.contexts[rows]
+        self._contexts[rows] = level[..., None] + scale[..., None] * self._contexts[rows]
 
     def finish(self, groups: Integers, histories: SeriesTable | None, history_ids: Mapping[PairingKey, str]) -> Draw:
         """The filled draw. `groups` is `[task]`, in id order."""
         table = self._table
         served_ids = None if histories is None else tuple(history_ids[key] for key in self.keys)
-        tasks = Tasks(table.ids, table.channels, table.values, self._layout.horizons, groups, served_ids)
+        starts = self._starts() if self._suite.start else None
+        tasks = Tasks(
+            table.ids,
+            table.channels,
+            table.values,
+            self._layout.horizons,
+            groups,
+            served_ids,
+            calendar=table.calendar,
+            starts=starts,
+        )
         truth = Truth(self.keys, table.channels, self._future, self._mean, self._variance, self._level, self._scale)
-        return Draw(self._layout, tasks, histories, truth)
+        stated = sum(rows.size for rows, _ in self._laws) == len(self._contexts)
+        return Draw(self._layout, tasks, histories, truth, tuple(self._laws) if stated else ())
+
+    def _starts(self) -> Integers | None:
+        """The step at which each context starts. All of a sealed batch's are given one, so that it shows no origin."""
+        origins = np.array([key.origin for key in self.keys], np.int64)
+        starts = (
+            origins if self._layout.kind == "open" else np.full_like(origins, origins.max())
+        ) - self._suite.context
+        return starts if starts.any() else None

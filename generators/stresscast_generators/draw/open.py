@@ -16,6 +16,7 @@ from stresscast_generators.draw.assembly import (
     Assembly,
     check_size,
     chunks,
+    drawn_arms,
     empty_table,
     make_id,
     pairing_keys,
@@ -28,12 +29,12 @@ from stresscast_generators.suites.suite import Seeds, Suite
 def open_layout(suite: Suite, seeds: Iterable[int] | None = None) -> Layout:
     """The layout that `draw_open` would give, or the error that it would raise about the seeds or the size."""
     chosen = None if seeds is None else _read_seeds(suite, seeds)
-    paths = [2 * len(chosen or mechanism.seeds) for mechanism in suite.mechanisms]
+    paths = [len(drawn_arms(suite, mechanism)) * len(chosen or mechanism.seeds) for mechanism in suite.mechanisms]
     channels = sum(count * mechanism.base.channels for count, mechanism in zip(paths, suite.mechanisms, strict=True))
     origins = suite.open_origins
     # Histories are held twice while they are sorted.
     check_size(suite, tasks=sum(paths) * len(origins), series=channels * len(origins), paths=channels, history_copies=2)
-    mechanisms = tuple(mechanism.layout(chosen or mechanism.seeds, origins) for mechanism in suite.mechanisms)
+    mechanisms = tuple(each.layout(chosen or each.seeds, origins, suite.base_from(each)) for each in suite.mechanisms)
     return Layout(suite.name, "open", mechanisms, suite.scale_band)
 
 
@@ -45,14 +46,11 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
     assembly, histories = Assembly(suite, layout, ids), _Histories(suite)
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         for chunk in chunks(shape.replicates, suite.length * shape.channels):
-            for arm, process in mechanism.arms.items():
+            for arm, process in drawn_arms(suite, mechanism).items():
                 simulation = process.simulate(SeededStreams(chunk), suite.length)
                 for origin in shape.origins:
                     keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
-                    rows = assembly.rows(keys)
-                    assembly.cut(rows, simulation, keys[0])
-                    if arm == "shift" and (hidden := mechanism.hidden_steps):
-                        assembly.contexts[rows, -hidden:] = assembly.contexts[rows, -hidden - 1, None]
+                    assembly.cut(assembly.rows(keys), mechanism, simulation, keys[0])
                 for seed, path in zip(chunk, simulation.values, strict=True):
                     histories.add([PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins], path)
     return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
@@ -73,7 +71,7 @@ class _Histories:
 
     def table(self) -> SeriesTable:
         arrays = {name: np.frombuffer(data).reshape(-1, self._steps) for data, name in self._id_of_bytes.items()}
-        table = empty_table({name: len(array) for name, array in arrays.items()}, self._steps)
+        table = empty_table({name: len(array) for name, array in arrays.items()}, self._steps, self._suite.calendar)
         for name, array in arrays.items():
             table.values[rows_of(table, [name])[0]] = array
         return table

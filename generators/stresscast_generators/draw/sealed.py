@@ -12,6 +12,7 @@ from stresscast_generators.draw.assembly import (
     Assembly,
     check_size,
     chunks,
+    drawn_arms,
     empty_table,
     make_id,
     pairing_keys,
@@ -32,10 +33,12 @@ def sealed_layout(suite: Suite, pairs: int = DEFAULT_PAIRS, histories: bool = Fa
         raise InvalidInputError(f"The suite {suite.name} cannot be sealed. {reason} Draw it as an open batch.")
     if isinstance(pairs, bool) or not isinstance(pairs, int) or not 1 <= pairs < 2**63:
         raise InvalidInputError(f"pairs must be a whole number from 1 up; got {show(pairs)}.")
-    tasks = [2 * pairs * len(suite.sealed_origins(mechanism)) for mechanism in suite.mechanisms]
+    tasks = [len(drawn_arms(suite, each)) * pairs * len(suite.sealed_origins(each)) for each in suite.mechanisms]
     series = sum(count * mechanism.base.channels for count, mechanism in zip(tasks, suite.mechanisms, strict=True))
     check_size(suite, tasks=sum(tasks), series=series, paths=series, history_copies=int(histories))
-    mechanisms = (mechanism.layout(range(pairs), suite.sealed_origins(mechanism)) for mechanism in suite.mechanisms)
+    mechanisms = (
+        each.layout(range(pairs), suite.sealed_origins(each), suite.base_from(each)) for each in suite.mechanisms
+    )
     return Layout(suite.name, "sealed", tuple(mechanisms), suite.scale_band)
 
 
@@ -51,12 +54,14 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
     if histories:
         history_ids = _secret_ids(key, "h", suite, tasks)
         channels = {shape.name: shape.channels for shape in layout.mechanisms}
-        table = empty_table({history_ids[task]: channels[task.mechanism] for task in tasks}, suite.history_length)
+        table = empty_table(
+            {history_ids[task]: channels[task.mechanism] for task in tasks}, suite.history_length, suite.calendar
+        )
 
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         batches = (
             (process, [PairingKey(shape.name, arm, replicate, origin) for replicate in chunk])
-            for arm, process in mechanism.arms.items()
+            for arm, process in drawn_arms(suite, mechanism).items()
             for origin in shape.origins
             for chunk in chunks(shape.replicates, suite.length * shape.channels)
         )
@@ -67,7 +72,7 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
             simulation = process.simulate(streams, suite.length)
             # Permuting the rows that a task's channels are written to shuffles every array alike.
             rows = np.take_along_axis(assembly.rows(keys), served_at, axis=1)
-            assembly.cut(rows, simulation, keys[0])
+            assembly.cut(rows, mechanism, simulation, keys[0])
             assembly.disguise(rows, level, scale)
             if table is not None:
                 rows = np.take_along_axis(rows_of(table, [history_ids[task] for task in keys]), served_at, axis=1)

@@ -1,4 +1,4 @@
-"""Committing to a draw, and checking a closed batch against its commitment and its key."""
+"""Committing to a draw, checking a closed batch against its commitment and its key, and drawing its laws again."""
 
 import hashlib
 import json
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stresscast_domain.arrays import Draw, Floats
+from stresscast_domain.arrays import Draw, Floats, Truth
+from stresscast_domain.law import TaskLaw
 from stresscast_domain.layout import Layout
+from stresscast_generators.draw.open import draw_open
 from stresscast_generators.draw.versions import VERSION, DrawFormat, draw_format
 from stresscast_generators.suites.suite import Suite
 
@@ -59,12 +61,29 @@ def verify_sealed(key: bytes, suite: Suite, published: Draw, committed: str, ver
     mismatches = [name for name in expected if labels[name] != expected[name]]
     if _outline(published.layout, rules) != _outline(rebuilt.layout, rules):
         mismatches.append("layout")
+    for shown, drawn in ((published.tasks, rebuilt.tasks), (published.histories, rebuilt.histories)):
+        fields = rules.table_fields if drawn else ()
+        mismatches += [name for name in fields if not np.array_equal(getattr(shown, name), getattr(drawn, name))]
     if not np.array_equal(published.truth.channels, rebuilt.truth.channels):
         mismatches.append("channels of the truth")
     arrays = rules.arrays(published)
     gaps = {name: _largest_gap(arrays[name], array) for name, array in rules.arrays(rebuilt).items()}
     mismatches += [name for name, gap in gaps.items() if gap > ROUNDING_TOLERANCE]
     return Verification(matches, tuple(mismatches), max(gaps.values()))
+
+
+def redraw_laws(suite: Suite, layout: Layout, truth: Truth, key: bytes, version: str) -> tuple[TaskLaw, ...]:
+    """The laws of a stored batch, drawn again from its definition and, if it is sealed, its key.
+
+    There are none if the new draw is not the stored one, as under a NumPy whose generators give other values.
+    """
+    replicates = {mechanism.replicates for mechanism in layout.mechanisms}
+    if layout.kind == "sealed":
+        draw = draw_format(version).redraw(suite, key, len(replicates.pop()), False)
+    else:
+        draw = draw_open(suite, replicates.pop() if len(replicates) == 1 else None)
+    is_same = draw.truth.keys == truth.keys and _largest_gap(truth.future, draw.truth.future) <= ROUNDING_TOLERANCE
+    return draw.laws if is_same else ()
 
 
 def _outline(layout: Layout, rules: DrawFormat) -> list[object]:

@@ -1,7 +1,7 @@
 """The formats of a draw. A batch records its own as `generators_version`, and is verified by that one for ever.
 
-A released format never changes. To commit to a new field, or to draw sealed batches differently, add an entry to
-`DRAW_FORMATS`. New batches take the last.
+What a released format draws and commits to never changes. To commit to a new field, or to draw sealed batches
+differently, add an entry to `DRAW_FORMATS`. New batches take the last.
 """
 
 from collections.abc import Callable
@@ -23,8 +23,10 @@ class DrawFormat:
     labels: Callable[[Draw], dict[str, Any]]  # committed as JSON
     arrays: Callable[[Draw], dict[str, Floats]]  # committed as bytes; each has a row per series
     # Attributes that follow from the definition, so they are compared with the new draw but not committed.
+    # A new one may join a released format if that format's batches all have its default.
     layout_fields: tuple[str, ...]
     mechanism_fields: tuple[str, ...]
+    table_fields: tuple[str, ...]  # of the tasks and the histories
 
 
 def _first_labels(draw: Draw) -> dict[str, Any]:
@@ -53,7 +55,11 @@ DRAW_FORMATS = {
         _first_labels,
         _first_arrays,
         ("suite", "kind", "scale_band"),
-        ("name", "description", "horizons", "origins", "replicates", "channels", "finite_fourth_moment", "has_oracle"),
+        (
+            *("name", "description", "horizons", "origins", "replicates", "channels"),
+            *("finite_fourth_moment", "has_oracle", "sweep", "strength", "base_from"),
+        ),
+        ("calendar", "starts"),
     ),
 }
 VERSION = list(DRAW_FORMATS)[-1]

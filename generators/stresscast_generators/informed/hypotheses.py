@@ -75,7 +75,7 @@ class TwoRegimes(Hypothesis):
 
     def mean(self, values: Floats, horizon: int) -> Floats:
         probabilities, _ = self.process.filter(values + self.middle(0))
-        return self.process.moments(probabilities, horizon).mean[:, 0] - self.middle(0)
+        return self.process.oracle(probabilities, horizon).mean[:, 0] - self.middle(0)
 
     def rough_fit(self, served: Floats) -> tuple[Floats, Floats]:
         split = (served.min(axis=1, keepdims=True) + served.max(axis=1, keepdims=True)) / 2

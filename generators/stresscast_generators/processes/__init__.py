@@ -1,1 +1,1 @@
-"""Data generators that state their own exact conditional mean and variance."""
+"""Data generators that state their own conditional distribution."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_generators.processes.process import Moments
 from stresscast_generators.processes.recurrences import linear_recurrence
 from stresscast_generators.schema import NonNegative, Share, Variant
 from stresscast_generators.streams import Streams
@@ -22,6 +21,11 @@ class Events(Variant, ABC):
 
     @property
     @abstractmethod
+    def outcomes(self) -> tuple[Floats, Floats]:
+        """What can arrive at one step, and with which probabilities. The mean is 0."""
+
+    @property
+    @abstractmethod
     def jump_variance(self) -> float:
         """The variance of what arrives at one step."""
 
@@ -29,9 +33,13 @@ class Events(Variant, ABC):
         """J[t], what the jumps so far add to step t."""
         return jumps
 
-    def moments(self, last_effect: Floats, leads: Floats) -> Moments:
-        """The mean and variance of J at `leads` (from 1), given its last value `[path, 1]`."""
-        return Moments(np.zeros_like(leads), np.full_like(leads, self.jump_variance))
+    def remaining(self, steps: Floats) -> Floats:
+        """The share of a jump that is left after each of `steps`."""
+        return np.where(steps == 0, 1.0, 0.0)
+
+    def variance(self, leads: Floats) -> Floats:
+        """The variance of J at `leads`, which count from 1."""
+        return self.jump_variance * np.cumsum(self.remaining(leads - 1) ** 2)
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class NoEvents(Events):
 
     def jumps(self, streams: Streams, length: int) -> Floats:
         return np.zeros((1, length))
+
+    @property
+    def outcomes(self) -> tuple[Floats, Floats]:
+        return np.zeros(1), np.ones(1)
 
     @property
     def jump_variance(self) -> float:
@@ -59,6 +71,11 @@ class Outliers(Events):
     def jumps(self, streams: Streams, length: int) -> Floats:
         arrives = streams.uniform(length) < self.probability
         return np.where(streams.uniform(length) < 0.5, -self.size, self.size) * arrives
+
+    @property
+    def outcomes(self) -> tuple[Floats, Floats]:
+        half = self.probability / 2
+        return np.array([-self.size, 0, self.size]), np.array([half, 1 - self.probability, half])
 
     @property
     def jump_variance(self) -> float:
@@ -82,6 +99,5 @@ class LevelEvents(Outliers):
     def effect(self, jumps: Floats) -> Floats:
         return linear_recurrence(self.persistence, jumps)
 
-    def moments(self, last_effect: Floats, leads: Floats) -> Moments:
-        variance = self.jump_variance * np.cumsum(self.persistence ** (2 * (leads - 1)))
-        return Moments(last_effect * self.persistence**leads, variance)
+    def remaining(self, steps: Floats) -> Floats:
+        return self.persistence**steps

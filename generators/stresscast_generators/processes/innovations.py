@@ -9,8 +9,10 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.law import Law
 from stresscast_domain.validation import Entries
 from stresscast_generators.limits import MAX_DONOR_VALUES
+from stresscast_generators.processes.laws import NormalLaw, NormalMixtureLaw, SampleLaw, SkewNormalLaw, StudentLaw
 from stresscast_generators.schema import NonNegative, Positive, Real, Share, Variant
 from stresscast_generators.streams import SeededStreams, Streams
 
@@ -21,6 +23,11 @@ class Innovation(Variant, ABC):
     @abstractmethod
     def draw(self, streams: Streams, length: int) -> Floats:
         """Draw Z as `[path, step]`."""
+
+    @property
+    @abstractmethod
+    def law(self) -> Law:
+        """The distribution of Z."""
 
     @property
     @abstractmethod
@@ -36,6 +43,10 @@ class Gaussian(Innovation):
 
     def draw(self, streams: Streams, length: int) -> Floats:
         return streams.normal(length)
+
+    @property
+    def law(self) -> Law:
+        return NormalLaw()
 
     @property
     def kurtosis(self) -> float:
@@ -57,6 +68,10 @@ class StudentT(Innovation):
         return streams.each(lambda generator: generator.standard_t(self.df, length)) * math.sqrt(1 - 2 / self.df)
 
     @property
+    def law(self) -> Law:
+        return StudentLaw(self.df)
+
+    @property
     def kurtosis(self) -> float:
         return 3 + 6 / (self.df - 4) if self.df > 4 else math.inf
 
@@ -69,16 +84,16 @@ class SkewNormal(Innovation):
     shape: Real
 
     @property
-    def _raw_mean(self) -> float:
-        return self.shape / math.hypot(1, self.shape) * math.sqrt(2 / math.pi)
+    def law(self) -> SkewNormalLaw:
+        return SkewNormalLaw(self.shape)
 
     def draw(self, streams: Streams, length: int) -> Floats:
         raw = (self.shape * np.abs(streams.normal(length)) + streams.normal(length)) / math.hypot(1, self.shape)
-        return (raw - self._raw_mean) / math.sqrt(1 - self._raw_mean**2)
+        return (raw - self.law.raw_mean) / math.sqrt(1 - self.law.raw_mean**2)
 
     @property
     def kurtosis(self) -> float:
-        return 3 + 2 * (math.pi - 3) * self._raw_mean**4 / (1 - self._raw_mean**2) ** 2
+        return 3 + 2 * (math.pi - 3) * self.law.raw_mean**4 / (1 - self.law.raw_mean**2) ** 2
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,11 @@ class Mixture(Innovation):
         within = self.spread * streams.normal(length)
         between = 2 * self.offset * ((streams.uniform(length) < self.weight) - self.weight)
         return (within + between) / math.sqrt(self.spread**2 + self._variance_between)
+
+    @property
+    def law(self) -> Law:
+        weights = np.array([self.weight, 1 - self.weight])
+        return NormalMixtureLaw(weights, np.array([self.offset, -self.offset]), np.full(2, self.spread))
 
     @property
     def kurtosis(self) -> float:
@@ -128,6 +148,10 @@ class Donor(Innovation):
             raise InvalidInputError("Real noise can be drawn only from stated seeds, in an open batch.")
         starts = [block * length for block in self.blocks(streams.seeds, length)]
         return np.array([self.residuals[start : start + length] for start in starts])
+
+    @property
+    def law(self) -> Law:
+        return SampleLaw(self.residuals)
 
     @property
     def kurtosis(self) -> float:

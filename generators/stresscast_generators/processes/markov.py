@@ -10,7 +10,8 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import Entries
 from stresscast_generators.limits import MAX_STATES
-from stresscast_generators.processes.process import Moments, Process, Simulation
+from stresscast_generators.processes.laws import NormalMixtureLaw
+from stresscast_generators.processes.process import Oracle, Process, Simulation
 from stresscast_generators.processes.recurrences import follow_states, in_blocks
 from stresscast_generators.schema import Positive, Real, Share
 from stresscast_generators.streams import Streams
@@ -60,7 +61,7 @@ class MarkovSwitching(Process):
         states = follow_states(successors)
         values = np.take(self.means, states) + np.take(self.sigmas, states) * normals
         return Simulation(
-            values[:, None], lambda origin, horizon: self.moments(self.filter(values[:, :origin])[0], horizon)
+            values[:, None], lambda origin, horizon: self.oracle(self.filter(values[:, :origin])[0], horizon)
         )
 
     def filter(self, observed: Floats) -> tuple[Floats, Floats]:
@@ -89,12 +90,11 @@ class MarkovSwitching(Process):
             log_likelihood += np.log(totals)
         return probabilities, log_likelihood
 
-    def moments(self, probabilities: Floats, horizon: int) -> Moments:
-        """The mean and variance at each lead, given the state probabilities `[path, state]` at lead 1."""
+    def oracle(self, probabilities: Floats, horizon: int) -> Oracle:
+        """The mixture of regimes at each lead, given the state probabilities `[path, state]` at lead 1."""
         ahead = np.empty((horizon, *probabilities.shape))
         for lead in range(horizon):
             ahead[lead] = probabilities
             probabilities = probabilities @ self.matrix
-        mean = ahead @ np.array(self.means)
-        variance = (ahead * (np.square(self.sigmas) + (self.means - mean[..., None]) ** 2)).sum(axis=-1)
-        return Moments(mean.T[:, None], variance.T[:, None])
+        law = NormalMixtureLaw(ahead.swapaxes(0, 1)[:, None], np.array(self.means), np.array(self.sigmas))
+        return Oracle(law.mean, law.variance, law)

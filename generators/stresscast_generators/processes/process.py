@@ -5,27 +5,39 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stresscast_domain.arrays import Floats
+from stresscast_domain.law import Law
 from stresscast_generators.schema import Variant
 from stresscast_generators.streams import SeededStreams, Streams
 
 
-class Moments(NamedTuple):
-    """A conditional mean and variance. Each is `[path, channel, lead]`, or broadcasts to it."""
+class Oracle(NamedTuple):
+    """The distribution of some paths' futures, given all that happened before them.
+
+    Attributes:
+        mean: `[path, channel, lead]`, or an array that broadcasts to it.
+        variance: Likewise.
+        law: That of (Y − mean) / √variance, such as `NormalLaw()`. Without it, only squared loss can be attributed.
+    """
 
     mean: Floats
     variance: Floats
+    law: Law | None = None
 
 
 class Simulation(NamedTuple):
-    """Drawn paths, and the oracle that knows their futures' moments."""
+    """Drawn paths, and their oracle.
 
-    values: Floats  # [path, channel, step]
-    # oracle(origin, horizon): the moments of steps origin, origin + 1, ... given all that happened before the origin.
-    oracle: Callable[[int, int], Moments]
+    Attributes:
+        values: `[path, channel, step]`.
+        oracle: From `(origin, horizon)` to the `Oracle` of steps origin, origin + 1, and so on.
+    """
+
+    values: Floats
+    oracle: Callable[[int, int], Oracle]
 
 
 class Process(Variant, ABC):
-    """A generator of series with an exact oracle. A built-in one is a frozen dataclass whose fields are its keys."""
+    """A generator of series with an exact oracle. Subclass it as a frozen dataclass, and write `simulate`."""
 
     @abstractmethod
     def simulate(self, streams: Streams, length: int) -> Simulation:

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,18 @@ from stresscast_generators.streams import Streams
 _MAX_LOG_VARIANCE_SPREAD = 5.0
 
 
+class Chain(NamedTuple):
+    """How a random variance moves, which is what its process's law is computed from."""
+
+    # The variance leaves this range too rarely to matter.
+    low: float
+    high: float
+    step: Callable[[Floats, Floats, float], Floats]  # the next variance, from this one, a shock and the jump
+    # True if the shock is a standard normal of the scale's own, so that the variance at the origin is not yet known.
+    # Otherwise it is the innovation.
+    own_shocks: bool = False
+
+
 class Scale(Variant, ABC):
     """The size of a composed process's noise."""
 
@@ -28,6 +41,10 @@ class Scale(Variant, ABC):
     def expected(self, variances: Floats, origin: int, leads: Floats, jump_variance: float) -> Floats:
         """E h at `leads` (from 1) given the time before `origin`. As written here, for a scale that is not random."""
         return variances[:, origin : origin + len(leads)]
+
+    def chain(self, largest_jump: float) -> Chain | None:
+        """How the variance moves if it is random, and else None."""
+        return None
 
     def keeps_fourth_moment(self, kurtosis: float) -> bool:
         """Whether the scaled noise has a fourth moment, given the innovation's finite `kurtosis`."""
@@ -88,6 +105,12 @@ class Garch(Scale):
     def expected(self, variances: Floats, origin: int, leads: Floats, jump_variance: float) -> Floats:
         return _revert(variances[:, origin, None], self.long_run, self.alpha + self.beta, leads)
 
+    def chain(self, largest_jump: float) -> Chain:
+        def step(variance: Floats, shock: Floats, jump: float) -> Floats:
+            return self.omega + (self.alpha * shock**2 + self.beta) * variance
+
+        return Chain(self.omega / (1 - self.beta), 1e5 * self.long_run, step)
+
     def keeps_fourth_moment(self, kurtosis: float) -> bool:
         return kurtosis * self.alpha**2 + 2 * self.alpha * self.beta + self.beta**2 < 1
 
@@ -113,6 +136,12 @@ class EventFeedback(Scale):
     def expected(self, variances: Floats, origin: int, leads: Floats, jump_variance: float) -> Floats:
         long_run = self.sigma**2 + self.gain * jump_variance / (1 - self.persistence)
         return _revert(variances[:, origin, None], long_run, self.persistence, leads)
+
+    def chain(self, largest_jump: float) -> Chain:
+        def step(variance: Floats, shock: Floats, jump: float) -> Floats:
+            return self.sigma**2 + self.persistence * (variance - self.sigma**2) + self.gain * jump**2
+
+        return Chain(self.sigma**2, self.sigma**2 + self.gain * largest_jump**2 / (1 - self.persistence), step)
 
 
 @dataclass(frozen=True)
@@ -148,6 +177,14 @@ class StochasticVolatility(Scale):
         last = np.log(variances[:, origin - 1, None] / self.sigma**2) + self._spread**2 / 2
         decay = self.persistence**leads
         return self.sigma**2 * np.exp(decay * last - (decay * self._spread) ** 2 / 2)
+
+    def chain(self, largest_jump: float) -> Chain:
+        median, reach = self.sigma**2 * math.exp(-(self._spread**2) / 2), math.exp(6 * self._spread)
+
+        def step(variance: Floats, shock: Floats, jump: float) -> Floats:
+            return median * (variance / median) ** self.persistence * np.exp(self.volatility * shock)
+
+        return Chain(median / reach, median * reach, step, own_shocks=True)
 
 
 def _previous(values: Floats) -> Floats:

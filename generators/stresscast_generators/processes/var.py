@@ -10,7 +10,8 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import Between, Entries
 from stresscast_generators.limits import MAX_CHANNELS, MAX_LENGTH
-from stresscast_generators.processes.process import Moments, Process, Simulation
+from stresscast_generators.processes.laws import NormalLaw
+from stresscast_generators.processes.process import Oracle, Process, Simulation
 from stresscast_generators.schema import Positive, Real
 from stresscast_generators.streams import Streams
 
@@ -65,9 +66,9 @@ class VectorAutoregression(Process):
         for step in range(1, len(steps)):
             steps[step] += self.matrix_at(step - BURN_IN) @ steps[step - 1]
         values = steps[BURN_IN:].transpose(2, 1, 0)
-        return Simulation(values, lambda origin, horizon: self.moments(values[:, :, origin - 1], origin, horizon))
+        return Simulation(values, lambda origin, horizon: self.oracle(values[:, :, origin - 1], origin, horizon))
 
-    def moments(self, last: Floats, origin: int, horizon: int) -> Moments:
+    def oracle(self, last: Floats, origin: int, horizon: int) -> Oracle:
         """Given `[path, channel]` at step origin - 1: m[k] = A m[k-1] and Σ[k] = A Σ[k-1] Aᵀ + σ² I."""
         mean, variance = np.empty((*last.shape, horizon)), np.empty((1, self.channels, horizon))
         noise = self.sigma**2 * np.eye(self.channels)
@@ -76,7 +77,7 @@ class VectorAutoregression(Process):
             matrix = self.matrix_at(origin + lead)
             last, covariance = last @ matrix.T, matrix @ covariance @ matrix.T + noise
             mean[..., lead], variance[..., lead] = last, covariance.diagonal()
-        return Moments(mean, variance)
+        return Oracle(mean, variance, NormalLaw())
 
     @property
     def channels(self) -> int:

@@ -1,25 +1,28 @@
 """Reading a suite from TOML or JSON.
 
-Files may use three shorthands, which are expanded here: inheritance, seed ranges and crossed factors.
+Files may use four shorthands, which are expanded here: inheritance, seed ranges, crossed factors and sweeps.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from typing import Any
+from dataclasses import MISSING, fields
+from typing import Annotated, Any
 
 from stresscast_domain.declarations import MAX_NESTING, expand_seeds, load_declaration, too_deep
 from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
-from stresscast_domain.validation import read, refuse_unknown, show
+from stresscast_domain.validation import matches, read, refuse_unknown, show
 from stresscast_generators import limits
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Name
 from stresscast_generators.suites.definition import FORMATS
 from stresscast_generators.suites.suite import Suite
+from stresscast_generators.suites.sweeps import read_strengths, swept_name
 
 _INHERITED = ("base", "seeds", "horizons")
-_TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors")
+_TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors", "sweeps")
+_SWEEP_KEYS = ("name", "parameter", "strengths", "description", "shift", *_INHERITED)
+_Parameter = Annotated[str, matches(r"\w{1,63}(\.\w{1,63}){0,3}", "a key of the process, such as scale.sigma")]
 _DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
 
 
@@ -56,20 +59,45 @@ def suite_from_definition(definition: object) -> Suite:
     for key in table:
         refuse_unknown(key, _TOP_LEVEL_KEYS, "key", "The suite")
     shared = {key: table.pop(key) for key in _INHERITED if key in table}
-    listed = table.get("mechanisms", [])
-    if not isinstance(listed, list | tuple):
-        raise InvalidInputError(f"suite.mechanisms must be a list ([[mechanisms]] in TOML); got {show(listed)}.")
+    listed, sweeps = (_read_tables(table.pop(key, []), key) for key in ("mechanisms", "sweeps"))
     factors = _read_factors(table.pop("factors", {}))
-    count = len(listed) + math.prod(len(levels) + 1 for levels in factors.values()) - 1
-    if count > limits.MAX_MECHANISMS:
-        raise TooLargeError(f"A suite may have at most {limits.MAX_MECHANISMS} mechanisms; got {show(count)}.")
-    mechanisms = [read(dict, entry, f"suite.mechanisms[{at}]") for at, entry in enumerate(listed)]
-    table["mechanisms"] = [_complete(mechanism, shared) for mechanism in (*mechanisms, *_cross(factors))]
+    _refuse_many_mechanisms(len(listed) + len(sweeps) + math.prod(len(levels) + 1 for levels in factors.values()) - 1)
+    mechanisms = [*listed, *_cross(factors)]
+    for at, sweep in enumerate(sweeps):
+        mechanisms += _sweep(sweep, f"suite.sweeps[{show(sweep.get('name', at))}]")
+        _refuse_many_mechanisms(len(mechanisms))
+    table["mechanisms"] = [_complete(mechanism, shared) for mechanism in mechanisms]
     _refuse_many_numbers(table)
     suite: Suite = read(Suite, table, "suite", kinds=KINDS)
     # Defaults count too, or a file could pass the limit and its stored definition not.
     _refuse_many_numbers(suite.definition())
     return suite
+
+
+def _read_tables(listed: object, key: str) -> list[Mapping[str, Any]]:
+    if not isinstance(listed, list | tuple):
+        raise InvalidInputError(f"suite.{key} must be a list ([[{key}]] in TOML); got {show(listed)}.")
+    return [read(dict, entry, f"suite.{key}[{at}]") for at, entry in enumerate(listed)]
+
+
+def _sweep(sweep: Mapping[str, Any], place: str) -> Iterator[Mapping[str, Any]]:
+    """One mechanism for each strength, whose shift has it as the value of the sweep's parameter."""
+    for key in sweep:
+        refuse_unknown(key, _SWEEP_KEYS, "key", place)
+    rest = dict(sweep)
+    name = read(Name, rest.pop("name", MISSING), f"{place}.name")
+    parameter = read(_Parameter, rest.pop("parameter", MISSING), f"{place}.parameter")
+    for strength in read_strengths(rest.pop("strengths", MISSING), f"{place}.strengths"):
+        change: Any = strength
+        for key in reversed(parameter.split(".")):
+            change = {key: change}
+        shift = _override(read(dict, rest.get("shift", {}), f"{place}.shift"), change)
+        yield rest | {"name": swept_name(name, strength), "shift": shift, "sweep": name, "strength": strength}
+
+
+def _refuse_many_mechanisms(count: int) -> None:
+    if count > limits.MAX_MECHANISMS:
+        raise TooLargeError(f"A suite may have at most {limits.MAX_MECHANISMS} mechanisms; got {show(count)}.")
 
 
 def _complete(mechanism: Mapping[str, Any], shared: Mapping[str, Any]) -> Mapping[str, Any]:

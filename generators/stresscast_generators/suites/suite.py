@@ -4,19 +4,26 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+import numpy as np
+from pydantic import BeforeValidator
+
+from stresscast_domain.arrays import Floats
+from stresscast_domain.calendar import DEFAULT_START, DEFAULT_STEP, STEP_PATTERN, Calendar, usual_seasons
 from stresscast_domain.declarations import MAX_SEEDS, Seed
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm, MechanismLayout
-from stresscast_domain.validation import Between, Entries, Table, read, refuse_repeats
+from stresscast_domain.validation import Between, Entries, Must, Table, matches, read, refuse_repeats
 from stresscast_generators import limits
+from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.innovations import Donor
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.registry import KINDS
-from stresscast_generators.schema import Name, Positive, Text
+from stresscast_generators.schema import Name, Positive, Real, Text
 from stresscast_generators.suites.definition import FORMATS, write
 
 Seeds = Annotated[tuple[Seed, ...], Entries(1, MAX_SEEDS)]
@@ -24,9 +31,30 @@ Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...],
 Origins = Annotated[tuple[Annotated[int, Between(1, limits.MAX_LENGTH)], ...], Entries(1, limits.MAX_ORIGINS)]
 
 
+def _iso_time(value: object) -> str:
+    """A date, a time or its text as ISO 8601 to the second, without its zone."""
+    return datetime.fromisoformat(str(value)).replace(tzinfo=None).isoformat(timespec="seconds")
+
+
+Start = Annotated[str | date, BeforeValidator(_iso_time), Must("a date or time such as 2024-01-31 or 2024-01-31T09:30")]
+Step = Annotated[str, matches(STEP_PATTERN, "a time step such as 30s, 15min, 1h, 1d, 1w, 3mo or 1y")]
+
+
 @dataclass(frozen=True)
 class Mechanism(Table):
-    """One stress: two processes, `base` and `shift`, that differ in one respect."""
+    """One stress: two processes that differ in one respect.
+
+    Attributes:
+        name: Lower-case letters, digits, `_` and `-`.
+        base: The process without the stress.
+        shift: The process under it.
+        description: What the stress is, for reports.
+        seeds: The replicates of an open batch.
+        horizons: How far ahead it is scored.
+        hidden_steps: Shift's context repeats its last visible value over this many final steps. The oracle sees them.
+        sweep: The sweep that it belongs to. Sweeps with the same Base and seeds share Base's tasks.
+        strength: Its strength in that sweep.
+    """
 
     name: Name
     base: Process
@@ -34,10 +62,13 @@ class Mechanism(Table):
     description: Text = ""
     seeds: Seeds = tuple(range(1101, 1111))
     horizons: Horizons = (1, 24, 96, 192)
-    # Shift's context repeats its last visible value over this many final steps. The oracle still sees them.
     hidden_steps: Annotated[int, Between(0, limits.MAX_CONTEXT)] = 0
+    sweep: Name | None = None
+    strength: Real | None = None
 
     def __post_init__(self) -> None:
+        if (self.sweep is None) != (self.strength is None):
+            raise InvalidInputError("Give both sweep and strength, or neither.")
         refuse_repeats(self.seeds, "seed")
         refuse_repeats(self.horizons, "horizon")
         if self.base.channels != self.shift.channels:
@@ -60,14 +91,22 @@ class Mechanism(Table):
         """Steps at which either arm's law changes."""
         return self.base.change_points + self.shift.change_points
 
+    def observed(self, contexts: Floats) -> Floats:
+        """Shift's `contexts[path, channel, step]` as a model gets them, with any faults that the oracle ignores.
+
+        The argument is a view of the paths, and must not be changed.
+        """
+        steps = np.arange(contexts.shape[-1])
+        return contexts[..., np.minimum(steps, steps[-1] - self.hidden_steps)] if self.hidden_steps else contexts
+
     def check_seeds(self, seeds: tuple[int, ...], length: int) -> None:
         """Refuse seeds that would share a block of real noise."""
         for process in self.arms.values():
             if isinstance(process, Composed) and isinstance(process.innovation, Donor):
                 process.innovation.blocks(seeds, length)
 
-    def layout(self, replicates: Iterable[int], origins: Iterable[int]) -> MechanismLayout:
-        """The mechanism's shape in a batch with these replicates and origins."""
+    def layout(self, replicates: Iterable[int], origins: Iterable[int], base_from: str | None) -> MechanismLayout:
+        """The mechanism's shape in a batch with these replicates and origins, and perhaps another's Base."""
         return MechanismLayout(
             name=self.name,
             description=self.description,
@@ -77,12 +116,29 @@ class Mechanism(Table):
             channels=self.base.channels,
             finite_fourth_moment=self.base.finite_fourth_moment and self.shift.finite_fourth_moment,
             has_oracle=self.has_oracle,
+            sweep=self.sweep,
+            strength=None if self.strength is None else float(self.strength),
+            base_from=base_from,
         )
 
 
 @dataclass(frozen=True)
 class Suite(Table):
-    """Mechanisms, and the windows that are cut from their paths. docs/suites.md explains each field."""
+    """Mechanisms, and the windows that are cut from their paths.
+
+    Attributes:
+        name: Lower-case letters, digits, `_` and `-`.
+        mechanisms: The stresses.
+        description: What the suite is for.
+        length: The steps in a path.
+        context: The steps that a model sees.
+        origins: The first unseen step of each task. By default, those of the path's last two windows.
+        scale_band: Reports count the forecasts that lie more than so many oracle standard deviations from its mean.
+        open_only: The reason why the suite must not be sealed, if there is one.
+        step: The time between two values, such as "15min", "1d" or "1mo".
+        start: The time of a path's first value. Without it, every context starts on 1 January 2000.
+        seasons: The seasons' lengths in steps, the main one first. By default, the usual one for the step.
+    """
 
     name: Name
     mechanisms: Annotated[tuple[Mechanism, ...], Entries(1, limits.MAX_MECHANISMS)]
@@ -91,10 +147,12 @@ class Suite(Table):
     context: Annotated[int, Between(32, limits.MAX_CONTEXT)] = 512
     origins: Origins | None = None
     scale_band: Positive | None = None
-    # The author's reason why the suite must not be sealed.
     open_only: Text | None = None
     # The format of the definition. It stays 1 where a suite names none, since it is part of every open task id.
     format: Annotated[int, Between(1, max(FORMATS))] = 1
+    step: Step = DEFAULT_STEP
+    start: Start | None = None
+    seasons: Annotated[tuple[Period, ...], Entries(0, limits.MAX_SEASONS)] | None = None
 
     def __post_init__(self) -> None:
         refuse_repeats((mechanism.name for mechanism in self.mechanisms), "mechanism name")
@@ -112,8 +170,19 @@ class Suite(Table):
                     f"An origin needs the context before it and the longest horizon after it, so it must lie "
                     f"between {first} and {last}; got {origin}."
                 )
+        sweeps: dict[str, str] = {}
         for mechanism in self.mechanisms:
             self._check_fits(mechanism)
+            if mechanism.sweep:
+                other = sweeps.setdefault(mechanism.sweep, mechanism.name)
+                if self._base_owners[other] != self._base_owners[mechanism.name]:
+                    raise InvalidInputError(
+                        f"The sweep {mechanism.sweep} needs one base and one list of seeds; {other} and "
+                        f"{mechanism.name} differ."
+                    )
+        end = self.calendar.times(self.length if self.start else self.context + self.horizons[-1])
+        if not np.datetime64(self.calendar.start) < end < np.datetime64("10000"):
+            raise InvalidInputError(f"Steps of {self.step} run past the year 9999. Use a shorter length or step.")
 
     def _check_fits(self, mechanism: Mechanism) -> None:
         mechanism.check_seeds(mechanism.seeds, self.length)
@@ -129,6 +198,24 @@ class Suite(Table):
     def horizons(self) -> tuple[int, ...]:
         """Every horizon that a mechanism has, in rising order."""
         return tuple(sorted({horizon for mechanism in self.mechanisms for horizon in mechanism.horizons}))
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        """The times and seasons that its tasks carry."""
+        start = read(Start, self.start or DEFAULT_START, "suite.start")
+        seasons = usual_seasons(self.step) if self.seasons is None else tuple(map(float, self.seasons))
+        return Calendar(start, self.step, seasons)
+
+    def base_from(self, mechanism: Mechanism) -> str | None:
+        """The first mechanism of a sweep that has the same Base as this one, unless that is this one or none."""
+        owner = self._base_owners.get(mechanism.name)
+        return None if owner == mechanism.name else owner
+
+    @cached_property
+    def _base_owners(self) -> dict[str, str]:
+        swept = [mechanism for mechanism in self.mechanisms if mechanism.sweep]
+        bases = [(write(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
+        return {mechanism.name: swept[bases.index(base)].name for mechanism, base in zip(swept, bases, strict=True)}
 
     @cached_property
     def open_origins(self) -> tuple[int, ...]:
