@@ -101,7 +101,7 @@ def bootstrap() -> Result:
         batch=500,  # faster than the default of all draws at once
     )
     name = "Bounds on f against scipy.stats.bootstrap, 18 cells, 50,000 draws"
-    return speedup(name, partial(fraction_bounds, models, layout), with_scipy, at_least=2)
+    return speedup(name, partial(fraction_bounds, models, layout, method="bootstrap"), with_scipy, at_least=2)
 
 
 def report(draw: Draw) -> Result:

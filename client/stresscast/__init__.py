@@ -21,11 +21,14 @@ from stresscast_domain.errors import (
 )
 
 if TYPE_CHECKING:
-    from stresscast.adapters.outputs import Forecast
     from stresscast.channel_studies import channels, load_supported_model
     from stresscast.evaluation import evaluate
     from stresscast.http.client import Client
     from stresscast.report import Report
+    from stresscast_domain.forecast import Forecast
+    from stresscast_domain.law import Law
+    from stresscast_forecasters.interface import Forecaster
+    from stresscast_generators import Mechanism, NormalLaw, Oracle, Process, Simulation, StudentLaw, Suite, sweep
 
 __all__ = [
     "Client",
@@ -33,36 +36,58 @@ __all__ = [
     "ForbiddenError",
     "Forecast",
     "ForecastFailedError",
+    "Forecaster",
     "InvalidInputError",
+    "Law",
+    "Mechanism",
+    "NormalLaw",
     "NotFoundError",
+    "Oracle",
+    "Process",
     "RateLimitError",
     "Report",
+    "Simulation",
     "StresscastError",
+    "StudentLaw",
+    "Suite",
     "TooLargeError",
     "UnauthenticatedError",
     "UnavailableError",
     "channels",
     "evaluate",
     "load_supported_model",
+    "sweep",
 ]
 
 # Imported on first use, so that `import stresscast` and the command line start at once.
 _MODULES = {
-    "Client": "http.client",
-    "Forecast": "adapters.outputs",
-    "Report": "report",
-    "channels": "channel_studies",
-    "evaluate": "evaluation",
-    "load_supported_model": "channel_studies",
+    "stresscast.channel_studies": ("channels", "load_supported_model"),
+    "stresscast.evaluation": ("evaluate",),
+    "stresscast.http.client": ("Client",),
+    "stresscast.report": ("Report",),
+    "stresscast_domain.forecast": ("Forecast",),
+    "stresscast_domain.law": ("Law",),
+    "stresscast_forecasters.interface": ("Forecaster",),
+    "stresscast_generators": (
+        "Mechanism",
+        "NormalLaw",
+        "Oracle",
+        "Process",
+        "Simulation",
+        "StudentLaw",
+        "Suite",
+        "sweep",
+    ),
 }
 
 
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version("stresscast")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'stresscast' has no attribute {name!r}")
-    return getattr(import_module(f"stresscast.{_MODULES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'stresscast' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -11,19 +11,22 @@ from stresscast.adapters import Model, open_model
 from stresscast.adapters.calling import Inputs
 from stresscast.http.connection import Server
 from stresscast.report import Report
+from stresscast.selections import narrow
 from stresscast_domain.errors import ConflictError, InvalidInputError, StresscastError
 from stresscast_domain.layout import ModelProtocol, PointKind
 
 if TYPE_CHECKING:
     from stresscast.http.client import Client
+    from stresscast_generators import Suite
 
 DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
 
 
 def evaluate(
     model: Any,
-    suite: str | PathLike[str] | None = None,
+    suite: "str | PathLike[str] | Suite | None" = None,
     *,
+    loss: str | None = None,
     seeds: Iterable[int] | None = None,
     batch: str | None = None,
     client: "Client | None" = None,
@@ -44,11 +47,13 @@ def evaluate(
         model: One of
             a function `(contexts[n, step], horizon) -> [n, horizon]`, which may return a `Forecast` instead;
             a function `(df, horizon) -> df` on a long data frame;
-            a torch module, called like the function;
+            a torch module, called like the function; a `Forecaster`;
             an object with `fit(history)` and `predict(contexts, horizon)`, copied and fitted for each path;
             "module:name" or "file.py:name" for any of those;
             the path of an `.onnx` file; or a reference forecaster's name, such as "ar" or "dlinear@epochs=5".
-        suite: A built-in suite's name, or the path of a suite file. The default is "discovery".
+        suite: A built-in suite's name, the path of a suite file, or a `Suite`. The default is "discovery".
+        loss: The loss that the report attributes: "squared" (the default), "absolute", or "pinball" for a model that
+            gives quantiles. `report.select(loss=...)` gives another without forecasting again.
         seeds: The replicates to draw, instead of the suite's own.
         batch: The server's batch. The default is "discovery".
         client: The server to use, instead of the one that the environment names.
@@ -64,6 +69,7 @@ def evaluate(
     """
     _check_choice("protocol", protocol, get_args(ModelProtocol))
     _check_choice("point", point, get_args(PointKind))
+    selection = narrow(loss=loss)
 
     @contextmanager
     def declared() -> Iterator[Model]:
@@ -76,12 +82,15 @@ def evaluate(
         from stresscast.local import LocalBatch, LocalResult
 
         local = LocalBatch.of(suite or DEFAULT_SUITE, seeds)
+        local.require(selection.loss)
         with declared() as ready:
-            return Report(LocalResult(local, ready, local.forecast(ready, progress)))
+            return Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
 
     from stresscast.http.client import Client
 
-    return _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress)
+    return _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress).select(
+        loss=loss
+    )
 
 
 def runs_here(suite: object, seeds: object, batch: str | None, server_given: bool) -> bool:

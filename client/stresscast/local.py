@@ -12,6 +12,7 @@ import stresscast_generators as generators
 from stresscast.adapters import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
 from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_name
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.controls import OFFSETS
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry, ScoresInMemory
@@ -19,7 +20,9 @@ from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Ranking
 from stresscast_evaluator.reports.examples import pick_examples
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
-from stresscast_evaluator.scoring.scorer import Scorer, oracle_forecasts
+from stresscast_evaluator.scoring.losses import find_loss
+from stresscast_evaluator.scoring.metrics import missing_laws
+from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 
@@ -27,8 +30,12 @@ from stresscast_forecasters.runner import run_forecaster
 _OWN_ACCOUNT = "local"
 
 
-def find_suite(suite: str | PathLike[str]) -> generators.Suite:
-    """A built-in suite by its name, or a suite file by its path."""
+def find_suite(suite: str | PathLike[str] | generators.Suite) -> generators.Suite:
+    """A built-in suite by its name, a suite file by its path, or the `Suite` itself."""
+    if isinstance(suite, generators.Suite):
+        return suite
+    if not isinstance(suite, str | PathLike):
+        raise InvalidInputError(f"A suite is a name, a file's path or a stresscast.Suite; got {type(suite).__name__}.")
     if suite in generators.BUILTIN_SUITES:
         return generators.builtin_suite(str(suite))
     if not Path(suite).is_file():
@@ -45,24 +52,33 @@ class LocalBatch:
     draw: Draw
 
     @classmethod
-    def of(cls, suite: str | PathLike[str], seeds: Iterable[int] | None) -> "LocalBatch":
+    def of(cls, suite: str | PathLike[str] | generators.Suite, seeds: Iterable[int] | None) -> "LocalBatch":
+        """Draw a suite from these seeds, or from its own."""
         if isinstance(seeds, str) or not isinstance(seeds, Iterable | None):
             raise InvalidInputError(f"seeds lists the seeds to draw, as in range(1101, 1111); got {seeds!r}.")
         found = find_suite(suite)
         return cls(found, generators.draw_open(found, None if seeds is None else tuple(seeds)))
 
+    def require(self, loss: str) -> None:
+        """Refuse a loss that this batch cannot attribute, before a model spends time on it."""
+        if find_loss(loss).needs_law and not self.draw.laws:
+            raise missing_laws(find_loss(loss))
+
     def forecast(self, model: Model, progress: bool) -> list[Forecasts]:
+        """Run a model on every task."""
         return model.run(self.draw.tasks, self.draw.histories, progress)
 
     def score(self, runs: Sequence[Forecasts]) -> Scores:
+        """Score a model's runs."""
         return self._scorer.score(runs)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self.draw.truth, self.draw.layout)
+        return Scorer(self.draw.truth, self.draw.layout, self.draw.laws)
 
     @cached_property
     def informed(self) -> Scores | None:
+        """The scores of the informed forecaster, if the suite has one."""
         if not generators.has_informed_forecaster(self.suite):
             return None
         horizon = self.draw.tasks.horizons[-1]
@@ -72,20 +88,27 @@ class LocalBatch:
         """The rows that a service puts on a new batch's leaderboard."""
         found = {}
 
-        def enter(name: str, scores: Scores, protocol: str = UNDECLARED, unranked: str | None = None) -> None:
+        def enter(
+            name: str,
+            scores: Scores,
+            protocol: str = UNDECLARED,
+            unranked: str | None = None,
+            levels: tuple[float, ...] = (),
+        ) -> None:
             entry = Entry(
                 id=f"reference/{name}",
                 model=name,
-                account="reference",
+                account=REFERENCE_ACCOUNT,
                 protocol=protocol,
                 unranked=unranked,
                 models_entered=len(registry.STATISTICAL_NAMES),
+                levels=levels,
             )
             found[entry] = scores
 
         for offset in OFFSETS if self.suite.name == "controls" else (0.0,):
-            scores = self.score([oracle_forecasts(self.draw.truth, offset)])
-            enter(f"oracle+{offset:g}" if offset else "oracle", scores, unranked=UNRANKED_SOURCES["oracle"])
+            scores, levels = self._scorer.score_oracle(offset), self._scorer.oracle_levels
+            enter(oracle_name(offset), scores, unranked=UNRANKED_SOURCES["oracle"], levels=levels)
         if self.informed is not None:
             enter("informed", self.informed, unranked=UNRANKED_SOURCES["informed"])
         for name in registry.STATISTICAL_NAMES:
@@ -142,6 +165,7 @@ class LocalResult:
         return [vars(example) for example in picked.items]
 
     def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]:
+        self._batch.require(selection.loss)
         return asdict(self._ranking.leaderboard(selection, metric, limit=REPORT_ROWS))
 
     @cached_property

@@ -15,7 +15,7 @@ from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.rendering import render_report
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
-from stresscast_domain.selection import Selection
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.reports.profiles import Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
@@ -112,7 +112,7 @@ class Report:
         return by_name[name]
 
     def select(self, **narrowing: Unpack[Narrowing]) -> "Report":
-        """The report for a `mechanism`, `arm`, `origin`, `horizon` or `leads`. Nothing is forecast again."""
+        """The report for a `mechanism`, `arm`, `origin`, `horizon`, `leads` or `loss`. Nothing is forecast again."""
         return Report(self._result, narrow(self.selection, **narrowing))
 
     def leaderboard(self, metric: str = DEFAULT_METRIC) -> dict[str, Any]:
@@ -176,7 +176,7 @@ class Report:
         if about["state"] != "scored":
             yield remark(_UNSCORED.get(about["state"]) or f"It failed: {about['error']}")
             return
-        if about["point"] == "median":
+        if about["point"] == "median" and self.selection.loss == DEFAULT_LOSS:
             yield remark("The point forecast is a median, and the oracle is a mean.")
         yield ""
         yield from render_report(self.figures)

@@ -8,17 +8,21 @@ from typing import Any, TypedDict, Unpack
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm
-from stresscast_domain.selection import Selection, parse_leads
+from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads
 
 
 class Narrowing(TypedDict, total=False):
-    """Each key takes one value or several. `leads` is a lead, a range, a pair `(first, last)` or "169-192"."""
+    """`loss` is a name, and the others take one value or several.
+
+    `leads` is a lead, a range, a pair `(first, last)` or "169-192".
+    """
 
     mechanism: str | Iterable[str] | None
     arm: Arm | Iterable[Arm] | None
     origin: int | Iterable[int] | None
     horizon: int | Iterable[int] | None
     leads: int | str | tuple[int, int] | range | None
+    loss: str | None
 
 
 def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]) -> Selection:
@@ -30,19 +34,31 @@ def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]
     for name, value in narrowing.items():
         if name == "leads":
             changes[name] = None if value is None else parse_leads(_leads_text(value))
+        elif name == "loss":
+            changes[name] = _loss(value)
         else:
             changes[f"{name}s"] = _several(name, value)
     return replace(selection or Selection(), **changes)
 
 
 def as_query(selection: Selection) -> dict[str, Any]:
+    """A selection as the parameters of a request."""
     return {
         "mechanism": selection.mechanisms,
         "arm": selection.arms,
         "origin": selection.origins,
         "horizon": selection.horizons,
         "leads": selection.leads and "{}-{}".format(*selection.leads),
+        "loss": None if selection.loss == DEFAULT_LOSS else selection.loss,
     }
+
+
+def _loss(name: Any) -> str:
+    if name is None:
+        return DEFAULT_LOSS
+    from stresscast_evaluator.scoring.losses import find_loss  # NumPy is slow to import for the command line's help.
+
+    return find_loss(name).name
 
 
 def _leads_text(value: Any) -> str:

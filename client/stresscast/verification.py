@@ -21,10 +21,11 @@ from stresscast.records import lead_records, mechanism_records
 from stresscast_domain.arrays import Draw, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.layout import Layout
-from stresscast_domain.selection import Selection
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.reports.profiles import build_profiles
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.scorer import score
+from stresscast_evaluator.scoring.losses import LOSSES
+from stresscast_evaluator.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def verify_batch(
             Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
         )
     stored = {submission: _stored_runs(client, submission, draw.tasks) for submission in submissions}
-    checks += [_check_scores(client, submission, runs, draw) for submission, runs in stored.items()]
+    key, version = bytes.fromhex(revealed["key"]), str(revealed["generators_version"])
+    scorer = Scorer(draw.truth, draw.layout, generators.redraw_laws(suite, draw.layout, draw.truth, key, version))
+    checks += [_check_scores(client, submission, runs, scorer) for submission, runs in stored.items()]
     if forecasts_file:
         own = formats.read_forecasts(forecasts_file.read_bytes(), draw.tasks, column=column, sheet=sheet).forecasts
         kept = [submission for submission, runs in stored.items() if _same_forecasts(own, runs[0], draw.tasks)]
@@ -130,16 +133,22 @@ def _stored_runs(client: Client, submission: str, tasks: Tasks) -> list[Forecast
     return runs
 
 
-def _check_scores(client: Client, submission: str, runs: list[Forecasts], draw: Draw) -> Check:
-    report, layout = client.report(submission), draw.layout
-    scores = score(draw.truth, layout, runs)
-    ours = mechanism_records(build_report(scores, layout, levels=runs[0].levels).mechanisms)
-    theirs = mechanism_records(report.mechanisms)
-    for horizon in layout.horizons:
-        ours += lead_records(build_profiles(scores, layout, Selection(horizons=(horizon,))).mechanisms)
-        theirs += lead_records(report.select(horizon=horizon).profiles)
+def _check_scores(client: Client, submission: str, runs: list[Forecasts], scorer: Scorer) -> Check:
+    report, layout, scores = client.report(submission), scorer.layout, scorer.score(runs)
+    # The first evaluator knew one loss.
+    known = LOSSES if report.about["evaluator_version"] > 1 else [DEFAULT_LOSS]
+    losses = [name for name in known if LOSSES[name].stored[2] in scores]
+    ours, theirs = [], []
+    for loss in losses:
+        ours += mechanism_records(build_report(scores, layout, Selection(loss=loss), levels=runs[0].levels).mechanisms)
+        theirs += mechanism_records(report.select(loss=loss).mechanisms)
+        for horizon in layout.horizons:
+            ours += lead_records(build_profiles(scores, layout, Selection(horizons=(horizon,), loss=loss)).mechanisms)
+            theirs += lead_records(report.select(horizon=horizon, loss=loss).profiles)
     passed = _same_figures(ours, theirs)
-    detail = f"{submission} scored again, by mechanism and lead, gives {'the same' if passed else 'other'} figures"
+    detail = (
+        f"{submission} scored again, by loss, mechanism and lead, gives {'the same' if passed else 'other'} figures"
+    )
     return Check(f"scores of {report.about['model']}", passed, detail)
 
 

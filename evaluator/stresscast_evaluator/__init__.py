@@ -5,4 +5,4 @@ and `inference`. Scores may load lazily, so every function takes a metric from t
 """
 
 # Raise this whenever `Scorer.score` would give other numbers, so that stored scores are made again.
-VERSION = 1
+VERSION = 2

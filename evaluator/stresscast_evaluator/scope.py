@@ -1,7 +1,7 @@
 """Turning a selection into the cells that it names, and reading scores there."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import groupby
@@ -12,8 +12,9 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
-from stresscast_domain.selection import Selection
-from stresscast_evaluator.scoring.metrics import Measure, Metric
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast_evaluator.scoring.losses import Loss, find_loss
+from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
 
 EVERYTHING = Selection()
 
@@ -80,6 +81,17 @@ class Scope:
     parts: tuple[Part, ...]
     arms: tuple[int, ...]  # positions in ARMS
     words: str
+    loss: Loss
+
+    @property
+    def metrics(self) -> Mapping[str, Metric]:
+        """Every metric by name, under the selected loss."""
+        return METRICS_BY_LOSS[self.loss]
+
+    def read(self, scores: Scores, name: str, owner: str = "This model") -> MetricScores:
+        """The scores of a metric that is no sum, or an `InvalidInputError` that says why `owner` has none."""
+        self.metrics[name].require(scores, owner)
+        return scores[self.metrics[name].stored[0]]
 
     @cached_property
     def parts_by_mechanism(self) -> dict[str, tuple[Part, ...]]:
@@ -182,7 +194,9 @@ def resolve(layout: Layout, selection: Selection, *, longest: bool = False) -> S
             )
         parts += found
     arms = tuple(position for position, arm in enumerate(ARMS) if not selection.arms or arm in selection.arms)
-    return Scope(normalised(parts), arms, _describe(parts, selection, len(layout.mechanisms)))
+    return Scope(
+        normalised(parts), arms, _describe(parts, selection, len(layout.mechanisms)), find_loss(selection.loss)
+    )
 
 
 def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
@@ -240,6 +254,7 @@ def _describe(parts: Sequence[Part], selection: Selection, mechanism_count: int)
             _counted("horizon", {part.horizon for part in parts}),
             lead_words(*selection.leads) if selection.leads else "all leads",
             _counted("origin", set(selection.origins)) if selection.origins else "all origins",
+            *([] if selection.loss == DEFAULT_LOSS else [f"{selection.loss} loss"]),
         )
     )
 

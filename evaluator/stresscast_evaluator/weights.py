@@ -101,7 +101,7 @@ def weighted_scope(layout: Layout, selection: Selection, weights: Weights | None
     if not (parts := [part for part in weighted if part.blocks]):
         raise InvalidInputError(f"The weights ({weights.describe()}) give nothing to the selection ({scope.words}).")
     words = f"{scope.words}; with {weights.name} weights scaled to sum to 1 ({weights.describe()})"
-    return Scope(normalised(parts), scope.arms, words)
+    return replace(scope, parts=normalised(parts), words=words)
 
 
 def _weigh(part: Part, factor: float, weights: Weights) -> Part:

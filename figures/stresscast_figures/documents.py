@@ -7,6 +7,7 @@ from importlib.resources import files
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from stresscast_domain.study import Study
+from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import numerals, report, study
 from stresscast_figures.chart import Chart
@@ -42,6 +43,7 @@ def environment(*packages: str, live: bool) -> Environment:
         "live": live,
         "interval": numerals.interval,
         "image_of": _image_of,
+        "losses": LOSSES,
         "reports": report,
         "studies": study,
     }

@@ -38,6 +38,8 @@ class Section:
 
 def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: str = DEFAULT_METRIC) -> list[Chart]:
     """Every chart of the report. `second` is laid over `first`, and `metric` is the one shown Base beside Shift."""
+    if foresight := first.report.foresight or (second and second.report.foresight):
+        raise InvalidInputError(foresight)
     by_mechanism = (chart for section in sections(first, second, metric) for chart in section.charts)
     return [attribution_chart(first, second), *by_mechanism]
 
@@ -69,7 +71,7 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
     if second:
         groups.append((Series(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
     height = round((18 + 17 * len(groups)) * max(len(names), 1.5))
-    plot = Plot(Axis("Change in expected squared error, Shift − Base"), Axis(labels=names), height=height)
+    plot = Plot(Axis(f"Change in expected {first.report.loss} error, Shift − Base"), Axis(labels=names), height=height)
     thickness = 0.66 / len(groups)
     for place, (series, field, model) in enumerate(groups):
         shown = [one for one in model.report.mechanisms if one.name in names and getattr(one, field) is not None]

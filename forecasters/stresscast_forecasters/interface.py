@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import Forecast
 from stresscast_domain.layout import ModelProtocol, PointKind
@@ -13,7 +14,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 
 @dataclass(frozen=True, eq=False)
 class TrainingHistories:
-    """The distinct histories behind one call's contexts."""
+    """The distinct histories behind one call's contexts. Each starts at the calendar's step 0."""
 
     values: Floats  # [history, step, channel]
     of_context: Integers  # [context], an index into `values`
@@ -21,10 +22,17 @@ class TrainingHistories:
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """What a forecaster may know about one call's contexts besides their values. Every field has a default."""
+    """What a forecaster may know about one call's contexts besides their values.
 
-    # Only for a forecaster that sets `needs_histories`.
+    Attributes:
+        histories: Only for a forecaster that sets `needs_histories`.
+        calendar: The time `step` and the `seasons`. `calendar.times(steps)` gives the time of any step.
+        starts: `[context]`: the calendar's step of each first value. None where all start at step 0.
+    """
+
     histories: TrainingHistories | None = None
+    calendar: Calendar = Calendar()  # noqa: RUF009 (frozen)
+    starts: Integers | None = None
 
     def require_histories(self) -> TrainingHistories:
         """The histories, or InvalidInputError if there are none."""

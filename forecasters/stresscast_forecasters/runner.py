@@ -140,7 +140,8 @@ def _history_ids(tasks: Tasks) -> tuple[str, ...]:
 
 def _background(forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, positions: Integers) -> Background:
     """All that the forecaster learns of the tasks at `positions` besides their contexts."""
-    return Background(_training_histories(tasks, histories, positions) if forecaster.needs_histories else None)
+    own = _training_histories(tasks, histories, positions) if forecaster.needs_histories else None
+    return Background(own, tasks.calendar, None if tasks.starts is None else tasks.starts[positions])
 
 
 def _training_histories(tasks: Tasks, histories: SeriesTable | None, positions: Integers) -> TrainingHistories:

@@ -25,7 +25,9 @@ def blocks_of(table: SeriesTable, values_per_series: int) -> Iterator[Block]:
         positions = slice(start, start + size)
         channels = table.channels[positions]
         rows = slice(table.first_rows[start], table.first_rows[start] + channels.sum())
-        yield Block(positions, rows, SeriesTable(table.ids[positions], channels, table.values[rows]), widest)
+        starts = None if table.starts is None else table.starts[positions]
+        part = SeriesTable(table.ids[positions], channels, table.values[rows], calendar=table.calendar, starts=starts)
+        yield Block(positions, rows, part, widest)
 
 
 def json_stream(fields: Mapping[str, object], list_name: str, blocks: Iterable[list[object]]) -> Iterator[bytes]:

@@ -1,12 +1,14 @@
 """Tasks and training histories as files."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stresscast_domain.arrays import Floats, SeriesTable, Tasks
+from stresscast_domain.calendar import Calendar
 from stresscast_formats import npz
 from stresscast_formats.blocks import Block, blocks_of, json_stream
 from stresscast_formats.limits import NO_LIMITS
@@ -20,6 +22,7 @@ def write_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla"
 
 
 def stream_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla") -> Iterator[bytes]:
+    """`write_tasks`, a block of tasks at a time."""
     details: dict[str, list[Any]] = {"horizon": [tasks.horizons[-1]] * len(tasks.ids), "group": tasks.groups.tolist()}
     if tasks.history_ids is not None:
         details["history"] = list(tasks.history_ids)
@@ -27,10 +30,12 @@ def stream_tasks(tasks: Tasks, format: DownloadFormat, *, style: Style = "nixtla
 
 
 def write_histories(histories: SeriesTable, format: DownloadFormat, *, style: Style = "nixtla") -> bytes:
+    """Every training history. `style` names the columns of CSV and Parquet."""
     return b"".join(stream_histories(histories, format, style=style))
 
 
 def stream_histories(histories: SeriesTable, format: DownloadFormat, *, style: Style = "nixtla") -> Iterator[bytes]:
+    """`write_histories`, a block of histories at a time."""
     return _stream(histories, format, style, "histories", "values", {}, {})
 
 
@@ -41,7 +46,16 @@ def read_tasks(data: bytes) -> Tasks:
         table = _series_table(arrays, "context")
         history_ids = tuple(arrays["history"].tolist()) if "history" in arrays else None
         horizons = tuple(arrays["horizons"].tolist())
-        return Tasks(table.ids, table.channels, table.values, horizons, arrays["group"], history_ids)
+        return Tasks(
+            table.ids,
+            table.channels,
+            table.values,
+            horizons,
+            arrays["group"],
+            history_ids,
+            calendar=table.calendar,
+            starts=table.starts,
+        )
 
 
 def read_histories(data: bytes) -> SeriesTable:
@@ -62,7 +76,12 @@ def json_values(table: SeriesTable, values: Floats, position: int) -> msgspec.Ra
 
 def _series_table(arrays: npz.Arrays, name: str) -> SeriesTable:
     channels = arrays["channels"]
-    return SeriesTable(tuple(arrays["id"].tolist()), channels, npz.by_series(arrays[name], channels))
+    table = SeriesTable(tuple(arrays["id"].tolist()), channels, npz.by_series(arrays[name], channels))
+    if "path_start" not in arrays:
+        return table
+    calendar = Calendar(arrays["path_start"].item(), arrays["step"].item(), tuple(arrays["seasons"].tolist()))
+    starts = calendar.steps_at(arrays["start"].astype("datetime64[s]"))
+    return replace(table, calendar=calendar, starts=starts if starts.any() else None)
 
 
 def _stream(
@@ -72,10 +91,15 @@ def _stream(
     list_name: str,
     values_name: str,
     details: dict[str, list[Any]],
-    shared: dict[str, list[Any]],
+    shared: dict[str, Any],
 ) -> Iterator[bytes]:
     check_choice("format", format, DownloadFormat)
     check_choice("style", style, Style)
+    # Hourly series from 2000 say nothing of it, so their files stay as every release has written them.
+    if (calendar := table.calendar) != Calendar() or table.starts is not None:
+        starts = calendar.times(table.starts_of(np.arange(len(table.ids))))
+        details = details | {"start": np.datetime_as_string(starts, "s").tolist()}
+        shared = shared | {"path_start": calendar.start, "step": calendar.step, "seasons": list(calendar.seasons)}
     if format == "npz":
         arrays = {"id": table.ids, values_name: npz.by_task(table.values, table.channels), "channels": table.channels}
         file = npz.write_arrays({name: np.asarray(values) for name, values in (arrays | details | shared).items()})

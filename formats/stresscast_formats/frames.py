@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Tasks
+from stresscast_domain.arrays import Floats, Integers, Tasks
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
 from stresscast_formats.blocks import Block
 from stresscast_formats.forecasts.assembly import assemble
@@ -15,28 +16,52 @@ from stresscast_formats.naming import Style
 if TYPE_CHECKING:
     import polars as pl
 
+_HOURLY = Calendar()
 
-def contexts_frame(contexts: Floats, *, style: Style = "nixtla") -> "pl.DataFrame":
-    """`contexts[context, step, channel]` in the layout of a download, with ids that count the contexts."""
+
+def contexts_frame(
+    contexts: Floats, *, style: Style = "nixtla", calendar: Calendar = _HOURLY, starts: Integers | None = None
+) -> "pl.DataFrame":
+    """`contexts[context, step, channel]` in the layout of a download, with ids that count the contexts.
+
+    `starts[context]` are the `calendar`'s steps of their first values, which are 0 by default.
+    """
     from stresscast_formats.tables.writing import series_frame
 
     check_choice("style", style, Style)
-    return series_frame(Block(slice(None), slice(None), _as_tasks(contexts, horizon=1), contexts.shape[2]), style, {})
+    tasks = _as_tasks(contexts, 1, calendar, starts)
+    return series_frame(Block(slice(None), slice(None), tasks, contexts.shape[2]), style, {})
 
 
-def read_forecast_frame(frame: Any, contexts: Floats, horizon: int, *, column: str | None = None) -> Forecast:
+def read_forecast_frame(
+    frame: Any,
+    contexts: Floats,
+    horizon: int,
+    *,
+    column: str | None = None,
+    calendar: Calendar = _HOURLY,
+    starts: Integers | None = None,
+) -> Forecast:
     """The pandas or polars frame that a function returned for `contexts_frame(contexts)`, read as a file would be."""
     from stresscast_formats.forecasts.from_table import from_table
     from stresscast_formats.tables.reading import from_frame
 
-    tasks = _as_tasks(contexts, horizon)
+    tasks = _as_tasks(contexts, horizon, calendar, starts)
     with decoding("a data frame"):
         forecasts = assemble(tasks, from_table(from_frame(frame), tasks, NO_LIMITS, column))
     return forecasts.at(horizon).map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
 
 
-def _as_tasks(contexts: Floats, horizon: int) -> Tasks:
+def _as_tasks(contexts: Floats, horizon: int, calendar: Calendar, starts: Integers | None) -> Tasks:
     count, steps, channels = contexts.shape
     ids = tuple(f"t{position:06}" for position in range(count))
     values = contexts.swapaxes(1, 2).reshape(-1, steps)
-    return Tasks(ids, np.full(count, channels), values, (horizon,), np.zeros(count, dtype=np.int64))
+    return Tasks(
+        ids,
+        np.full(count, channels),
+        values,
+        (horizon,),
+        np.zeros(count, dtype=np.int64),
+        calendar=calendar,
+        starts=starts,
+    )

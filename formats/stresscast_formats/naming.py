@@ -1,4 +1,4 @@
-"""The names and made-up timestamps that downloads carry and that users' files bring back."""
+"""The names that downloads carry and that users' files bring back."""
 
 import re
 import unicodedata
@@ -16,10 +16,6 @@ Style = Literal["nixtla", "autogluon", "chronos", "wide"]
 # Times are counted in microseconds.
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
-
-# Every series starts here and moves by the hour, so that a timestamp says nothing about its task.
-FIRST_TIMESTAMP = np.datetime64("2000-01-01T00:00", "us")
-STEP = np.timedelta64(3600 * SECOND, "us")
 
 # Libraries that take one series per id get channel 2 of task "t1" as "t1_c2".
 CHANNEL_MARK = "_c"

@@ -115,7 +115,8 @@ def test_the_public_names_are_few_and_all_there():
     errors = {name for name in stresscast.__all__ if name.endswith("Error")}
     assert set(stresscast.__all__) - errors == {
         "Client",
-        "Forecast",
+        *("Forecast", "Forecaster", "Suite", "Mechanism", "sweep"),
+        *("Process", "Simulation", "Oracle", "Law", "NormalLaw", "StudentLaw"),
         "Report",
         "channels",
         "evaluate",

@@ -57,6 +57,11 @@ def random_forecasts(truth, seed=0, horizons=(), levels=()):
     return Forecasts(points, levels, quantiles)
 
 
+def oracle_forecasts(truth, offset=0.0):
+    point = truth.level[:, None] + truth.scale[:, None] * (truth.mean + offset)
+    return Forecasts({point.shape[1]: point})
+
+
 def scores_from(layout, **metrics):
     """Scores from functions of (mechanism, shape), or from values that broadcast to each cell's shape."""
     scores = {}
@@ -67,6 +72,8 @@ def scores_from(layout, **metrics):
             for horizon in each.horizons:
                 shape = (2, len(each.replicates), len(each.origins), horizon)
                 values = source(each, shape) if callable(source) else source
+                if name == "mse" and name not in metrics:  # far below the distance, it would show foresight
+                    values = np.maximum(1, scores["oracle_distance"][Cell(each.name, horizon)])
                 scores[name][Cell(each.name, horizon)] = np.broadcast_to(np.asarray(values, float), shape)
     return scores
 
@@ -85,7 +92,11 @@ def random_scores(layout, seed=0, extra=()):
 def replicate_values(scores, layout, selection, metric):
     """A selection's figure for each replicate, by a loop. The mechanisms must share their replicates."""
     name = metric.removeprefix("delta_")
-    terms = ("environmental_risk", "oracle_distance") if name == "expected_risk" else (name,)
+    terms = (
+        ("environmental_risk", "oracle_distance")
+        if name == "expected_risk"
+        else (name.replace("realized_loss", "mse"),)
+    )
     cells = []
     for each in layout.mechanisms:
         if selection.mechanisms and each.name not in selection.mechanisms:

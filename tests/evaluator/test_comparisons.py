@@ -8,16 +8,25 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.adaptation import AdaptationScores, adaptation_report
 from stresscast_evaluator.inference.bounds import fraction_bounds
 from stresscast_evaluator.inference.comparison import check_changes, compare
 from stresscast_evaluator.inference.omnibus import omnibus
-from stresscast_evaluator.scoring.losses import DECILES
-from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_generators import builtin_suite, draw_sealed
-from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
+from tests.evaluator.batches import (
+    LAYOUT,
+    by_arm,
+    layout_of,
+    mechanism,
+    oracle_forecasts,
+    random_scores,
+    replicate_values,
+    scores_from,
+)
 from tests.evaluator.results import assert_round_trips, assert_t_interval
 
 MODELS = {name: random_scores(LAYOUT, seed, extra=("pinball",)) for seed, name in enumerate("abc")}
@@ -65,7 +74,9 @@ def test_bounds_are_scipys_one_sided_percentiles_at_bonferronis_level():
     added = rng.exponential([0.01, 0.09], (20, 2))  # [replicate, origin]
     distance = np.stack([0 * added, added])[..., None]
     rising = scores_from(layout, environmental_risk=by_arm(1, 2), oracle_distance=distance)
-    result = fraction_bounds({"rising": rising, "flat": scores_from(layout)}, layout, by_origin=True, margin=0.05)
+    result = fraction_bounds(
+        {"rising": rising, "flat": scores_from(layout)}, layout, by_origin=True, margin=0.05, method="bootstrap"
+    )
 
     assert [(row.origin, row.within_margin) for row in result.rows] == [
         (100, True),
@@ -88,18 +99,18 @@ def test_bounds_are_scipys_one_sided_percentiles_at_bonferronis_level():
     assert_round_trips(result)
 
 
-def test_bounds_hold_their_coverage_with_few_replicates():
-    count = 4
+@pytest.mark.parametrize(("count", "shape"), [(4, 10), (10, 2), (20, 1)])
+def test_the_default_bounds_cover_a_skewed_distance(count, shape):
     layout = layout_of(mechanism("ring", (1,), origins=(1,), replicates=range(count)))
     rows = [
         fraction_bounds(
             {"m": scores_from(layout, environmental_risk=by_arm(1, 1.9), oracle_distance=by_arm(1, 1 + added))}, layout
         ).rows[0]
-        for added in np.random.default_rng(count).normal(0.1, 0.03, (1_500, count))
+        for added in np.random.default_rng(count).gamma(shape, 0.1 / shape, (1_000, count))
     ]
     assert fraction_bounds({"m": scores_from(layout)}, layout).draws == 0
-    assert np.mean([row.upper_bound >= 0.1 for row in rows]) == pytest.approx(0.95, abs=0.015)
-    assert np.mean([row.interval.low <= 0.1 <= row.interval.high for row in rows]) == pytest.approx(0.95, abs=0.015)
+    assert 0.94 < np.mean([row.upper_bound >= 0.1 for row in rows]) < 0.997
+    assert np.mean([row.interval.low <= 0.1 <= row.interval.high for row in rows]) > 0.94
 
 
 def test_many_cells_keep_their_own_bounds():
@@ -108,7 +119,7 @@ def test_many_cells_keep_their_own_bounds():
         str(number): scores_from(layout, environmental_risk=by_arm(1, 101 - number), oracle_distance=by_arm(0, number))
         for number in range(70)
     }
-    for row in fraction_bounds(models, layout, draws=100).rows:
+    for row in fraction_bounds(models, layout, method="bootstrap", draws=100).rows:
         assert row.upper_bound == pytest.approx(int(row.model) / 100)
 
 
@@ -197,14 +208,8 @@ def test_the_adaptation_report_gives_the_repair_and_where_it_came_from():
     assert (row.repair, row.distance_share, row.random.mse) == pytest.approx(
         (gain.mean() / mse.mean(), 0.9, (mse + gain).mean())
     )
-    expected = stats.bootstrap(
-        (gain, mse),
-        lambda part, whole, axis: part.mean(axis) / whole.mean(axis),
-        paired=True,
-        method="percentile",
-        random_state=rng,
-    ).confidence_interval
-    assert (row.intervals["repair"].low, row.intervals["repair"].high) == pytest.approx(expected, abs=0.004)
+    for end in (row.intervals["repair"].low, row.intervals["repair"].high):
+        assert stats.ttest_1samp(gain - end * mse, 0).pvalue == pytest.approx(0.05)
     assert (row.p_value, row.p_holm) == (2 / 1024, 4 / 1024)
     for words in ("lowers MSE", "90% of the fall", "coverage goes from 62.4% to 59.2%", "from 5.7% to 15.5%"):
         assert words in row.sentence

@@ -8,8 +8,8 @@ import pytest
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_evaluator.inference.controls import OFFSETS, check_controls
-from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
-from tests.evaluator.batches import LAYOUT
+from stresscast_evaluator.scoring.scorer import score
+from tests.evaluator.batches import LAYOUT, oracle_forecasts
 from tests.evaluator.real import drawn, forecast, scored
 from tests.evaluator.results import assert_round_trips
 

@@ -6,7 +6,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from stresscast_evaluator.stats import significance
-from stresscast_evaluator.stats.bootstrap import bootstrap_estimates, bootstrap_means, ratio_percentiles
+from stresscast_evaluator.stats.bootstrap import bootstrap_means, ratio_percentiles
 from stresscast_evaluator.stats.replicates import Replicates, estimate_mean, estimate_ratio, simple_sample
 from stresscast_evaluator.stats.significance import holm, sign_flip_test, spearman, t_test
 from tests.evaluator.batches import mechanism
@@ -128,14 +128,6 @@ def test_bootstrap_means_are_paired_and_spread_as_theory_says(count):
     np.testing.assert_allclose(doubled, 2 * means)
     assert means.mean() == pytest.approx(values.mean(), rel=0.01)
     assert means.std() == pytest.approx(values.std() / count**0.5, rel=0.03)
-
-
-def test_independent_groups_are_resampled_independently():
-    values = np.random.default_rng(0).normal(size=10)
-    replicates = Replicates([mechanism("a", replicates=range(10)), mechanism("b", replicates=range(10, 20))])
-    difference = replicates.estimate({"a": values}) - replicates.estimate({"b": values})
-    [draws] = bootstrap_estimates(difference[None], replicates.sample("ab"), 10_000)
-    assert draws.std() == pytest.approx(values.std() * 0.2**0.5, rel=0.03)
 
 
 def test_draws_without_a_ratio_count_against_both_tails():

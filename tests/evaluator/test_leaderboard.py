@@ -8,6 +8,7 @@ from scipy import stats
 
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.comparison import compare
@@ -15,7 +16,6 @@ from stresscast_evaluator.ranking.atlas import build_atlas, reordering
 from stresscast_evaluator.ranking.entries import Entry
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Ranking, Row
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.losses import DECILES
 from stresscast_evaluator.scoring.scorer import score
 from stresscast_evaluator.weights import parse_weights, preset_choices
 from tests.evaluator.batches import (

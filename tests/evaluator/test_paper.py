@@ -7,7 +7,8 @@ from stresscast_domain.arrays import Forecasts
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.comparison import check_changes
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
+from stresscast_evaluator.scoring.scorer import score
+from tests.evaluator.batches import oracle_forecasts
 from tests.evaluator.real import drawn, scored
 
 

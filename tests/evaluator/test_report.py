@@ -6,13 +6,13 @@ from scipy import stats
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Forecasts
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import Cell
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.profiles import build_profiles
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.losses import DECILES
 from stresscast_evaluator.scoring.metrics import METRICS
-from stresscast_evaluator.scoring.scorer import oracle_forecasts, score
+from stresscast_evaluator.scoring.scorer import score
 from stresscast_evaluator.stats.replicates import Interval
 from tests.evaluator.batches import (
     LAYOUT,
@@ -20,6 +20,7 @@ from tests.evaluator.batches import (
     by_arm,
     layout_of,
     mechanism,
+    oracle_forecasts,
     random_forecasts,
     random_scores,
     random_truth,
@@ -121,7 +122,7 @@ def test_one_replicate_gives_no_interval_and_no_fraction():
 def test_intervals_of_squared_errors_are_unreliable_without_a_fourth_moment():
     layout = layout_of(mechanism("t3", finite_fourth_moment=False), mechanism("normal"), mechanism("other"))
     report = build_report(random_scores(layout), layout)
-    realized = {"delta_mse", "delta_smse", "delta_smse_ratio_of_means"}
+    realized = {"delta_mse", "delta_realized_loss", "delta_smse", "delta_smse_ratio_of_means"}
     heavy, normal, _, overall = (
         {name for name, each in found.intervals.items() if not each.reliable}
         for found in (*report.mechanisms, report.overall)

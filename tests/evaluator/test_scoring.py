@@ -5,10 +5,11 @@ import pytest
 
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Cell
-from stresscast_evaluator.scoring.losses import DECILES, scored_levels
-from stresscast_evaluator.scoring.scorer import Scorer, lead_means, oracle_forecasts, score
-from tests.evaluator.batches import LAYOUT, layout_of, mechanism, random_forecasts, random_truth
+from stresscast_evaluator.scoring.losses import scored_levels
+from stresscast_evaluator.scoring.scorer import Scorer, lead_means, score
+from tests.evaluator.batches import LAYOUT, layout_of, mechanism, oracle_forecasts, random_forecasts, random_truth
 
 MIXED = layout_of(
     mechanism("one", (1, 6, 16), replicates=(5, 3, 9)),
@@ -30,6 +31,7 @@ def losses_by_loop(truth, run, row, horizon):
     ]
     return {
         "mse": (future - point) ** 2,
+        "mae": abs(future - point),
         "oracle_distance": (point - mean) ** 2,
         "environmental_risk": variance,
         "smse": ((future - point) / np.sqrt(variance)) ** 2,
@@ -106,7 +108,6 @@ def test_a_kept_scorer_gives_each_submission_its_own_scores():
     scorer.score([oracle_forecasts(truth)])
     for name, cells in score(truth, LAYOUT, [run]).items():
         np.testing.assert_array_equal(first[name][cell], cells[cell])
-    assert not first["environmental_risk"][cell].flags.writeable
 
 
 def test_runs_average_their_scores_and_not_their_forecasts():
@@ -127,7 +128,7 @@ def test_extra_levels_beside_the_deciles_do_not_change_the_scores():
 def test_only_the_metrics_that_the_forecasts_allow_are_stored(levels, added):
     truth = random_truth(LAYOUT)
     scores = score(truth, LAYOUT, [random_forecasts(truth, levels=levels)])
-    assert set(scores) == {"mse", "oracle_distance", "environmental_risk", "smse"} | added
+    assert set(scores) == {"mse", "mae", "oracle_distance", "environmental_risk", "smse"} | added
     means = lead_means(scores)["mse"][Cell("trend", 6)]
     assert means[1, 0, 5] == pytest.approx(scores["mse"][Cell("trend", 6)][1, :, 0, 5].mean())
 

@@ -83,7 +83,8 @@ def test_chronos_rows_of_tables_4_and_5(embedded):
     (change,) = ask(embedded, f"submissions/{runs['chronos-2']}")["mechanisms"]
     changes = [change[f"delta_{key}"] for key in ("mse", "expected_risk", "environmental_risk", "oracle_distance")]
     pooled, at_change, later = (
-        ask(embedded, "batches/ring/bounds", **origin)["rows"][0] for origin in ({}, {"origin": 3712}, {"origin": 3904})
+        ask(embedded, "batches/ring/bounds", method="bootstrap", **origin)["rows"][0]
+        for origin in ({}, {"origin": 3712}, {"origin": 3904})
     )
     bounds = [pooled["fraction"], pooled["interval"]["low"], pooled["interval"]["high"], pooled["upper_bound"]]
     by_origin = [row[key] for row in (at_change, later) for key in ("fraction", "upper_bound")]

@@ -6,6 +6,7 @@ from statsmodels.tsa.ar_model import AutoReg
 from statsmodels.tsa.holtwinters import ExponentialSmoothing
 
 from stresscast_forecasters import registry
+from stresscast_forecasters.interface import Background
 from stresscast_forecasters.statistical import forecast_autoregression, forecast_damped_holt, forecast_seasonal_naive
 
 TIME = np.arange(512 + 48.0)
@@ -20,7 +21,7 @@ def varied_series():
 
 
 def predict(name, contexts, horizon=48):
-    return registry.load(name).predict(contexts, horizon, None)[0].point
+    return registry.load(name).predict(contexts, horizon, Background())[0].point
 
 
 def test_autoregression_equals_statsmodels():

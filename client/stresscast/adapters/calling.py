@@ -9,6 +9,7 @@ from stresscast.adapters.outputs import is_frame, read_frame
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import Forecast
+from stresscast_forecasters.interface import Background
 from stresscast_forecasters.outputs import read_forecast
 
 # arrays: [n, step], with a channel axis only if there are several. univariate: always [n, step], a row per channel.
@@ -76,25 +77,25 @@ class Method:
             return self.function(data, **{self.horizon_keyword: horizon})
         return self.function(data, horizon)
 
-    def present(self, series: Floats) -> Any:
+    def present(self, series: Floats, background: Background) -> Any:
         """`series[n, step, channel]` in the form that the callable takes."""
         if self.inputs not in _FRAME_STYLES:
             return series[..., 0] if series.shape[2] == 1 and self.inputs != "multivariate" else series
         from stresscast_formats import contexts_frame
 
-        frame = contexts_frame(series, style=self.inputs)
+        frame = contexts_frame(series, style=self.inputs, calendar=background.calendar, starts=background.starts)
         return frame if self.wants_polars else frame.to_pandas()
 
-    def predict(self, contexts: Floats, horizon: int) -> Forecast:
+    def predict(self, contexts: Floats, horizon: int, background: Background) -> Forecast:
         """Call the function on `contexts[n, step, channel]`, and read what it returns."""
         count, steps, channels = contexts.shape
         if self.inputs == "univariate" and channels > 1:
-            rows = self.predict(contexts.swapaxes(1, 2).reshape(-1, steps, 1), horizon)
+            rows = self.predict(contexts.swapaxes(1, 2).reshape(-1, steps, 1), horizon, Background())
             return join_channels(rows, count)
-        output = self.call(self.present(contexts), horizon)
+        output = self.call(self.present(contexts, background), horizon)
         # A model that got arrays knows no ids, so a frame from it is only an array with labels.
         if self.inputs in _FRAME_STYLES and is_frame(output):
-            return read_frame(output, contexts, horizon)
+            return read_frame(output, contexts, horizon, background)
         return read_forecast(output, contexts, horizon, may_be_longer=not self.takes_horizon)
 
 

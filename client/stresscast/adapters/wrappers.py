@@ -7,11 +7,14 @@ import numpy as np
 
 from stresscast.adapters.calling import Inputs, Method, join_channels
 from stresscast_domain.arrays import Floats
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
 from stresscast_forecasters.interface import Background, Forecaster
 
 
 class Function(Forecaster):
+    """A function of contexts and a horizon."""
+
     # Small enough for a large network's memory and a moving progress bar, large enough to vectorise.
     piece_size = 256
 
@@ -20,7 +23,7 @@ class Function(Forecaster):
         self.horizons_are_prefixes = longest_only or not method.takes_horizon
 
     def predict(self, contexts: Floats, horizon: int, background: Background) -> list[Forecast]:
-        return [self._method.predict(contexts, horizon)]
+        return [self._method.predict(contexts, horizon, background)]
 
 
 class FittedPerHistory(Forecaster):
@@ -47,20 +50,23 @@ class FittedPerHistory(Forecaster):
         if not np.array_equal(histories.values, self._history):
             self._history, self._fitted = histories.values, {}
         if self._inputs != "univariate":
-            return [self._fit(None, horizon).predict(contexts, horizon)]
+            return [self._fit(None, horizon, background.calendar).predict(contexts, horizon, background)]
         rows = [
-            self._fit(channel, horizon).predict(context[None, :, channel, None], horizon)
+            self._fit(channel, horizon, background.calendar).predict(
+                context[None, :, channel, None], horizon, Background()
+            )
             for context in contexts
             for channel in range(context.shape[1])
         ]
         return [join_channels(Forecast.combine(rows, np.concatenate), len(contexts))]
 
-    def _fit(self, channel: int | None, horizon: int) -> Method:
+    def _fit(self, channel: int | None, horizon: int, calendar: Calendar) -> Method:
         key = (channel, horizon if self._fits_each_horizon else 0)
         if key not in self._fitted:
             model = deepcopy(self._model)
             fit = Method.of(model.fit, self._inputs)
-            history = fit.present(self._history.copy() if channel is None else self._history[..., [channel]])
+            values = self._history.copy() if channel is None else self._history[..., [channel]]
+            history = fit.present(values, Background(calendar=calendar))
             fit.call(history[0] if isinstance(history, np.ndarray) else history, horizon)
             self._fitted[key] = Method.of(model.predict, self._inputs)
         return self._fitted[key]

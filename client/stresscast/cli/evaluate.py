@@ -47,7 +47,7 @@ def evaluate(
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr):
         client = None if here else server.connect()
-        report = evaluation.evaluate(model, client=client, **options)
+        report = evaluation.evaluate(model, client=client, loss=narrowing["loss"], **options)
     try:
         report = report.select(**narrowing)
         report.to_dict()

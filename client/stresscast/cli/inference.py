@@ -1,6 +1,6 @@
 """The paper's tests and bounds over the models of a batch."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 import msgspec
@@ -12,7 +12,7 @@ from stresscast.http.transport import route
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.rendering import show_interval
 from stresscast.terminal.text import probability, remark, table
-from stresscast_evaluator.inference.bounds import FractionBounds
+from stresscast_evaluator.inference.bounds import BoundMethod, FractionBounds
 from stresscast_evaluator.inference.comparison import ChangeChecks
 from stresscast_evaluator.inference.omnibus import Omnibus
 from stresscast_figures.numerals import MISSING, figure, percent
@@ -33,6 +33,13 @@ _shared_options = stacked(
 @click.command()
 @click.option("--margin", type=click.FloatRange(0, 1, min_open=True, max_open=True), default=0.1, show_default=True)
 @click.option("--by-origin", is_flag=True, help="Bound each origin on its own.")
+@click.option(
+    "--method",
+    type=click.Choice(get_args(BoundMethod)),
+    default="fieller",
+    show_default=True,
+    help="The paper's bootstrap gives bounds that are too low.",
+)
 @_shared_options
 def bounds(**options: Any) -> None:
     """Bound f, the share of added error that is oracle distance, for all models and mechanisms of BATCH at once."""
@@ -50,9 +57,10 @@ def bounds(**options: Any) -> None:
             for row in found.rows
         ]
         headers = ["Model", "Mechanism", "ΔB risk", "ΔD distance", "f", "Upper bound", f"Below {found.margin:g}"]
+        how = f"{found.draws:,} bootstrap draws" if found.draws else "Fieller's method"
         method = (
-            f"The bounds hold together with {found.confidence:.0%} confidence ({found.draws:,} bootstrap draws, "
-            "Bonferroni). There is no f unless expected risk clearly rises."
+            f"The bounds hold together with {found.confidence:.0%} confidence ({how}, Bonferroni). "
+            "There is no f unless expected risk clearly rises."
         )
         show(None, [table(headers, rows), "", remark(method)])
 

@@ -79,6 +79,7 @@ def selection_options(command: Command) -> Command:
     @click.option("--origin", type=Numbers(), multiple=True, help="Only these origins.")
     @click.option("--horizon", type=Numbers(), multiple=True, help="Only these horizons.")
     @click.option("--leads", metavar="RANGE", help="Only these leads, such as 169-192.")
+    @click.option("--loss", metavar="NAME", help="The loss to attribute: squared (the default), absolute or pinball.")
     @wraps(command)
     def with_selection(**options: Any) -> None:
         narrowing = Narrowing(
@@ -87,6 +88,7 @@ def selection_options(command: Command) -> Command:
             origin=[number for numbers in options.pop("origin") for number in numbers],
             horizon=[number for numbers in options.pop("horizon") for number in numbers],
             leads=options.pop("leads"),
+            loss=options.pop("loss"),
         )
         command(narrowing=narrowing, **options)
 

@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from stresscast.adapters.outputs import Forecast
 from stresscast.data_folder import URL_FILE
 from stresscast.http.client import Client
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import UnavailableError
+from stresscast_domain.forecast import Forecast
 
 _START_SECONDS = 300
 _STOP_SECONDS = 20

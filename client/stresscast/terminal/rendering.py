@@ -10,7 +10,9 @@ from rich.text import Text
 
 from stresscast.terminal.text import Cell, heading, plain, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.reports.report import ReportData
+from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import METRICS
 from stresscast_evaluator.stats.replicates import Interval
 from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
@@ -24,10 +26,14 @@ QUANTILE_RATES = {
 
 _UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
 _FIGURE_WIDTH = 10
-_POINT_METRICS = ("mse", "environmental_risk", "oracle_distance", "smse", "outside_band")
+_POINT_METRICS = ("realized_loss", "environmental_risk", "oracle_distance", "smse", "outside_band")
 
 
 def render_report(figures: ReportData) -> Iterator[RenderableType]:
+    """A report's tables and sentences."""
+    if figures.foresight:
+        yield heading(figures.foresight)
+        return
     yield _summary_table(figures)
     if (share := figures.summary.removable_share) is not None:
         yield f"A forecaster that knows the suite but sees only the context removes {percent(share)} of this distance."
@@ -78,7 +84,7 @@ def show_interval(span: Interval | None) -> str:
 
 
 def _account(row: Mapping[str, Any]) -> str:
-    return "" if row["account"] == "reference" else f"{row['account']} ({row['models_entered']})"
+    return "" if row["account"] == REFERENCE_ACCOUNT else f"{row['account']} ({row['models_entered']})"
 
 
 def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
@@ -91,7 +97,8 @@ def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
 
 
 def _summary_table(figures: ReportData) -> Table:
-    labels = {name: METRICS[name].label for name in _POINT_METRICS} | {"oracle_distance": figures.distance_name}
+    labels = {name: METRICS[name].label for name in _POINT_METRICS}
+    labels |= {"realized_loss": LOSSES[figures.loss].label, "oracle_distance": figures.distance_name}
     columns = (figures.summary, figures.overall.base, figures.overall.shift)
     rows = []
     for name, label in labels.items():
@@ -106,7 +113,7 @@ def _changes_table(figures: ReportData) -> Table:
     rows = [
         (
             mechanism.name,
-            figure(mechanism.delta_mse, signed=True),
+            figure(mechanism.delta_realized_loss, signed=True),
             figure(mechanism.delta_environmental_risk, signed=True),
             figure(mechanism.delta_oracle_distance, signed=True),
             show_interval(mechanism.intervals.get("delta_oracle_distance")),
@@ -114,7 +121,9 @@ def _changes_table(figures: ReportData) -> Table:
         )
         for mechanism in listed
     ]
-    return table(["Mechanism", "ΔMSE", "ΔB risk", "ΔD distance", "95% interval of ΔD", "f"], rows)
+    return table(
+        ["Mechanism", f"Δ{LOSSES[figures.loss].label}", "ΔB risk", "ΔD distance", "95% interval of ΔD", "f"], rows
+    )
 
 
 def _quantiles_table(figures: ReportData) -> Table:

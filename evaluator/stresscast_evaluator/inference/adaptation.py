@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Scores
+from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
-from stresscast_domain.selection import Selection
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.reports.diagnosis import moves, percent
 from stresscast_evaluator.reports.report import Levels, build_report
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.metrics import METRICS, distance_name
-from stresscast_evaluator.stats.bootstrap import PAPER_DRAWS, ratio_interval
 from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates, rounding_error
 from stresscast_evaluator.stats.significance import holm, sign_flip_test
 
@@ -57,6 +57,8 @@ def adaptation_report(
 ) -> AdaptationReport:
     """Each model's repair, paired by replicate, with Holm's correction over the models."""
     scope = resolve(layout, selection)
+    if selection.loss != DEFAULT_LOSS:
+        raise InvalidInputError(f"Repair is measured in MSE, so it takes no other loss; got {selection.loss!r}.")
     repairs = [_repair(model, variants, layout, selection, scope) for model, variants in models.items()]
     rows = tuple(
         replace(row, p_holm=p_holm, sentence=_sentence(row, p_holm, distance_name(scope.has_oracle)))
@@ -80,11 +82,10 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
     change, distance_change = after - before, distance_after - distance_before
     rounding = rounding_error(float(before[0]))
     reliable = scope.is_reliable(mse)
-    repair_interval = ratio_interval(-change, before, sample, PAPER_DRAWS)
     found = {
         "delta_mse": sample.interval(change, reliable),
         "delta_oracle_distance": sample.interval(distance_change),
-        "repair": repair_interval and replace(repair_interval, reliable=reliable),
+        "repair": sample.ratio_interval(-change, before, reliable),
     }
     intervals = {name: interval for name, interval in found.items() if interval}
     falls = "delta_mse" in intervals and intervals["delta_mse"].sign(rounding) < 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -22,6 +23,11 @@ from stresscast_evaluator.stats.bootstrap import (
 from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, estimate_mean, simple_sample
 
 PAPER_MARGIN = 0.1
+# The paper's percentile bootstrap covers less often than it says.
+BoundMethod = Literal["fieller", "bootstrap"]
+# A change in distance is a difference of squares, so most samples miss its long right tail and bound it too low.
+# Fieller's upper bounds allow for this much skewness, which is about the most that the built-in suites show.
+_SKEWNESS = 4.0
 
 # Each row's draws take 800 kB, so many rows go through in turns. All turns get the same resamples.
 _ROWS_PER_TURN = 64
@@ -48,7 +54,7 @@ class FractionBounds:
 
     margin: float
     confidence: float
-    draws: int  # 0 if no mechanism has enough replicates for the bootstrap
+    draws: int  # of the bootstrap, and 0 if every bound is Fieller's
     rows: tuple[FractionBound, ...]
 
 
@@ -59,9 +65,14 @@ def fraction_bounds(
     *,
     margin: float = PAPER_MARGIN,
     by_origin: bool = False,
+    method: BoundMethod = "fieller",
     draws: int = PAPER_DRAWS,
 ) -> FractionBounds:
-    """Bound f for each model and mechanism, and each origin if asked, with Bonferroni's correction over all rows."""
+    """Bound f for each model and mechanism, and each origin if asked, with Bonferroni's correction over all rows.
+
+    `method` picks Fieller's bounds with an allowance for skew, or the paper's bootstrap with so many `draws`.
+    """
+    draws = draws if method == "bootstrap" else 0
     if not 0 < margin <= 1:
         raise InvalidInputError(f"The margin is a share above 0 and at most 1, such as 0.1; got {margin}.")
     whole = resolve(layout, selection)
@@ -90,7 +101,10 @@ def fraction_bounds(
             )
 
     for model, scores in models.items():
-        risks, distances = by_replicate(scores["environmental_risk"]), by_replicate(scores["oracle_distance"])
+        risks, distances = (
+            by_replicate(whole.read(scores, name, f"Model {model!r}"))
+            for name in ("environmental_risk", "oracle_distance")
+        )
         for (mechanism, origin, _), risk, distance in zip(cells, risks, distances, strict=True):
             added_risk, added_distance = risk[1] - risk[0], distance[1] - distance[0]
             total, count = added_risk + added_distance, len(mechanism.replicates)
@@ -110,9 +124,9 @@ def fraction_bounds(
 def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draws: int) -> Iterator[list[float | None]]:
     """Each cell's bootstrap percentiles of f, from `changes[cell, (ΔD, ΔR), replicate]`.
 
-    With too few replicates to resample, Fieller's bounds at the same probabilities stand in.
+    Without draws, or with too few replicates to resample, Fieller's bounds at the same probabilities stand in.
     """
-    if (count := changes.shape[-1]) < MIN_REPLICATES:
+    if (count := changes.shape[-1]) < MIN_REPLICATES or not draws:
         for added_distance, total in estimate_mean(changes):
             yield [_fieller_bound(added_distance, total, count, probability) for probability in probabilities]
         return
@@ -121,7 +135,8 @@ def fraction_percentiles(changes: Floats, probabilities: tuple[float, ...], draw
 
 
 def _fieller_bound(added_distance: Floats, total: Floats, count: int, probability: float) -> float | None:
-    interval = simple_sample(count).ratio_interval(added_distance, total, confidence=abs(2 * probability - 1))
+    confidence, skewness = abs(2 * probability - 1), _SKEWNESS * (probability > 0.5)
+    interval = simple_sample(count).ratio_interval(added_distance, total, confidence=confidence, skewness=skewness)
     return None if interval is None else interval.high if probability > 0.5 else interval.low
 
 

@@ -71,11 +71,11 @@ def compare(
     levels: tuple[tuple[float, ...], tuple[float, ...]] = ((), ()),
 ) -> PairedComparison:
     """The difference between two submissions to one batch, paired by replicate. `levels` are their quantile levels."""
-    measure = find_measure(metric, layout)
+    measure = find_measure(metric, layout, selection.loss)
     scope = weighted_scope(layout, selection, weights)
     formula = scope.formula(measure)
     for name, scores in zip(names, (first, second), strict=True):
-        _check_scored(name, scores, measure)
+        measure.metric.require(scores, f"Model {name!r}")
     if measure.metric.min_levels and scored_levels(levels[0]) != scored_levels(levels[1]):
         raise InvalidInputError(
             f"The {measure.metric.label} compares only at the same quantile levels; "
@@ -104,7 +104,7 @@ def check_changes(
     models: Mapping[str, Scores], layout: Layout, selection: Selection = EVERYTHING, metric: str = "delta_expected_risk"
 ) -> ChangeChecks:
     """Test each model's change against zero, with Holm's correction over the models."""
-    measure = find_measure(metric, layout)
+    measure = find_measure(metric, layout, selection.loss)
     if not measure.is_change:
         raise InvalidInputError(f"Only a change can be tested against zero, such as delta_{metric}; got {metric!r}.")
     scope = resolve(layout, selection)
@@ -112,17 +112,12 @@ def check_changes(
     replicates = Replicates(scope.mechanisms)
     sample, tests = replicates.sample(scope.names), []
     for model, scores in models.items():
-        _check_scored(model, scores, measure)
+        measure.metric.require(scores, f"Model {model!r}")
         estimate, rounding = _figure(replicates.estimate(scope.read_shares(scores, measure.metric)), scope, measure)
         tests.append((model, float(estimate[0]), *_test(estimate, rounding, scope, measure, sample)))
     adjusted = holm([test[3] for test in tests])
     rows = tuple(ChangeCheck(*test, p_holm) for test, p_holm in zip(tests, adjusted, strict=True))
     return ChangeChecks(metric, formula, rows)
-
-
-def _check_scored(model: str, scores: Scores, measure: Measure) -> None:
-    if not measure.metric.is_in(scores):
-        raise InvalidInputError(f"Model {model!r} sent too few quantiles to have a {measure.metric.label}.")
 
 
 def _figure(by_arm: Floats, scope: Scope, measure: Measure) -> tuple[Floats, float]:

@@ -38,7 +38,7 @@ class Controls:
 
 
 def check_controls(models: Mapping[str, Scores], offsets: Mapping[float, Scores], layout: Layout) -> Controls:
-    """Check a batch of the `controls` suite. `offsets[δ]` are the scores of `oracle_forecasts(truth, δ)`."""
+    """Check a batch of the `controls` suite. `offsets[δ]` are `Scorer.score_oracle(δ)`."""
     resolve(layout, Selection(mechanisms=("identical", "innovation_scale", "information_gap")))
     if CONTROL_FORECASTER not in models:
         raise InvalidInputError(f"The controls need the scores of {CONTROL_FORECASTER!r}; got {listed(models)}.")

@@ -64,7 +64,12 @@ def omnibus(
         effects = (
             effect
             for model, scores in models.items()
-            for effect in _effects(scores[metric], 1 / (len(sizes) * sizes[protocols[model]]), scope, replicates)
+            for effect in _effects(
+                scope.read(scores, metric, f"Model {model!r}"),
+                1 / (len(sizes) * sizes[protocols[model]]),
+                scope,
+                replicates,
+            )
         )
         statistics = _statistics(signs, effects)
         observed.append(max(0.0, float(statistics[0])))

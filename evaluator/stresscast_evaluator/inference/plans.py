@@ -14,7 +14,7 @@ from stresscast_domain.layout import ARMS, Layout
 from stresscast_domain.plan import Contrast, Direction, Plan, Term
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
-from stresscast_evaluator.scoring.metrics import MEASURES, METRICS
+from stresscast_evaluator.scoring.metrics import METRICS, Measure
 from stresscast_evaluator.stats.replicates import Interval, estimate_mean, rounding_error, simple_sample
 from stresscast_evaluator.stats.significance import holm, sign_flip_test, t_test
 
@@ -112,7 +112,7 @@ def _scopes(contrast: Contrast, batch: str, layout: Layout) -> list[Scope]:
             raise InvalidInputError(f"The metric must be one of {listed(PLAN_METRICS)}; got {contrast.metric!r}.")
         scopes = [resolve(layout, _selection(term), longest=True) for term in contrast.terms]
         for scope in scopes:
-            scope.check(MEASURES[contrast.metric])
+            scope.check(Measure(METRICS[contrast.metric], is_change=False))
     except InvalidInputError as error:
         raise InvalidInputError(f"Contrast {contrast.name!r} does not fit batch {batch!r}. {error}") from None
     return scopes

@@ -79,11 +79,13 @@ class Reordering:
 
 def build_atlas(ranking: Ranking, selection: Selection = EVERYTHING, *, protocols: Collection[str] = ()) -> Atlas:
     """A panel for each selected mechanism and horizon, which defaults to the longest."""
-    parts, positions = resolve(ranking.layout, selection, longest=True).parts, ranking.positions(protocols)
+    scope = resolve(ranking.layout, selection, longest=True)
+    ranking = ranking.comparable(find_measure("oracle_distance", ranking.layout, selection.loss))
+    parts, positions = scope.parts, ranking.positions(protocols)
     profiles: list[list[tuple[float, ...]]] = [[] for _ in parts]
     means = np.empty((len(parts), len(_METRICS), 3, len(positions)))  # overall, early and late
     for column, metric in enumerate(_METRICS):
-        for number, rows, changes in _changes_by_lead(ranking, metric, parts, positions):
+        for number, rows, changes in _changes_by_lead(ranking, scope.metrics[metric].stored[0], parts, positions):
             _, width = short_leads(changes.shape[1])
             spans = changes, changes[:, :width], changes[:, -width:]
             means[number, column, :, rows] = [span.mean(axis=1) for span in spans]
@@ -105,7 +107,7 @@ def reordering(
 
     The selection's own leads play no part.
     """
-    measure = find_measure(metric, ranking.layout)
+    measure = find_measure(metric, ranking.layout, selection.loss)
     ranking = ranking.comparable(measure)
     whole = resolve(ranking.layout, replace(selection, leads=None), longest=True)
     formula = whole.formula(measure).replace("all leads", "short leads against long")

@@ -27,6 +27,7 @@ class Entry:
     unranked: str | None = None  # the reason, if it has no rank
     models_entered: int = 1  # by its account
     levels: tuple[float, ...] = ()  # of the quantiles that it sent
+    with_laws: bool = True  # False if it was scored against the oracle's mean and variance alone
 
 
 class ScoreSource(Protocol):

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Layout, PointKind
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.scope import EVERYTHING, Scope
-from stresscast_evaluator.scoring.losses import DECILES, scored_levels
-from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure
+from stresscast_evaluator.scoring.losses import scored_levels
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.stats.replicates import Replicates, rounding_error
 from stresscast_evaluator.weights import Weights, weighted_scope
 
@@ -100,7 +101,10 @@ class Ranking:
 
     def comparable(self, measure: Measure) -> "Ranking":
         """The entries that a measure can rank. Quantile scores compare only at equal levels."""
-        return self._with_deciles if measure.metric.min_levels else self
+        ranking = self._with_laws if measure.metric.needs_law else self
+        if self.entries and not ranking.entries:
+            raise missing_laws(measure.metric.loss)
+        return ranking._with_deciles if measure.metric.min_levels else ranking
 
     def positions(self, protocols: Collection[str]) -> Integers:
         """Where the entries of these protocols stand in `entries`. Naming none selects them all."""
@@ -126,7 +130,7 @@ class Ranking:
         """One page of the ranking, best first, with unranked entries in their places."""
         if offset < 0 or limit < 0:
             raise InvalidInputError(f"A page's offset and limit cannot be negative; got {offset} and {limit}.")
-        measure = find_measure(metric, self.layout)
+        measure = find_measure(metric, self.layout, selection.loss)
         scope = weighted_scope(self.layout, selection, weights)
         formula = f"{scope.formula(measure)} {_order_words(measure)}"
         ranking = self.comparable(measure)
@@ -134,6 +138,12 @@ class Ranking:
         leader, rows = ranking._page(scope, measure, positions, slice(offset, offset + limit))
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
+
+    @cached_property
+    def _with_laws(self) -> "Ranking":
+        return Ranking(
+            self.layout, (entry for entry in self.entries if entry.with_laws), self._source, batch=self.batch
+        )
 
     @cached_property
     def _with_deciles(self) -> "Ranking":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal
 
+from stresscast_evaluator.scoring.losses import Loss
 from stresscast_evaluator.stats.replicates import Interval, rounding_error
 
 Diagnosis = Literal[
@@ -15,6 +16,7 @@ Diagnosis = Literal[
     "unchanged",
     "inconclusive",
     "descriptive",  # real noise: no attribution
+    "withheld",  # the forecasts have seen the future: no attribution
 ]
 
 _PARTS = ("delta_environmental_risk", "delta_oracle_distance", "delta_expected_risk")
@@ -25,13 +27,18 @@ _SURE_SHARE = 0.1
 
 
 def diagnose(
-    base: Mapping[str, float], changes: Mapping[str, float], intervals: Mapping[str, Interval], fraction: float | None
+    base: Mapping[str, float],
+    changes: Mapping[str, float],
+    intervals: Mapping[str, Interval],
+    fraction: float | None,
+    loss: Loss,
 ) -> tuple[Diagnosis, str]:
-    """Read a report's `delta_` figures, given the levels in Base that they start from."""
+    """Read a report's `delta_` figures under a loss, given the levels in Base that they start from."""
     if "delta_expected_risk" not in changes:
         return "descriptive", (
-            f"MSE changes by {changes['delta_mse']:+.3g} and centre distance by "
-            f"{changes['delta_oracle_distance']:+.3g}; real noise has no oracle, so the change cannot be attributed."
+            f"{loss.label[0].upper()}{loss.label[1:]} changes by {changes['delta_realized_loss']:+.3g} and centre "
+            f"distance by {changes['delta_oracle_distance']:+.3g}; real noise has no oracle, so the change cannot be "
+            "attributed."
         )
     diagnosis, words = _attribute(base, changes, intervals, fraction)
     if diagnosis not in ("unchanged", "inconclusive") and not intervals["delta_expected_risk"].reliable:

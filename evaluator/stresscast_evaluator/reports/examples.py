@@ -39,7 +39,7 @@ def pick_examples(
     """The first replicate at the last selected origin: a fixed rule, so that no example is picked to flatter."""
     positions = {key: position for position, key in enumerate(keys)}
 
-    def example(key: PairingKey, horizon: int) -> Example:
+    def example(mechanism: str, key: PairingKey, horizon: int) -> Example:
         row = tasks.first_rows[positions[key]]
 
         future = oracle = deviation = None
@@ -48,7 +48,7 @@ def pick_examples(
             future, oracle = ((level + scale * values[row, :horizon]).tolist() for values in (truth.future, truth.mean))
             deviation = (scale * truth.variance[row, :horizon] ** 0.5).tolist()
         return Example(
-            mechanism=key.mechanism,
+            mechanism=mechanism,
             arm=key.arm,
             task=tasks.ids[positions[key]],
             context=tasks.values[row].tolist(),
@@ -61,7 +61,7 @@ def pick_examples(
     scope = resolve(layout, selection, longest=True)
     return Examples(
         [
-            example(PairingKey(one.name, ARMS[arm], one.replicates[0], one.origins[part.origins[-1]]), part.horizon)
+            example(one.name, one.key(ARMS[arm], one.replicates[0], one.origins[part.origins[-1]]), part.horizon)
             for one in scope.mechanisms
             for part in scope.parts_by_mechanism[one.name]
             for arm in scope.arms

@@ -10,7 +10,7 @@ from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import EVERYTHING, Part, resolve
-from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, Metric, distance_name
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, Metric, distance_name
 from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
 
 
@@ -42,12 +42,14 @@ class Profiles:
 
 def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING) -> Profiles:
     """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
-    parts = resolve(layout, selection, longest=True).parts
+    scope = resolve(layout, selection, longest=True)
+    scope.metrics[DEFAULT_METRIC].require(scores)
+    parts = scope.parts
     profiles = tuple(
         Profile(part.mechanism.name, part.horizon, distance_name(part.mechanism.has_oracle), part.leads, {}, {}, {})
         for part in parts
     )
-    for metric in METRICS.values():
+    for metric in scope.metrics.values():
         if metric.is_in(scores):
             _add_curves(profiles, parts, scores, metric)
     return Profiles(profiles)

@@ -1,7 +1,8 @@
 """One submission's report: how much error Shift adds, and which part of it is whose (Eqs. 5 and 6)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cache
 from itertools import compress
 from typing import TypeVar
 
@@ -11,9 +12,11 @@ from stresscast_domain.arrays import Floats, MetricScores, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose
+from stresscast_evaluator.reports.foresight import describe_foresight, origin_means
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
-from stresscast_evaluator.scoring.losses import MIN_VARIANCE, scored_levels
-from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, METRICS, distance_name
+from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
+from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
 from stresscast_evaluator.stats.replicates import (
     Interval,
     Replicates,
@@ -24,7 +27,6 @@ from stresscast_evaluator.stats.replicates import (
     simple_sample,
 )
 
-_CHANGES = ("mse", "oracle_distance", "smse", "smse_ratio_of_means", "environmental_risk", "expected_risk")
 # Figures that are not metrics of their own, with the metric whose conditions they share.
 _LIKE = {"smse_ratio_of_means": "smse", "removable_distance": "expected_risk"}
 
@@ -33,7 +35,10 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True, kw_only=True)
 class Levels:
-    """Scores of one arm or of both. `intervals` is keyed by field name, and is empty with one replicate."""
+    """Scores of one arm or of both. `intervals` is keyed by field name, and is empty with one replicate.
+
+    `realized_loss`, `oracle_distance` and the two risks are those of the selected loss.
+    """
 
     mse: float
     oracle_distance: float
@@ -41,6 +46,7 @@ class Levels:
     smse_ratio_of_means: float
     environmental_risk: float | None = None
     expected_risk: float | None = None
+    realized_loss: float
     outside_band: float | None = None
     pinball: float | None = None
     coverage: float | None = None
@@ -55,7 +61,7 @@ class Levels:
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution:
-    """Shift minus Base. Real noise has no oracle, so its risks and fraction are None."""
+    """Shift minus Base. The risks and the fraction are None for real noise, and for forecasts that saw the future."""
 
     name: str
     description: str
@@ -67,6 +73,7 @@ class Attribution:
     delta_environmental_risk: float | None = None
     delta_oracle_distance: float
     delta_expected_risk: float | None = None
+    delta_realized_loss: float
     delta_smse: float
     delta_smse_ratio_of_means: float
     # ΔD / (ΔB + ΔD), only where the total's interval lies above zero.
@@ -87,6 +94,14 @@ class ReportData:
     distance_name: str
     # What `coverage` should be: the highest scored level minus the lowest.
     nominal_coverage: float | None
+    loss: str
+    # Where the forecasts have seen the future, if they have. Nothing is then attributed.
+    foresight: str | None
+
+
+_CHANGES = [
+    field.name.removeprefix(CHANGE_PREFIX) for field in fields(Attribution) if field.name.startswith(CHANGE_PREFIX)
+]
 
 
 def build_report(
@@ -102,23 +117,39 @@ def build_report(
     `levels` are the quantile levels that were submitted, and `informed` the scores of the informed forecaster.
     """
     scope = resolve(layout, selection)
-    figures = _estimates(scores, informed, scope)
+    scope.metrics[DEFAULT_METRIC].require(scores)
+    by_origin = {}
+
+    @cache
+    def read(name: str) -> dict[str, Floats]:
+        cells = scores[name]
+        if name in SQUARED.stored:
+            by_origin[name] = origin_means(cells, scope.mechanisms)
+        return _by_part(cells, scope)
+
+    # The informed forecaster gives a mean, which is the best forecast under squared loss alone.
+    figures = _estimates(scores, read, informed if scope.loss is SQUARED else None, scope)
+    for name in SQUARED.stored:
+        read(name)
+    foresight = describe_foresight(scope.mechanisms, *(by_origin[name] for name in SQUARED.stored))
     names, shares, mechanisms = list(figures), {}, []
     for mechanism in scope.mechanisms:
         share = shares[mechanism.name] = np.array([by_mechanism[mechanism.name] for by_mechanism in figures.values()])
         sample = simple_sample(len(mechanism.replicates))
         own = _Estimates(names, share / scope.weight_of(mechanism.name), scope.only(mechanism.name), sample)
-        mechanisms.append(own.attribution(mechanism.name, mechanism.description))
+        mechanisms.append(own.attribution(mechanism.name, mechanism.description, foresight))
     replicates = Replicates(scope.mechanisms)
     overall = _Estimates(names, replicates.add(shares), scope, replicates.sample(scope.names))
     kept = scored_levels(levels)
     return ReportData(
         summary=overall.levels(scope.arm_weights(is_change=False)),
-        overall=overall.attribution("overall", "All selected mechanisms together."),
+        overall=overall.attribution("overall", "All selected mechanisms together.", foresight),
         mechanisms=tuple(mechanisms),
         formula=f"Means over {scope.words}. The summary covers {scope.arm_words}; changes are Shift minus Base.",
         distance_name=distance_name(scope.has_oracle),
         nominal_coverage=round(kept[-1] - kept[0], 9) if len(kept) > 1 else None,
+        loss=selection.loss,
+        foresight=foresight,
     )
 
 
@@ -127,36 +158,32 @@ def is_degraded(total: Interval | None, level: float) -> bool:
     return total is not None and total.sign(rounding_error(level)) > 0
 
 
-def _estimates(scores: Scores, informed: Scores | None, scope: Scope) -> dict[str, dict[str, Floats]]:
-    """Figure -> mechanism -> its share of the figure's estimates `[arm]`, over its own replicates."""
-
-    def by_part(cells: MetricScores) -> dict[str, Floats]:
-        return {
-            mechanism: estimate_mean(np.array([part.weighted_sum(cells[part.cell]) for part in parts]))
-            for mechanism, parts in scope.parts_by_mechanism.items()
-        }
-
-    def summed(estimates: dict[str, Floats]) -> dict[str, Floats]:
-        return {mechanism: own.sum(axis=0) for mechanism, own in estimates.items()}
-
-    # The ratio is taken within each cell, as the paper takes SMSE.
-    in_ratio = {name: by_part(scores[name]) for name in ("mse", "environmental_risk")}
-    figures = {
-        name: summed(in_ratio.get(name) or by_part(scores[name]))
-        for name, metric in METRICS.items()
-        if not metric.sum_of and name in scores
+def _by_part(cells: MetricScores, scope: Scope) -> dict[str, Floats]:
+    """Each mechanism's share of a stored metric's estimates `[part, arm]`, over its own replicates."""
+    return {
+        mechanism: estimate_mean(np.array([part.weighted_sum(cells[part.cell]) for part in parts]))
+        for mechanism, parts in scope.parts_by_mechanism.items()
     }
-    for name, metric in METRICS.items():
-        if metric.sum_of:
-            figures[name] = {own: np.sum([figures[term][own] for term in metric.sum_of], axis=0) for own in scope.names}
+
+
+def _estimates(
+    scores: Scores, stored: Callable[[str], dict[str, Floats]], informed: Scores | None, scope: Scope
+) -> dict[str, dict[str, Floats]]:
+    """Figure -> mechanism -> its share of the figure's estimates `[arm]`. `stored` gives a metric's `_by_part`."""
+    figures = {
+        name: {own: np.sum([stored(term)[own] for term in metric.stored], axis=(0, 1)) for own in scope.names}
+        for name, metric in scope.metrics.items()
+        if metric.is_in(scores)
+    }
+    # The ratio is taken within each cell, as the paper takes SMSE.
     ratios = figures["smse_ratio_of_means"] = {}
     for mechanism, parts in scope.parts_by_mechanism.items():
         weights = np.array([part.weight for part in parts])[:, None, None]
-        mse, variance = (estimates[mechanism] / weights for estimates in in_ratio.values())
+        mse, variance = (stored(name)[mechanism] / weights for name in SQUARED.stored[:2])
         ratios[mechanism] = (weights * estimate_ratio(mse, variance, MIN_VARIANCE)).sum(axis=0)
     if informed is not None:
-        floors = summed(by_part(informed["oracle_distance"]))
-        figures["removable_distance"] = {own: figures["oracle_distance"][own] - floor for own, floor in floors.items()}
+        floors, distances = _by_part(scope.read(informed, "oracle_distance"), scope), figures["oracle_distance"]
+        figures["removable_distance"] = {own: distances[own] - floor.sum(axis=0) for own, floor in floors.items()}
     return figures
 
 
@@ -164,8 +191,8 @@ class _Estimates:
     """Estimates `[figure, arm]` on one scope, without the figures that mean nothing there."""
 
     def __init__(self, names: list[str], estimates: Floats, scope: Scope, sample: Sample) -> None:
-        metrics = {name: METRICS[_LIKE.get(name, name)] for name in names}
-        self._has_oracle = scope.has_oracle
+        metrics = {name: scope.metrics[_LIKE.get(name, name)] for name in names}
+        self._has_oracle, self._loss = scope.has_oracle, scope.loss
         kept = [self._has_oracle or not metric.needs_oracle for metric in metrics.values()]
         self._reliable = {name: scope.is_reliable(metrics[name]) for name in compress(names, kept)}
         self._estimates = estimates[kept]
@@ -177,10 +204,13 @@ class _Estimates:
             values["removable_share"] = min(max(values["removable_distance"] / values["oracle_distance"], 0.0), 1.0)
         return Levels(**values, intervals=intervals)
 
-    def attribution(self, name: str, description: str) -> Attribution:
+    def attribution(self, name: str, description: str, foresight: str | None) -> Attribution:
         base, shift = (self.levels(arm_weights) for arm_weights in np.eye(2))
         estimates = self._estimates[:, 1] - self._estimates[:, 0]
         values, all_intervals = self._read(estimates)
+        for risk in ("environmental_risk", "expected_risk") if foresight else ():
+            values.pop(risk, None)
+            all_intervals.pop(risk, None)
         changes, intervals = _as_changes(values), _as_changes(all_intervals)
         fraction = None
         if is_degraded(intervals.get("delta_expected_risk"), shift.expected_risk or 0.0):
@@ -191,7 +221,9 @@ class _Estimates:
             ):
                 intervals["fraction"] = interval
         in_base = dict(zip(self._reliable, self._estimates[:, 0, 0].tolist(), strict=True))
-        diagnosis, sentence = diagnose(in_base, changes, intervals, fraction)
+        diagnosis, sentence = (
+            _withhold(foresight) if foresight else diagnose(in_base, changes, intervals, fraction, self._loss)
+        )
         return Attribution(
             name=name,
             description=description,
@@ -212,6 +244,10 @@ class _Estimates:
             return values, {}
         intervals = map(Interval, bounds[0].tolist(), bounds[1].tolist(), self._reliable.values())
         return values, dict(zip(self._reliable, intervals, strict=True))
+
+
+def _withhold(foresight: str) -> tuple[Diagnosis, str]:
+    return "withheld", foresight
 
 
 def _as_changes(figures: Mapping[str, _Value]) -> dict[str, _Value]:

@@ -1,88 +1,126 @@
-"""Pointwise losses. Each maps a block of series to an array `[series, lead]` and reduces nothing."""
+"""The losses. Each splits its expectation into the oracle's risk and the forecast's distance from the oracle.
 
-from dataclasses import dataclass
+A loss scores *values*: the point, or the quantiles, as `[level, ..., lead]` with one level for a point. Their
+`levels` broadcast against them, and every result is `[..., lead]`. A new loss is a class and a line in `LOSSES`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats
+from stresscast_domain.forecast import DECILES
+from stresscast_domain.selection import DEFAULT_LOSS
+from stresscast_domain.validation import refuse_unknown
+from stresscast_evaluator.scoring.oracle import Distribution
 
-DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-# The square of Eq. 19's floor on the oracle's standard deviation.
-MIN_VARIANCE = 1e-16
 
-Loss = Floats | NDArray[np.bool_]
+class Loss(ABC):
+    """A proper loss: no forecast has a lower expected loss than the oracle's best.
+
+    Attributes:
+        name: What a selection calls it.
+        label: What a table calls its realized mean.
+        stored: The names under which its realized loss, risk and distance are stored. The risk's ends in
+            `_risk`, which is how the store knows that submissions can share it.
+        of_quantiles: Whether it scores the quantiles instead of the point.
+        needs_law: Whether its split needs more of the oracle than the mean and variance.
+        squares: Whether it grows like a square, so that its intervals need noise with a fourth moment.
+    """
+
+    name: str
+    label: str
+    stored: tuple[str, str, str]
+    of_quantiles = False
+    needs_law = True
+    squares = False
+
+    @abstractmethod
+    def realized(self, values: Floats, levels: Floats, future: Floats) -> Floats:
+        """The loss against the one future that was drawn."""
+
+    @abstractmethod
+    def expected(self, values: Floats, levels: Floats, oracle: Distribution) -> Floats:
+        """The loss's expectation over the oracle's distribution."""
+
+    @abstractmethod
+    def best(self, levels: Floats, oracle: Distribution) -> Floats:
+        """The values with the least expected loss."""
+
+    def risk(self, levels: Floats, oracle: Distribution) -> Floats:
+        """B, the least expected loss."""
+        return self.expected(self.best(levels, oracle), levels, oracle)
+
+    def distance(self, values: Floats, levels: Floats, oracle: Distribution, risk: Floats) -> Floats:
+        """D, the expected loss above the `risk`. Only numerical error could make it negative."""
+        return np.maximum(self.expected(values, levels, oracle) - risk, 0.0)
+
+
+class Squared(Loss):
+    """(Y − Ŷ)², which the mean minimises."""
+
+    name, label, stored = "squared", "MSE", ("mse", "environmental_risk", "oracle_distance")
+    needs_law = False
+    squares = True
+
+    def realized(self, values: Floats, levels: Floats, future: Floats) -> Floats:
+        return np.asarray(np.square(future - values[0]))
+
+    def expected(self, values: Floats, levels: Floats, oracle: Distribution) -> Floats:
+        return oracle.variance + self.realized(values, levels, oracle.mean)
+
+    def best(self, levels: Floats, oracle: Distribution) -> Floats:
+        return oracle.mean[None]
+
+    def distance(self, values: Floats, levels: Floats, oracle: Distribution, risk: Floats) -> Floats:
+        """(Ŷ − μ)², Eq. 3, which keeps its digits where it is far below the risk."""
+        return self.realized(values, levels, oracle.mean)
+
+
+class Absolute(Loss):
+    """|Y − Ŷ|, which the median minimises."""
+
+    name, label, stored = "absolute", "MAE", ("mae", "absolute_risk", "absolute_distance")
+
+    def realized(self, values: Floats, levels: Floats, future: Floats) -> Floats:
+        return np.asarray(np.abs(future - values[0]))
+
+    def expected(self, values: Floats, levels: Floats, oracle: Distribution) -> Floats:
+        return np.asarray(oracle.mean - values[0] + 2 * oracle.shortfall(values[0]))
+
+    def best(self, levels: Floats, oracle: Distribution) -> Floats:
+        return oracle.quantiles(np.full_like(levels, 0.5))
+
+
+class Pinball(Loss):
+    """The mean over levels τ of τ(Y − q) + max(q − Y, 0), which the quantiles minimise."""
+
+    name, label, stored = "pinball", "pinball loss", ("pinball", "pinball_risk", "pinball_distance")
+    of_quantiles = True
+
+    def realized(self, values: Floats, levels: Floats, future: Floats) -> Floats:
+        excess = values - future
+        return np.asarray((np.maximum(excess, 0.0) - levels * excess).mean(axis=0))
+
+    def expected(self, values: Floats, levels: Floats, oracle: Distribution) -> Floats:
+        return np.asarray((levels * (oracle.mean - values) + oracle.shortfall(values)).mean(axis=0))
+
+    def best(self, levels: Floats, oracle: Distribution) -> Floats:
+        return oracle.quantiles(levels)
+
+
+LOSSES: Mapping[str, Loss] = {loss.name: loss for loss in (Squared(), Absolute(), Pinball())}
+SQUARED, PINBALL = LOSSES[DEFAULT_LOSS], LOSSES["pinball"]
+
+
+def find_loss(name: str) -> Loss:
+    """The loss of this name, or an `InvalidInputError` that lists the choices."""
+    refuse_unknown(name, LOSSES, "loss")
+    return LOSSES[name]
 
 
 def scored_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
     """The nine deciles if all were sent, so that figures compare across models; else whatever was sent."""
     # Six places, so that levels kept in single precision count too.
     return DECILES if {round(level, 6) for level in levels}.issuperset(DECILES) else levels
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class PointBlock:
-    """Arrays `[series, lead]` in the suite's own units."""
-
-    squared_error: Floats
-    squared_distance: Floats
-    variance: Floats  # at least MIN_VARIANCE
-    scale_band: float
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class QuantileBlock:
-    """Arrays in served units, which spares undoing level and scale at every quantile."""
-
-    levels: Floats  # [level]
-    excess: Floats  # [level, series, lead]: quantile minus future
-    crossed_pairs: NDArray[np.uint16]  # [series, lead]: adjacent quantiles in the wrong order
-    scale: Floats  # [series, 1]
-
-
-def mse(block: PointBlock) -> Loss:
-    """(Y − Ŷ)²."""
-    return block.squared_error
-
-
-def oracle_distance(block: PointBlock) -> Loss:
-    """(Ŷ − μ)², Eq. 3."""
-    return block.squared_distance
-
-
-def smse(block: PointBlock) -> Loss:
-    """(Y − Ŷ)² / v, Eq. 19."""
-    return block.squared_error / block.variance
-
-
-def outside_band(block: PointBlock) -> Loss:
-    """|Ŷ − μ| > band · √v."""
-    return block.squared_distance > block.scale_band**2 * block.variance
-
-
-def pinball(block: QuantileBlock) -> Loss:
-    """The mean over levels τ of max(e, 0) − τe, where e is the quantile minus the future."""
-    tilt = (block.levels @ block.excess.reshape(len(block.levels), -1)).reshape(block.excess.shape[1:])
-    total: Floats = np.maximum(block.excess, 0.0).sum(axis=0) - tilt
-    return total / (len(block.levels) * block.scale)
-
-
-def coverage(block: QuantileBlock) -> Loss:
-    """The future lies between the lowest and the highest level's quantile."""
-    inside: Loss = (block.excess[0] <= 0) & (block.excess[-1] >= 0)
-    return inside
-
-
-def crossing_lead(block: QuantileBlock) -> Loss:
-    """Some pair of quantiles is out of order at this lead."""
-    return block.crossed_pairs > 0
-
-
-def crossing_pair(block: QuantileBlock) -> Loss:
-    """The share of adjacent pairs that are out of order."""
-    return block.crossed_pairs / (len(block.levels) - 1)
-
-
-def crossing_path(block: QuantileBlock) -> Loss:
-    """Some pair has been out of order by this lead."""
-    return np.logical_or.accumulate(block.crossed_pairs > 0, axis=1)

@@ -1,120 +1,174 @@
 """From forecasts to per-lead scores."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, MetricScores, Scores, Truth
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import ARMS, Cell, Layout
-from stresscast_evaluator.scoring.losses import Loss, PointBlock, QuantileBlock, scored_levels
-from stresscast_evaluator.scoring.metrics import METRICS, Metric
-from stresscast_evaluator.scoring.pairing import PairedTruth, channel_means, pair_truth
+from stresscast_domain.forecast import DECILES
+from stresscast_domain.law import TaskLaw
+from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
+from stresscast_evaluator.scoring.losses import LOSSES, SQUARED, Loss, scored_levels
+from stresscast_evaluator.scoring.metrics import Block, Metric, stored_metrics
+from stresscast_evaluator.scoring.oracle import Distribution
 
 # One metric of one submission, averaged over replicates: cell -> [arm, origin, lead].
 LeadMeans = Mapping[Cell, Floats]
 
 # Series are scored in blocks of this many values, so that the working arrays stay small however large the batch.
 _BLOCK_VALUES = 32_768
-_RISK = METRICS["environmental_risk"]
+# Each loss's risk, and the pinball loss's at a few sets of levels.
+_KEPT_RISKS = len(LOSSES) + 2
 
 
 class Scorer:
-    """Scores submissions to one batch. Keep it for the next one, which then finds the tasks already paired."""
+    """Scores submissions to one batch. Keep it for the next one, which then finds the risks already computed.
 
-    def __init__(self, truth: Truth, layout: Layout) -> None:
-        self.truth = truth
-        self.layout = layout
-        self._paired = tuple(pair_truth(truth, layout))
+    Args:
+        truth: The batch's futures and oracle moments.
+        layout: Its shape.
+        laws: Its `Draw.laws`. Without them, only squared loss is split into risk and distance.
+    """
+
+    def __init__(self, truth: Truth, layout: Layout, laws: Sequence[TaskLaw] = ()) -> None:
+        self.truth, self.layout, self._laws = truth, layout, laws
+        first_rows = dict(zip(truth.keys, (np.cumsum(truth.channels) - truth.channels).tolist(), strict=True))
+        # Each mechanism's rows [arm, replicate, origin, channel].
+        self._rows = {
+            each.name: np.add.outer([first_rows[key] for key in each.task_keys()], np.arange(each.channels)).reshape(
+                len(ARMS), len(each.replicates), len(each.origins), each.channels
+            )
+            for each in layout.mechanisms
+        }
+        self._risk = lru_cache(_KEPT_RISKS)(self._compute_risk)
+
+    @property
+    def oracle_levels(self) -> tuple[float, ...]:
+        """The levels of the quantiles that `score_oracle` scores."""
+        return DECILES if self._laws else ()
 
     def score(self, runs: Sequence[Forecasts]) -> Scores:
         """Score every cell in the suite's own units: metric -> cell -> `[arm, replicate, origin, lead]`.
 
-        Scores are averaged over a task's channels and over runs. A horizon that no run forecast on its own
-        is a view of the longest one's scores.
+        Scores are averaged over a task's channels and over runs. A horizon that no run forecast on its own is a view
+        of the longest one's scores. Squared loss is scored now, and any other when it is first read.
         """
         _check_runs(self.truth, runs)
-        metrics = _own_metrics(self.layout, runs[0].levels)
-        own_horizons = {horizon for run in runs for horizon in (*run.points, *run.quantiles)}
-        served: dict[tuple[PairedTruth, int], list[int]] = {}  # (mechanism, horizon forecast) -> horizons it serves
-        for paired in self._paired:
-            for horizon in paired.mechanism.horizons:
-                source = horizon if horizon in own_horizons else max(own_horizons)
-                served.setdefault((paired, source), []).append(horizon)
-
-        scores: dict[str, dict[Cell, Floats]] = {metric.name: {} for metric in (*metrics, _RISK)}
-        for (paired, source), horizons in served.items():
-            by_metric = self._score_mechanism(paired, source, runs, metrics)
-            for metric, by_task in (*zip(metrics, by_metric, strict=True), (_RISK, paired.risk)):
-                scores[metric.name].update(paired.cells(by_task, horizons, metric.whole_path))
+        scores = self._lazily(scored_levels(runs[0].levels), lambda loss: runs)
+        scores.get(SQUARED.stored[0])
         return scores
 
-    def _score_mechanism(
-        self, paired: PairedTruth, horizon: int, runs: Sequence[Forecasts], metrics: Sequence[Metric]
-    ) -> Floats:
-        """Scores `[metric, task, lead]` of the forecasts for one horizon."""
-        channels = paired.mechanism.channels
-        step = max(1, _BLOCK_VALUES // (channels * horizon))
-        scores = np.zeros((len(metrics), len(paired.risk), horizon))
-        for start, run in product(range(0, len(paired.risk), step), runs):
-            losses = self._losses(run, paired, slice(start * channels, (start + step) * channels), horizon, metrics)
-            for total, loss in zip(scores[:, start : start + step], losses, strict=True):
-                total += channel_means(loss, channels)
-        return scores / len(runs) if len(runs) > 1 else scores
+    def score_oracle(self, offset: float = 0.0) -> Scores:
+        """Score, under each loss, that loss's best forecast plus `offset` in the suite's units."""
+        best = cache(lambda loss: [self.best_forecasts(loss if self._laws else SQUARED, offset)])
+        return self._lazily(self.oracle_levels, best)
 
-    def _losses(
-        self, run: Forecasts, paired: PairedTruth, block: slice, horizon: int, metrics: Sequence[Metric]
-    ) -> Iterator[Loss]:
-        """Each metric's loss `[series, lead]` on a block of a mechanism's series."""
-        rows = paired.rows[block]
-        quantiles = _quantile_block(self.truth, run, rows, horizon) if run.levels else None
-        point = (run.point(horizon)[rows] - paired.level[block]) * paired.inverse_scale[block]
-        points = PointBlock(
-            squared_error=np.square(self.truth.future[rows, :horizon] - point),
-            squared_distance=np.square(self.truth.mean[rows, :horizon] - point),
-            variance=paired.variance[block, :horizon],
-            scale_band=self.layout.scale_band or 0.0,
+    def best_forecasts(self, loss: Loss = SQUARED, offset: float = 0.0) -> Forecasts:
+        """The oracle's best forecast under a loss, plus `offset` in the suite's units, as served."""
+        truth, horizon = self.truth, self.truth.mean.shape[1]
+        levels = DECILES if loss.of_quantiles else ()
+        best = np.empty((len(levels) or 1, *truth.mean.shape))
+        for rows, oracle in self._oracles(horizon, loss.needs_law):
+            best[:, rows] = loss.best(_as_column(levels, oracle), oracle)
+        served = truth.level[:, None] + truth.scale[:, None] * (best + offset)
+        return Forecasts({horizon: served[len(served) // 2]}, levels, {horizon: served} if levels else {})
+
+    def _lazily(self, levels: tuple[float, ...], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
+        """Every metric that these levels and this batch allow. Those of one loss are computed together."""
+        groups: dict[tuple[Loss, bool], list[Metric]] = {}
+        for metric in stored_metrics(self.layout, levels):
+            if self._laws or not metric.needs_law:
+                groups.setdefault((metric.loss, metric.needs_law), []).append(metric)
+        makers = [(group, cache(partial(self._score, group, runs_for))) for group in groups.values()]
+        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group})
+
+    def _score(self, metrics: Sequence[Metric], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
+        """Score metrics of one loss that all need the laws, or all do not."""
+        loss, needs_law = metrics[0].loss, metrics[0].needs_law
+        runs = runs_for(loss)
+        levels = scored_levels(runs[0].levels) if loss.of_quantiles else ()
+        risk = self._risk(loss, levels) if needs_law == loss.needs_law else np.empty((len(self.truth.mean), 0))
+        own = sorted({horizon for run in runs for horizon in (*run.points, *run.quantiles)})
+        scores: dict[str, dict[Cell, Floats]] = {metric.stored[0]: {} for metric in metrics}
+        for source in own:
+            totals = {metric.score: np.zeros((len(risk), source)) for metric in metrics if metric.score}
+            for rows, oracle in self._oracles(source, needs_law):
+                for run in runs:
+                    block = Block(
+                        self._values(run, levels, rows, source),
+                        _as_column(levels, oracle),
+                        self.truth.future[rows, :source],
+                        oracle,
+                        risk[rows, :source],
+                        self.layout.scale_band or 0.0,
+                    )
+                    for score_block, total in totals.items():
+                        total[rows] += score_block(block)
+            for metric in metrics:
+                by_series = totals.pop(metric.score) / len(runs) if metric.score else risk
+                for mechanism in self.layout.mechanisms:
+                    served = [each for each in mechanism.horizons if (each if each in own else own[-1]) == source]
+                    scores[metric.stored[0]] |= self._cells(by_series, mechanism, served, metric.whole_path)
+        return scores
+
+    def _compute_risk(self, loss: Loss, levels: tuple[float, ...]) -> Floats:
+        risk = np.empty(self.truth.mean.shape)
+        for rows, oracle in self._oracles(self.truth.mean.shape[1], loss.needs_law):
+            risk[rows] = loss.risk(_as_column(levels, oracle), oracle)
+        return risk
+
+    def _oracles(self, horizon: int, with_laws: bool) -> Iterator[tuple[Integers | slice, Distribution]]:
+        """All series in blocks: their rows, and their oracle up to the horizon."""
+        step = max(1, _BLOCK_VALUES // horizon)
+        plain = ((slice(start, start + step), None) for start in range(0, len(self.truth.mean), step))
+        for rows, law in self._laws if with_laws and self._laws else plain:
+            yield rows, Distribution(self.truth.mean[rows, :horizon], self.truth.variance[rows, :horizon], law)
+
+    def _values(self, run: Forecasts, levels: tuple[float, ...], rows: Integers | slice, horizon: int) -> Floats:
+        """The quantiles at `levels`, or without any the point, in the suite's own units."""
+        served = (run.quantile(horizon) if levels else run.point(horizon)[None])[:, rows]
+        if levels and len(levels) < len(run.levels):
+            served = served[np.abs(np.subtract.outer(levels, run.levels)).argmin(axis=1)]
+        return (served - self.truth.level[rows, None]) * (1 / self.truth.scale[rows, None])
+
+    def _cells(
+        self, by_series: Floats, mechanism: MechanismLayout, horizons: Sequence[int], whole_path: bool
+    ) -> dict[Cell, Floats]:
+        """A mechanism's scores at some horizons, as views of one array. `whole_path` repeats each last lead."""
+        if not horizons:
+            return {}
+        values = by_series[self._rows[mechanism.name], : max(horizons)]
+        values = values.mean(axis=-2) if mechanism.channels > 1 else values[..., 0, :]
+        views = {Cell(mechanism.name, horizon): values[..., :horizon] for horizon in horizons}
+        return (
+            {cell: np.broadcast_to(view[..., -1:], view.shape) for cell, view in views.items()} if whole_path else views
         )
-        for metric in metrics:
-            if metric.of_point:
-                yield metric.of_point(points)
-            elif metric.of_quantiles and quantiles:
-                yield metric.of_quantiles(quantiles)
 
 
-def score(truth: Truth, layout: Layout, runs: Sequence[Forecasts]) -> Scores:
+class _LazyScores(Mapping[str, MetricScores]):
+    """Scores whose metrics are each computed by a function that remembers its result."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Scores]]) -> None:
+        self._makers = makers
+
+    def __getitem__(self, name: str) -> MetricScores:
+        return self._makers[name]()[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+
+def score(truth: Truth, layout: Layout, runs: Sequence[Forecasts], laws: Sequence[TaskLaw] = ()) -> Scores:
     """Score one submission. See `Scorer.score`."""
-    return Scorer(truth, layout).score(runs)
-
-
-def score_bytes(layout: Layout, horizons: Collection[int], levels: tuple[float, ...]) -> int:
-    """At most how many bytes the stored scores of forecasts at these horizons and levels take, with their means."""
-    values = sum(
-        len(ARMS)
-        * (len(one.replicates) + 1)
-        * len(one.origins)
-        * sum({*horizons} & {*one.horizons} | {max(one.horizons)})
-        for one in layout.mechanisms
-    )
-    return 8 * values * len(_own_metrics(layout, levels))
-
-
-def _own_metrics(layout: Layout, levels: tuple[float, ...]) -> list[Metric]:
-    """The metrics that are worked out from a forecast with these quantile levels."""
-    return [
-        metric
-        for metric in METRICS.values()
-        if (metric.of_point or metric.of_quantiles)
-        and len(scored_levels(levels)) >= metric.min_levels
-        and (layout.scale_band is not None or not metric.needs_band)
-    ]
-
-
-def oracle_forecasts(truth: Truth, offset: float = 0.0) -> Forecasts:
-    """The oracle mean plus `offset` in the suite's units, as served. Its oracle distance is offset²."""
-    point = truth.level[:, None] + truth.scale[:, None] * (truth.mean + offset)
-    return Forecasts({point.shape[1]: point})
+    return Scorer(truth, layout, laws).score(runs)
 
 
 def lead_means(scores: Scores) -> dict[str, LeadMeans]:
@@ -155,11 +209,6 @@ def _check_runs(truth: Truth, runs: Sequence[Forecasts]) -> None:
                     raise InvalidInputError(f"Forecasts must have shape {(*leading, horizon)}; got {values.shape}.")
 
 
-def _quantile_block(truth: Truth, run: Forecasts, rows: Integers, horizon: int) -> QuantileBlock:
-    sent, levels = np.array(run.levels), np.array(scored_levels(run.levels))
-    kept = np.abs(sent - levels[:, None]).argmin(axis=1)
-    quantiles = run.quantile(horizon)[kept[:, None], rows].astype(np.float64, copy=False)
-    crossed_pairs = (quantiles[:-1] > quantiles[1:]).sum(axis=0, dtype=np.uint16)
-    scale = truth.scale[rows, None]
-    quantiles -= truth.level[rows, None] + scale * truth.future[rows, :horizon]
-    return QuantileBlock(levels, quantiles, crossed_pairs, scale)
+def _as_column(levels: tuple[float, ...], oracle: Distribution) -> Floats:
+    """Levels that broadcast against values `[level, ...]`. A point has the one level 0.5."""
+    return np.reshape(levels or (0.5,), (-1,) + (1,) * oracle.mean.ndim)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stresscast_domain.arrays import Floats
-from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Sample
+from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval
 
 PAPER_DRAWS = 50_000
 # The paper never resamples fewer. At five a 95% interval covers about 80%, so Fieller's takes its place.
@@ -17,7 +17,7 @@ _SEED = 20_260_910
 _BLOCK_COUNTS = 65_536
 
 
-def bootstrap_means(values: Floats, draws: int, stream: int = 0) -> Floats:
+def bootstrap_means(values: Floats, draws: int) -> Floats:
     """Means `[figure, draw]` of `values[figure, replicate]`. All figures get the same resamples, so they stay paired.
 
     A resample is a vector of counts, which makes all the means one matrix product.
@@ -25,19 +25,9 @@ def bootstrap_means(values: Floats, draws: int, stream: int = 0) -> Floats:
     count = values.shape[1]
     means = np.empty((len(values), draws))
     shares, start = values / count, 0
-    for block in _counts(count, draws, stream):
+    for block in _counts(count, draws):
         np.matmul(shares, block.T, out=means[:, start : start + len(block)])
         start += len(block)
-    return means
-
-
-def bootstrap_estimates(estimates: Floats, sample: Sample, draws: int) -> Floats:
-    """Means `[figure, draw]` of `estimates[figure]`, resampling each independent group on its own."""
-    means = estimates[:, :1]
-    for stream, group in enumerate(sample.groups):
-        residuals = estimates[:, group] * math.sqrt(len(group) * (len(group) - 1))
-        resampled = bootstrap_means(residuals, draws, stream)
-        means = np.add(resampled, means, out=resampled)
     return means
 
 
@@ -57,21 +47,13 @@ def ratio_percentiles(numerators: Floats, denominators: Floats, probabilities: S
     return [float(ratios[position]) if 0 <= position < len(ratios) else None for position in positions]
 
 
-def ratio_interval(numerator: Floats, denominator: Floats, sample: Sample, draws: int) -> Interval | None:
-    """The percentile interval of the ratio of two estimates, or Fieller's where replicates are too few for that."""
-    if min(sample.freedoms) + 1 < MIN_REPLICATES:
-        return sample.ratio_interval(numerator, denominator)
-    numerators, denominators = bootstrap_estimates(np.stack([numerator, denominator]), sample, draws)
-    return percentile_interval(*ratio_percentiles(numerators, denominators, TWO_SIDED))
-
-
 def percentile_interval(low: float | None, high: float | None) -> Interval | None:
     return None if low is None or high is None else Interval(low, high)
 
 
-def _counts(count: int, draws: int, stream: int) -> Iterator[Floats]:
+def _counts(count: int, draws: int) -> Iterator[Floats]:
     """Blocks `[draw, replicate]` of how often each replicate is drawn."""
-    generator = np.random.default_rng([_SEED, stream])
+    generator = np.random.default_rng([_SEED, 0])
     step = max(1, _BLOCK_COUNTS // count)
     for start in range(0, draws, step):
         size = min(step, draws - start)

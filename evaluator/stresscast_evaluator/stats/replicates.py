@@ -88,15 +88,22 @@ class Sample:
         return None if bounds is None else Interval(float(bounds[0]), float(bounds[1]), reliable)
 
     def ratio_interval(
-        self, numerator: Floats, denominator: Floats, reliable: bool = True, confidence: float = CONFIDENCE
+        self,
+        numerator: Floats,
+        denominator: Floats,
+        reliable: bool = True,
+        confidence: float = CONFIDENCE,
+        skewness: float = 0.0,
     ) -> Interval | None:
         """Fieller's interval: every r for which the t interval of numerator − r · denominator includes zero.
 
-        It has ends only where the denominator's own interval lies above zero, and is otherwise None.
+        It has ends only where the denominator's own interval lies above zero, and is otherwise None. A `skewness`
+        widens both ends by what Edgeworth's expansion of the t statistic asks for replicates that are so skewed.
         """
         if not self.has_spread or denominator[0] <= 0:
             return None
         quantile = _t_quantile(self.spread(denominator)[1], confidence)
+        quantile = quantile + skewness * (2 * quantile**2 + 1) / (6 * math.sqrt(self.size))
         ratio = float(numerator[0] / denominator[0])
         # The ends are ratio + x, where x² = |residuals − x · deviations|².
         deviations = quantile * denominator[1:] / denominator[0]

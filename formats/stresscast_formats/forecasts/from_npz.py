@@ -18,7 +18,18 @@ from stresscast_formats.naming import ID_NAMES, plain
 
 _LEVEL_NAMES = ("levels", "quantile_levels")
 # What a download holds besides ids, in case it comes back with forecasts added.
-_DOWNLOADED = ("context", "channels", "horizon", "horizons", "group", "history")
+_DOWNLOADED = (
+    "context",
+    "channels",
+    "horizon",
+    "horizons",
+    "group",
+    "history",
+    "start",
+    "path_start",
+    "step",
+    "seasons",
+)
 
 
 class _Part(NamedTuple):

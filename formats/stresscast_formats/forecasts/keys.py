@@ -14,9 +14,7 @@ from stresscast_formats.forecasts.assembly import position_of
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import (
     CHANNEL_MARK,
-    FIRST_TIMESTAMP,
     ID_NAMES,
-    STEP,
     TIME_NAMES,
     DateOrder,
     is_index,
@@ -82,7 +80,14 @@ def find_keys(table: Table, tasks: Tasks) -> dict[str, str]:
 
 def is_bookkeeping(name: str) -> bool:
     """Whether a column is a row index or a second key, which is never a forecast."""
-    return is_index(name) or plain(name) in (*_KEY_NAMES["id"], *_KEY_NAMES["lead"], "cutoff", "group", "history")
+    return is_index(name) or plain(name) in (
+        *_KEY_NAMES["id"],
+        *_KEY_NAMES["lead"],
+        "cutoff",
+        "group",
+        "history",
+        "start",
+    )
 
 
 def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
@@ -132,9 +137,11 @@ def _channels(table: Table, name: str) -> Integers:
 def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
     context, horizon = tasks.values.shape[1], tasks.horizons[-1]
     if not table.is_numeric(name):
-        return _leads_of_dates(table, name, tasks, _moments(table, name, tasks))
+        return _leads_of_dates(table, name, tasks, positions, _moments(table, name, tasks, positions))
     if plain(name) in TIME_NAMES and plain(name) != "step" and 10_000 < np.median(table.numbers(name)) < 80_000:
-        return _leads_of_dates(table, name, tasks, dates.from_serial_days(np.nan_to_num(table.numbers(name))))
+        return _leads_of_dates(
+            table, name, tasks, positions, dates.from_serial_days(np.nan_to_num(table.numbers(name)))
+        )
     steps = whole_numbers(table, name, tasks, positions)
     if plain(name) == "lead" or (steps.min() == 1 and steps.max() <= horizon):
         return steps
@@ -145,13 +152,13 @@ def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Intege
     return steps - (first - 1)
 
 
-def _moments(table: Table, name: str, tasks: Tasks) -> Integers:
+def _moments(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
     """Where the day or the month could come first, the order in which the dates follow on from the download."""
     parse = partial(dates.parse_dates, table.frame[name], table.row_numbers)
     try:
         return parse(None, table.notes)
     except InvalidInputError:
-        first = (FIRST_TIMESTAMP + tasks.values.shape[1] * STEP).astype(np.int64)
+        first = tasks.calendar.times(tasks.starts_of(positions).min() + tasks.values.shape[1]).astype(np.int64)
         for order in get_args(DateOrder):
             with suppress(InvalidInputError):
                 if (moments := parse(order, [])).min() == first:
@@ -159,17 +166,19 @@ def _moments(table: Table, name: str, tasks: Tasks) -> Integers:
         raise
 
 
-def _leads_of_dates(table: Table, name: str, tasks: Tasks, moments: Integers) -> Integers:
+def _leads_of_dates(table: Table, name: str, tasks: Tasks, positions: Integers, moments: Integers) -> Integers:
     context, horizon = tasks.values.shape[1], tasks.horizons[-1]
-    steps, rest = np.divmod(moments - FIRST_TIMESTAMP.astype(np.int64), STEP.astype(np.int64))
-    if not rest.any() and steps.min() >= 0 and steps.min() < context + horizon:
+    calendar, starts, times = tasks.calendar, tasks.starts_of(positions), moments.astype("datetime64[us]")
+    steps = calendar.steps_at(times) - starts
+    if 0 <= steps.min() < context + horizon and np.array_equal(calendar.times(starts + steps), times):
         return np.asarray(steps - (context - 1))
     distinct, ranks = np.unique(moments, return_inverse=True)
     if len(distinct) != horizon:
-        first = (FIRST_TIMESTAMP + context * STEP).astype("datetime64[m]")
+        first = calendar.times(starts[0] + context).astype("datetime64[m]")
+        pace = "hourly" if calendar.step == "1h" else f"in steps of {calendar.step}"
         shown = listed(distinct[:2].astype("datetime64[us]").astype("datetime64[m]"))
         raise fault(
-            f"it has {counted(len(distinct), 'timestamp')}, from {shown}. They must run hourly from {first}, where the"
+            f"it has {counted(len(distinct), 'timestamp')}, from {shown}. They must run {pace} from {first}, where the"
             f" download's end, or be the same {horizon} for every task.",
             column=name,
         )

@@ -9,7 +9,7 @@ import polars as pl
 
 from stresscast_domain.arrays import Floats
 from stresscast_formats.blocks import Block
-from stresscast_formats.naming import CHANNEL_MARK, FIRST_TIMESTAMP, STEP, Style, series_owners
+from stresscast_formats.naming import CHANNEL_MARK, Style, series_owners
 
 
 def series_frame(block: Block, style: Style, details: Mapping[str, list[Any]]) -> pl.DataFrame:
@@ -26,18 +26,19 @@ def series_frame(block: Block, style: Style, details: Mapping[str, list[Any]]) -
     id_name, time_name, value_name = (
         ("unique_id", "ds", "y") if style == "nixtla" else ("item_id", "timestamp", "target")
     )
-    ids = list(table.ids)
+    ids, owners = list(table.ids), np.arange(len(table.ids))
     columns = {value_name: table.values}
     if block.widest > 1 and style == "chronos":
         padded = np.full((block.widest, len(ids), steps), np.nan)
         padded[channels, positions] = table.values
         columns = {f"{value_name}_{channel}": values for channel, values in enumerate(padded)}
     elif block.widest > 1:
+        owners = positions
         ids = [f"{ids[position]}{CHANNEL_MARK}{channel}" for position, channel in zip(positions, channels, strict=True)]
     return pl.DataFrame(
         {
             id_name: pl.Series(ids).gather(np.repeat(np.arange(len(ids)), steps)),
-            time_name: np.tile(FIRST_TIMESTAMP + STEP * np.arange(steps), len(ids)),
+            time_name: table.calendar.times(table.starts_of(owners)[:, None] + np.arange(steps)).ravel(),
             **{name: values.ravel() for name, values in columns.items()},
         },
         nan_to_null=True,

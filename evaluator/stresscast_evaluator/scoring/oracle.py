@@ -1,0 +1,49 @@
+"""The oracle's distribution for some series, in the suite's own units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.law import Law
+
+# The square of Eq. 19's floor on the oracle's standard deviation.
+MIN_VARIANCE = 1e-16
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """Y = mean + √variance × Z, where Z has the law. Arrays end in the axis of leads."""
+
+    mean: Floats
+    variance: Floats
+    law: Law | None = None
+
+    @cached_property
+    def floored_variance(self) -> Floats:
+        """The variance, as something to divide by."""
+        return np.maximum(self.variance, MIN_VARIANCE)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """The quantiles `[level, ...]` at `levels[level, 1, ...]`."""
+        return self.mean + self._deviation * self._law.quantile(levels + np.zeros(self.mean.shape[-1]))
+
+    def cdf(self, values: Floats) -> Floats:
+        """P(Y ≤ value)."""
+        return self._law.cdf((values - self.mean) / self._deviation)
+
+    def shortfall(self, values: Floats) -> Floats:
+        """E max(value − Y, 0)."""
+        return self._deviation * self._law.shortfall((values - self.mean) / self._deviation)
+
+    @cached_property
+    def _deviation(self) -> Floats:
+        return np.sqrt(self.floored_variance)
+
+    @property
+    def _law(self) -> Law:
+        if self.law is None:
+            raise InvalidInputError("This oracle states only its mean and variance.")
+        return self.law
