@@ -11,7 +11,7 @@ from stresscast_api.queries.arrays import BatchArrays
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import ConflictError, TooLargeError
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_evaluator.scoring.scorer import score_bytes
+from stresscast_evaluator.scoring.storage import score_bytes
 from stresscast_store import documents, ledger
 from stresscast_store.batches import HELD, Batch, hold_batch
 from stresscast_store.catalogue import read_catalogue

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_store.batches import REFERENCE_ACCOUNT
+from stresscast_domain.references import REFERENCE_ACCOUNT
 
 _MAX_LENGTH = 100
 _BASELINES = ("oracle", "informed")

@@ -4,8 +4,9 @@ from collections import Counter
 
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_store import ledger
-from stresscast_store.batches import REFERENCE_ACCOUNT, Batch, change_state, closing_together, get_batch, hold_batch
+from stresscast_store.batches import Batch, change_state, closing_together, get_batch, hold_batch
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.submissions import Submission, find_submissions, record_size
 from stresscast_store.tables import jobs, submissions

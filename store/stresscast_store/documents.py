@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import Connection, Table
 
 from stresscast_domain.arrays import Draw, Forecasts, SeriesTable, Tasks, Truth
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_domain.views import Source
 from stresscast_store import blobs
@@ -46,12 +47,12 @@ def read_definition(connection: Connection, batch: str) -> Any:
 
 def read_tasks(connection: Connection, batch: str) -> Tasks:
     """A built batch's tasks."""
-    return Tasks(**_with_tuples(_read(connection, "tasks", batch)))
+    return Tasks(**_table_fields(_read(connection, "tasks", batch)))
 
 
 def read_histories(connection: Connection, batch: str) -> SeriesTable:
     """The training histories of a batch that serves them."""
-    return SeriesTable(**_with_tuples(_read(connection, "histories", batch)))
+    return SeriesTable(**_table_fields(_read(connection, "histories", batch)))
 
 
 def read_open_pairing(connection: Connection, batch: str) -> tuple[PairingKey, ...]:
@@ -131,6 +132,10 @@ def _read(connection: Connection, document: BatchDocument, batch: str) -> Any:
 
 def _pairing_keys(rows: list[Any]) -> tuple[PairingKey, ...]:
     return tuple(map(PairingKey._make, rows))
+
+
+def _table_fields(document: dict[str, Any]) -> dict[str, Any]:
+    return _with_tuples(document) | {"calendar": msgspec.convert(document.get("calendar", {}), Calendar)}
 
 
 def _with_tuples(document: dict[str, Any]) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, Connection, FromClause, bindparam, exists,
 
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import Source, SubmissionState
 from stresscast_store import blobs, documents, ledger
-from stresscast_store.batches import REFERENCE_ACCOUNT, Batch
+from stresscast_store.batches import Batch
 from stresscast_store.tables import batch_states, counted, jobs, results, runs, submissions
 
 NOT_FOUND = "No submission that you may see has this id."
@@ -152,13 +153,3 @@ def status_of(connection: Connection, submission: Submission, batch: Batch) -> S
         return Status("replaced")
     # With its jobs all done, a submission that shows scores was scored just after it was read.
     return Status("scoring" if batch.shows_scores else "withheld", progress)
-
-
-def oracle_name(offset: float = 0.0) -> str:
-    """The oracle's row. The controls add rows that stand a known offset from it."""
-    return f"oracle+{offset:g}" if offset else "oracle"
-
-
-def oracle_offset(name: str) -> float:
-    """The inverse of `oracle_name`."""
-    return float(name.partition("+")[2] or 0)

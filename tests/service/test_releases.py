@@ -11,6 +11,7 @@ from sqlalchemy import update
 
 import stresscast_generators as generators
 from stresscast_store.tables import batch_states
+from tests.servers.processes import eventually
 from tests.servers.services import STRESSCAST, Embedded, Production, environment
 from tests.service.forecasting import tasks_of
 
@@ -89,3 +90,13 @@ def test_a_suite_that_a_release_stored_draws_the_same_open_tasks(released):
     batch = released.create_batch(suite=suite, kind="open", forecasters=[])
     definition = released.anonymous.get("/v1/batches/closed/revelation").json()["definition"]
     assert tasks_of(released.admin, batch).ids == generators.draw_open(generators.stored_suite(definition)).tasks.ids
+
+
+def test_a_released_submission_gains_the_other_losses(released):
+    def rescored():
+        answer = released.anonymous.get("/v1/batches/closed/leaderboard", params={"loss": "absolute"})
+        rows = {row["model"]: row["value"] for row in answer.json().get("rows", ())}
+        return rows.keys() >= {"oracle", "twice", "bands"} and rows
+
+    distances = eventually(rescored, "the scores of the new evaluator", 60)
+    assert distances["oracle"] < 1e-12 < distances["bands"]

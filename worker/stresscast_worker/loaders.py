@@ -44,4 +44,7 @@ def scorer_of(database: Database, batch: Batch) -> Scorer:
         raise PermissionError("the batch is sealed")
     with database.read() as connection:
         truth = vault.read_truth(connection, batch.name, batch.commitment)
-        return Scorer(truth, documents.read_layout(connection, batch.name))
+        layout = documents.read_layout(connection, batch.name)
+        suite = generators.stored_suite(documents.read_definition(connection, batch.name))
+        key = vault.read_key(connection, batch.name) if batch.kind == "sealed" else b""
+    return Scorer(truth, layout, generators.redraw_laws(suite, layout, truth, key, str(batch.generators_version)))

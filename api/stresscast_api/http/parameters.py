@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraint
 from stresscast_api.queries.viewer import Paging
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
-from stresscast_domain.selection import Selection, parse_leads
+from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads
 from stresscast_evaluator.ranking.entries import UNDECLARED
+from stresscast_evaluator.scoring.losses import LOSSES, find_loss
 from stresscast_formats import DateOrder
 
 Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
@@ -59,6 +60,7 @@ async def _selection_parser(
     origin: Repeatable = None,
     horizon: Repeatable = None,
     leads: Annotated[str | None, Query(examples=["169-192"])] = None,
+    loss: Annotated[str | None, Query(description=f"The loss to attribute: {', '.join(LOSSES)}.")] = None,
 ) -> Callable[[], Selection]:
     def parse() -> Selection:
         named_arms = set(split_commas(arm))
@@ -71,6 +73,7 @@ async def _selection_parser(
             origins=_numbers("origin", origin),
             horizons=_numbers("horizon", horizon),
             leads=parse_leads(leads) if leads else None,
+            loss=find_loss(loss or DEFAULT_LOSS).name,
         )
 
     return parse

@@ -9,8 +9,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from stresscast_api.queries.viewer import AnySelect, Caller, Paging, Viewer
 from stresscast_domain.errors import ForbiddenError, NotFoundError
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import ModelView, Page
-from stresscast_store.batches import REFERENCE_ACCOUNT
 from stresscast_store.database import Database
 from stresscast_store.tables import accounts, audit_log, models, tokens
 

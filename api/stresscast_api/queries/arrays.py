@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from sqlalchemy import Connection, Table
@@ -14,6 +14,7 @@ from stresscast_domain.errors import ConflictError, NotFoundError, UnavailableEr
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import resolve
+from stresscast_evaluator.scoring.storage import DERIVED, derive, metric_bytes, shares_risks
 from stresscast_store import blobs, documents
 from stresscast_store.batches import Batch
 from stresscast_store.database import Database
@@ -55,12 +56,8 @@ def require_scores(batch: Batch) -> Batch:
 
 def result_id(submission: Submission) -> str:
     """Names one submission's scores. It changes when the submission is scored again."""
-    return f"{submission.id}/{submission.evaluator_version}"
-
-
-def metric_bytes(submission: Submission) -> int:
-    """About the size of one of a scored submission's metrics: each metric and each quantile is an array of it."""
-    return submission.size // (len(submission.metrics or ()) + len(submission.levels or ()))
+    version = submission.evaluator_version or 0
+    return f"{submission.id}/{version}/{shares_risks(tuple(submission.levels or ()), version):d}"
 
 
 def reserve_for_curves(viewer: Viewer, layout: Layout, selection: Selection, curves: int) -> None:
@@ -108,12 +105,15 @@ class BatchArrays:
 
     def scores(self, submission: Submission) -> Scores:
         """A scored submission's scores, each metric loaded when it is first read."""
-        self.reserve_for_scores(metric_bytes(submission))
+        self.reserve_for_scores()
         return _LazyScores(submission.metrics or [], lambda metric: self._metric(result_id(submission), metric))
 
-    def reserve_for_scores(self, bytes_of_one_metric: int) -> None:
-        """Reserve what the evaluator needs to work on scores of this size."""
-        self._viewer.reserve("scores", max(_LEAST_WORKING_BYTES, _METRICS_AT_WORK * bytes_of_one_metric), or_all=True)
+    def reserve_for_scores(self) -> None:
+        """Reserve what the evaluator needs to work on the batch's scores."""
+        layout = self.layout()
+        self._viewer.reserve(
+            "scores", max(_LEAST_WORKING_BYTES, _METRICS_AT_WORK * metric_bytes(layout, layout.horizons)), or_all=True
+        )
 
     def _document(self, name: documents.BatchDocument, read: Callable[[Connection, str], Value]) -> Value:
         # Even a cached one is reserved, since the request keeps it alive after the cache has dropped it.
@@ -143,10 +143,17 @@ class StoredScores:
         return self._load("means", ids, metric)
 
     def scores(self, id: str, metric: str) -> MetricScores:
-        """One result's scores by replicate."""
-        return self._cache.remember(
-            (self._batch, self._key("scores", id, metric)), lambda: self._load("scores", [id], metric)[0]
-        )
+        """One result's scores by replicate, which are derived from its others where they were not stored."""
+
+        def load() -> MetricScores:
+            try:
+                return self._load("scores", [id], metric)[0]
+            except UnavailableError:
+                if metric not in DERIVED:
+                    raise
+                return derive(metric, partial(self.scores, id))
+
+        return self._cache.remember((self._batch, self._key("scores", id, metric)), load)
 
     def remember(self, key: Hashable, make: Callable[[], Floats]) -> Floats:
         """An array that the evaluator derived from these scores."""
@@ -161,8 +168,8 @@ class StoredScores:
         return [found[key] for key in keys]
 
     def _key(self, form: Form, result: str, metric: str) -> str:
-        submission, _, version = result.partition("/")
-        return Scoring(self._batch[0], submission, int(version)).key(form, metric)
+        submission, version, shares = result.split("/")
+        return Scoring(self._batch[0], submission, int(version), shares == "1").key(form, metric)
 
 
 @dataclass(frozen=True, eq=False)

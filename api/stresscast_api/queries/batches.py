@@ -4,11 +4,12 @@ from sqlalchemy import Connection, func, select
 
 from stresscast_api.queries.arrays import BatchArrays, require_closed
 from stresscast_api.queries.viewer import Paging, Viewer
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import BatchState, BatchSummary, BatchView, Disclosure, Page, ReferenceRun
 from stresscast_evaluator.scoring.metrics import metric_choices
 from stresscast_evaluator.weights import preset_choices
 from stresscast_store import documents
-from stresscast_store.batches import HELD, REFERENCE_ACCOUNT, Batch, batch_error, get_batch
+from stresscast_store.batches import HELD, Batch, batch_error, get_batch
 from stresscast_store.closing import waiting_for
 from stresscast_store.submissions import find_submissions, status_of
 from stresscast_store.tables import batches, jobs, submissions

@@ -7,15 +7,16 @@ from stresscast_api.queries.viewer import Viewer
 from stresscast_api.queries.visibility import visible_results
 from stresscast_domain.arrays import Scores
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.references import oracle_name
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.adaptation import AdaptationReport, AdaptationScores, adaptation_report
-from stresscast_evaluator.inference.bounds import FractionBounds, fraction_bounds
+from stresscast_evaluator.inference.bounds import BoundMethod, FractionBounds, fraction_bounds
 from stresscast_evaluator.inference.comparison import ChangeChecks, PairedComparison, check_changes, compare
 from stresscast_evaluator.inference.controls import OFFSETS, Controls, check_controls
 from stresscast_evaluator.inference.omnibus import Omnibus, omnibus
 from stresscast_evaluator.ranking.entries import UNDECLARED
 from stresscast_evaluator.weights import parse_weights
-from stresscast_store.submissions import Submission, oracle_name
+from stresscast_store.submissions import Submission
 
 MAX_MODELS = 50
 
@@ -45,10 +46,18 @@ class Inference:
         )
 
     def bounds(
-        self, models: Sequence[str], selection: Selection, *, margin: float = 0.1, by_origin: bool = False
+        self,
+        models: Sequence[str],
+        selection: Selection,
+        *,
+        margin: float = 0.1,
+        by_origin: bool = False,
+        method: BoundMethod = "fieller",
     ) -> FractionBounds:
         """Simultaneous upper bounds on the fraction f."""
-        return fraction_bounds(self._scores(models), self._layout, selection, margin=margin, by_origin=by_origin)
+        return fraction_bounds(
+            self._scores(models), self._layout, selection, margin=margin, by_origin=by_origin, method=method
+        )
 
     def omnibus(self, models: Sequence[str], selection: Selection) -> Omnibus:
         """A test of whether any model responds to any stress at any lead."""

@@ -10,12 +10,13 @@ from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import is_public
 from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Page, SubmissionView
 from stresscast_evaluator.reports.examples import Examples, pick_examples
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
-from stresscast_store.batches import REFERENCE_ACCOUNT, Batch, get_batch
+from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_submission, status_of
 from stresscast_store.tables import results, shares, submissions
 

@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from stresscast_api.queries.arrays import BatchArrays, StoredScores, metric_bytes, require_scores, result_id
+from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, result_id
 from stresscast_api.queries.viewer import Viewer
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import Layout
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry
 from stresscast_evaluator.ranking.leaderboard import Ranking
-from stresscast_store.batches import REFERENCE_ACCOUNT, Batch
+from stresscast_evaluator.scoring.storage import has_laws
+from stresscast_store.batches import Batch
 from stresscast_store.submissions import IS_COUNTED, Submission, find_submissions
 from stresscast_store.tables import results, submissions
 
@@ -60,11 +62,6 @@ class VisibleResults:
         """
         return [one for one in self.forecasters if one.account == self.account or self._is_timely_reference(one)]
 
-    @cached_property
-    def largest_metric_bytes(self) -> int:
-        """The size of the largest metric that a ranking may load."""
-        return max(map(metric_bytes, self.submissions), default=0)
-
     def rank(self, chosen: Sequence[Submission], name_of: Callable[[Submission], str]) -> Ranking:
         """A ranking of some of the results."""
         entered = Counter(one.account for one in self.forecasters if not one.is_late(self.batch))
@@ -80,6 +77,7 @@ class VisibleResults:
                 unranked=why_unranked(one, self.batch),
                 models_entered=entered[one.account],
                 levels=tuple(one.levels or ()),
+                with_laws=has_laws(one.metrics or ()),
             )
             for one in chosen
         ]
@@ -146,5 +144,5 @@ def visible_results(viewer: Viewer, batch: Batch, *, public: bool = False) -> Vi
         )
 
     visible = viewer.cache.remember((batch.identity, "results", batch.revision, account), read)
-    arrays.reserve_for_scores(visible.largest_metric_bytes)
+    arrays.reserve_for_scores()
     return visible

@@ -9,7 +9,7 @@ from stresscast_api.http.parameters import Name, Selected, Text, WeightsText
 from stresscast_api.http.routing import api_router
 from stresscast_api.queries.inference import MAX_MODELS, Inference
 from stresscast_evaluator.inference.adaptation import AdaptationReport
-from stresscast_evaluator.inference.bounds import FractionBounds
+from stresscast_evaluator.inference.bounds import BoundMethod, FractionBounds
 from stresscast_evaluator.inference.comparison import ChangeChecks, PairedComparison
 from stresscast_evaluator.inference.controls import Controls
 from stresscast_evaluator.inference.omnibus import Omnibus
@@ -44,9 +44,10 @@ def bound_fractions(
     model: Models = None,
     margin: Annotated[float, Query(gt=0, lt=1)] = 0.1,
     by_origin: bool = False,
+    method: BoundMethod = "fieller",
 ) -> FractionBounds:
     """Simultaneous one-sided 95% upper bounds on the fraction f."""
-    return Inference(viewer, name).bounds(model or (), selection, margin=margin, by_origin=by_origin)
+    return Inference(viewer, name).bounds(model or (), selection, margin=margin, by_origin=by_origin, method=method)
 
 
 @router.get("/batches/{name}/omnibus")

@@ -95,7 +95,7 @@ class Session:
         return found
 
     def request(
-        self, method: str, path: str, json: object = None, *, content: bytes | None = None, **query: Any
+        self, method: str, path: str, /, json: object = None, *, content: bytes | None = None, **query: Any
     ) -> httpx.Response:
         """Send a request, again after a passing failure. Every try carries one Idempotency-Key, so it acts once."""
         if self._http.is_closed:

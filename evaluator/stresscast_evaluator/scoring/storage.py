@@ -56,7 +56,9 @@ def metric_bytes(layout: Layout, horizons: Collection[int]) -> int:
 
 
 def score_bytes(layout: Layout, horizons: Collection[int], levels: tuple[float, ...]) -> int:
-    """At most how many bytes the stored scores of forecasts at these horizons and levels take."""
+    """At most how many bytes the stored scores of one run's forecasts at these horizons and levels take."""
     shared = scored_levels(levels) in ((), DECILES)
-    own = [metric for metric in stored_metrics(layout, scored_levels(levels)) if metric.score or not shared]
+    derived = DERIVED if all(one.channels == 1 for one in layout.mechanisms) else ()
+    metrics = stored_metrics(layout, scored_levels(levels))
+    own = [metric for metric in metrics if (metric.score or not shared) and metric.stored[0] not in derived]
     return metric_bytes(layout, horizons) * len(own)

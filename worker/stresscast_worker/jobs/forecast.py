@@ -8,12 +8,13 @@ from sqlalchemy import Connection, func, insert, select
 import stresscast_generators as generators
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import ForecastFailedError
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import Queue
-from stresscast_evaluator.scoring.scorer import score_bytes
+from stresscast_evaluator.scoring.storage import score_bytes
 from stresscast_forecasters import registry, runner
 from stresscast_forecasters.interface import Forecaster
 from stresscast_store import blobs, documents, ledger
-from stresscast_store.batches import REFERENCE_ACCOUNT, hold_batch
+from stresscast_store.batches import hold_batch
 from stresscast_store.database import lock
 from stresscast_store.quota import check_storage, usage
 from stresscast_store.settings import MEBIBYTE

@@ -6,12 +6,13 @@ from sqlalchemy import Connection, select
 
 import stresscast_generators as generators
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_name
 from stresscast_evaluator.inference.controls import OFFSETS
 from stresscast_forecasters import registry
 from stresscast_store import ledger
-from stresscast_store.batches import REFERENCE_ACCOUNT, Batch, hold_batch
+from stresscast_store.batches import Batch, hold_batch
 from stresscast_store.catalogue import read_catalogue
-from stresscast_store.submissions import add_submission, oracle_name, request_scoring
+from stresscast_store.submissions import add_submission, request_scoring
 from stresscast_store.tables import submissions
 from stresscast_worker.context import JobContext, Outcome
 

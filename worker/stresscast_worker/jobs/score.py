@@ -2,11 +2,13 @@
 
 from sqlalchemy import Connection
 
+from stresscast_domain.references import oracle_offset
 from stresscast_evaluator import VERSION
-from stresscast_evaluator.scoring.scorer import lead_means, oracle_forecasts
+from stresscast_evaluator.scoring.scorer import lead_means
+from stresscast_evaluator.scoring.storage import shares_risks, without_derivable
 from stresscast_store import documents
 from stresscast_store.scores import Scoring, write_result
-from stresscast_store.submissions import oracle_offset, record_size
+from stresscast_store.submissions import record_size
 from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.loaders import scorer_of
 
@@ -19,15 +21,15 @@ def score(context: JobContext) -> Outcome:
     submission = context.submission()
     scorer = scorer_of(context.database, context.batch())
     if submission.source == "oracle":
-        runs = [oracle_forecasts(scorer.truth, oracle_offset(submission.model))]
+        scores, levels = scorer.score_oracle(oracle_offset(submission.model)), scorer.oracle_levels
     else:
         with context.database.read() as connection:
             runs = documents.read_forecasts(connection, submission.id, submission.source)
-    scores = scorer.score(runs)
-    means = lead_means(scores)
+        scores, levels = scorer.score(runs), runs[0].levels
+    kept, means = without_derivable(scores), lead_means(scores)
 
     def store(connection: Connection) -> None:
-        scoring = Scoring(submission.batch, submission.id, VERSION)
-        record_size(connection, submission, write_result(connection, scoring, scores, means, runs[0].levels))
+        scoring = Scoring(submission.batch, submission.id, VERSION, shares_risks(levels, VERSION))
+        record_size(connection, submission, write_result(connection, scoring, kept, means, levels))
 
     return Outcome(store)
