@@ -108,6 +108,7 @@ def test_a_kept_scorer_gives_each_submission_its_own_scores():
     scorer.score([oracle_forecasts(truth)])
     for name, cells in score(truth, LAYOUT, [run]).items():
         np.testing.assert_array_equal(first[name][cell], cells[cell])
+    assert not first["environmental_risk"][cell].flags.writeable
 
 
 def test_runs_average_their_scores_and_not_their_forecasts():

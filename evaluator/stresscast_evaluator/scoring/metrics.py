@@ -28,7 +28,7 @@ class Block:
     levels: Floats  # broadcasts against the values
     future: Floats
     oracle: Distribution
-    risk: Floats  # empty unless the oracle has all that the loss needs
+    risk: Floats  # the loss's for a metric that needs the law, and otherwise the variance
     scale_band: float
 
     @cached_property

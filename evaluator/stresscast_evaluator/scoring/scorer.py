@@ -35,13 +35,16 @@ class Scorer:
     def __init__(self, truth: Truth, layout: Layout, laws: Sequence[TaskLaw] = ()) -> None:
         self.truth, self.layout, self._laws = truth, layout, laws
         first_rows = dict(zip(truth.keys, (np.cumsum(truth.channels) - truth.channels).tolist(), strict=True))
-        # Each mechanism's rows [arm, replicate, origin, channel].
-        self._rows = {
-            each.name: np.add.outer([first_rows[key] for key in each.task_keys()], np.arange(each.channels)).reshape(
-                len(ARMS), len(each.replicates), len(each.origins), each.channels
-            )
+        rows = {
+            each.name: np.add.outer([first_rows[key] for key in each.task_keys()], np.arange(each.channels)).ravel()
             for each in layout.mechanisms
         }
+        # Scores are written in the layout's order, so that a mechanism's are one slice unless it shares a Base.
+        self._places = np.unique(np.concatenate(list(rows.values())), return_index=True)[1].argsort().argsort()
+        self._spans: dict[str, Integers | slice] = {}
+        for each in layout.mechanisms:
+            own = self._places[rows[each.name]]
+            self._spans[each.name] = own if each.base_from else slice(own[0], own[-1] + 1)
         self._risk = lru_cache(_KEPT_RISKS)(self._compute_risk)
 
     @property
@@ -89,25 +92,19 @@ class Scorer:
         loss, needs_law = metrics[0].loss, metrics[0].needs_law
         runs = runs_for(loss)
         levels = scored_levels(runs[0].levels) if loss.of_quantiles else ()
-        risk = self._risk(loss, levels) if needs_law == loss.needs_law else np.empty((len(self.truth.mean), 0))
         own = sorted({horizon for run in runs for horizon in (*run.points, *run.quantiles)})
         scores: dict[str, dict[Cell, Floats]] = {metric.stored[0]: {} for metric in metrics}
         for source in own:
-            totals = {metric.score: np.zeros((len(risk), source)) for metric in metrics if metric.score}
+            totals = {metric.score: np.empty((len(self._places), source)) for metric in metrics if metric.score}
             for rows, oracle in self._oracles(source, needs_law):
-                for run in runs:
-                    block = Block(
-                        self._values(run, levels, rows, source),
-                        _as_column(levels, oracle),
-                        self.truth.future[rows, :source],
-                        oracle,
-                        risk[rows, :source],
-                        self.layout.scale_band or 0.0,
-                    )
-                    for score_block, total in totals.items():
-                        total[rows] += score_block(block)
+                places, future = self._places[rows], self.truth.future[rows, :source]
+                risk = self._risk(loss, levels)[places, :source] if needs_law else oracle.variance
+                rest = _as_column(levels, oracle), future, oracle, risk, self.layout.scale_band or 0.0
+                blocks = [Block(self._values(run, levels, rows, source), *rest) for run in runs]
+                for of_block, total in totals.items():
+                    total[places] = np.mean(list(map(of_block, blocks)), axis=0) if runs[1:] else of_block(blocks[0])
             for metric in metrics:
-                by_series = totals.pop(metric.score) / len(runs) if metric.score else risk
+                by_series = totals[metric.score] if metric.score else self._risk(loss, levels)
                 for mechanism in self.layout.mechanisms:
                     served = [each for each in mechanism.horizons if (each if each in own else own[-1]) == source]
                     scores[metric.stored[0]] |= self._cells(by_series, mechanism, served, metric.whole_path)
@@ -116,7 +113,8 @@ class Scorer:
     def _compute_risk(self, loss: Loss, levels: tuple[float, ...]) -> Floats:
         risk = np.empty(self.truth.mean.shape)
         for rows, oracle in self._oracles(self.truth.mean.shape[1], loss.needs_law):
-            risk[rows] = loss.risk(_as_column(levels, oracle), oracle)
+            risk[self._places[rows]] = loss.risk(_as_column(levels, oracle), oracle)
+        risk.flags.writeable = False  # every submission's scores hold views of it
         return risk
 
     def _oracles(self, horizon: int, with_laws: bool) -> Iterator[tuple[Integers | slice, Distribution]]:
@@ -139,7 +137,8 @@ class Scorer:
         """A mechanism's scores at some horizons, as views of one array. `whole_path` repeats each last lead."""
         if not horizons:
             return {}
-        values = by_series[self._rows[mechanism.name], : max(horizons)]
+        shape = len(ARMS), len(mechanism.replicates), len(mechanism.origins), mechanism.channels, -1
+        values = by_series[self._spans[mechanism.name], : max(horizons)].reshape(shape)
         values = values.mean(axis=-2) if mechanism.channels > 1 else values[..., 0, :]
         views = {Cell(mechanism.name, horizon): values[..., :horizon] for horizon in horizons}
         return (
