@@ -91,7 +91,7 @@ def _ridge_fits(sample: Endpoints, target: int, source: int, horizons: slice) ->
 
 def _utility(series: Series) -> Iterator[Result]:
     origins = series.training_origins(SETTINGS.lookback, SETTINGS.horizons[-1], SETTINGS.training_origins)
-    sample = Endpoints.at(series.training, origins, SETTINGS.horizons)
+    sample = Endpoints.at(series, origins, SETTINGS.horizons)
     rng = np.random.default_rng(0)
     pairs = [rng.choice(CHANNELS, 2, replace=False).tolist() for _ in range(SAMPLED_PAIRS)]
     each = [slice(index, index + 1) for index in range(len(SETTINGS.horizons))]

@@ -31,6 +31,7 @@ from stresscast_channels.report.matrices import across_horizons, agreements, sid
 from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import UnavailableError
+from stresscast_domain.reading import repeating_notes
 from stresscast_domain.study import HorizonStudy, Study, SupportGain
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.trained import torch_missing
@@ -50,6 +51,7 @@ def run_study(
     names: Sequence[str] | None = None,
     settings: StudySettings | Mapping[str, Any] | None = None,
     *,
+    filled: ArrayLike | None = None,
     notes: Sequence[str] = (),
     step: float | None = None,
     model: UserModel | None = None,
@@ -59,16 +61,19 @@ def run_study(
 ) -> Study:
     """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
 
-    `notes` are repeated in the report. `model` is measured beside the reference forecasters, under the name `model`.
+    No score includes the values that `filled[row, channel]` marks. `notes` are repeated in the report, and in any
+    refusal of the series. `model` is measured beside the reference forecasters, under the name `model`.
     With bounded support, `keep_model` receives each horizon's supported model of the first seed. `oracle` is that of
     the system that drew the values, if it is known.
     """
     settings = check_settings(settings)
     if model is not None:
         as_function(model)
-    series = prepare_series(values, names, settings)
+    with repeating_notes(notes):
+        series = prepare_series(values, names, settings, filled)
     # These refuse now what would otherwise fail after minutes of work.
-    choose_targets(series.names, settings.targets)
+    with repeating_notes((*notes, *series.notes)):
+        choose_targets(series.names, settings.targets)
     source_budget(len(series.names), settings)
     block, block_note = choose_block(settings.block, step, series.training_end - settings.horizons[-1])
 
@@ -138,7 +143,9 @@ class _Run:
         self.stages = _Stages(3 + per_horizon * len(settings.horizons), progress)
 
         self.stages.begin("Dependency")
-        self._cross_lag = CrossLag(series.training, block)
+        filled = series.filled[: series.training_end]
+        # At the channel's mean, a filled value adds nothing to any covariance.
+        self._cross_lag = CrossLag(np.where(filled, 0, series.training) if filled.any() else series.training, block)
         self._dependency = Dependency(self._cross_lag, settings.horizons)
         self.stages.begin("Source selection")
         self._selection = SourceSelection(series, settings)
@@ -150,6 +157,7 @@ class _Run:
             self._selection.origins,
             panel.own,
             settings.horizons[-1],
+            filled[:, panel.sources],
         )
         self.need = Need(oracle, panel, settings.horizons[-1]) if oracle else None
         if len(panel.targets) < len(self._selection.targets) or len(panel.sources) < len(series.names):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from stresscast.channel_studies import channels, load_supported_model
     from stresscast.evaluation import evaluate
     from stresscast.http.client import Client
+    from stresscast.inspection import inspect
     from stresscast.report import Report
     from stresscast_domain.forecast import Forecast
     from stresscast_domain.law import Law
@@ -55,6 +56,7 @@ __all__ = [
     "UnavailableError",
     "channels",
     "evaluate",
+    "inspect",
     "load_supported_model",
     "sweep",
 ]
@@ -64,6 +66,7 @@ _MODULES = {
     "stresscast.channel_studies": ("channels", "load_supported_model"),
     "stresscast.evaluation": ("evaluate",),
     "stresscast.http.client": ("Client",),
+    "stresscast.inspection": ("inspect",),
     "stresscast.report": ("Report",),
     "stresscast_domain.forecast": ("Forecast",),
     "stresscast_domain.law": ("Law",),

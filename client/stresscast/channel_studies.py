@@ -11,20 +11,20 @@ import msgspec
 
 from stresscast.adapters import is_onnx, open_model
 from stresscast.adapters.calling import Inputs
+from stresscast.inspection import READ_OPTIONS, read_own_series
 from stresscast.terminal.progress import progress_bar
 from stresscast_channels import Study, StudySettings, check_settings, run_study, study_system
 from stresscast_channels.systems import DEFAULT_ROWS
 from stresscast_domain.errors import ConflictError, InvalidInputError, UnavailableError
+from stresscast_domain.reading import DateOrder, ReadOptions
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.trained import torch_missing
-from stresscast_formats import read_series
 
 if TYPE_CHECKING:
     from stresscast.http.client import Client
     from stresscast_channels.neural.supported_model import SupportedModel
     from stresscast_generators import VectorAutoregression
 
-READING_OPTIONS = ("columns", "time_column", "date_order", "missing", "sheet", "as_is")
 _POLL_SECONDS = 1
 
 
@@ -42,10 +42,16 @@ def channels(
     # How the file is read.
     columns: Sequence[str] | None = None,
     time_column: str | None = None,
-    date_order: Literal["dmy", "mdy"] | None = None,
-    missing: Sequence[float] | None = None,
+    time_format: str | None = None,
+    date_order: DateOrder | None = None,
+    keys: Sequence[str] | None = None,
+    transpose: bool | None = None,
+    missing: Sequence[str | float] | None = None,
+    encoding: str | None = None,
     sheet: str | None = None,
-    as_is: bool | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    as_is: bool = False,
     # The study's settings.
     horizons: int | Sequence[int] | None = None,
     split: Sequence[float] | None = None,
@@ -92,11 +98,17 @@ def channels(
         save_models: A folder for each horizon's supported model. It needs `support`.
         client: Upload the file and have this client's server run the study.
         progress: Whether to show a progress bar.
-        columns: The only channels to read.
-        time_column: The column of timestamps, if it is not found.
-        date_order: How to read dates such as 03/04/2020.
-        missing: Values that stand for missing, such as -200.
+        columns: The only channels to read. `inspect` shows what this and the next eleven options do.
+        time_column: The column of times, its parts as in "year,month", or "none".
+        time_format: The times' spelling, such as "%d/%m/%Y %H:%M".
+        date_order: The order of day, month and year in dates such as 03/04/05.
+        keys: The columns that tell apart the series of a long table, or "none".
+        transpose: Whether each row is a series.
+        missing: Further numbers or texts that mark a missing value, or "none".
+        encoding: The encoding of a text file.
         sheet: The sheet of a workbook.
+        start: The first date to keep.
+        end: The last date to keep.
         as_is: Keep the rows' order, repeats, gaps and codes.
         horizons: Up to eight prediction lengths (96, 192, 336 and 720; for a system 1, 4 and 12).
         split: Training, validation and test, as rows or as shares (0.7, 0.1 and 0.2).
@@ -128,11 +140,13 @@ def channels(
         recipes: Changes to the networks' training, such as `{"all": {"epochs": 3}}`.
     """
     given = {name: value for name, value in locals().items() if value is not None}
-    reading = {name: given[name] for name in READING_OPTIONS if name in given}
+    reading = ReadOptions(**{name: given[name] for name in READ_OPTIONS if name in given})
     options = {setting.name: given[setting.name] for setting in fields(StudySettings) if setting.name in given}
     if (data is None) == (system is None):
         raise InvalidInputError("Give either a series to study or the name of a system, and not both.")
-    if (rows is not None and system is None) or (system is not None and (reading or names is not None)):
+    if (rows is not None and system is None) or (
+        system is not None and (reading != ReadOptions() or names is not None)
+    ):
         raise InvalidInputError("rows applies only to a system, and names and the reading options only to a series.")
     # A server may have torch where this machine has none.
     settings = StudySettings.from_mapping(options) if client else check_settings(options)
@@ -164,9 +178,10 @@ def channels(
         }
         if system is not None:
             return study_system(system, options, rows=DEFAULT_ROWS if rows is None else rows, **common)
-        series = read_series(Path(data).read_bytes() if isinstance(data, str | PathLike) else data, **reading)
+        series = read_own_series(data, reading)
+        common |= {"notes": (series.reading().summary, *series.notes), "step": series.step and series.step.seconds}
         labels = series.names if names is None else names
-        return run_study(series.values, labels, settings, notes=series.notes, step=series.step_seconds, **common)
+        return run_study(series.values, labels, settings, filled=series.filled, **common)
 
 
 def load_supported_model(file: bytes | str | PathLike[str]) -> "SupportedModel":
@@ -199,11 +214,11 @@ def _named_system(system: object, rows: int | None) -> dict[str, Any]:
     return {"system": system} | ({} if rows is None else {"rows": rows})
 
 
-def _upload(client: "Client", data: Any, reading: dict[str, Any]) -> dict[str, Any]:
+def _upload(client: "Client", data: Any, reading: ReadOptions) -> dict[str, Any]:
     if not isinstance(data, bytes | str | PathLike):
         raise InvalidInputError(f"A server takes a file's path or bytes; got a {type(data).__name__}. Save it first.")
     name, content = ("series", data) if isinstance(data, bytes) else (Path(data).name, Path(data).read_bytes())
-    return {"dataset": client.post("/v1/datasets", content=content, name=name, **reading)["id"]}
+    return {"dataset": client.post("/v1/datasets", content=content, name=name, **vars(reading))["id"]}
 
 
 def _run_on_server(client: "Client", request: dict[str, Any], model: Any, folder: Path | None, progress: bool) -> Study:

@@ -1,5 +1,6 @@
 """From a model to its report in one call."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -42,6 +43,7 @@ def evaluate(
 
     It runs on a server's batch if `batch` or `client` is given or STRESSCAST_URL is set, and otherwise in this
     process. Naming a `suite` or `seeds` always keeps it in this process. Related contexts never share a call.
+    Notes on how the model's output was read, such as an upload gets, go to standard error.
 
     Args:
         model: One of
@@ -84,13 +86,16 @@ def evaluate(
         local = LocalBatch.of(suite or DEFAULT_SUITE, seeds)
         local.require(selection.loss)
         with declared() as ready:
-            return Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
+            report = Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
+        notes = report.about["reading"]["notes"]
+    else:
+        from stresscast.http.client import Client
 
-    from stresscast.http.client import Client
-
-    return _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress).select(
-        loss=loss
-    )
+        report, notes = _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress)
+        report = report.select(loss=loss)
+    for note in notes:
+        print(note, file=sys.stderr)
+    return report
 
 
 def runs_here(suite: object, seeds: object, batch: str | None, server_given: bool) -> bool:
@@ -103,7 +108,10 @@ def runs_here(suite: object, seeds: object, batch: str | None, server_given: boo
     return asks_local or not (asks_server or Server().named)
 
 
-def _submit(client: "Client", batch: str, opening: AbstractContextManager[Model], late: bool, progress: bool) -> Report:
+def _submit(
+    client: "Client", batch: str, opening: AbstractContextManager[Model], late: bool, progress: bool
+) -> tuple[Report, list[str]]:
+    """The report, and the notes on how the model's output was read."""
     from stresscast_formats import write_forecasts
 
     # Whatever the server would refuse is found before the model spends hours on the tasks.
@@ -124,13 +132,14 @@ def _submit(client: "Client", batch: str, opening: AbstractContextManager[Model]
         raise InvalidInputError(f"A submission holds one run, and {model.name} made {1 + len(others)}.")
     file = write_forecasts(forecasts, tasks, "npz")
     try:
-        sent = client.submit(batch, file, model.name, protocol=model.protocol, point=model.point, late=late, wait=False)
+        point = model.point or model.frames.point
+        sent = client.submit(batch, file, model.name, protocol=model.protocol, point=point, late=late, wait=False)
     except StresscastError as error:
         # The server may have gone away or closed the batch while the model ran.
         with NamedTemporaryFile(prefix="stresscast-forecasts-", suffix=".npz", delete=False) as kept:
             kept.write(file)
         raise type(error)(f"{error} The forecasts are kept in {kept.name}, for `stresscast submit`.") from None
-    return client.report(str(sent.id))
+    return client.report(str(sent.id)), model.frames.notes + sent.about["reading"]["notes"]
 
 
 def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:

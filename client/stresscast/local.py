@@ -25,6 +25,7 @@ from stresscast_evaluator.scoring.metrics import missing_laws
 from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
+from stresscast_formats import check_scale
 
 # There are no accounts in this process, so the user's model is entered under a fixed one.
 _OWN_ACCOUNT = "local"
@@ -124,13 +125,14 @@ class LocalResult:
     def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
         self._batch = batch
         self._first_run = runs[0]
+        notes, point = model.frames.notes + check_scale(runs[0], batch.draw.tasks), model.point or model.frames.point
         self._scores = batch.score(runs)
         self._entry = Entry(
             id=f"{_OWN_ACCOUNT}/{model.name}",
             model=model.name,
             account=_OWN_ACCOUNT,
             protocol=model.protocol or UNDECLARED,
-            point=model.point or "mean",
+            point=point or "mean",
             reduction=model.reduction,
             levels=runs[0].levels,
         )
@@ -140,7 +142,8 @@ class LocalResult:
             "batch": batch.suite.name,
             "model": model.name,
             "protocol": model.protocol,
-            "point": model.point or "mean",
+            "point": point or "mean",
+            "reading": {"notes": notes},
             "reduction": model.reduction,
             "provenance": model.forecaster.provenance(),
             "suite_sha256": batch.suite.fingerprint,

@@ -75,7 +75,9 @@ def verify_batch(
     scorer = Scorer(draw.truth, draw.layout, generators.redraw_laws(suite, draw.layout, draw.truth, key, version))
     checks += [_check_scores(client, submission, runs, scorer) for submission, runs in stored.items()]
     if forecasts_file:
-        own = formats.read_forecasts(forecasts_file.read_bytes(), draw.tasks, column=column, sheet=sheet).forecasts
+        own = formats.read_forecasts(
+            forecasts_file.read_bytes(), draw.tasks, column=column, sheet=sheet, trusted=True
+        ).forecasts
         kept = [submission for submission, runs in stored.items() if _same_forecasts(own, runs[0], draw.tasks)]
         checks.append(Check("your forecasts", bool(kept), f"{forecasts_file} is stored as {', '.join(kept) or 'none'}"))
     return checks

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 
 from stresscast_domain.layout import BatchKind, Layout, ModelProtocol, PointKind
+from stresscast_domain.reading import Reading
 from stresscast_domain.study import Study
 
 BatchState = Literal["building", "accepting", "held", "closed", "failed"]
@@ -214,6 +215,7 @@ class DatasetView:
     names: list[str]
     step_seconds: float | None
     notes: list[str]
+    reading: Reading | None  # None for a data set that release 0.1.0 stored
 
 
 @dataclass(frozen=True)

@@ -8,33 +8,31 @@ from stresscast_formats.downloads import (
     write_histories,
     write_tasks,
 )
-from stresscast_formats.forecasts.assembly import check_forecasts
-from stresscast_formats.forecasts.reading import Upload, read_forecasts
+from stresscast_formats.forecasts.reading import Upload, check_scale, read_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts, write_sample
 from stresscast_formats.frames import contexts_frame, read_forecast_frame
 from stresscast_formats.limits import MAX_MODEL_BYTES, Reserve
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
-from stresscast_formats.naming import DateOrder, Style
+from stresscast_formats.naming import Style
 from stresscast_formats.onnx_model import check_onnx
 from stresscast_formats.results import escape_latex, write_csv, write_latex
-from stresscast_formats.series.reading import Series, read_donor, read_series
+from stresscast_formats.series.reading import read_donor, read_each_series, read_series
 from stresscast_formats.truth import read_truth, write_truth
 
 __all__ = [
     "MAX_MODEL_BYTES",
     "MEDIA_TYPES",
-    "DateOrder",
     "DownloadFormat",
     "Format",
     "Reserve",
-    "Series",
     "Style",
     "Upload",
-    "check_forecasts",
     "check_onnx",
+    "check_scale",
     "contexts_frame",
     "escape_latex",
     "read_donor",
+    "read_each_series",
     "read_forecast_frame",
     "read_forecasts",
     "read_histories",

@@ -7,6 +7,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
+from stresscast_domain.layout import PointKind
 from stresscast_formats.blocks import Block
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.limits import NO_LIMITS
@@ -41,15 +42,20 @@ def read_forecast_frame(
     column: str | None = None,
     calendar: Calendar = _HOURLY,
     starts: Integers | None = None,
-) -> Forecast:
-    """The pandas or polars frame that a function returned for `contexts_frame(contexts)`, read as a file would be."""
+) -> tuple[Forecast, list[str], PointKind | None]:
+    """The pandas or polars frame that a function returned for `contexts_frame(contexts)`, read as a file would be.
+
+    Returns the forecast, the notes on reading it, and what its point is if the frame shows that.
+    """
     from stresscast_formats.forecasts.from_table import from_table
     from stresscast_formats.tables.reading import from_frame
 
     tasks = _as_tasks(contexts, horizon, calendar, starts)
     with decoding("a data frame"):
-        forecasts = assemble(tasks, from_table(from_frame(frame), tasks, NO_LIMITS, column))
-    return forecasts.at(horizon).map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
+        contents = from_table(from_frame(frame), tasks, NO_LIMITS, column)
+        rows = assemble(tasks, contents).at(horizon)
+    forecast = rows.map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
+    return forecast, contents.notes, contents.point
 
 
 def _as_tasks(contexts: Floats, horizon: int, calendar: Calendar, starts: Integers | None) -> Tasks:

@@ -10,9 +10,6 @@ from stresscast_domain.errors import TooLargeError
 MAX_COLUMNS = 32_768
 # Each costs a millisecond or two to examine.
 MAX_TEXT_COLUMNS = 4_096
-# Tables of numbers shrink about tenfold. Past its first bytes, a gzip file that shrank far more is refused early.
-MAX_GZIP_RATIO = 200
-GZIP_RATIO_AFTER_BYTES = 64 << 20
 MAX_LEVELS = 199
 MAX_MODEL_BYTES = 512 << 20
 
@@ -33,25 +30,30 @@ class Limits:
     cells: int
     reserve: Reserve = reserve_nothing
     cure: str = ""  # what a refusal advises
+    trusted: bool = False  # whether the file is the caller's own
 
     @classmethod
-    def for_forecasts(cls, tasks: Tasks, size: int, reserve: Reserve = reserve_nothing) -> "Limits":
+    def for_forecasts(
+        cls, tasks: Tasks, size: int, reserve: Reserve = reserve_nothing, trusted: bool = False
+    ) -> "Limits":
         """Room for 16 to 256 cells (keys, quantiles, samples, other models) for each value that the batch needs."""
         needed = len(tasks.values) * sum(tasks.horizons)
-        return cls._for_file(size, 16 * needed, min(256 * needed, 128_000_000), reserve, "quantiles or samples")
+        return cls._for_file(
+            size, 16 * needed, min(256 * needed, 128_000_000), reserve, trusted, "quantiles or samples"
+        )
 
     @classmethod
-    def for_series(cls, size: int, reserve: Reserve = reserve_nothing) -> "Limits":
-        return cls._for_file(size, 0, 64_000_000, reserve, "rows or channels")
+    def for_series(cls, size: int, reserve: Reserve, trusted: bool) -> "Limits":
+        return cls._for_file(size, 0, 64_000_000, reserve, trusted, "rows or channels")
 
     @classmethod
-    def _for_file(cls, size: int, least: int, most: int, reserve: Reserve, parts: str) -> "Limits":
+    def _for_file(cls, size: int, least: int, most: int, reserve: Reserve, trusted: bool, parts: str) -> "Limits":
         """Between `least` and `most` cells, as far as the file's `size` in bytes justifies them."""
-        justified = max(least, _CELLS_PER_FILE_BYTE * size)
+        justified = most if trusted else max(least, _CELLS_PER_FILE_BYTE * size)
         cure = f" Send fewer {parts}"
         if justified < most:
             cure += f", or save it uncompressed: a file may hold {_CELLS_PER_FILE_BYTE} values for each of its bytes"
-        return cls(max(min(justified, most), _MIN_CELLS), reserve, f"{cure}.")
+        return cls(max(min(justified, most), _MIN_CELLS), reserve, f"{cure}.", trusted)
 
     def check_cells(self, cells: int) -> None:
         if cells > self.cells:

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, get_args
 
-from stresscast_domain.errors import InvalidInputError, StresscastError, TooLargeError
-from stresscast_formats.limits import GZIP_RATIO_AFTER_BYTES, MAX_GZIP_RATIO, Limits
+from stresscast_domain.errors import InvalidInputError, StresscastError
+from stresscast_formats.limits import Limits
 from stresscast_formats.messages import cause, listed, quoted
 
 DownloadFormat = Literal["json", "csv", "parquet", "npz"]
@@ -53,7 +53,7 @@ def decoding(kind: str) -> Iterator[None]:
         raise InvalidInputError(f"The file cannot be read as {kind}: {cause(error)}") from error
 
 
-def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
+def unpack(data: bytes, limits: Limits, notes: list[str], encoding: str | None = None) -> tuple[bytes, Format]:
     """The file without its gzip wrapping, as UTF-8 if it is text, and its format."""
     if data.startswith(b"\x1f\x8b"):
         data = _gunzip(data, limits)
@@ -66,11 +66,16 @@ def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
     for signatures, kind in _UNREAD.items():
         if data.startswith(signatures):
             raise InvalidInputError(f"The file is {kind}. {_SEND}")
-    encoding = json.detect_encoding(data)
-    text = data
+    text, encoding = data, encoding or json.detect_encoding(data)
     if encoding != "utf-8" or not data.isascii():
         limits.reserve(4 * len(data))
-        text = data.decode(encoding, errors="replace").encode()
+        with decoding(f"text in the encoding {quoted(encoding)}"):
+            # Bytes that do not fit become escapes such as \xe9, so that different names stay different.
+            text = data.decode(encoding, errors="backslashreplace").removeprefix("\ufeff").encode()
+        if text.count(b"\\x") > data.count(b"\\x"):
+            notes.append(
+                f"Bytes that are not {encoding} are shown as in '\\xe9'. For a series, 'encoding' names another."
+            )
     if not text or text.isspace():
         raise InvalidInputError("The file is empty.")
     if b"\0\0" in text[:1024]:
@@ -80,15 +85,13 @@ def unpack(data: bytes, limits: Limits) -> tuple[bytes, Format]:
 
 
 def _gunzip(data: bytes, limits: Limits) -> bytes:
-    packed, expanded = io.BytesIO(data), io.BytesIO()
+    expanded = io.BytesIO()
     try:
-        with gzip.GzipFile(fileobj=packed) as stream:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
             while piece := stream.read(1 << 20):
                 limits.reserve(len(piece))
                 expanded.write(piece)
                 limits.check_expansion(expanded.tell())
-                if expanded.tell() > max(GZIP_RATIO_AFTER_BYTES, MAX_GZIP_RATIO * packed.tell()):
-                    raise TooLargeError(f"The gzip file expands past the limit of {MAX_GZIP_RATIO} times its size.")
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInputError(f"The gzip file is damaged or cut short: {cause(error)}") from error
     return expanded.getvalue()

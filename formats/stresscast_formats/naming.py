@@ -10,7 +10,6 @@ import numpy as np
 from stresscast_domain.arrays import Integers, SeriesTable
 from stresscast_formats.messages import printable
 
-DateOrder = Literal["dmy", "mdy"]
 Style = Literal["nixtla", "autogluon", "chronos", "wide"]
 
 # Times are counted in microseconds.

@@ -44,7 +44,7 @@ def selection_only(path, **settings):
 
 @pytest.fixture(scope="module")
 def studies(real_data):
-    return {name: selection_only(real_data / name, split=split) for name, split in SPLITS.items()}
+    return {name: selection_only(real_data / name, split=split, as_is=True) for name, split in SPLITS.items()}
 
 
 @pytest.mark.parametrize("name", SPLITS)
@@ -58,6 +58,11 @@ def test_table_11(studies, name):
 @pytest.mark.parametrize("name", SPLITS)
 def test_table_13(studies, name):
     assert printed(*(result.adaptive_gain for result in studies[name].horizons)) == TABLE_13[name]
+
+
+def test_cleaning_the_weather_file_turns_its_gains_into_losses(real_data):
+    gains = [result.adaptive_gain for result in selection_only(real_data / "weather.csv.gz").horizons]
+    assert np.round(gains, 2).tolist() == [-3.35, -0.90, -1.24, -2.59]
 
 
 def test_overlap_and_wins_of_appendix_c(studies):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -37,25 +39,29 @@ def errors_before_and_after(own, other, labels):
 
 
 def saving(errors, power):
-    before, after = (np.mean(np.abs(part) ** power) for part in errors)
+    before, after = (np.nanmean(np.abs(part) ** power, axis=0).mean() for part in errors)
     return 100 * (1 - after / before)
 
 
+@pytest.mark.parametrize("filled_share", [0, 0.2])
 @pytest.mark.parametrize("targets", [[0, 1, 2, 3, 4], [4, 1]])
-def test_utility_matches_a_loop_of_fits_even_for_a_duplicate_channel(targets, monkeypatch):
+def test_utility_matches_a_loop_of_fits_even_for_a_duplicate_channel(targets, filled_share, monkeypatch):
     monkeypatch.setattr(utility, "_TARGETS_AT_ONCE", 2)
     values = coupled()
     values[:, 3] = 2 * values[:, 1]
-    training = prepared(values)[0].training
+    filled = np.random.default_rng(0).random(values.shape) < filled_share
+    series = replace(prepared(values)[0], filled=filled)
+    training = series.training
     origins, targets = np.arange(16, 320), np.array(targets)
-    endpoint = Endpoints.at(training, origins, [2, 6]).utility(targets)
-    by_lead = lead_utility(history_features(training, origins), training, origins, targets, 40)
+    endpoint = Endpoints.at(series, origins, [2, 6]).utility(targets)
+    by_lead = lead_utility(history_features(training, origins), training, origins, targets, 40, filled)
     features = [summaries(training, origins, [channel]) for channel in range(5)]
     for row, target in enumerate(targets):
         assert np.isnan(endpoint[:, row, target]).all()
         for source in set(range(5)) - {target}:
             labels = training[origins[:, None] + np.arange(40), target]
             errors = np.array(errors_before_and_after(features[target], features[source], labels))
+            errors[:, filled[origins[-errors.shape[1] :, None] + np.arange(40), target]] = np.nan
             at = row, source
             assert endpoint[1][at] == pytest.approx(saving(errors[..., 5], 2), abs=1e-7)
             assert by_lead.at_offset(3)[at] == pytest.approx(saving(errors[..., 2], 2), abs=1e-7)

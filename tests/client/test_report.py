@@ -120,6 +120,7 @@ def test_the_public_names_are_few_and_all_there():
         "Report",
         "channels",
         "evaluate",
+        "inspect",
         "load_supported_model",
     }
     assert all(callable(getattr(stresscast, name)) for name in stresscast.__all__)

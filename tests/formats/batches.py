@@ -5,7 +5,9 @@ import io
 import numpy as np
 import pandas as pd
 
+import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts, Tasks
+from stresscast_domain.reading import ReadOptions
 
 LEVELS = (0.1, 0.5, 0.9)
 
@@ -71,3 +73,11 @@ def assert_same(actual, expected, rtol=0.0):
 def series_frame(rows=200, freq="h", start="2024-01-30"):
     values = np.random.default_rng(2).normal(10, 3, size=(rows, 2)).round(2)
     return pd.DataFrame({"date": pd.date_range(start, periods=rows, freq=freq), "a": values[:, 0], "b": values[:, 1]})
+
+
+def read_series(data, **options):
+    return formats.read_series(data, ReadOptions(**options))
+
+
+def read_donor(data, **options):
+    return formats.read_donor(data, ReadOptions(**options))

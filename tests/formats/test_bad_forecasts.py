@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_formats import check_forecasts, read_forecasts, write_tasks
+from stresscast_formats import read_forecasts, write_tasks
 from tests.formats.batches import csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
 TASKS = make_tasks()
@@ -124,7 +124,13 @@ REFUSED = {
     "no point forecast": csv(FRAME.drop(columns=["point", "0.5"])),
     "NaN or missing": csv(FRAME.assign(point=None)),
     "'true' in row 2 is not a number": csv(FRAME.assign(point="true")),
-    "several forecasts: 'A', 'B'": csv(POINTS.rename(columns={"point": "A"}).assign(B=1)),
+    "could be: 'A', 'B'": csv(POINTS.rename(columns={"point": "A"}).assign(B=1)),
+    "could be: 'value', 'seed'": csv(POINTS.rename(columns={"point": "value"}).assign(seed=7)),
+    "could be: 'y', 'hour'": csv(POINTS.rename(columns={"point": "y"}).assign(hour=POINTS.lead + 7)),
+    "could be: 'mean', 'yhat'": csv(POINTS.rename(columns={"point": "mean"}).assign(yhat=1)),
+    "could be: 'target', 'fold'": npz(id=TASKS.ids, target=FORECASTS.point(6), fold=np.ones((3, 6))),
+    "'tuned' is not one of .*'trained'": json.dumps({"protocol": "Tuned", "forecasts": ENTRIES}).encode(),
+    "look standardised.*Undo the scaling": csv(POINTS.assign(point=np.repeat(TASKS.values[:, -1] - 5, 6))),
     "several models: 'A', 'B'": csv(pd.concat([POINTS.assign(model="A"), POINTS.assign(model="B")])),
     "two columns": csv(pd.concat([POINTS, POINTS.point + 1], axis="columns")),
     "same quantile": csv(FRAME.assign(p90=1)),
@@ -169,14 +175,6 @@ def test_wrong_channels():
     assert "channel 2" in str(refusal(csv(changed("channel", 2, frame)), tasks))
 
 
-def test_arrays_in_memory_get_the_same_check():
-    forecasts = make_forecasts(TASKS)
-    check_forecasts(forecasts, TASKS)
-    forecasts.quantile(6)[2, 1, 4] = np.nan
-    with pytest.raises(InvalidInputError, match=f"'{SECOND}', lead 5, column '0.9'"):
-        check_forecasts(forecasts, TASKS)
-
-
 @pytest.mark.parametrize(
     "names", [("q1", "q9"), ("q01", "q09"), ("lower_10", "upper_90"), ("lower_0.025", "upper_0.975")], ids=str
 )
@@ -188,7 +186,7 @@ def test_levels_with_two_readings_are_refused(names):
 @pytest.mark.parametrize("other", ["y", "sd", "lower"])
 def test_no_other_column_stands_in_for_a_model_that_gave_nothing(other):
     error = refusal(csv(POINTS.rename(columns={"point": other}).assign(ETS=np.nan)))
-    assert (error.task, error.lead, error.column) == (FIRST, 1, "ETS")
+    assert "'ETS'" in str(error)
 
 
 def test_a_file_of_contexts_is_told_from_one_of_forecasts():

@@ -141,7 +141,7 @@ def test_data_frame_function(channels):
     contexts = np.random.default_rng(0).normal(size=(4, 10, channels))
     last = formats.contexts_frame(contexts).to_pandas().groupby("unique_id").tail(5)
     returned = last.assign(ds=last.ds + pd.Timedelta(hours=5), model=last.y, **{"model-hi-80": last.y + 1})
-    forecast = formats.read_forecast_frame(returned[::-1].set_index("unique_id"), contexts, 5)
+    forecast, _, _ = formats.read_forecast_frame(returned[::-1].set_index("unique_id"), contexts, 5)
     np.testing.assert_array_equal(forecast.point, contexts[:, -5:])
     np.testing.assert_array_equal(forecast.quantiles, [contexts[:, -5:] + 1])
     assert forecast.levels == (0.9,)

@@ -1,5 +1,6 @@
 """Every layout and every way of saving it gives the clean file's forecasts."""
 
+import calendar
 import gzip
 import json
 import subprocess
@@ -20,6 +21,9 @@ FRAME = long_frame(TASKS, FORECASTS)
 CLEAN = csv(FRAME)
 TIMES = pd.Timestamp("2000-01-01") + pd.to_timedelta(31 + FRAME["lead"], "h")
 WIDE = FRAME.pivot(index="id", columns="lead", values="point")
+HUB = FRAME.rename(columns={"lead": "horizon"}).melt(["id", "horizon"], var_name="output_type_id")
+HUB = HUB.assign(output_type=np.where(HUB.output_type_id == "point", "mean", "quantile"), reference_date="2024-01-06")
+HUB = HUB.replace({"output_type_id": {"point": None}}).assign(target="wk inc flu hosp")
 MIXED = make_tasks(channels=(2, 3, 1))
 
 
@@ -92,6 +96,21 @@ SAVED = {
     "fable": csv(
         named("key", "t", ".mean", "80%_lower", "median", "80%_upper").assign(**{".model": "ets", "y": "N(5, 1)"})
     ),
+    "pandas periods": FRAME.assign(lead=TIMES.dt.to_period("h")).to_parquet(),
+    "R's time()": csv(named("id", "time", "mean", "0.1", "0.5", "0.9", lead=(1 + (31 + FRAME.lead) / 24).round(4))),
+    "R's rbind": csv(
+        named("id", "h", "Point Forecast", "Lo 80", "Median", "Hi 80")
+        .drop(columns="h")
+        .set_axis([f"{month} 2001{task or ''}" for task in range(3) for month in calendar.month_abbr[1:7]]),
+        index=True,
+    ),
+    "observations beside a model": csv(named("id", "ds", "M", "M-lo-80", "M-median", "M-hi-80").assign(y=1.0)),
+    "forecast hub": csv(
+        pd.concat([HUB, HUB[HUB.output_type_id == "0.5"].assign(output_type="median", output_type_id="NA")])
+    ),
+    "earlier forecast hub": csv(
+        HUB.replace({"mean": "point"}).rename(columns={"output_type": "type", "output_type_id": "quantile"})
+    ),
     "a row per quantile": csv(FRAME.melt(["id", "lead"], var_name="quantile")),
     "wide, a row per quantile": csv(
         FRAME.melt(["id", "lead"], var_name="quantile").pivot(index=["id", "quantile"], columns="lead", values="value"),
@@ -128,7 +147,7 @@ POINT_FILES = {
     "wide as NeuralProphet": csv(WIDE.add_prefix("yhat"), index=True),
     "model beside its spread": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "VAR"}).assign(sd=0.5)),
     "value": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "value"})),
-    "model beside observations": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "AutoETS"}).assign(y=1.0)),
+    "model beside observations": csv(FRAME[["id", "lead", "point"]].rename(columns={"point": "yhat"}).assign(y=1.0)),
 }
 
 
@@ -191,7 +210,7 @@ def test_channels_by_column_row_or_id():
 
 
 def test_samples_become_their_mean_and_deciles():
-    samples = np.random.default_rng(0).normal(size=(3, 20, 6))
+    samples = np.random.default_rng(0).normal(5, size=(3, 20, 6))
     columns = FRAME[["id", "lead"]].assign(**{f"y_s{index}": samples[:, index].ravel() for index in range(20)})
     entries = [{"id": task, "samples": draws.tolist()} for task, draws in zip(TASKS.ids, samples, strict=True)]
     deciles = tuple(step / 10 for step in range(1, 10))
@@ -199,6 +218,8 @@ def test_samples_become_their_mean_and_deciles():
     for data in (
         csv(columns),
         csv(columns.melt(["id", "lead"], var_name="sample")),
+        csv(columns.rename(columns=lambda name: name.removeprefix("y_s"))),
+        csv(columns.melt(["id", "lead"], var_name="output_type_id").assign(output_type="sample")),
         npz(id=TASKS.ids, samples=samples),
         json.dumps({"forecasts": entries}).encode(),
     ):
@@ -209,7 +230,7 @@ def test_horizon_given_for_one_task_is_the_start_of_the_longest_for_others():
     entries = [{"id": task, "point": row.tolist()} for task, row in zip(TASKS.ids, POINTS.point(6), strict=True)]
     body = {
         "model": "m",
-        "protocol": "frozen",
+        "protocol": "Frozen",
         "point": "median",
         "forecasts": [*entries, {"id": "t0001e", "point": [7, 8]}],
     }
@@ -222,11 +243,18 @@ def test_horizon_given_for_one_task_is_the_start_of_the_longest_for_others():
         assert_same(forecasts, Forecasts({2: expected, 6: POINTS.point(6)}))
 
 
-def test_standardised_forecasts_are_noted_and_kept():
-    standardised = Forecasts({6: POINTS.point(6) - 5})
-    upload = read_forecasts(write_forecasts(standardised, TASKS), TASKS)
+def test_noise_about_zero_is_noted_and_kept():
+    tasks = make_tasks((1,) * 64)
+    noise = Forecasts({6: make_forecasts(tasks).point(6) - 5})
+    upload = read_forecasts(write_forecasts(noise, tasks), tasks)
     assert "look standardised" in upload.reading["notes"][0]
-    assert_same(upload.forecasts, standardised)
+    assert_same(upload.forecasts, noise)
+
+
+@pytest.mark.parametrize("name", ["autogluon", "pandas periods"])
+def test_a_trusted_parquet_file_needs_no_child_process(name, monkeypatch):
+    monkeypatch.setattr("stresscast_formats.tables.confined.converting", None)
+    assert_same(read_forecasts(SAVED[name], TASKS, trusted=True).forecasts, FORECASTS)
 
 
 def test_json_and_npz_need_no_table_library():

@@ -15,7 +15,7 @@ from stresscast_domain.arrays import Tasks
 from stresscast_domain.errors import TooLargeError, UnavailableError
 from stresscast_formats import check_onnx, read_forecasts, read_series, write_forecasts
 from stresscast_formats.limits import Limits
-from stresscast_formats.tables.parquet import read_parquet
+from stresscast_formats.tables.reading import read_parquet
 from tests.formats.batches import csv, make_forecasts, make_tasks, npz, series_frame, xlsx
 
 TASKS = make_tasks()
@@ -92,11 +92,6 @@ def test_long_text_in_a_parquet_dictionary():
         read_forecasts(parquet(pl.DataFrame({"id": pl.Series(["t" * 100_000] * 1000, dtype=pl.Categorical)})), TASKS)
 
 
-def test_gzip_that_shrank_too_much_is_refused_long_before_the_limit_of_size():
-    with pytest.raises(TooLargeError, match="200 times"):
-        read_series(LARGE["gzip"]())
-
-
 def test_thousands_of_text_columns():
     with pytest.raises(TooLargeError, match="plain numbers"):
         read_series((b"a," * 5000 + b"b\n") * 3)
@@ -113,7 +108,7 @@ def test_workbook_with_cells_in_far_corners():
 
 
 def test_long_table_whose_channels_share_no_times():
-    rows = "".join(f"{row},s{row // 2},{row % 7}\n" for row in range(20_000))
+    rows = "".join(f"{row // 4 * 2 + row % 2},s{row // 2},{row % 7}\n" for row in range(20_000))
     with pytest.raises(TooLargeError):
         read_series(f"step,id,value\n{rows}".encode())
 

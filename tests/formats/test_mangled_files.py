@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.reading import ReadOptions
 from stresscast_formats import check_onnx, read_donor, read_forecasts, read_series, write_forecasts
 from tests.formats.batches import csv, long_frame, make_forecasts, make_tasks, npz, series_frame, xlsx
 from tests.formats.graphs import ENDLESS
@@ -99,7 +100,9 @@ def test_series_files(name):
     data = SERIES_FILES[name]
     first = read_series(data).names[0]
     survive(lambda data: read_series(data).values, data, 6 if name == "parquet" else 40)
-    survive(lambda data: read_donor(data, column=first).values, data, 4 if name == "parquet" else 20, seed=1)
+    survive(
+        lambda data: read_donor(data, ReadOptions(columns=[first])).values, data, 4 if name == "parquet" else 20, seed=1
+    )
 
 
 def test_onnx_models():

@@ -7,8 +7,7 @@ import polars as pl
 import pytest
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_formats import read_donor, read_series
-from tests.formats.batches import csv, npz, series_frame, xlsx
+from tests.formats.batches import csv, npz, read_donor, read_series, series_frame, xlsx
 
 FRAME = series_frame()
 VALUES = FRAME[["a", "b"]].to_numpy()
@@ -53,7 +52,7 @@ SAVED = {
 def test_saved_file_reads_as_the_clean_one(name):
     series = read_series(SAVED[name])
     np.testing.assert_array_equal(series.values, VALUES)
-    assert (series.names, series.step_seconds, series.period) == (("a", "b"), 3600, 24)
+    assert (series.names, str(series.step), series.period) == (("a", "b"), "1 hour", 24)
 
 
 def saved_by(save, **options):
@@ -79,7 +78,7 @@ UNDATED = {
 def test_series_without_dates(name):
     series = read_series(UNDATED[name])
     np.testing.assert_array_equal(series.values, VALUES)
-    assert (series.names, series.step_seconds) == (("0", "1"), None)
+    assert (series.names, series.step) == (("0", "1"), None)
 
 
 def test_numbers_can_name_channels():
@@ -114,14 +113,14 @@ def test_trading_hours_are_not_padded_with_nights():
     frame = series_frame(24 * 25)
     frame = frame[frame["date"].dt.hour.between(9, 16)]
     series = read_series(csv(frame))
-    assert len(series.values) == len(frame) and noted(series, "each time counts as one step")
+    assert len(series.values) == len(frame) and series.period == 8 and not series.filled.any()
 
 
 def test_ambiguous_dates_need_their_order():
-    data = csv(series_frame(start="2024-02-01"), date_format="%d/%m/%Y %H:%M")
-    with pytest.raises(InvalidInputError, match="day or the month first"):
+    data = csv(series_frame(12, "D", "2024-02-01"), date_format="%d/%m/%Y")
+    with pytest.raises(InvalidInputError, match=r"dd-mm-yyyy or mm-dd-yyyy\. Set 'date_order'"):
         read_series(data)
-    np.testing.assert_array_equal(read_series(data, date_order="dmy").values, VALUES)
+    np.testing.assert_array_equal(read_series(data, date_order="dmy").values, VALUES[:12])
 
 
 def untidy():
@@ -159,14 +158,17 @@ def test_no_row_takes_anything_from_a_later_one(row):
     assert (before != after).any()
 
 
-def test_donor_is_interpolated_as_pandas_does_it():
-    donor = read_donor(csv(untidy()), column="A")
-    np.testing.assert_allclose(donor.values[:, 0], on_grid(untidy())["a"].interpolate("time", limit_direction="both"))
+def test_the_mask_marks_each_value_that_the_file_does_not_give():
+    np.testing.assert_array_equal(read_series(csv(untidy())).filled, on_grid(untidy()).isna()[2:])
+    donor, expected = read_donor(csv(untidy()), columns="A"), on_grid(untidy())["a"][2:-1]
+    np.testing.assert_allclose(donor.values[:, 0], expected.ffill())
+    np.testing.assert_array_equal(donor.filled[:, 0], expected.isna())
+    np.testing.assert_array_equal(donor.times, expected.index)
 
 
 def test_long_gap_or_outage_is_not_filled():
     gap = FRAME.index.isin(range(40, 80))
-    for series in (read_series(csv(FRAME[~gap])), read_donor(csv(FRAME.assign(a=FRAME.a.mask(gap))), column="a")):
+    for series in (read_series(csv(FRAME[~gap])), read_donor(csv(FRAME.assign(a=FRAME.a.mask(gap))), columns="a")):
         np.testing.assert_array_equal(series.values[:, 0], VALUES[80:, 0])
         assert noted(series, "longest stretch")
 
@@ -232,19 +234,19 @@ def test_choosing_columns():
 @pytest.mark.parametrize("name", ["ETTh1.csv", "ETTh2.csv", "ETTm1.csv.gz", "weather.csv.gz", "exchange_rate.txt.gz"])
 def test_published_benchmarks_are_read_as_they_stand(real_data, name):
     expected = pd.read_csv(real_data / name, header=None if "txt" in name else 0).select_dtypes("number")
-    np.testing.assert_allclose(read_series((real_data / name).read_bytes()).values, expected, rtol=1e-12)
+    np.testing.assert_allclose(read_series((real_data / name).read_bytes(), as_is=True).values, expected, rtol=1e-12)
 
 
-def test_weather_is_cleaned_on_request(real_data):
-    series = read_series((real_data / "weather.csv.gz").read_bytes(), missing=[-9999])
+def test_weather_is_cleaned_like_any_other_file(real_data):
+    series = read_series((real_data / "weather.csv.gz").read_bytes())
     assert series.values.shape == (52_704, 21) and series.values.min() > -9999
 
 
 def test_air_quality(real_data):
     path = real_data / "AirQualityUCI.csv"
     expected = pd.read_csv(path, sep=";", decimal=",", na_values=[-200]).dropna(subset="Date")
-    donor, series = read_donor(path.read_bytes(), column="C6H6(GT)"), read_series(path.read_bytes())
-    np.testing.assert_allclose(donor.values[:, 0], expected["C6H6(GT)"].interpolate())
+    donor, series = read_donor(path.read_bytes(), columns="C6H6(GT)"), read_series(path.read_bytes())
+    np.testing.assert_allclose(donor.values[:, 0], expected["C6H6(GT)"].ffill())
     assert donor.period == 24 and len(series.names) == 12 and "NMHC(GT)" not in series.names
     np.testing.assert_allclose(series.values, expected[list(series.names)].ffill())
 
@@ -253,6 +255,6 @@ def test_metro(real_data):
     path = real_data / "Metro_Interstate_Traffic_Volume.csv"
     hourly = pd.read_csv(path, parse_dates=["date_time"]).groupby("date_time")["traffic_volume"].mean().asfreq("h")
     for start, first in ((None, "2015-06-11 20:00"), ("2015-09-30", "2015-09-30")):
-        donor = read_donor(path.read_bytes(), column="traffic_volume", start=start)
-        np.testing.assert_allclose(donor.values[:, 0], hourly[first:].interpolate("time"))
+        donor = read_donor(path.read_bytes(), columns="traffic_volume", start=start)
+        np.testing.assert_allclose(donor.values[:, 0], hourly[first:].ffill())
     assert read_series(path.read_bytes()).values.shape == (28_972, 5)

@@ -68,13 +68,24 @@ def test_refusals(values, period, error, message):
 @pytest.mark.parametrize(
     ("file", "options", "seeds", "length"),
     [
-        ("AirQualityUCI.csv", {"column": "C6H6(GT)"}, 10, 935),
-        ("Metro_Interstate_Traffic_Volume.csv", {"column": "traffic_volume", "start": "2015-09-30"}, 6, 4096),
+        ("AirQualityUCI.csv", {"columns": "C6H6(GT)"}, 10, 899),
+        ("Metro_Interstate_Traffic_Volume.csv", {"columns": "traffic_volume", "start": "2015-09-30"}, 5, 4096),
     ],
 )
-def test_the_papers_donors_give_its_numbers_of_seeds(real_data, file, options, seeds, length):
-    from stresscast_formats import read_donor
+def test_the_papers_donors_give_a_seed_for_each_block_of_measured_values(real_data, file, options, seeds, length):
+    from tests.formats.batches import read_donor
 
     series = read_donor((real_data / file).read_bytes(), **options)
-    suite = donor_suite("donor", series.values[:, 0], series.period)
+    suite = donor_suite("donor", series.values[:, 0], series.period, filled=series.filled[:, 0])
     assert (len(draw_open(suite).tasks.ids), suite.length) == (seeds * 4, length)
+
+
+def test_filled_values_give_no_noise():
+    def residuals(values):
+        (mechanism,) = donor_suite("shop", values, 7, filled=filled).definition()["mechanisms"]
+        return np.array(mechanism["shift"]["innovation"]["residuals"])
+
+    values, filled = np.random.default_rng(0).normal(size=2400), np.arange(2400) % 100 >= 80
+    noise = residuals(np.where(filled, 0, values))
+    np.testing.assert_array_equal(residuals(np.where(filled, 1e3, values)), noise)
+    assert np.corrcoef(noise, values[~filled][: len(noise)])[0, 1] > 0.6

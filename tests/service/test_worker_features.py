@@ -173,6 +173,23 @@ def test_a_channel_study_finds_the_channel_that_leads(entrant):
     assert entrant.get("/v1/me").json()["stored_bytes"] == 0
 
 
+def test_a_data_set_is_previewed_without_being_stored_and_its_filled_values_are_not_scored(embedded):
+    owner, values = embedded.account(), np.random.default_rng(0).normal(size=(2, 600)).round(2).astype(str)
+    values[1, [2, 590]] = "ERR"
+    file = "\n".join(",".join([name, *row]) for name, row in zip("ab", values, strict=True))
+    options = {"transpose": True, "missing": "ERR"}
+    reading = owner.post("/v1/datasets", params=options | {"dry_run": True}, content=file).raise_for_status().json()
+    assert reading["channels"] == [{"name": "a", "missing_share": 0}, {"name": "b", "missing_share": 2 / 600}]
+    assert reading["first_rows"][2] == {"time": "3", "values": [float(values[0, 2]), None]}
+    assert owner.get("/v1/datasets").json()["total"] == owner.get("/v1/me").json()["stored_bytes"] == 0
+
+    dataset = owner.post("/v1/datasets", params=options, content=file).json()
+    assert dataset["reading"] == reading
+    started = owner.post("/v1/studies", json={"dataset": dataset["id"], "settings": {"horizons": [4]}}).json()
+    notes = owner.get(f"/v1/studies/{started['id']}?wait=60").json()["study"]["notes"]
+    assert any("leaves out the 2 filled values" in note for note in notes)
+
+
 def test_a_study_that_trains_moves_to_the_gpu_queue_and_keeps_its_model(embedded):
     owner = embedded.account()
     settings = QUICK | {"horizons": [2], "models": [], "gates": False, "recipes": TINY_NETWORKS}

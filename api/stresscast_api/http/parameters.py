@@ -1,19 +1,18 @@
 """The names, selections and pages that routes accept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, get_args
 
 from fastapi import Depends, Query
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from stresscast_api.queries.viewer import Paging
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
+from stresscast_domain.reading import DateOrder, ReadOptions
 from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads
 from stresscast_evaluator.ranking.entries import UNDECLARED
 from stresscast_evaluator.scoring.losses import LOSSES, find_loss
-from stresscast_formats import DateOrder
 
 Name = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$")]
 SuiteName = Annotated[str, StringConstraints(pattern=f"^{SUITE_NAME_PATTERN}$")]
@@ -97,11 +96,21 @@ async def _paging(offset: Count = 0, limit: Annotated[int, Query(ge=1, le=1000)]
 Paged = Annotated[Paging, Depends(_paging)]
 
 
-@dataclass(frozen=True)
-class SeriesOptions:
-    """How to read a file of series, where the file alone does not say."""
+async def _read_options(
+    columns: Annotated[list[Text] | None, Query(max_length=2000, description="The only channels to read.")] = None,
+    time_column: Annotated[Text | None, Query(description="One column, several with commas, or `none`.")] = None,
+    time_format: Annotated[Text | None, Query(examples=["%d/%m/%Y %H:%M"])] = None,
+    date_order: DateOrder | None = None,
+    keys: Annotated[list[Text] | None, Query(max_length=20, description="What tells series apart, or `none`.")] = None,
+    transpose: Annotated[bool | None, Query(description="Whether each row is a series.")] = None,
+    missing: Annotated[list[Text] | None, Query(max_length=20, description="Marks of a missing value.")] = None,
+    encoding: Annotated[Text | None, Query(examples=["cp1251"])] = None,
+    sheet: Text | None = None,
+    start: Annotated[Text | None, Query(description="The first date to keep.")] = None,
+    end: Annotated[Text | None, Query(description="The last date to keep.")] = None,
+    as_is: Annotated[bool, Query(description="Keep the rows' order, repeats, gaps and codes.")] = False,
+) -> ReadOptions:
+    return ReadOptions(**locals())
 
-    time_column: Text | None = None
-    date_order: DateOrder | None = None
-    missing: Annotated[list[FiniteFloat] | None, Query(max_length=20, description="Codes for a missing value.")] = None
-    sheet: Text | None = None
+
+SeriesOptions = Annotated[ReadOptions, Depends(_read_options)]

@@ -5,6 +5,7 @@ from sqlalchemy import Connection, Table, select
 
 from stresscast_api.queries.viewer import AnyRow, AnySelect, Paging, Viewer
 from stresscast_domain.errors import NotFoundError
+from stresscast_domain.reading import Reading
 from stresscast_domain.study import Study
 from stresscast_domain.views import DatasetView, Page, StudyView
 from stresscast_store import blobs, documents
@@ -77,4 +78,5 @@ def _own(connection: Connection, viewer: Viewer, query: AnySelect, table: Table,
 
 
 def _dataset_view(row: AnyRow) -> DatasetView:
-    return DatasetView(row.id, row.name, row.created_at, **row.description)
+    reading = msgspec.convert(row.description.get("reading"), Reading | None)
+    return DatasetView(row.id, row.name, row.created_at, **row.description | {"reading": reading})

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import Depends, Query, Response
+from fastapi import Query, Response
 from sqlalchemy import Connection, select
 
 import stresscast_formats as formats
@@ -53,19 +53,19 @@ async def upload_suite(change: AccountChange, name: SuiteName) -> Response:
 async def upload_donor(
     change: AccountChange,
     name: SuiteName,
-    options: Annotated[SeriesOptions, Depends()],
+    options: SeriesOptions,
     column: Text | None = None,
-    start: Text | None = None,
     period: Annotated[int | None, Query(ge=2, le=100_000, description="Rows per season.")] = None,
 ) -> Response:
     """The body is a real series, whose residuals become a suite's noise. Batches of it publish those residuals."""
 
     def store(file: bytes) -> Response:
-        series = formats.read_donor(file, column=column, start=start, reserve=change.reserve_more, **vars(options))
+        chosen = replace(options, columns=[column]) if column else options
+        series = formats.read_donor(file, chosen, reserve=change.reserve_more)
         if not (season := period or series.period):
             raise InvalidInputError("The file has no timestamps that show its season. Give `period`, in rows.")
-        upload = {"values": series.values[:, 0], "period": season, "description": ""}
-        return _store(change, name, upload, series.values.nbytes, list(series.notes))
+        upload = {"values": series.values[:, 0], "filled": series.filled[:, 0], "period": season, "description": ""}
+        return _store(change, name, upload, series.values.nbytes, [series.reading().summary, *series.notes])
 
     return await change.with_file(store)
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from stresscast_channels.settings import MAX_CHANNELS, StudySettings
 from stresscast_domain.arrays import Floats, Integers
@@ -35,6 +35,7 @@ class Series:
     columns: Integers  # [channel], the columns that vary over the training rows
     names: tuple[str, ...]  # [channel]
     values: Floats  # [row, channel], scaled
+    filled: NDArray[np.bool_]  # [row, channel]: the value only stands in for a missing one, so it is never scored
     centre: Floats  # [column]
     scale: Floats  # [column]
     training_end: int
@@ -56,14 +57,28 @@ class Series:
         """What followed each origin, `[origin, channel, lead]`."""
         return sliding_window_view(self.values, horizon, axis=0)[origins[:, None], channels]
 
+    def filled_futures(self, origins: Integers, horizon: int, channels: Integers) -> NDArray[np.bool_]:
+        """Which of `futures` are filled."""
+        return sliding_window_view(self.filled, horizon, axis=0)[origins[:, None], channels]
+
+    def scored_share(self, origins: Integers, horizon: int) -> Floats:
+        """`[lead, channel]`: the share of these origins whose future is not filled, and at least that of one."""
+        counts = [np.count_nonzero(~self.filled[origins + lead], axis=0) for lead in range(horizon)]
+        return np.asarray(np.maximum(counts, 1) / len(origins))
+
 
 def evenly_spaced(count: int, limit: int) -> Integers:
     """At most `limit` of the positions 0 to count - 1."""
     return np.arange(count) if count <= limit else np.linspace(0, count - 1, limit).astype(np.int64)
 
 
-def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: StudySettings) -> Series:
+def prepare_series(
+    values: ArrayLike, names: Sequence[str] | None, settings: StudySettings, filled: ArrayLike | None = None
+) -> Series:
     raw, labels = _checked(values, names)
+    mask = np.zeros(raw.shape, dtype=bool) if filled is None else np.asarray(filled, dtype=bool)
+    if mask.shape != raw.shape:
+        raise InvalidInputError(f"filled must have the series' shape, {raw.shape}; got {mask.shape}.")
     training_end, test_start, test_end = _split_ends(len(raw), settings.split)
     _require_length(len(raw), settings)
     origins = min(settings.training_origins, training_end) + min(settings.test_origins, test_end - test_start)
@@ -74,11 +89,17 @@ def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: Stu
         )
 
     training = raw[:training_end]
-    centre, deviation = training.mean(axis=0), training.std(axis=0)
+    unknown = (mask[:training_end].mean(axis=0) > 0.5) | (mask[test_start:test_end].mean(axis=0) > 0.5)
+    given = ~mask[:training_end] | unknown if mask.any() else True
+    centre, deviation = training.mean(axis=0, where=given), training.std(axis=0, where=given)
     varies = deviation > 1e-12 * np.abs(training).max(axis=0)
-    columns = np.flatnonzero(varies)
+    columns = np.flatnonzero(varies & ~unknown)
     notes = []
-    if constant := [labels[column] for column in np.flatnonzero(~varies)]:
+    if unscored := [labels[column] for column in np.flatnonzero(unknown)]:
+        notes.append(f"Left out as missing in over half of the training or the test rows: {list_names(unscored)}.")
+    if count := np.count_nonzero(mask := mask[:test_end, columns]):
+        notes.append(f"Every score leaves out the {count:,} filled values. Forecasters still see them as history.")
+    if constant := [labels[column] for column in np.flatnonzero(~varies & ~unknown)]:
         notes.append(f"Left out as constant over the training rows: {list_names(constant)}.")
     if len(columns) < 2:
         raise InvalidInputError(
@@ -95,7 +116,7 @@ def prepare_series(values: ArrayLike, names: Sequence[str] | None, settings: Stu
     kept = tuple(labels[column] for column in columns)
     _require_within(scaled, kept, _MAX_DEVIATIONS, f"more than {_MAX_DEVIATIONS:g} training deviations from its mean")
     ends = training_end, test_start, test_end
-    return Series(raw, tuple(labels), columns, kept, scaled, centre, scale, *ends, tuple(notes))
+    return Series(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, tuple(notes))
 
 
 def list_names(names: Sequence[str], limit: int = 12) -> str:
@@ -145,10 +166,10 @@ def stopping_rows(horizon: int, training_rows: int) -> int:
     return horizon + max(MIN_TEST_ORIGINS, training_rows // 10)
 
 
-def _has_room(ends: tuple[int, int, int], settings: StudySettings) -> tuple[bool, bool, bool]:
+def _has_room(ends: tuple[int, int, int], settings: StudySettings, horizon: int = 0) -> tuple[bool, bool, bool]:
     """Whether the training, validation and test rows each suffice."""
     training, test_start, test_end = ends
-    longest = settings.horizons[-1]
+    longest = horizon or settings.horizons[-1]
     needed = settings.lookback + longest + MIN_TRAINING_ORIGINS - 1
     on_validation = bool(settings.networks) and settings.stop_on == "validation"
     if settings.networks and not on_validation:
@@ -177,6 +198,10 @@ def _require_length(rows: int, settings: StudySettings) -> None:
         given = f"{ends[0]:,} training, {ends[1] - ends[0]:,} validation and {ends[2] - ends[1]:,} test rows"
         raise InvalidInputError(f"{start}; the split gives {given}.")
     total = bisect.bisect(lengths, False, key=lambda n: all(_has_room(_split_ends(n, settings.split), settings)))
-    raise InvalidInputError(
-        f"{start}, so a series of at least {total:,} rows; this one has {rows:,}. Choose shorter horizons."
+    longest = bisect.bisect(
+        range(1, settings.horizons[-1]), False, key=lambda h: not all(_has_room(ends, settings, horizon=h))
     )
+    advice = (
+        f"Choose horizons of at most {longest:,}." if longest else "No horizon fits so few rows with these settings."
+    )
+    raise InvalidInputError(f"{start}, so a series of at least {total:,} rows; this one has {rows:,}. {advice}")

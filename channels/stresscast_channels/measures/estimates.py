@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.study import Estimate, Grid
@@ -35,6 +35,11 @@ def mean_over_targets(values: Floats, seed: int) -> Estimate:
     """The mean of one value for each target, with an interval from resampling the targets."""
     draws = np.random.default_rng(seed).integers(0, len(values), (RESAMPLES, len(values)))
     return with_interval(values.mean(), values[draws].mean(axis=1))
+
+
+def score_weights(filled: NDArray[np.bool_]) -> Floats:
+    """Weights `[..., origin]` under which a mean over origins is the mean over those that are not `filled`."""
+    return np.asarray(~filled * (filled.shape[-1] / np.maximum((~filled).sum(axis=-1, keepdims=True), 1)))
 
 
 def time_blocks(losses: Floats) -> Floats:

@@ -56,6 +56,7 @@ class Interventions:
         self._series, self._panel, self.origins = series, panel, origins
         self._donors = np.stack([np.roll(origins, shift) for shift in shifts])
         self._offsets = tuple(offsets)
+        self._has_filled = bool(series.filled[series.test_start :].any())
         self._leads = np.array(offsets[::-1]) - 1
 
     def single_sources(self, predictor: Predictor) -> Importance:
@@ -73,7 +74,11 @@ class Interventions:
                 rises = np.stack([self._losses(one, futures) for one in forecasts], axis=-1) - base[:, windows, :, None]
                 by_donor[:, donor] += rises.sum(axis=1)
                 by_window[:, windows] += rises[: len(LOSSES)]
-        return Importance(self._offsets, base, by_donor / len(self.origins), by_window / len(self._donors))
+        share = self._series.scored_share(self.origins, predictor.horizon)[:, self._panel.targets]
+        shares = np.vstack([share.mean(axis=0), share.mean(axis=0), share[self._leads]])[:, None]
+        by_donor /= len(self.origins) * shares[..., None]
+        by_window /= len(self._donors) * shares[: len(LOSSES), ..., None]
+        return Importance(self._offsets, base / shares, by_donor, by_window)
 
     def groups(self, predictor: Predictor, groups: Mapping[str, Integers], donors: int) -> dict[str, Floats]:
         """Importance `[loss, target]` of each group `[target, channel]`, and of `all-others`, from one donor each."""
@@ -102,14 +107,17 @@ class Interventions:
         for start in range(0, len(self.origins), size):
             windows = slice(start, start + size)
             futures = self._series.futures(self.origins[windows], predictor.horizon, self._panel.targets)
+            futures[self._series.filled_futures(self.origins[windows], predictor.horizon, self._panel.targets)] = np.nan
             yield windows, futures.astype(predictor.precision)
 
     def _total(self, forecasts: AnyFloats, futures: AnyFloats) -> Floats:
         return np.asarray(self._losses(forecasts, futures)[: len(LOSSES)].sum(axis=1))
 
     def _losses(self, forecasts: AnyFloats, futures: AnyFloats) -> Floats:
-        """`[loss, window, target]`. It overwrites the forecasts."""
+        """`[loss, window, target]`. It overwrites the forecasts, and counts no error where a future is NaN."""
         errors = np.abs(np.subtract(forecasts, futures, out=forecasts), out=forecasts)
+        if self._has_filled:
+            np.copyto(errors, 0, where=np.isnan(futures))
         losses = np.empty((2 + len(self._leads), *errors.shape[:2]))
         losses[0] = np.einsum("wtl,wtl->wt", errors, errors)
         losses[1] = np.einsum("wtl->wt", errors)

@@ -6,10 +6,11 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_channels.data.features import design, fit_ridge, history_features
 from stresscast_channels.data.series import Series, evenly_spaced, list_names
-from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, time_blocks
+from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, score_weights, time_blocks
 from stresscast_channels.measures.rankings import as_sets, set_overlap, top_sources
 from stresscast_channels.measures.utility import endpoint_utility
 from stresscast_channels.settings import StudySettings
@@ -29,20 +30,22 @@ class Endpoints:
 
     features: Floats  # [channel, feature, origin]
     labels: Floats  # [horizon, channel, origin]
+    filled: NDArray[np.bool_]  # [horizon, channel, origin]
 
     @classmethod
-    def at(cls, values: Floats, origins: Integers, horizons: Sequence[int]) -> Self:
-        """The features of `values[row, channel]` before each origin, and the value at the end of each horizon."""
-        labels = np.stack([values[origins + horizon - 1].T for horizon in horizons])
-        return cls(history_features(values, origins), np.ascontiguousarray(labels))
+    def at(cls, series: Series, origins: Integers, horizons: Sequence[int]) -> Self:
+        """The features of the series before each origin, and the value at the end of each horizon."""
+        rows = origins + np.array(horizons)[:, None] - 1
+        labels, filled = (np.ascontiguousarray(cells[rows].swapaxes(1, 2)) for cells in (series.values, series.filled))
+        return cls(history_features(series.values, origins), labels, filled)
 
     def between(self, start: int, stop: int) -> "Endpoints":
         """Those from the origin at position `start` up to that at `stop`."""
-        return Endpoints(self.features[..., start:stop], self.labels[..., start:stop])
+        return Endpoints(self.features[..., start:stop], self.labels[..., start:stop], self.filled[..., start:stop])
 
     def utility(self, targets: Integers) -> Floats:
         """Each source's endpoint utility, `[horizon, target, source]`."""
-        return endpoint_utility(self.features, self.labels[:, targets], targets)
+        return endpoint_utility(self.features, self.labels[:, targets], targets, self.filled[:, targets])
 
     def cap(self, utility: Floats, targets: Integers, candidates: int | None) -> Floats:
         """`utility` with NaN for all but the sources whose last values correlate most with the target's."""
@@ -107,11 +110,12 @@ def ridge_losses(fitting: Endpoints, judging: Endpoints, sets: SourceSets) -> Fl
     by_target = []
     for position, target in enumerate(sets.targets):
         losses: dict[bytes, Floats] = {}  # one fit serves every horizon and policy that reads the same channels
+        scored = score_weights(judging.filled[:, target])
         for channels in (policy[position] for policies in inputs for policy in policies):
             if channels.tobytes() not in losses:
                 weights, intercept = fit_ridge(design(fitting.features, channels), fitting.labels[:, target].T)
                 errors = weights.T @ design(judging.features, channels) + intercept[:, None] - judging.labels[:, target]
-                losses[channels.tobytes()] = time_blocks(np.square(errors))
+                losses[channels.tobytes()] = time_blocks(np.square(errors) * scored)
         by_target.append([[losses[policy[position].tobytes()][h] for policy in inputs[h]] for h in range(horizons)])
     return np.array(by_target).transpose(1, 2, 0, 3)
 
@@ -142,8 +146,8 @@ class SourceSelection:
         self.budget = source_budget(len(series.names), settings)
         longest = settings.horizons[-1]
         self.origins = series.training_origins(settings.lookback, longest, settings.training_origins)
-        self.training = Endpoints.at(series.training, self.origins, settings.horizons)
-        self.test = Endpoints.at(series.values, series.test_origins(longest, settings.test_origins), settings.horizons)
+        self.training = Endpoints.at(series, self.origins, settings.horizons)
+        self.test = Endpoints.at(series, series.test_origins(longest, settings.test_origins), settings.horizons)
         self._uncapped = self.training.utility(self.targets)
         self.utility = self.training.cap(self._uncapped, self.targets, settings.candidates)
         self.sets = SourceSets.best(self.utility, self.targets, self.budget)

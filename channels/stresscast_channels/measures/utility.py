@@ -11,9 +11,10 @@ first rotated to be uncorrelated: a ridge is blind to rotation, and X'X and S'S 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_channels.data.features import FEATURES, RIDGE_PENALTY
-from stresscast_channels.measures.estimates import percent
+from stresscast_channels.measures.estimates import percent, score_weights
 from stresscast_domain.arrays import Floats, Integers
 
 CORRECTION_PENALTY = 1e-2
@@ -55,7 +56,7 @@ class ResidualisedRidge:
             (scoring @ scoring.swapaxes(-1, -2)).transpose(1, 2, 0)
         )  # [c, d, s]
 
-    def squared_errors(self, positions: slice, labels: Floats) -> tuple[Floats, Floats]:
+    def squared_errors(self, positions: slice, labels: Floats, filled: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """Own-history MSE `[l, t]` and each source's saving `[l, t, s]`, for `labels[l, t, n]` of these targets."""
         fit = self._correct(positions, labels)
         own = self._scoring_spreads[..., self._targets[positions]]
@@ -67,9 +68,22 @@ class ResidualisedRidge:
         products = self._residual_products(positions, self._scoring, fit.residuals, fit.projections)
         pull = 2 * products - np.einsum("cdts,dlts->clts", gram, fit.weights)
         savings = np.einsum("clts,clts->lts", fit.weights, pull)
-        return np.square(fit.residuals).mean(axis=-1), savings / fit.residuals.shape[-1]
+        # The Gram matrices cover every origin, so what the filled labels added is taken out again.
+        filled = filled[..., self._cut :]
+        for label, target in np.argwhere(filled.any(axis=-1)):
+            scoring = self._features[..., self._cut + np.flatnonzero(filled[label, target])]
+            weights = fit.weights[:, label, target]
+            through_own = np.einsum("acs,cs->sa", fit.projections[:, :, target], weights)
+            corrections = (
+                np.einsum("cs,csn->sn", weights, scoring) - through_own @ scoring[:, self._targets[positions][target]]
+            )
+            savings[label, target] -= (
+                (2 * fit.residuals[label, target, filled[label, target]] - corrections) * corrections
+            ).sum(axis=1)
+        scored = np.maximum((~filled).sum(axis=-1), 1)
+        return (np.square(fit.residuals) * ~filled).sum(axis=-1) / scored, savings / scored[..., None]
 
-    def absolute_errors(self, position: int, labels: Floats) -> tuple[Floats, Floats]:
+    def absolute_errors(self, position: int, labels: Floats, filled: NDArray[np.bool_]) -> tuple[Floats, Floats]:
         """Own-history MAE `[l]` and each source's saving `[l, s]`, for `labels[l, n]` of one target."""
         fit = self._correct(slice(position, position + 1), labels[:, None])
         scoring = self._features[..., self._cut :]
@@ -79,15 +93,19 @@ class ResidualisedRidge:
         weights = np.ascontiguousarray(fit.weights[:, :, 0].T, dtype=np.float32)
         residuals = fit.residuals[:, 0].astype(np.float32)
         mean = np.full(residuals.shape[1], 1 / residuals.shape[1], dtype=np.float32)
+        scored = score_weights(filled := filled[:, self._cut :])
         savings = np.empty((len(labels), len(sources)))
         for start in range(0, len(labels), 32):
             piece = slice(start, start + 32)
-            own = np.abs(residuals[piece]) @ mean
+            kept = scored[piece].astype(np.float32) if filled[piece].any() else None
+            own = np.abs(residuals[piece] * scored[piece]).astype(np.float32) @ mean
             for source in range(len(sources)):
                 errors = weights[source, piece] @ sources[source]
                 errors -= residuals[piece]
+                if kept is not None:
+                    errors *= kept
                 savings[piece, source] = own - np.abs(errors, out=errors) @ mean
-        return np.abs(fit.residuals[:, 0]).mean(axis=-1), savings
+        return np.abs(fit.residuals[:, 0] * scored).mean(axis=-1), savings
 
     def _by_pair(self, gram: Floats) -> Floats:
         """`[a, c, t, s]`."""
@@ -133,13 +151,13 @@ def _solve_in_place(matrices: Floats, sides: Floats) -> Floats:
     return sides
 
 
-def endpoint_utility(features: Floats, labels: Floats, targets: Integers) -> Floats:
+def endpoint_utility(features: Floats, labels: Floats, targets: Integers, filled: NDArray[np.bool_]) -> Floats:
     """`[horizon, target, source]` from `labels[horizon, target, origin]`; NaN where the source is the target."""
     ridge = ResidualisedRidge(features, targets)
     utility = np.empty((len(labels), len(targets), len(features)))
     for start in range(0, len(targets), _TARGETS_AT_ONCE):
         positions = slice(start, start + _TARGETS_AT_ONCE)
-        own, savings = ridge.squared_errors(positions, labels[:, positions])
+        own, savings = ridge.squared_errors(positions, labels[:, positions], filled[:, positions])
         utility[:, positions] = percent(savings, own[..., None])
     utility[:, np.arange(len(targets)), targets] = np.nan
     return utility
@@ -167,15 +185,17 @@ class LeadUtility:
         return percent(self.saved_absolute[:horizon].mean(axis=0), self.own_absolute[:horizon].mean(axis=0))
 
 
-def lead_utility(features: Floats, values: Floats, origins: Integers, targets: Integers, leads: int) -> LeadUtility:
+def lead_utility(
+    features: Floats, values: Floats, origins: Integers, targets: Integers, leads: int, filled: NDArray[np.bool_]
+) -> LeadUtility:
     """Utility at every lead. The columns of `values[row, channel]` are the channels of `features`."""
     ridge = ResidualisedRidge(features, targets)
     own_squared, own_absolute = np.empty((2, leads, len(targets), 1))
     saved_squared, saved_absolute = np.empty((2, leads, len(targets), len(features)))
     rows = np.arange(leads)[:, None] + origins
     for position, target in enumerate(targets):
-        labels = np.ascontiguousarray(values[:, target])[rows]
+        labels, unscored = (np.ascontiguousarray(cells[:, target])[rows] for cells in (values, filled))
         one = slice(position, position + 1)
-        own_squared[:, position], saved_squared[:, one] = ridge.squared_errors(one, labels[:, None])
-        own_absolute[:, position, 0], saved_absolute[:, position] = ridge.absolute_errors(position, labels)
+        own_squared[:, position], saved_squared[:, one] = ridge.squared_errors(one, labels[:, None], unscored[:, None])
+        own_absolute[:, position, 0], saved_absolute[:, position] = ridge.absolute_errors(position, labels, unscored)
     return LeadUtility(own_squared, saved_squared, own_absolute, saved_absolute)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from stresscast_channels.data.features import FEATURE_ROWS, FEATURES, design, feature_weights
 from stresscast_channels.data.series import evenly_spaced
-from stresscast_channels.measures.estimates import time_blocks
+from stresscast_channels.measures.estimates import score_weights, time_blocks
 from stresscast_channels.measures.useful import SUBSET_TARGETS, Endpoints, SourceSelection, compare_policies
 from stresscast_channels.neural.recipes import MlpConfig, config_for, recipe_for
 from stresscast_channels.neural.trainer import Trainer, initialising
@@ -102,4 +102,5 @@ def _losses(trainer: Trainer, selection: SourceSelection, channels: Integers, in
     with torch.no_grad():
         tests = zip(networks, table(selection.test), strict=True)
         errors = torch.stack([network.forecast((rows[:, :-1],))[:, 0] - rows[:, -1] for network, rows in tests])
-    return time_blocks(errors.double().square().cpu().numpy())
+    scored = score_weights(selection.test.filled[index, channels[:, 0]])
+    return time_blocks(errors.double().square().cpu().numpy() * scored)

@@ -76,8 +76,9 @@ def _train(trainer: Trainer, shape: Shape, split: Split, seed: int) -> Supported
 @torch.no_grad()
 def _sums(trainer: Trainer, network: SupportedNetwork, origins: Integers) -> CorrectionSums:
     batches = []
-    for contexts, futures in trainer.windows(origins, network.shape):
+    for contexts, futures, scored in trainer.windows(origins, network.shape):
         frozen, correction = (part.double() for part in network.parts(network.features(contexts, None)))
         errors = frozen - futures
-        batches.append(torch.stack([errors.square(), errors * correction, correction.square()]).mean(2))
-    return CorrectionSums(*torch.cat(batches, 1).cpu().numpy())
+        batches.append(torch.stack([errors.square(), errors * correction, correction.square()]).mul(scored).mean(2))
+    share = trainer.series.scored_share(origins, network.shape.horizon).mean(axis=0)
+    return CorrectionSums(*torch.cat(batches, 1).cpu().numpy() / share)

@@ -32,6 +32,7 @@ class Trainer:
         self.series, self.settings, self.tick = series, settings, tick
         self.device = best_device()
         self.values = torch.from_numpy(series.values.astype(np.float32)).to(self.device)
+        self._scored = torch.from_numpy(~series.filled).to(self.device)
 
     def split(self, horizon: int) -> Split:
         """The rows that a reference network learns from, and those that choose its epoch."""
@@ -63,9 +64,13 @@ class Trainer:
         except torch.OutOfMemoryError as error:
             raise too_large(training, recipe.batch_size, "the GPU's free memory") from error
 
-    def windows(self, origins: Integers, shape: Shape) -> Iterator[tuple[Tensor, Tensor]]:
-        """Batches of contexts `[window, step, channel]` and their futures."""
+    def windows(self, origins: Integers, shape: Shape) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Batches of contexts `[window, step, channel]`, their futures, and which of those are scored."""
         steps = torch.arange(-shape.lookback, shape.horizon, device=self.device)
         for batch in torch.from_numpy(origins).to(self.device).split(windows_per_call(*shape)):  # type: ignore[no-untyped-call]
             windows = self.values[batch[:, None] + steps]
-            yield windows[:, : shape.lookback], windows[:, shape.lookback :]
+            yield (
+                windows[:, : shape.lookback],
+                windows[:, shape.lookback :],
+                self._scored[batch[:, None] + steps[shape.lookback :]],
+            )

@@ -55,10 +55,12 @@ def _test_losses(trainer: Trainer, network: ITransformer) -> Floats:
     """`[(MSE, MAE, endpoint MSE), channel, block]`."""
     origins = trainer.series.test_origins(network.shape.horizon, trainer.settings.test_origins)
     batches = []
-    for contexts, futures in trainer.windows(origins, network.shape):
-        errors = (network(contexts) - futures).double()
+    for contexts, futures, scored in trainer.windows(origins, network.shape):
+        errors = (network(contexts) - futures).double() * scored
         batches.append(torch.stack([errors.square().mean(1), errors.abs().mean(1), errors[:, -1].square()]))
-    return time_blocks(torch.cat(batches, 1).mT.cpu().numpy())
+    share = trainer.series.scored_share(origins, network.shape.horizon)
+    shares = np.stack([share.mean(axis=0), share.mean(axis=0), share[-1]])[..., None]
+    return time_blocks(torch.cat(batches, 1).mT.cpu().numpy() / shares)
 
 
 @torch.no_grad()
@@ -67,7 +69,7 @@ def latent_dependency(trainer: Trainer, network: ITransformer) -> Floats:
     shape = network.shape
     origins = trainer.series.training_origins(shape.lookback, shape.horizon, _LATENT_WINDOWS)
     total = torch.zeros(shape.channels, shape.channels, dtype=torch.float64, device=trainer.device)
-    for contexts, _ in trainer.windows(origins, shape):
+    for contexts, *_ in trainer.windows(origins, shape):
         tokens = torch.nn.functional.normalize(network.encode(network.features(contexts, None)), dim=-1)
         total += (tokens @ tokens.mT).abs().sum(0)
     return np.asarray((total / len(origins)).cpu())

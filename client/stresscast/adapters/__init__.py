@@ -4,12 +4,13 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from stresscast.adapters.calling import Inputs, Method
+from stresscast.adapters.outputs import FrameReader
 from stresscast.adapters.wrappers import FittedPerHistory, Function
 from stresscast.loading import load_object, short_name
 from stresscast.terminal.progress import progress_bar
@@ -33,6 +34,7 @@ class Model:
     # None leaves a server's earlier declaration as it is, and otherwise stands for a mean.
     point: PointKind | None = None
     reduction: str | None = None
+    frames: FrameReader = field(default_factory=FrameReader)
 
     @property
     def several_runs(self) -> bool:
@@ -71,14 +73,16 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
         _check_predict(model)
         yield Model(name, model)
     elif hasattr(model, "fit") and hasattr(model, "predict"):
-        yield Model(name, FittedPerHistory(model, inputs, longest_only), "trained")
+        fitted = FittedPerHistory(model, inputs, longest_only)
+        yield Model(name, fitted, "trained", frames=fitted.frames)
     elif torch and isinstance(model, torch.nn.Module):
         from stresscast.adapters.torch_modules import evaluating
 
         with evaluating(model, inputs) as method:
             yield Model(name, Function(method, longest_only))
     elif callable(function := getattr(model, "predict", model)):
-        yield Model(name, Function(Method.of(function, inputs), longest_only))
+        method = Method.of(function, inputs)
+        yield Model(name, Function(method, longest_only), frames=method.frames)
     else:
         raise InvalidInputError(
             "A model is a function, a torch module, a Forecaster, an object with fit and predict, an ONNX file or a "

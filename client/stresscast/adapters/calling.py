@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Final, Literal, Self, get_args
 
-from stresscast.adapters.outputs import is_frame, read_frame
+from stresscast.adapters.outputs import FrameReader, is_frame
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import Forecast
@@ -30,6 +30,7 @@ class Method:
     wants_polars: bool = False
     # None if it takes no horizon, "" if that is its second argument, else the keyword.
     horizon_keyword: str | None = ""
+    frames: FrameReader = field(default_factory=FrameReader)
 
     @classmethod
     def of(cls, function: Callable[..., Any], inputs: Inputs | None) -> Self:
@@ -95,7 +96,7 @@ class Method:
         output = self.call(self.present(contexts, background), horizon)
         # A model that got arrays knows no ids, so a frame from it is only an array with labels.
         if self.inputs in _FRAME_STYLES and is_frame(output):
-            return read_frame(output, contexts, horizon, background)
+            return self.frames.read(output, contexts, horizon, background)
         return read_forecast(output, contexts, horizon, may_be_longer=not self.takes_horizon)
 
 

@@ -1,11 +1,13 @@
 """Forecasters made of a function, or of an object with `fit` and `predict`."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from stresscast.adapters.calling import Inputs, Method, join_channels
+from stresscast.adapters.outputs import FrameReader
 from stresscast_domain.arrays import Floats
 from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
@@ -38,6 +40,7 @@ class FittedPerHistory(Forecaster):
     def __init__(self, model: Any, inputs: Inputs | None, longest_only: bool) -> None:
         self._model = model
         self._inputs = inputs
+        self.frames = FrameReader()
         self._fits_each_horizon = Method.of(model.fit, inputs).takes_horizon
         predicts_each_horizon = Method.of(model.predict, inputs).takes_horizon
         self.horizons_are_prefixes = longest_only or not (self._fits_each_horizon or predicts_each_horizon)
@@ -68,5 +71,5 @@ class FittedPerHistory(Forecaster):
             values = self._history.copy() if channel is None else self._history[..., [channel]]
             history = fit.present(values, Background(calendar=calendar))
             fit.call(history[0] if isinstance(history, np.ndarray) else history, horizon)
-            self._fitted[key] = Method.of(model.predict, self._inputs)
+            self._fitted[key] = replace(Method.of(model.predict, self._inputs), frames=self.frames)
         return self._fitted[key]

@@ -19,6 +19,7 @@ SECTIONS = {
         "submit": ("files", "Send a file of forecasts or an ONNX model."),
         "delete": ("delete", "Delete a submission, model, batch or anything else that is stored."),
         "adapt": ("adapt", "Measure what adapting a foundation model repairs."),
+        "inspect": ("inspect", "Show how a file of series is read."),
         "channels": ("channels", "Study which channels of a series are related, useful and needed."),
     },
     "Read results": {

@@ -10,23 +10,24 @@ import msgspec
 
 from stresscast import channel_studies
 from stresscast.adapters.calling import Inputs
-from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, server_options, split_commas, stacked
+from stresscast.cli.options import (
+    EXISTING_FILE,
+    NewFile,
+    Numbers,
+    reading_options,
+    server_options,
+    split_commas,
+    stacked,
+)
 from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.http.connection import Server
 from stresscast.terminal.channel_text import render_study
 from stresscast_channels.settings import MODELS, StudySettings
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.reading import ReadOptions
 
 _FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 
-_reading_options = stacked(
-    click.option("--columns", multiple=True, metavar="NAMES", help="Read only these channels."),
-    click.option("--time-column", metavar="NAME", help="The column of timestamps, if it is not found."),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read dates such as 03/04/2020."),
-    click.option("--missing", multiple=True, metavar="CODES", help="Values that stand for missing, such as -200."),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    click.option("--as-is", is_flag=True, help="Keep the rows' order, repeats, gaps and codes."),
-)
 _setting_options = stacked(
     click.option("--horizons", type=Numbers(), help="Prediction lengths.  [default: 96,192,336,720]"),
     click.option("--split", metavar="ROWS", help="Training, validation and test rows.  [default: 0.7,0.1,0.2]"),
@@ -55,7 +56,7 @@ _setting_options = stacked(
 @click.option("--model", help="Also measure your own: module:function, an .onnx file or a forecaster's name.")
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
 @click.option("--save-models", type=_FOLDER, help="A folder for supported models.")
-@_reading_options
+@reading_options
 @click.option("--html", type=NewFile(), help="Also write the report as a page.")
 @click.option("--figures", type=_FOLDER, help="Also write each chart to this folder.")
 @click.option("--figure-format", type=click.Choice(["svg", "pdf", "png"]), default="pdf", show_default=True)
@@ -65,6 +66,7 @@ _setting_options = stacked(
 def channels(
     file: Path | None,
     assignments: tuple[str, ...],
+    reading: ReadOptions,
     html: Path | None,
     figures: Path | None,
     figure_format: Literal["svg", "pdf", "png"],
@@ -75,16 +77,14 @@ def channels(
 ) -> None:
     """Study which channels of FILE are related to each target, useful to it, and used by a forecaster.
 
-    FILE is CSV (wide or long), headerless text, Parquet, xlsx or npz, gzipped or not. The study runs in this process
+    `stresscast inspect FILE` shows how the file is read. The study runs in this process
     unless --remote is given. Every model but the ridge, and --mlp, --transfer and --support, need the torch extra.
     """
     given = {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
-    for name in {"columns", "targets", "models"} & given.keys():
+    for name in {"targets", "models"} & given.keys():
         given[name] = split_commas(given[name])
     if "split" in given:
-        given["split"] = _numbers("split", (given["split"],))
-    if "missing" in given:
-        given["missing"] = _numbers("missing", given["missing"])
+        given["split"] = _split(given["split"])
     settings = _assigned(assignments)
     if twice := sorted(settings.keys() & given.keys()):
         raise InvalidInputError(f"{twice[0]} is given both as an option and with --set.")
@@ -92,7 +92,7 @@ def channels(
     on_server = remote or bool(server.url)
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr), server.connect() if on_server else nullcontext() as client:
-        study = channel_studies.channels(file, client=client, **given, **settings)
+        study = channel_studies.channels(file, client=client, **vars(reading), **given, **settings)
     if as_json:
         print_json(study)
     else:
@@ -109,13 +109,11 @@ def channels(
         note(f"Wrote {len(save_charts(study_charts(study), figures, figure_format))} figures to {figures}")
 
 
-def _numbers(option: str, texts: tuple[str, ...]) -> list[float]:
+def _split(text: str) -> list[float]:
     try:
-        return [int(part) if part.isdecimal() else float(part) for part in split_commas(texts)]
+        return [int(part) if part.isdecimal() else float(part) for part in split_commas((text,))]
     except ValueError:
-        raise InvalidInputError(
-            f"--{option} takes numbers with commas between them; got {','.join(texts)!r}."
-        ) from None
+        raise InvalidInputError(f"--split takes numbers with commas between them; got {text!r}.") from None
 
 
 def _assigned(assignments: tuple[str, ...]) -> dict[str, Any]:

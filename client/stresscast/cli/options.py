@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Any, get_args
@@ -11,6 +12,7 @@ import click
 from stresscast.http.connection import Server
 from stresscast.selections import Narrowing
 from stresscast_domain.layout import ARMS, ModelProtocol, PointKind
+from stresscast_domain.reading import DateOrder, ReadOptions
 
 Command = Callable[..., None]
 
@@ -93,6 +95,32 @@ def selection_options(command: Command) -> Command:
         command(narrowing=narrowing, **options)
 
     return with_selection
+
+
+def reading_options(command: Command) -> Command:
+    """Add the options for reading a file of series, which the command receives as `reading`."""
+
+    @click.option("--columns", multiple=True, metavar="NAMES", help="Read only these channels.")
+    @click.option("--time-column", metavar="NAMES", help="The column of times, its parts (year,month), or none.")
+    @click.option("--time-format", metavar="FORMAT", help="The times' spelling, such as '%d/%m/%Y %H:%M'.")
+    @click.option("--date-order", type=click.Choice(get_args(DateOrder)), help="How to read dates such as 03/04/05.")
+    @click.option("--keys", multiple=True, metavar="NAMES", help="The columns that tell series apart, or none.")
+    @click.option("--transpose/--no-transpose", default=None, help="Whether each row is a series.")
+    @click.option(
+        "--missing", multiple=True, metavar="MARKS", help="Marks of a missing value, such as -7,ERR; or none."
+    )
+    @click.option("--encoding", metavar="NAME", help="The encoding of a text file, such as cp1251.")
+    @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+    @click.option("--start", metavar="DATE", help="The first date to keep.")
+    @click.option("--end", metavar="DATE", help="The last date to keep.")
+    @click.option("--as-is", is_flag=True, help="Keep the rows' order, repeats, gaps and codes.")
+    @wraps(command)
+    def with_reading(**options: Any) -> None:
+        given = {option.name: options.pop(option.name) for option in fields(ReadOptions)}
+        given |= {name: split_commas(given[name]) or None for name in ("columns", "keys", "missing")}
+        command(reading=ReadOptions(**given), **options)
+
+    return with_reading
 
 
 def split_commas(values: tuple[str, ...]) -> list[str]:

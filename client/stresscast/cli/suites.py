@@ -1,18 +1,19 @@
 """Built-in suites, users' own, and those made from real noise."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 
 import stresscast_generators as generators
-from stresscast.cli.options import EXISTING_FILE, NewFile, server_options
+from stresscast.cli.options import EXISTING_FILE, NewFile, reading_options, server_options
 from stresscast.cli.output import field_text, json_option, note, print_json, print_list, say
 from stresscast.http.connection import Server
 from stresscast.http.transport import Document, route
 from stresscast.local import find_suite
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.reading import ReadOptions
 
 _POLL_SECONDS = 10
 
@@ -79,14 +80,10 @@ def delete(name: str, server: Server) -> None:
 @click.option("--name", default="donor", show_default=True, help="The suite's name.")
 @click.option("--column", help="The series, in a file that holds several.")
 @click.option("--period", type=int, help="Rows per season.  [default: from the timestamps]")
-@click.option("--start", metavar="DATE", help="Leave out the rows before this date.")
-@click.option("--time-column", help="The column of timestamps, if it is not clear.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 01/02/2024.")
-@click.option("--missing", type=float, multiple=True, help="A value that stands for a gap, such as -200.")
-@click.option("--sheet", help="The sheet to read, in a workbook that holds several.")
+@reading_options
 @json_option
 def donor(
-    file: Path, output: Path, name: str, period: int | None, missing: tuple[float, ...], as_json: bool, **reading: Any
+    file: Path, output: Path, name: str, column: str | None, period: int | None, reading: ReadOptions, as_json: bool
 ) -> None:
     """Write to OUTPUT (.json) a suite whose noise is the residuals of the real series in FILE.
 
@@ -96,15 +93,15 @@ def donor(
 
     if output.suffix.lower() != ".json" or (output.exists() and output.samefile(file)):
         raise InvalidInputError(f"The suite goes in a .json file of its own; got {output}.")
-    series = read_donor(file.read_bytes(), missing=missing or None, **reading)
-    for remark in series.notes:
+    series = read_donor(file.read_bytes(), replace(reading, columns=[column]) if column else reading, trusted=True)
+    for remark in (notes := [series.reading().summary, *series.notes]):
         note(remark)
     if not (season := period or series.period):
         raise InvalidInputError("The file has no timestamps that show its season. Give --period, in rows.")
-    suite = generators.donor_suite(name, series.values[:, 0], season)
+    suite = generators.donor_suite(name, series.values[:, 0], season, filled=series.filled[:, 0])
     output.write_bytes(msgspec.json.encode(suite.definition()))
     note(f"Wrote {output}")
-    _print_suite(suite.describe() | {"notes": series.notes}, as_json)
+    _print_suite(suite.describe() | {"notes": notes}, as_json)
 
 
 def _print_suite(suite: Document, as_json: bool) -> None:

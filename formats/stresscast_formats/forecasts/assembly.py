@@ -107,23 +107,23 @@ def series_fault(
     return fault(problem, task=tasks.ids[positions[series]], lead=lead, column=column)
 
 
-def check_forecasts(forecasts: Forecasts, tasks: Tasks) -> None:
-    """Refuse NaN, infinity and values beyond ±1e12, naming the first task and lead at fault."""
-    for points in forecasts.points.values():
-        _check_values(tasks, points[None], ["point"])
-    for quantiles in forecasts.quantiles.values():
-        _check_values(tasks, quantiles, [str(level) for level in forecasts.levels])
-
-
 def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
     """Check a file's forecasts, and fill in what it leaves out of a shorter horizon from the longest."""
+    outputs, drawn = contents.outputs, counted(len(contents.outputs.samples), "sample")
+    if outputs.point is None and outputs.samples:
+        contents.notes.append(f"The point forecast is the mean of {drawn}.")
+    elif outputs.point is None:
+        contents.notes.append("There is no point forecast, so the 0.5 quantile stands for it.")
+        contents.point = contents.point or "median"
+    if outputs.samples and not outputs.quantiles:
+        contents.notes.append(f"The quantiles 0.1 to 0.9 are those of {drawn}.")
     longest = _complete_longest(tasks, contents.blocks)
     blocks = sorted(contents.blocks.items())
     for horizon, block in blocks:
         if not block.given.all():
             np.copyto(block.values, longest.values[..., :horizon], where=~block.given[:, None])
-        _check_values(tasks, block.values, contents.outputs.names)
-    return Forecasts.of({horizon: contents.outputs.as_forecast(block.values) for horizon, block in blocks})
+        _check_values(tasks, block.values, outputs.names)
+    return Forecasts.of({horizon: outputs.as_forecast(block.values) for horizon, block in blocks})
 
 
 def _complete_longest(tasks: Tasks, blocks: Mapping[int, Block]) -> Block:

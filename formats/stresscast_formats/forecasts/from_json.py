@@ -12,6 +12,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_formats.forecasts.assembly import Block, Contents, Outputs, add_block, position_of, wrong_length
 from stresscast_formats.forecasts.names import levels_of
 from stresscast_formats.limits import MAX_LEVELS, Limits
+from stresscast_formats.media import check_choice
 from stresscast_formats.messages import cause, counted, fault, listed, printable
 
 _ABSENT = msgspec.Raw(b"null")
@@ -35,8 +36,8 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 class _Body(msgspec.Struct):
     forecasts: list[_Entry]
     model: str | None = None
-    protocol: ModelProtocol | None = None
-    point: PointKind | None = None
+    protocol: str | None = None
+    point: str | None = None
 
 
 _BODY = msgspec.json.Decoder(_Body)
@@ -62,6 +63,7 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
     body = _decode_body(data, tasks, limits)
     if not body.forecasts:
         raise fault("the list of forecasts is empty, and every task needs one.", task=tasks.ids[0], lead=1)
+    protocol, point = _declared("protocol", body.protocol, ModelProtocol), _declared("point", body.point, PointKind)
     first = body.forecasts[0]
     outputs = _outputs(first)
     blocks: dict[int, Block] = {}
@@ -86,7 +88,13 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
                 problem = f"it has {counted(length, 'lead')}, and '{outputs.names[0]}' has {horizon}."
                 raise fault(problem, task=entry.id, lead=min(length, horizon) + 1, column=name)
             block.values[index, rows] = values
-    return Contents(outputs, blocks, {"id": "id"}, model=body.model, protocol=body.protocol, point=body.point)
+    return Contents(outputs, blocks, {"id": "id"}, model=body.model, protocol=protocol, point=point)
+
+
+def _declared(field: str, value: str | None, choices: Any) -> Any:
+    if value is not None:
+        check_choice(field, value := value.lower(), choices)
+    return value
 
 
 def _decode_body(data: bytes, tasks: Tasks, limits: Limits) -> _Body:

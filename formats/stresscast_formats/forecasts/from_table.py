@@ -32,7 +32,6 @@ def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -
     limits.reserve(64 * table.frame.height)
     rows = locate_rows(table, keys, tasks)
     outputs = _choose_columns(table, keys, column)
-    is_median = "median" in plain(outputs.point or "") or (outputs.point == "predictions" and _is_chronos(table))
     values = [_values(table, name, rows, tasks) for name in outputs.names]
     outputs, layers = _layers(table, keys, outputs, limits)
 
@@ -47,6 +46,7 @@ def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -
         filler = _Filler(tasks, outputs, horizon, keys["lead"])
         layer = None if layers is None else layers[at]
         filler.fill(block, series[at], rows.leads[at], layer, values, at)
+    is_median = "median" in plain(outputs.point or "") or (outputs.point == "predictions" and _is_chronos(table))
     return Contents(outputs, blocks, keys, table.notes, point="median" if is_median else None)
 
 
@@ -68,7 +68,7 @@ def _choose_columns(table: Table, keys: dict[str, str], column: str | None) -> O
     others = [name for name in table.frame.columns if name not in keys.values()]
     # A forecast column that is empty or all text must be refused, not passed over for another.
     stated = [name for name in (*others, *table.empty_columns) if is_point_name(name) or quantile_of(name)]
-    stated = [name for name in stated if plain(name) not in _OBSERVED or name in others]
+    stated = [name for name in stated if plain(name) not in _OBSERVED or (name in others and table.is_numeric(name))]
     numeric = [name for name in others if table.is_numeric(name) and not (is_bookkeeping(name) or is_spread_name(name))]
     if all(plain(name) in _OBSERVED for name in numeric):
         stated += [name for name in table.empty_columns if not (is_bookkeeping(name) or plain(name) in _OBSERVED)]
@@ -113,8 +113,11 @@ def _layers(table: Table, keys: dict[str, str], outputs: Outputs, limits: Limits
     limits.check_table(0, len(labels))
     if "sample" in keys:
         return Outputs(samples=[f"sample {label}" for label in labels]), codes
+    samples = [label for label in labels if label.startswith("sample ")]
     point = next((label for label in labels if is_point_name(label)), None)
-    outputs = Outputs(point, levels_of(label for label in labels if label != point))
+    outputs = Outputs(
+        point, levels_of(label for label in labels if label != point and not label.startswith("sample ")), samples
+    )
     return outputs, np.array([outputs.names.index(label) for label in labels])[codes]
 
 

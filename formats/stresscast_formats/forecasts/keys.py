@@ -1,22 +1,18 @@
 """Which task, channel and lead each row of a long table forecasts."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import get_args
 
 import numpy as np
+import polars as pl
 
 from stresscast_domain.arrays import Integers, Tasks
-from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.forecasts.assembly import position_of
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import (
     CHANNEL_MARK,
     ID_NAMES,
     TIME_NAMES,
-    DateOrder,
     is_index,
     plain,
 )
@@ -28,7 +24,7 @@ _KEY_NAMES = {
     "channel": ("channel", "target_name", "variable", "component", "dim"),
     "lead": ("lead", "lead_time", "h", "step", *TIME_NAMES, "t", "period"),
     "horizon": ("horizon",),
-    "quantile": ("quantile", "quantile_level", "level", "alpha", "q"),
+    "quantile": ("quantile", "quantile_level", "level", "alpha", "q", "output_type_id"),
     "sample": ("sample", "sample_id", "rep", "draw"),
     "model": ("model", "model_name"),
 }
@@ -69,13 +65,26 @@ def find_keys(table: Table, tasks: Tasks) -> dict[str, str]:
     holders = list(holding_ids)
     if holders and keys.get("id") not in holders:
         keys["id"] = holders[0]
-    if "lead" not in keys and (name := next((c.name for c in table.frame if dates.looks_like_dates(c)), None)):
-        keys["lead"] = name
+    if "lead" not in keys and not table.find(["point_forecast"]):
+        # A hub's reference date is the same in every row.
+        dated = sorted(filter(dates.looks_like_dates, table.frame), key=pl.Series.n_unique)
+        keys |= {"lead": dated[-1].name} if dated and (dated[-1].n_unique() > 1 or "horizon" not in keys) else {}
+    if (kind := table.find(["output_type", "type"])) and "quantile" in keys:
+        _name_outputs(table, kind, keys["quantile"])
     # With one value throughout, such a column is a label or a setting, like Chronos-2's "target_name" or an "alpha".
     for role in ("quantile", "sample", *(["channel"] if tasks.channels.max() == 1 else [])):
         if role in keys and table.frame[keys[role]].n_unique() == 1:
             table.frame = table.frame.drop(keys.pop(role))
     return keys
+
+
+def _name_outputs(table: Table, kind: str, level: str) -> None:
+    """Forecast hubs give each row's kind, such as "mean" or "quantile", beside its level or its sample's id."""
+    kinds, levels = pl.col(kind).str.to_lowercase(), pl.col(level).cast(pl.String)
+    names = pl.when(kinds == "sample").then(pl.format("sample {}", levels.rank("dense"))).when(kinds == "quantile")
+    table.frame = table.frame.with_columns(names.then(levels).otherwise(kinds).alias(level)).drop(kind)
+    if (table.frame[level] == "0.5").any():
+        table.keep((table.frame[level] != "median").fill_null(True).to_numpy())
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -142,6 +151,11 @@ def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Intege
         return _leads_of_dates(
             table, name, tasks, positions, dates.from_serial_days(np.nan_to_num(table.numbers(name)))
         )
+    if table.frame[name].dtype.is_float() and table.frame[name].n_unique() == horizon > 1:
+        distinct, ranks = np.unique(table.numbers(name), return_inverse=True)
+        if np.diff(distinct).max() < min(1, 1.1 * np.diff(distinct).min()):  # R's time() counts in seasons.
+            table.notes.append(f"Lead 1 is where {quoted(name)} is {distinct[0]:g}.")
+            return ranks + 1
     steps = whole_numbers(table, name, tasks, positions)
     if plain(name) == "lead" or (steps.min() == 1 and steps.max() <= horizon):
         return steps
@@ -154,16 +168,16 @@ def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Intege
 
 def _moments(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
     """Where the day or the month could come first, the order in which the dates follow on from the download."""
-    parse = partial(dates.parse_dates, table.frame[name], table.row_numbers)
-    try:
-        return parse(None, table.notes)
-    except InvalidInputError:
-        first = tasks.calendar.times(tasks.starts_of(positions).min() + tasks.values.shape[1]).astype(np.int64)
-        for order in get_args(DateOrder):
-            with suppress(InvalidInputError):
-                if (moments := parse(order, [])).min() == first:
-                    return moments
-        raise
+    readings, offsets = dates.read_dates(table.frame[name], table.row_numbers)
+    first = tasks.calendar.times(tasks.starts_of(positions).min() + tasks.values.shape[1]).astype(np.int64)
+    following = (
+        moments for local in readings.values() for moments in (local - offsets, local) if moments.min() == first
+    )
+    if (moments := next(following, None)) is not None:
+        return moments
+    if len({np.unique(local, return_inverse=True)[1].tobytes() for local in readings.values()}) > 1:
+        raise fault(f"its dates could be {' or '.join(readings)}. Write them as 2024-01-31.", column=name)
+    return next(iter(readings.values())) - offsets
 
 
 def _leads_of_dates(table: Table, name: str, tasks: Tasks, positions: Integers, moments: Integers) -> Integers:

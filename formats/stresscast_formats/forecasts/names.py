@@ -18,8 +18,8 @@ POINT_NAMES = (
     *("point", "point_forecast", "mean", "prediction", "predictions", "forecast", "forecasts"),
     *("yhat", "y_hat", "y_pred", "pred"),
 )
-# These often hold observations, so they are taken for the forecast only when nothing else can be.
-_LAST_RESORT_NAMES = ("value", "y", "target")
+# These may hold observations as well as forecasts.
+_OBSERVED_NAMES = ("value", "y", "target")
 # These describe a forecast's spread, so they are never taken for a model's name.
 _SPREAD_NAMES = ("sd", "std", "stdev", "se", "sigma", "variance", "lo", "hi", "low", "high", "lower", "upper")
 
@@ -53,7 +53,7 @@ class Quantile(NamedTuple):
 
 
 def is_point_name(name: str) -> bool:
-    return plain(name) in POINT_NAMES + _LAST_RESORT_NAMES
+    return plain(name) in POINT_NAMES + _OBSERVED_NAMES
 
 
 def is_spread_name(name: str) -> bool:
@@ -125,6 +125,11 @@ def group_by_model(names: Iterable[str]) -> dict[str, ModelColumns]:
     """Columns of numbers by the model that their names state. Those that state none are under ""."""
     models: dict[str, ModelColumns] = defaultdict(ModelColumns)
     samples = {name: _SAMPLE_PATTERN.fullmatch(plain(name)) for name in names}
+    # GluonTS numbers its samples from 0.
+    if sum(map(str.isdecimal, samples)) > 2 and all(
+        str(at) in samples for at in range(sum(map(str.isdecimal, samples)))
+    ):
+        samples |= {name: _SAMPLE_PATTERN.fullmatch(f"s{name}") for name in samples if name.isdecimal()}
     # Alone, "S4" is a model and no sample.
     has_samples = sum(sample is not None for sample in samples.values()) > 1
     for name, sample in samples.items():
@@ -149,12 +154,14 @@ def choose_outputs(names: Sequence[str], column: str | None) -> Outputs:
         if quantile := quantile_of(column):
             model = quantile.model
     else:
-        observed = [model for model in _LAST_RESORT_NAMES if model in models and not models[model].quantiles]
-        candidates = [model for model in models if model not in observed] or observed
-        explicit = [name for name in unnamed.points if plain(name) in POINT_NAMES[:3]]
-        point = sorted(explicit or unnamed.points, key=lambda name: POINT_NAMES.index(plain(name)))[:1]
-        if not explicit and len(unnamed.points) + (0 if point else len(candidates)) > 1:
-            raise fault(f"there are several forecasts: {listed(choices)}. {CHOOSE_ONE}")
+        # A column that may hold observations gives way only to one whose name or quantiles show a forecast.
+        plainly = [model for model, columns in models.items() if columns.quantiles or columns.samples]
+        observed = [model for model in _OBSERVED_NAMES if model in models and model not in plainly]
+        candidates = [model for model in models if model not in observed or not (plainly or unnamed.points)]
+        point = sorted(unnamed.points, key=lambda name: POINT_NAMES.index(plain(name)))[:1]
+        rivals = len(unnamed.points) + ("value" in models) if point else len(candidates)
+        if rivals > 1 and not (point and plain(point[0]).startswith("point")):
+            raise fault(f"there are several forecasts, or columns that could be: {listed(choices)}. {CHOOSE_ONE}")
         model = candidates[0] if candidates and not point else ""
         if point and len(candidates) == 1 and not (models[candidates[0]].points or unnamed.quantiles):
             model = candidates[0]  # "mean" beside "y_q0.1"

@@ -7,12 +7,12 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_formats.forecasts.assembly import Contents, assemble
+from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import Format, check_choice, decoding, unpack
-from stresscast_formats.messages import counted, fault, printable
+from stresscast_formats.messages import fault, printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +33,16 @@ def read_forecasts(
     column: str | None = None,
     sheet: str | None = None,
     reserve: Reserve = reserve_nothing,
+    trusted: bool = False,
 ) -> Upload:
     """Read and check a forecast for every task.
 
     The format is recognised from the bytes, and `format` only insists on one. `column` picks among several
     models in one file, and `sheet` among a workbook's sheets. `reserve` is told, before each large allocation, how
-    many more bytes it takes.
+    many more bytes it takes. A `trusted` file, such as one on the user's own disk, is decoded in this process.
     """
-    limits = Limits.for_forecasts(tasks, len(data), reserve)
-    data, found = unpack(data, limits)
+    limits = Limits.for_forecasts(tasks, len(data), reserve, trusted)
+    data, found = unpack(data, limits, notes := list[str]())
     if format is not None and format != found:
         check_choice("format", format, Format)
         raise fault(f"the file is {found}, not {format}.")
@@ -54,47 +55,41 @@ def read_forecasts(
         from stresscast_formats.tables.reading import read_table
 
         with decoding(found):
-            contents = from_table(read_table(data, found, limits, sheet), tasks, limits, column)
+            contents = from_table(read_table(data, found, limits, sheet, notes), tasks, limits, column)
     forecasts = assemble(tasks, contents)
     if found in ("csv", "xlsx") and _looks_like_thousands(forecasts, tasks):
         problem = "its points seem to group thousands, since the contexts are 1,000 times as large. Save it ungrouped."
         raise fault(problem, column=contents.outputs.names[0])
-    is_median = contents.outputs.point is None and not contents.outputs.samples
-    point = contents.point or ("median" if is_median else None)
-    return Upload(forecasts, _reading(found, contents, forecasts, tasks), contents.model, contents.protocol, point)
-
-
-def _reading(format: Format, contents: Contents, forecasts: Forecasts, tasks: Tasks) -> dict[str, Any]:
-    outputs, notes, columns = contents.outputs, list(contents.notes), dict(contents.keys)
-    if outputs.point is not None:
-        columns["point"] = outputs.point
-    elif outputs.samples:
-        notes.append(f"The point forecast is the mean of {counted(len(outputs.samples), 'sample')}.")
-    else:
-        notes.append("The file has no point forecast, so the 0.5 quantile stands for it.")
-    if outputs.samples and not outputs.quantiles:
-        notes.append(f"The quantiles 0.1 to 0.9 are those of {counted(len(outputs.samples), 'sample')}.")
-    if _looks_standardised(forecasts, tasks):
-        notes.append(
-            "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"
-            " standard deviation and added to its mean. They are scored as sent."
-        )
-    return {
-        "format": format,
+    outputs = contents.outputs
+    columns = contents.keys | ({} if outputs.point is None else {"point": outputs.point})
+    reading = {
+        "format": found,
         "columns": {role: printable(name) for role, name in columns.items()},
         "quantiles": {str(level): printable(outputs.quantiles[level]) for level in outputs.levels},
         "horizons": sorted(forecasts.points),
-        "notes": notes,
+        "notes": contents.notes + check_scale(forecasts, tasks),
     }
+    return Upload(forecasts, reading, contents.model, contents.protocol, contents.point)
 
 
-def _looks_standardised(forecasts: Forecasts, tasks: Tasks) -> bool:
+def check_scale(forecasts: Forecasts, tasks: Tasks) -> list[str]:
+    """Refuse forecasts that were plainly left on a standardised scale, and return a note if they only look so."""
     contexts, points = _some_series(forecasts, tasks)
-    if not np.ptp(points):
-        return False
-    spread = contexts.std(axis=1, keepdims=True)
-    as_sent, restored = _jump(contexts, points), _jump(contexts, points * spread + contexts.mean(axis=1, keepdims=True))
-    return bool(as_sent > 3 * restored and as_sent > 0.5 * spread.mean())
+    centre, spread = contexts.mean(axis=1, keepdims=True), contexts.std(axis=1, keepdims=True)
+    as_sent, restored = _jump(contexts, points), _jump(contexts, points * spread + centre)
+    if not (np.ptp(points) and as_sent > 3 * restored and as_sent > 0.5 * spread.mean()):
+        return []
+    note = (
+        "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"
+        " standard deviation and added to its mean."
+    )
+    # Noise, or an untrained network, also lies near 0, but does not follow the standardised contexts.
+    scaled = (contexts - centre) / np.where(spread > 0, spread, 1)
+    ends = [(scaled[:, -steps:].mean(axis=1), points[:, :steps].mean(axis=1)) for steps in (1, 24)]
+    follows = any(np.square(start - end).sum() < 0.75 * np.square(end).sum() for end, start in ends)
+    if follows and as_sent > 3 * spread.mean():
+        raise fault(f"{note} Undo the scaling, so that they are in the contexts' units.")
+    return [f"{note} They are scored as sent."]
 
 
 def _looks_like_thousands(forecasts: Forecasts, tasks: Tasks) -> bool:

@@ -55,6 +55,11 @@ def _find_leads(table: Table, keys: dict[str, str], limits: Limits) -> None:
         _stack(table, keys, limits, "lead", pl.Series("step", numbered.values()), {"point": list(numbered)})
     elif others and dates.looks_like_dates(dated):
         _stack(table, keys, limits, "lead", dated.alias("timestamp"), {"point": others})
+    elif "horizon" not in keys and table.find(["point_forecast"]):
+        # R's forecast gives its leads in order, and rbind mangles the row names that said so.
+        table.frame = table.frame.with_columns(lead=pl.int_range(1, pl.len() + 1).over(keys["id"]))
+        keys["lead"] = "lead"
+        table.notes.append("Read each task's rows as leads 1, 2 and so on, in the order in which R writes them.")
     elif "horizon" in keys:
         keys["lead"] = keys.pop("horizon")
     else:

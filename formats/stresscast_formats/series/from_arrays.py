@@ -1,16 +1,16 @@
-"""Series saved by NumPy. Rows are always the first axis."""
+"""Series saved by NumPy."""
 
 import numpy as np
 
+from stresscast_domain.reading import ReadOptions
 from stresscast_formats import npz
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import unique_names
-from stresscast_formats.series.recording import Recording
+from stresscast_formats.series.observations import Observations
 
 
-def from_arrays(arrays: npz.Arrays, limits: Limits) -> Recording:
-    notes: list[str] = []
+def from_arrays(arrays: npz.Arrays, options: ReadOptions, limits: Limits, notes: list[str]) -> Observations:
     limits.reserve(sum(20 * array.size for array in arrays.values()))
     stamps = [array for array in arrays.values() if array.dtype.kind == "M" and not np.isnat(array).any()]
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind != "M"}
@@ -24,14 +24,14 @@ def from_arrays(arrays: npz.Arrays, limits: Limits) -> Recording:
         notes.append("Read each array as a channel.")
     else:
         values = numbers[name].reshape(-1, 1) if numbers[name].ndim == 1 else numbers[name]
-        if values.ndim > 3 or values.size == 0 or len(values) < values.shape[1]:
-            raise fault(
-                f"its shape is {values.shape}, but its axes must be [row, channel], with more rows.", column=name
+        values = values.swapaxes(0, 1) if options.transpose else values
+        if values.ndim > 3 or values.size == 0 or (len(values) < values.shape[1] and options.transpose is None):
+            problem = (
+                f"its shape is {values.shape}, but its axes must be [row, channel]. 'transpose' says which is which."
             )
+            raise fault(problem, column=name)
         if values.ndim == 3:
-            notes.append(
-                f"Read {quoted(name)} as [row, sensor, feature] and took feature 0, which in PeMS is the flow."
-            )
+            notes.append(f"Read {quoted(name)} as [row, sensor, feature] and took feature 0, the flow in PeMS.")
             values = values[..., 0]
         labels = next((key for key in ("names", "columns") if key in arrays), None)
         names = npz.as_texts(labels, arrays[labels]) if labels else [str(channel) for channel in range(values.shape[1])]
@@ -40,7 +40,6 @@ def from_arrays(arrays: npz.Arrays, limits: Limits) -> Recording:
         if ignored := [key for key in arrays if key not in (name, labels)]:
             notes.append(f"Ignored the arrays {listed(ignored)}.")
     limits.check_table(*values.shape)
-    recording = Recording(np.array(npz.as_floats("data", values)), unique_names(names), notes, limits)
-    if len(stamps) == 1 and stamps[0].shape == (len(values),):
-        recording.times, recording.dated = stamps[0].astype("datetime64[us]").astype(np.int64), True
-    return recording
+    dated = len(stamps) == 1 and stamps[0].shape == (len(values),)
+    times = stamps[0].astype("M8[us]").astype(np.int64) if dated else np.arange(len(values))
+    return Observations(np.array(npz.as_floats("data", values)), unique_names(names), notes, limits, times, dated)

@@ -1,124 +1,135 @@
-"""Series in a table: wide, with a column per channel, or long, with a row per time and channel."""
-
-from collections.abc import Sequence
+"""Series in a table: wide, with a column per channel; long, with a row per time and series; or a row per series."""
 
 import numpy as np
+import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import counted, fault, listed
-from stresscast_formats.naming import ID_NAMES, DateOrder, is_index, plain, unique_names
-from stresscast_formats.series.recording import Recording
-from stresscast_formats.series.time_column import Times, find_times
-from stresscast_formats.tables.table import Table
+from stresscast_formats.naming import plain, unique_names
+from stresscast_formats.series.grid import Times, find_grid
+from stresscast_formats.series.keys import find_keys, find_keys_without_times
+from stresscast_formats.series.observations import Observations
+from stresscast_formats.series.time_column import counts_rows, find_times, read_times
+from stresscast_formats.tables import dates
+from stresscast_formats.tables.table import Table, distinct_cells
 
-_KEY_NAMES = (*ID_NAMES, "channel", "variable", "cols", "name", "sensor", "sensor_id", "station", "station_id", "store")
 
-
-def from_table(
-    table: Table, wanted: Sequence[str] | None, time_column: str | None, date_order: DateOrder | None, limits: Limits
-) -> Recording:
-    """`wanted` spares the other columns of a wide table from being read, so that their faults do not matter."""
-    limits.reserve(table.frame.height * (120 + 12 * table.frame.width))
-    times = find_times(table, time_column, date_order)
-    others = [name for name in table.frame.columns if times is None or name not in times.columns]
-    keys = _key_columns(table, others, times)
-    others = [name for name in others if name not in keys]
-    if wanted is not None and not keys:
-        names = list(dict.fromkeys(table.named(name) for name in wanted))
-    else:
-        names = _channel_columns(table, others)
-    values = table.matrix(names)
-    if keys:
-        return _pivot(table, keys, names, values, times, limits)
+def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool) -> Observations:
+    """`aligned` insists that the series of a long table can be laid side by side."""
+    frame, notes = table.frame, table.notes
+    texts = sum(column.n_unique() for column in frame if column.dtype == pl.String)
+    limits.reserve(frame.height * (120 + 12 * frame.width) + 300 * texts)
+    keys = [table.named(name) for name in options.keys or () if name != NONE]
+    times, counters = find_times(table, keys, options)
+    if options.transpose is not False and (across := _transposed(table, keys, times, options, limits)):
+        return across
+    if times:
+        notes.append(f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}.")
+    others = [name for name in frame.columns if name not in (*keys, *counters, *(times.columns if times else ()))]
+    if options.keys is None:
+        keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
     if times is None:
-        return Recording(values, names, table.notes, limits)
-    return Recording(values, names, table.notes, limits, times.values, times.dated)
+        notes.append("Found no times, so the rows count as steps in the file's order.")
+    names = _measures(table, [name for name in others if name not in keys], counters, options)
+    if keys:
+        return _pivot(table, keys, names, times, limits, aligned)
+    steps = np.arange(frame.height) if times is None else times.values
+    return Observations(table.matrix(names), names, notes, limits, steps, bool(times and times.dated))
 
 
-def _channel_columns(table: Table, columns: list[str]) -> list[str]:
-    numeric = [name for name in columns if table.is_numeric(name)]
-    counters = [name for name in numeric[:2] if name not in table.spoiled and _numbers_the_rows(table, name)]
+def _measures(table: Table, columns: list[str], counters: list[str], options: ReadOptions) -> list[str]:
+    """Where the user names them, the other columns are not read, so that their faults do not matter."""
+    if options.columns and all(table.find([plain(name)]) for name in options.columns):
+        return list(dict.fromkeys(table.named(name) for name in options.columns))
     left_out = {
         "that hold no numbers": [name for name in columns if not table.is_numeric(name)],
-        "that only number the rows": counters,
+        "that only count the rows or times": counters,
         "that are empty": table.empty_columns,
     }
     table.notes.extend(f"Left out columns {kind}: {listed(names)}." for kind, names in left_out.items() if names)
-    if len(numeric) == len(counters):
+    if not (numeric := [name for name in columns if table.is_numeric(name)]):
         raise fault(f"the file has no column of measurements, only {listed(table.frame.columns)}.")
-    return [name for name in numeric if name not in counters]
+    return numeric
 
 
-def _numbers_the_rows(table: Table, name: str) -> bool:
-    numbers = table.numbers(name)
-    if not np.isfinite(numbers).all():
-        return False
-    if is_index(name) and table.frame.width > 1:
-        return bool((numbers == np.rint(numbers)).all() and len(np.unique(numbers)) == len(numbers))
-    return bool(numbers[0] in (0, 1) and len(numbers) > 8 and (np.diff(numbers) == 1).all())
+def _transposed(
+    table: Table, keys: list[str], down: Times | None, options: ReadOptions, limits: Limits
+) -> Observations | None:
+    """The series of a table whose header holds the times, or which the user says to transpose."""
+    numeric = [name for name in table.frame.columns if table.is_numeric(name) and name not in keys]
+    names = [name for name in numeric if sum(map(str.isdecimal, name)) > 1]
+    times = _header_times(names, options) if 2 * len(names) > len(numeric) and not (down and down.dated) else None
+    if not options.transpose and (times is None or options.time_column):
+        if down is None and len(numeric) > table.frame.height:
+            raise fault("the file has more columns than rows, and no times. Set 'transpose' if each row is a series.")
+        return None
+    names = names if times else [name for name in numeric if not counts_rows(table, name)]
+    labels = [name for name in table.frame.columns if name not in names and not table.frame[name].dtype.is_nested()]
+    unique = [name for name in labels if table.frame[name].n_unique() == table.frame.height]
+    keys = keys or sorted(unique, key=table.is_numeric)[:1] or labels
+    series, owners = _labels(table, keys) if keys else (list(map(str, range(table.frame.height))), None)
+    table.notes.append(f"Read each row as a series{f', named by {listed(keys)}' if keys else ''}, with time across.")
+    channels = unique_names(series if owners is None else (series[owner] for owner in owners))
+    steps = np.arange(len(names)) if times is None else times.values
+    limits.check_table(len(names), len(channels))
+    return Observations(table.matrix(names).T, channels, table.notes, limits, steps, times is not None)
 
 
-def _key_columns(table: Table, columns: list[str], times: Times | None) -> list[str]:
-    """The columns that say which channel a row belongs to: none, if the table is wide."""
-    frame = table.frame
-    named = [name for name in columns if plain(name) in _KEY_NAMES and not frame[name].dtype.is_nested()]
-    named = [name for name in named if 2 * frame[name].n_unique() <= frame.height]
-    if times is None:
-        return named[:1]
-    texts = [name for name in columns if not table.is_numeric(name) and not frame[name].dtype.is_nested()]
-    _, slots = np.unique(times.values, return_inverse=True)
-    keys: list[str] = []
-    # A key tells apart rows that share a time, and does so far more often than a passing label such as the weather.
-    for name in dict.fromkeys(named + texts):
-        if not frame[name].has_nulls():
-            labels, codes = table.labels(name)
-            distinct, finer = np.unique(slots * len(labels) + codes, return_inverse=True)
-            gain = len(distinct) / (slots.max() + 1)
-            if (name in named and len(labels) > 1) or (gain >= 1.5 and 2 * len(labels) <= frame.height):
-                keys, slots = [*keys, name], finer
-    return keys
+def _header_times(names: list[str], options: ReadOptions) -> Times | None:
+    header = pl.Series("header", names, pl.String)
+    is_numbers = len(names) > 2 and header.str.contains(r"^[0-9]{4,18}$").all()
+    if not (is_numbers or dates.looks_like_dates(header) or (options.transpose and options.time_format)):
+        return None
+    times = read_times(header.cast(pl.Int64) if is_numbers else header, np.ones(len(names), np.int64), options)
+    return times if times.dated and (not is_numbers or find_grid(times.values, True).length) else None
 
 
 def _pivot(
-    table: Table, keys: list[str], names: list[str], values: Floats, times: Times | None, limits: Limits
-) -> Recording:
-    labels, owners = _joint_labels(table, keys, limits)
+    table: Table, keys: list[str], names: list[str], times: Times | None, limits: Limits, aligned: bool
+) -> Observations:
+    labels, owners = _labels(table, keys)
+    values: Floats = table.matrix(names)
+    # What never changes within a series, such as its latitude, describes it and is no measurement.
+    varies = ~np.isclose(values, values[np.unique(owners, return_index=True)[1]][owners], 0, 0, equal_nan=True).all(
+        axis=0
+    )
+    if varies.any() and not varies.all():
+        table.notes.append(
+            f"Left out columns that are fixed for each series: {listed(np.array(names)[~varies].tolist())}."
+        )
+        names, values = np.array(names)[varies].tolist(), values[:, varies]
+    limits.check_table(0, len(labels) * len(names))
+    if times is None and aligned and np.ptp(np.bincount(owners)):
+        raise fault("its series differ in length, and the file has no time column to align them.", column=keys[0])
+    # A repeat of one series' time gets a row of its own, to be averaged like any other repeated time.
+    distinct, slots = np.unique(_occurrence(owners) if times is None else times.values, return_inverse=True)
+    repeats = _occurrence(slots * len(labels) + owners)
+    rows, slots = np.unique(slots * (repeats.max() + 1) + repeats, return_inverse=True)
     channels = labels if len(names) == 1 else [f"{label}/{name}" for label in labels for name in names]
-    if times is None:
-        lengths = np.bincount(owners)
-        if lengths.min() != lengths.max():
-            raise fault("its series differ in length, and the file has no time column to align them.", column=keys[0])
-        slots, moments = _occurrence(owners), None
-    else:
-        # A repeat of one channel's time gets a row of its own, to be averaged with other repeated timestamps.
-        distinct, slots = np.unique(times.values, return_inverse=True)
-        repeats = _occurrence(slots * len(labels) + owners)
-        rows, slots = np.unique(slots * (repeats.max() + 1) + repeats, return_inverse=True)
-        moments = distinct[rows // (repeats.max() + 1)]
-    limits.check_table(int(slots.max()) + 1, len(channels))
-    limits.reserve(12 * (int(slots.max()) + 1) * len(channels))
-    wide = np.full((slots.max() + 1, len(labels), len(names)), np.nan)
+    limits.check_table(len(rows), len(channels))
+    limits.reserve(12 * len(rows) * len(channels))
+    wide = np.full((len(rows), len(labels), len(names)), np.nan)
     wide[slots, owners] = values
-    table.notes.append(f"Read a long table: {listed(keys)} names {counted(len(channels), 'channel')}.")
-    dated = bool(times and times.dated)
-    return Recording(wide.reshape(len(wide), -1), unique_names(channels), table.notes, limits, moments, dated)
+    table.notes.append(f"Read a long table, in which {listed(keys)} tells apart {counted(len(channels), 'channel')}.")
+    steps, dated = distinct[rows // (repeats.max() + 1)], bool(times and times.dated)
+    return Observations(wide.reshape(len(wide), -1), unique_names(channels), table.notes, limits, steps, dated)
 
 
-def _joint_labels(table: Table, keys: list[str], limits: Limits) -> tuple[list[str], Integers]:
-    labels, owners = table.labels(keys[0])
-    for key in keys[1:]:
-        more, codes = table.labels(key)
-        pairs, owners = np.unique(owners * len(more) + codes, return_inverse=True)
-        limits.check_table(0, len(pairs))
-        labels = [f"{labels[pair // len(more)]}/{more[pair % len(more)]}" for pair in pairs]
-    limits.check_table(0, len(labels))
-    return labels, owners
+def _labels(table: Table, keys: list[str]) -> tuple[list[str], Integers]:
+    """Each series' name, and each row's index into them."""
+    cells = [distinct_cells(table.frame[key]) for key in keys]
+    owners = distinct_cells(pl.DataFrame([codes for _, codes in cells], orient="col").to_struct().rank("dense"))[1]
+    first_rows = np.unique(owners, return_index=True)[1]
+    return list(map("/".join, zip(*(texts.gather(codes[first_rows]) for texts, codes in cells), strict=True))), owners
 
 
 def _occurrence(keys: Integers) -> Integers:
     """How many earlier rows have each row's key."""
-    order = np.argsort(keys, kind="stable")
-    occurrence = np.empty_like(order)
-    occurrence[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return occurrence
+    return (
+        pl.select(pl.int_range(len(keys)).alias("row"), key=pl.Series(keys))
+        .select(pl.int_range(pl.len()).over("key"))
+        .to_series()
+        .to_numpy()
+    )

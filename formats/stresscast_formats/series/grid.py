@@ -1,124 +1,116 @@
-"""Putting rows in order, one for each step of time."""
+"""The regular steps on which times lie, and how well they fit them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from stresscast_domain.arrays import Integers
-from stresscast_formats.messages import counted
+from stresscast_domain.reading import UNIT_SECONDS, Step, StepUnit
 from stresscast_formats.naming import DAY, SECOND
-from stresscast_formats.series.recording import Recording, average_by
 
-_MEAN_MONTH = 2_629_746 * SECOND
-# A gap is too long to fill if it passes both of these.
-_LONG_GAP_STEPS = 24
-_LONG_GAP_SHARE = 0.05
-_MAX_OFF_GRID_SHARE = 0.05
+# The share of the data that a reading may average or move without asking.
+SMALL_SHARE = 0.05
+# Of two readings, one is clearly better if it invents or reorders this much less of the data.
+CLEAR_MARGIN = 0.25
+_WEEK, _MONTH = 7 * DAY, UNIT_SECONDS["month"] * SECOND
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """One reading of when a table's rows were recorded."""
+
+    columns: list[str]
+    values: Integers  # as `Observations.times`
+    dated: bool
+    spelling: str = ""
+    divided: str = ""  # the units, as NumPy names them, that further columns have divided
+    unsure: np.ndarray | None = None  # the last column's numbers, if they could also be those of series
+
+    @cached_property
+    def count(self) -> int:
+        """How many distinct times there are."""
+        return len(np.unique(self.values))
+
+    @cached_property
+    def merit(self) -> float:
+        """How many times it tells apart, less for each step that it would have to invent."""
+        grid = find_grid(self.values, self.dated)
+        return self.count * (1 - grid.skipped) ** 2 if grid.length else self.count / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    step: int  # in the unit of the times
-    slots: Integers | None  # [row], the step that each falls in. None if the times follow no grid.
-    period: int | None
+    slots: Integers  # [row], the step that each falls in, from 0
+    length: int = 0  # of a step, in the unit of the times. 0 if they are uneven, and each then counts as one step.
+    cycle: int = 1  # the steps in a week or a day, of which the file has only those in `open`
+    open: Integers | None = None
 
+    @property
+    def skipped(self) -> float:
+        """The share of steps that have no row. Uneven times count as the worst fit."""
+        return 1 - len(np.unique(self.slots)) / (self.slots.max() + 1) if self.length else 1
 
-def sort_rows(recording: Recording) -> None:
-    if recording.times is not None and (np.diff(recording.times) < 0).any():
-        recording.keep_rows(np.argsort(recording.times, kind="stable"))
-        recording.notes.append("Sorted the rows by time.")
+    def times(self, first: int, slots: Integers) -> Integers:
+        """When these steps fall, if step 0 is at `first`."""
+        if self.open is not None:
+            slots = slots // len(self.open) * self.cycle + self.open[slots % len(self.open)]
+        elapsed = slots * self.length
+        return first + (elapsed // DAY * DAY if self.length % _MONTH == 0 else elapsed)
 
-
-def find_grid(times: Integers, dated: bool) -> Grid | None:
-    """The commonest step between `times`, or None if they never move."""
-    distinct = np.unique(times)
-    if len(distinct) < 2:
-        return None
-    steps, counts = np.unique(np.diff(distinct), return_counts=True)
-    step = int(steps[counts.argmax()])
-    if dated and step >= 28 * DAY and counts[steps % step > 0].any():
-        months = times.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-        length = max(round(step / _MEAN_MONTH), 1)
-        period = 12 // length if length in (1, 2, 3, 4, 6) else None
-        return Grid(length * _MEAN_MONTH, (months - months.min()) // length, period)
-    if dated and step == DAY and len(distinct) > 10:
-        days = times.astype("datetime64[us]").astype("datetime64[D]")
-        if np.is_busday(days).all():
-            return Grid(step, np.busday_count(days.min(), days), 5)
-    if counts.max() < counts.sum() / 2:
-        step = int(np.median(np.diff(distinct)))
-    period = _period(step) if dated else None
-    offsets = (times - distinct[0]) / step
-    # A tenth of a step allows for a logger's jitter, and for days of 23 and 25 hours.
-    if (np.abs(offsets - np.rint(offsets)) > 0.1).mean() > _MAX_OFF_GRID_SHARE:
-        return Grid(step, None, None)
-    # A row between two steps goes to the later one, so that no value is moved back in time.
-    return Grid(step, np.ceil(offsets - 0.1).astype(np.int64), period)
-
-
-def _period(step: int) -> int | None:
-    if step < DAY:
-        return DAY // step if DAY % step == 0 else None
-    return {DAY: 7, 7 * DAY: 52}.get(step)
-
-
-def regularise(recording: Recording, grid: Grid) -> Grid:
-    """Average repeated times, keep the longest stretch between long gaps, and add a row of NaN for each absent step."""
-    assert recording.times is not None
-    slots, notes = grid.slots, recording.notes
-    if slots is not None:
-        rows = _longest_stretch(slots)
-        if slots[rows][-1] - slots[rows][0] < 2 * len(np.unique(slots[rows])):
-            if rows.stop - rows.start < len(slots):
-                first, last = (_moment(recording, recording.times[rows][end]) for end in (0, -1))
-                dropped = counted(len(slots) - (rows.stop - rows.start), "row")
-                notes.append(f"Kept the longest stretch without a long gap, {first} to {last}, and left out {dropped}.")
-            recording.keep_rows(rows)
-            slots = slots[rows] - slots[rows][0]
-        else:
-            slots = None
-    if slots is None:
-        notes.append("The times are uneven, or skip more steps than they hold, so each time counts as one step.")
-        slots, grid = np.unique(recording.times, return_inverse=True)[1], Grid(grid.step, None, None)
-    size, filled = int(slots[-1]) + 1, len(np.unique(slots))
-    if filled < len(slots):
-        notes.append(f"Averaged {counted(len(slots) - filled, 'row')} with earlier rows of the same time.")
-    if filled < size:
-        notes.append(f"Added {counted(size - filled, 'row')} of missing values for steps that the file skips.")
-    if not filled == size == len(slots):
-        recording.limits.check_table(size, len(recording.names))
-        recording.limits.reserve(16 * size * len(recording.names))
-        recording.values, recording.times = average_by(slots, recording.values, size), None
-    return grid
-
-
-def drop_long_outages(recording: Recording) -> None:
-    """Drop a single channel's long runs of missing values, which then count as gaps in time."""
-    missing = np.isnan(recording.values[:, 0])
-    runs = np.cumsum(~missing)
-    outage = missing & (np.bincount(runs, missing)[runs] > _longest_filled(len(missing)))
-    if outage.any() and not missing.all():
-        if recording.times is None:
-            recording.times = SECOND * np.arange(1, len(missing) + 1)
-        recording.keep_rows(~outage)
-        recording.notes.append(
-            f"Left out {counted(int(outage.sum()), 'row')} in runs of missing values too long to fill."
+    def step(self, times: Integers) -> tuple[Step, int | None]:
+        """The step between dates, and how many make a day; or for slower series, a week or a year."""
+        steps = self.times(0, np.arange(self.cycle)) if self.open is not None else None
+        if self.length == DAY and steps is not None and np.is_busday(times.astype("M8[us]").astype("M8[D]")).all():
+            return Step(1, "business day"), len(np.unique(steps % _WEEK))
+        unit: StepUnit = next(
+            (unit for unit, size in UNIT_SECONDS.items() if self.length % (size * SECOND) == 0), "second"
         )
+        season = DAY if self.length < DAY else _WEEK if self.length == DAY else 12 * _MONTH
+        period = season // self.length if season % self.length == 0 or self.length == _WEEK else 0
+        period = period if steps is None else len(np.unique(steps % season))
+        return Step(self.length / (UNIT_SECONDS[unit] * SECOND), unit), period if period > 1 else None
 
 
-def _longest_filled(rows: int) -> float:
-    return max(_LONG_GAP_STEPS, _LONG_GAP_SHARE * rows)
+def find_grid(times: Integers, dated: bool) -> Grid:
+    distinct, rows = np.unique(times, return_inverse=True)
+    if not len(gaps := np.diff(distinct)):
+        return Grid(rows)
+    lengths, counts = np.unique(gaps, return_counts=True)
+    length = int(lengths[counts.argmax()])
+    length = length if (gaps % length == 0).mean() > 0.9 else int(np.median(gaps))
+    # A tenth of a step allows for a logger's jitter and for days of 23 hours. Months differ by more.
+    slack = 0.1
+    if dated and (length >= 365 * DAY or (length >= 28 * DAY and (gaps % length).any())):
+        length, slack = round(length / _MONTH) * _MONTH, 0.25
+    steps = (distinct - distinct[np.abs(gaps - length).argmin()]) / length
+    if (np.abs(steps - np.rint(steps)) > slack).mean() > SMALL_SHARE:
+        return Grid(rows)
+    # A row between two steps goes to the later one, so that no value is moved back in time.
+    slots = (np.ceil(steps - slack) - np.ceil(steps[0] - slack)).astype(np.int64)
+    cycle, open = 1, None
+    # Steps of the week or the day that never occur, such as weekends and nights, are closed and not missing.
+    for count in (whole // length for whole in (_WEEK, DAY) if dated and whole % length == 0):
+        phases = np.unique(slots % count)
+        if open is None and len(phases) <= 0.9 * count and len(slots) >= 2.5 * len(phases):
+            cycle, open, slots = count, phases, slots // count * len(phases) + phases.searchsorted(slots % count)
+    jumps = np.diff(slots)
+    if (jumps <= 1).mean() < 0.5 or jumps[jumps <= longest_gap(len(slots))].sum() > 2 * len(slots):
+        return Grid(rows)
+    return Grid(slots[rows], length, cycle, open)
 
 
-def _longest_stretch(slots: Integers) -> slice:
-    edges = np.concatenate(
-        [[0], np.flatnonzero(np.diff(slots) > _longest_filled(len(np.unique(slots)))) + 1, [len(slots)]]
-    )
-    longest = int(np.diff(edges).argmax())
-    return slice(int(edges[longest]), int(edges[longest + 1]))
+def longest_gap(rows: int) -> float:
+    """The most steps that a gap may span and still be filled."""
+    return max(24, SMALL_SHARE * rows)
 
 
-def _moment(recording: Recording, time: int) -> str:
-    if not recording.dated:
-        return f"{time / SECOND:g}"
-    return str(np.datetime64(int(time) // SECOND, "s")).replace("T", " ").removesuffix(" 00:00:00")
+def reordered(times: Integers) -> float:
+    """The share of neighbouring times that sorting would bring together. A reversed file counts as ordered."""
+    first_rows = np.unique(times, return_index=True)[1]
+    return float((np.abs(np.diff(first_rows.argsort().argsort())) != 1).sum() / max(len(first_rows) - 1, 1))
+
+
+def doubt(times: Integers, dated: bool) -> float:
+    """How much of the data these times would invent or reorder, as a sum of two shares."""
+    return find_grid(times, dated).skipped + reordered(times)

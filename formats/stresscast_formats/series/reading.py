@@ -1,183 +1,133 @@
-"""From a user's file to a clean series, with a note for every rule that changed it."""
+"""From a user's file to recordings. The reader acts where the file settles the reading, and otherwise asks."""
 
-import hashlib
-import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.reading import ReadOptions, repeating_notes
+from stresscast_domain.recording import Recording
 from stresscast_formats import npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
-from stresscast_formats.media import check_choice, decoding, unpack
+from stresscast_formats.media import decoding, unpack
 from stresscast_formats.messages import counted, fault, listed, quoted
-from stresscast_formats.naming import SECOND, DateOrder, plain
+from stresscast_formats.naming import DAY, plain
+from stresscast_formats.series.cleaning import clean
 from stresscast_formats.series.from_arrays import from_arrays
-from stresscast_formats.series.grid import Grid, drop_long_outages, find_grid, regularise, sort_rows
-from stresscast_formats.series.missing import fill_forward, interpolate, mark_missing
-from stresscast_formats.series.recording import Recording
+from stresscast_formats.series.missing import mark_missing
+from stresscast_formats.series.observations import Observations
 
-# The Jena Weather benchmark, known by its shape and the SHA-256 of its values as float32. Published results use its
-# rows as they stand, so cleaning it would make every figure incomparable with them.
-_WEATHER_SHAPE = (52_696, 21)
-_WEATHER_DIGEST = "8e6d8069ecea5a05ede434b930c9fada115f998d9a67455e86995bfabe5b3e30"
-
-
-@dataclass(frozen=True, eq=False)
-class Series:
-    values: Floats  # [row, channel], all finite
-    names: tuple[str, ...]
-    step_seconds: float | None  # None without dates
-    period: int | None  # rows in a day; for slower series, in a week or a year
-    notes: tuple[str, ...]
+_DEFAULTS = ReadOptions()
 
 
 def read_series(
-    data: bytes | Any,
-    *,
-    columns: Sequence[str] | None = None,
-    time_column: str | None = None,
-    date_order: DateOrder | None = None,
-    missing: Sequence[float] | None = None,
-    sheet: str | None = None,
-    as_is: bool = False,
-    reserve: Reserve = reserve_nothing,
-) -> Series:
-    """A series for a channel study, from a file's bytes, a pandas or polars frame, or an array `[row, channel]`.
+    data: bytes | Any, options: ReadOptions = _DEFAULTS, *, reserve: Reserve = reserve_nothing, trusted: bool = False
+) -> Recording:
+    """All channels on common rows, from a file's bytes, a pandas or polars frame, or an array `[row, channel]`.
 
-    No row takes a value from a later one. `missing` lists the codes of missing values, in place of the customary
-    ones. `as_is` keeps the rows' order, repeats, gaps and codes.
+    `reserve` and `trusted` are those of `read_forecasts`.
     """
-    recording = _record(data, columns, time_column, date_order, sheet, reserve)
-    if missing is None and not as_is and _is_published_weather(recording.values):
-        as_is = True
-        recording.notes.append(
-            "This is the published Weather benchmark, whose 81 cells of -9999, repeated timestamp and gap are part of"
-            " every published result. Set the 'missing' option to -9999 to clean it."
-        )
-    mark_missing(recording, (missing or ()) if as_is else missing)
-    if as_is:
-        recording.notes.append("Kept the rows as they stand.")
-    else:
-        sort_rows(recording)
-    grid = _arrange(recording, as_is)
-    fill_forward(recording)
-    constant = np.ptp(recording.values, axis=0) == 0
-    if constant.all():
-        raise fault(f"no channel ever changes in the file's {counted(len(recording.values), 'row')}.")
-    # They stay, since a user's model may count on every channel being there.
-    if constant.any():
-        recording.notes.append(f"These channels never change: {listed(recording.named(constant))}.")
-    return _finish(recording, grid)
+    with repeating_notes(notes := list[str]()):
+        return clean(_observe(data, options, notes, reserve, trusted, aligned=True), options)
+
+
+def read_each_series(
+    data: bytes | Any, options: ReadOptions = _DEFAULTS, *, reserve: Reserve = reserve_nothing, trusted: bool = False
+) -> list[Recording]:
+    """A recording for each channel, from its own first value to its own last. Notes name those that are unusable."""
+    with repeating_notes(notes := list[str]()):
+        series = _observe(data, options, notes, reserve, trusted, aligned=False)
+        recordings, errors = [], {}
+        for name, values in zip(series.names, series.values.T, strict=True):
+            rows = np.flatnonzero(~np.isnan(values))
+            try:
+                if not len(rows):
+                    raise fault("it has no values.", column=name)
+                one = replace(series, values=values[rows, None], times=series.times[rows], names=[name], notes=[])
+                recordings.append(clean(one, options))
+            except InvalidInputError as error:
+                errors[name] = error
+        if not recordings:
+            raise next(iter(errors.values()))
+    notes += [f"Left out {listed(errors)}. The first for this reason: {next(iter(errors.values()))}"] if errors else []
+    return [replace(recording, notes=(*notes, *recording.notes)) for recording in recordings]
 
 
 def read_donor(
-    data: bytes | Any,
-    *,
-    column: str | None = None,
-    start: str | None = None,
-    time_column: str | None = None,
-    date_order: DateOrder | None = None,
-    missing: Sequence[float] | None = None,
-    sheet: str | None = None,
-    reserve: Reserve = reserve_nothing,
-) -> Series:
-    """One channel from the date `start` on, on a regular grid with its gaps interpolated."""
-    recording = _record(data, None if column is None else [column], time_column, date_order, sheet, reserve)
-    if len(recording.names) > 1:
-        raise fault(f"the file has the channels {listed(recording.names)}. Say which with the 'column' option.")
-    if start is not None:
-        _keep_from(recording, start)
-    mark_missing(recording, missing)
-    sort_rows(recording)
-    drop_long_outages(recording)
-    grid = _arrange(recording, as_is=False)
-    interpolate(recording)
-    if np.ptp(recording.values) == 0:
-        raise fault("it never changes, so it has no noise to give.", column=recording.names[0])
-    return _finish(recording, grid)
-
-
-def _record(
-    data: bytes | Any,
-    columns: Sequence[str] | None,
-    time_column: str | None,
-    date_order: DateOrder | None,
-    sheet: str | None,
-    reserve: Reserve,
+    data: bytes | Any, options: ReadOptions = _DEFAULTS, *, reserve: Reserve = reserve_nothing, trusted: bool = False
 ) -> Recording:
-    if date_order is not None:
-        check_choice("date order", date_order, DateOrder)
-    if columns is not None and not columns:
-        raise fault("the list of columns is empty.")
-    format, limits = None, Limits.for_series(sys.maxsize, reserve)
-    if isinstance(data, bytes | bytearray | memoryview):
-        limits = Limits.for_series(len(data), reserve)
-        data, format = unpack(bytes(data), limits)
+    """The one series of a file, or the one that `options.columns` picks."""
+    recordings = read_each_series(data, options, reserve=reserve, trusted=trusted)
+    if len(recordings) > 1:
+        raise fault(
+            f"the file has the channels {listed([one.names[0] for one in recordings])}. Say which with 'column'."
+        )
+    return recordings[0]
+
+
+def _observe(
+    data: bytes | Any, options: ReadOptions, notes: list[str], reserve: Reserve, trusted: bool, aligned: bool
+) -> Observations:
+    is_file = isinstance(data, bytes | bytearray | memoryview)
+    limits, format = Limits.for_series(len(data) if is_file else 0, reserve, trusted or not is_file), None
+    if is_file:
+        data, format = unpack(bytes(data), limits, notes, options.encoding)
     if format == "json":
-        raise fault("the file is JSON. Send a series as CSV, Parquet, xlsx or npz.")
+        raise fault("the file is JSON. Send a series as CSV, Parquet, xlsx, npz or .tsf.")
     with decoding(format or "a series"):
         if format == "npz":
-            recording = from_arrays(npz.read_arrays(data, limits), limits)
+            series = from_arrays(npz.read_arrays(data, limits), options, limits, notes)
         elif format is None and not hasattr(data, "columns") and not hasattr(data, "reset_index"):
-            recording = from_arrays({"data": npz.as_floats("data", np.asarray(data))}, limits)
+            series = from_arrays({"data": npz.as_floats("data", np.asarray(data))}, options, limits, notes)
         else:
             from stresscast_formats.series.from_table import from_table
+            from stresscast_formats.series.from_tsf import is_tsf, tsf_frame
             from stresscast_formats.tables.reading import from_frame, read_table
 
-            table = from_frame(data) if format is None else read_table(data, format, limits, sheet)
-            recording = from_table(table, columns, time_column, date_order, limits)
-    if columns is not None:
-        _select(recording, columns)
-    return recording
+            if format == "csv" and is_tsf(data):
+                data, format, options = tsf_frame(data, limits), None, replace(options, keys=["id"])
+            marks = list(map(str, options.missing or ()))
+            table = (
+                read_table(data, format, limits, options.sheet, notes, marks)
+                if format
+                else from_frame(data, notes, marks)
+            )
+            series = from_table(table, options, limits, aligned=aligned)
+            if options.columns and all(table.find([plain(name)]) for name in options.columns):
+                options = replace(options, columns=None)
+    if options.columns:
+        _select(series, options)
+    for side, text in (("start", options.start), ("end", options.end)):
+        if text is not None:
+            _cut(series, side, text)
+    mark_missing(series, options)
+    return series
 
 
-def _select(recording: Recording, columns: Sequence[str]) -> None:
-    exact = {name: channel for channel, name in enumerate(recording.names)}
-    loose = {plain(name): channel for name, channel in reversed(exact.items())}
-    channels = []
-    for name in columns:
-        if (channel := exact.get(name, loose.get(plain(name)))) is None:
-            raise fault(f"the file has no such channel. It has {listed(recording.names)}.", column=name)
-        channels.append(channel)
-    channels = list(dict.fromkeys(channels))
-    recording.values, recording.names = recording.values[:, channels], [recording.names[at] for at in channels]
+def _select(series: Observations, options: ReadOptions) -> None:
+    """A name picks the channel that has it, or else those of a long table whose series or measure has it."""
+    channels: list[int] = []
+    for name in options.columns or ():
+        exact = [at for at, full in enumerate(series.names) if full == name]
+        loose = (at for at, full in enumerate(series.names) if f"/{plain(name)}/" in f"/{plain(full)}/")
+        if not (found := exact or list(loose)):
+            raise fault(f"the file has no such channel. It has {listed(series.names)}.", column=name)
+        channels = list(dict.fromkeys(channels + found))
+    series.values, series.names = series.values[:, channels], [series.names[at] for at in channels]
 
 
-def _is_published_weather(values: Floats) -> bool:
-    if values.shape != _WEATHER_SHAPE:
-        return False
-    with np.errstate(over="ignore"):
-        return hashlib.sha256((values + 0.0).astype("<f4").tobytes()).hexdigest() == _WEATHER_DIGEST
-
-
-def _keep_from(recording: Recording, start: str) -> None:
-    if recording.times is None or not recording.dated:
-        raise fault("the 'start' option needs a file with dates.")
+def _cut(series: Observations, side: str, text: str) -> None:
+    if not series.dated:
+        raise fault(f"the option '{side}' needs a file with dates.")
     try:
-        first = np.datetime64(datetime.fromisoformat(start).replace(tzinfo=None), "us")
+        moment = np.datetime64(datetime.fromisoformat(text).replace(tzinfo=None), "us").astype(np.int64)
     except ValueError as error:
-        raise fault(f"the start {quoted(start)} is not a date such as 2015-09-30.") from error
-    kept = recording.times >= first.astype(np.int64)
+        raise fault(f"the {side} {quoted(text)} is not a date such as 2015-09-30.") from error
+    # An end without a time of day takes in the whole of its day.
+    kept = series.times >= moment if side == "start" else series.times < moment + (1 if len(text) > 10 else DAY)
     if not kept.any():
-        raise fault(f"the file ends before {quoted(start)}.")
-    recording.keep_rows(kept)
-    recording.notes.append(f"Left out {counted(int((~kept).sum()), 'row')} before {quoted(start)}.")
-
-
-def _arrange(recording: Recording, as_is: bool) -> Grid | None:
-    if recording.times is None:
-        return None
-    grid = find_grid(recording.times, recording.dated)
-    if grid is None and len(recording.times) > 1:
-        recording.notes.append("Every row has the same time, so the rows count as steps in the file's order.")
-    return grid if grid is None or as_is else regularise(recording, grid)
-
-
-def _finish(recording: Recording, grid: Grid | None) -> Series:
-    step = grid.step / SECOND if grid and recording.dated else None
-    values = np.ascontiguousarray(recording.values)
-    return Series(values, tuple(recording.names), step, grid.period if grid else None, tuple(recording.notes))
+        raise fault(f"the {side} {quoted(text)} leaves no rows.")
+    series.keep_rows(kept)
+    series.notes.append(f"Left out {counted(int((~kept).sum()), 'row')} beyond the {side}, {quoted(text)}.")

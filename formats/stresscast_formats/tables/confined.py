@@ -31,9 +31,9 @@ _idle: list["subprocess.Popen[bytes]"] = []
 
 @contextmanager
 def converting(
-    kind: Literal["xlsx", "parquet"], data: bytes, limits: Limits, sheet: str | None = None
-) -> Iterator[tuple[Path, list[str]]]:
-    """Convert a workbook's table to a CSV file, or Parquet to an Arrow file, and give the notes on reading it."""
+    kind: Literal["xlsx", "parquet"], data: bytes, limits: Limits, sheet: str | None, notes: list[str]
+) -> Iterator[Path]:
+    """Convert a workbook's table to a CSV file, or Parquet to an Arrow file, and add to the notes on reading it."""
     memory = min((512 << 20) + 48 * limits.cells, _MAX_MEMORY)
     request = {"kind": kind, "sheet": sheet, "cells": limits.cells, "cure": limits.cure, "memory": memory}
     # Files and not pipes, which would take ten times as long over a large table and hold it twice in memory.
@@ -47,7 +47,8 @@ def converting(
             )
         if "error" in answer:
             raise (TooLargeError if answer["too_large"] else InvalidInputError)(answer["error"])
-        yield Path(folder, "converted"), answer["notes"]
+        notes += answer["notes"]
+        yield Path(folder, "converted")
 
 
 def _ask(request: dict[str, Any], limits: Limits) -> dict[str, Any] | None:
@@ -71,7 +72,7 @@ def _ask(request: dict[str, Any], limits: Limits) -> dict[str, Any] | None:
         pass
     finally:
         deadline.cancel()
-        if answer is None or "error" in answer or reserved > _MAX_KEPT_MEMORY:
+        if answer is None or reserved > _MAX_KEPT_MEMORY:
             _stop(child)
             child = _start()
         _idle.append(child)

@@ -1,5 +1,6 @@
 """The child process of `confined`. It reads requests and writes answers as lines of JSON."""
 
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -13,18 +14,26 @@ from stresscast_domain.errors import StresscastError, TooLargeError
 from stresscast_formats.limits import Limits
 from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.naming import unique_names
 
 
-def _read_parquet(path: Path, limits: Limits) -> pl.DataFrame:
+def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
     # An honest footer gets the file refused at once, and with its size. The process's limits see to the rest.
-    footer = pq.read_metadata(path)
+    file = io.BytesIO(source) if isinstance(source, bytes) else source
+    footer = pq.read_metadata(file)
     limits.check_table(footer.num_rows, footer.num_columns)
     groups = map(footer.row_group, range(footer.num_row_groups))
     chunks = [group.column(column) for group in groups for column in range(footer.num_columns)]
     limits.check_cells(cells := sum(chunk.num_values for chunk in chunks))
     limits.check_expansion(size := sum(chunk.total_uncompressed_size for chunk in chunks))
     limits.reserve(10 * cells + size)
-    frame = pl.scan_parquet(path, glob=False).with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).collect()
+    if b'"period[' in (footer.metadata or {}).get(b"pandas", b""):
+        import pandas as pd
+
+        frame = from_pandas(pd.read_parquet(file))
+    else:
+        frame = pl.read_parquet(source, glob=False)
+    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     limits.check_expansion(int(frame.estimated_size()))
     leaves = [leaf for column in frame for leaf in _leaves(column)]
     limits.check_cells(sum(map(len, leaves)))
@@ -33,6 +42,17 @@ def _read_parquet(path: Path, limits: Limits) -> pl.DataFrame:
     limits.check_expansion(length := sum(int(text.bin.size().cast(pl.Int64).sum()) for text in texts))
     limits.reserve(length)
     return frame
+
+
+def from_pandas(frame: Any) -> pl.DataFrame:
+    """The index counts as columns, unless it only numbers the rows. A period becomes its start."""
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    is_counter = frame.index.names == [None] and frame.index.dtype.kind in "iu"
+    frame = frame.reset_index(drop=is_counter, allow_duplicates=True)
+    names = ("_".join(map(str, name)).strip("_") if isinstance(name, tuple) else str(name) for name in frame.columns)
+    frame = frame.set_axis(unique_names(names), axis="columns")
+    periods = {name: column.dt.start_time for name, column in frame.items() if column.dtype.name.startswith("period")}
+    return pl.DataFrame(pl.from_pandas(frame.assign(**periods)))
 
 
 def _leaves(column: pl.Series) -> Iterator[pl.Series]:
@@ -95,7 +115,7 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
             if request["kind"] == "xlsx":
                 converted.write_bytes(_sheet_as_csv(source, limits, request["sheet"], notes))
             else:
-                _read_parquet(source, limits).write_ipc(converted)
+                decode_parquet(source, limits).write_ipc(converted)
     except StresscastError as error:
         return {"error": str(error), "too_large": isinstance(error, TooLargeError)}
     return {"notes": notes}

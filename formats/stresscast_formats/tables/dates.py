@@ -1,123 +1,150 @@
-"""Dates and times as people write them, read without guessing between day-first and month-first."""
+"""Every way in which a column's cells can be read as dates. The caller chooses among them."""
 
 import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Integers
-from stresscast_formats.messages import fault, listed, quoted
-from stresscast_formats.naming import SECOND, DateOrder
+from stresscast_domain.reading import DateOrder
+from stresscast_formats.messages import fault, quoted
+from stresscast_formats.naming import SECOND
+from stresscast_formats.tables.table import distinct_cells
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_CLOCK = (
-    r"(?P<hour>[0-9]{1,2})(?:[:.](?P<minute>[0-9]{2})(?:[:.](?P<second>[0-9]{2}(?:\.[0-9]+)?))?)? ?(?P<half>[ap]m)?"
-    r" ?(?:z|utc|gmt|(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?"
+# Hours from UTC. They matter only in a column that changes from one name to another.
+_ZONES = {
+    **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
+    **dict.fromkeys(("bst", "west", "cet", "mez"), 1),
+    "cest": 2,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+    "edt": -4,
+    "est": -5,
+    "cdt": -5,
+    "cst": -6,
+    "mdt": -6,
+    "mst": -7,
+    "pdt": -7,
+    "pst": -8,
+}
+# Other spellings, rewritten in this order.
+_RESPELLINGS = {
+    r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |/\d{4}-\d\d-\d\d$|日": "",  # a weekday; the end of a pandas week
+    r"^(\d{4})(\d\d)(\d\d)[ t]?(\d\d)(\d\d)(\d\d)?(z?)$": "$1-$2-$3 $4:$5:$6$7",
+    r"^(\d{4})(\d\d)(\d\d)(?:(\d\d)$|$|[ t])": "$1-$2-$3 $4",
+    r"^(\d{4})m?(\d\d)$|^(\d{4})-?([qw]\d)": "$1$3-$2$4",
+}
+_PART = r"[0-9]{1,4}|[a-z]{3,9}|[qw][0-9]{1,2}"
+_MOMENT = (
+    rf"^(?<first>{_PART})(?<mark>[-/. 年]) ?(?<middle>{_PART})(?:[-/., 月] ?(?<last>[0-9]{{1,4}}))?[ 月]?"
+    r"(?:[t_, ] *(?<hour>[0-9]{1,2})(?:[-:.](?<minute>[0-9]{2})(?:[-:.](?<second>[0-9]{2}(?:\.[0-9]+)?)?)?)?"
+    r" ?(?<half>[ap]m)? ?(?<zone>[a-z]{1,5})? ?(?:(?<sign>[-+])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?)?)?$"
 )
-_PART = r"[0-9]{1,4}|[a-z]{3,9}"
-_DATE = rf"^(?P<first>{_PART})(?P<mark>[-/. ]) ?(?P<middle>{_PART})(?:[-/., ] ?(?P<last>[0-9]{{1,4}}))?"
-_PATTERN = rf"{_DATE}(?:(?:t|,? +){_CLOCK})?$"
-_SPREADSHEET_DAY_ZERO = int(np.datetime64("1899-12-30", "us").astype(np.int64))
 
 
 def looks_like_dates(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype in (pl.Date, pl.Datetime)
-    sample = _regular_text(column.drop_nulls().head(100))
-    is_date = sample.str.contains(_PATTERN) & sample.str.contains(r"[0-9]{4}|[0-9].+[-/][0-9]{2}")
+    sample = _respelt(column.drop_nulls().head(100))
+    is_date = sample.str.contains(_MOMENT) & sample.str.contains(rf"[0-9]{{4}}|[0-9].+[-/.][0-9]|{'|'.join(_MONTHS)}")
+    if sample.str.contains(r"^\d\d\.00\.00$").any():
+        return False  # 18.00.00 is a time of day.
     return 2 * (is_date & sample.cast(pl.Float64, strict=False).is_null()).sum() > len(sample)
 
 
-def looks_like_clock(column: pl.Series) -> bool:
-    if column.dtype != pl.String:
-        return column.dtype == pl.Time
-    return column.drop_nulls().head(100).str.contains(r"^[0-9]{1,2}(?::[0-9]{2}|\.[0-9]{2}\.[0-9]{2})").all()
-
-
-def from_serial_days(days: np.ndarray) -> Integers:
-    """Microseconds from a spreadsheet's day numbers, to the nearest second."""
-    seconds: Integers = np.rint(days * 86_400).astype(np.int64)
-    return seconds * SECOND + _SPREADSHEET_DAY_ZERO
-
-
-def parse_dates(column: pl.Series, row_numbers: Integers, order: DateOrder | None, notes: list[str]) -> Integers:
-    """Microseconds since 1970, in UTC where the cells state a zone."""
-    if column.has_nulls():
-        raise fault(f"the date in row {row_numbers[column.is_null().arg_max()]:,} is empty.", column=column.name)
-    if column.dtype in (pl.Date, pl.Datetime):
-        return column.dt.epoch("us").to_numpy()
-    texts = column.cast(pl.String)
-    distinct = texts.unique(maintain_order=True)
-    moments = _moments(distinct, order, notes)
-    if moments.has_nulls():
-        text = distinct.filter(moments.is_null())[0]
-        row = row_numbers[(texts == text).arg_max()]
-        raise fault(f"{quoted(text)} in row {row:,} is not a date such as 2024-01-31 18:00.", column=column.name)
-    return (moments if len(distinct) == len(texts) else texts.replace_strict(distinct, moments)).to_numpy()
-
-
-def _regular_text(texts: pl.Series) -> pl.Series:
-    """Lower case, with 20240131 and 2024Q1 spelt out."""
-    texts = texts.str.to_lowercase().str.replace(r"^([12][0-9]{3})([01][0-9])([0-3][0-9])($|[ t])", "$1-$2-$3$4")
-    return texts.str.replace(r"-?q([1-4])$", "q$1").str.replace_many(
-        ["q1", "q2", "q3", "q4"], ["-1", "-4", "-7", "-10"]
+def month_number(text: pl.Expr) -> pl.Expr:
+    """The month that "3", "march" or the quarter "q1" stands for, or null."""
+    names = dict(zip(_MONTHS, range(1, 13), strict=True)) | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
+    return pl.coalesce(
+        text.cast(pl.Int64, strict=False), text.str.head(3).replace_strict(names, default=None, return_dtype=pl.Int64)
     )
 
 
-def _moments(texts: pl.Series, order: DateOrder | None, notes: list[str]) -> pl.Series:
+def from_serial_days(days: np.ndarray) -> Integers:
+    """Microseconds since 1970 from a spreadsheet's day numbers, to the nearest second."""
+    return np.asarray(np.rint((days - 25_569) * 86_400).astype(np.int64) * SECOND)
+
+
+def read_dates(
+    column: pl.Series, row_numbers: Integers, order: DateOrder | None = None, format: str | None = None
+) -> tuple[dict[str, Integers], Integers]:
+    """Microseconds since 1970 on the file's own clock, under each spelling that fits every cell, such as
+    "dd-mm-yyyy"; and how far that clock is ahead of UTC in each row.
+    """
+    if column.has_nulls():
+        raise fault(f"the date in row {row_numbers[column.is_null().arg_max()]:,} is empty.", column=column.name)
+    if column.dtype in (pl.Date, pl.Datetime):
+        local = (column if column.dtype == pl.Date else column.dt.replace_time_zone(None)).dt.epoch("us").to_numpy()
+        return {"": local}, local - column.dt.epoch("us").to_numpy()
+    texts, codes = distinct_cells(column)
+    stated = in_format(texts, format or "%F %T")
+    readings, offsets = {"": stated}, pl.zeros(len(texts), pl.Int64, eager=True)
+    if not format and (stated.has_nulls() or (texts.str.len_bytes() != len("2024-01-31 18:00:00")).any()):
+        readings, offsets = _readings(texts, order)
+    fitting = {spelling: times.to_numpy()[codes] for spelling, times in readings.items() if not times.has_nulls()}
+    if not fitting:
+        wrong = int(min(readings.values(), key=pl.Series.null_count).is_null().arg_true()[0])
+        problem = f"{quoted(texts[wrong])} in row {row_numbers[(codes == wrong).argmax()]:,} is not a date"
+        expected = f"in the format {quoted(format)}" if format else "such as 2024-01-31 18:00, spelt like the others"
+        raise fault(f"{problem} {expected}. For a series, 'time_format' gives the spelling.", column=column.name)
+    return fitting, offsets.to_numpy()[codes]
+
+
+def in_format(texts: pl.Series, format: str) -> pl.Series:
+    """Microseconds since 1970, or null where a text does not fit `format`."""
+    if "%H" in format and "%M" not in format:  # polars reads no hour without its minute.
+        texts, format = texts + " 00", format + " %M"
+    return texts.str.to_datetime(format, time_unit="us", strict=False).dt.epoch("us")
+
+
+def _respelt(texts: pl.Series) -> pl.Series:
+    texts = texts.str.to_lowercase()
+    for old, new in _RESPELLINGS.items():
+        texts = texts.str.replace(old, new)
+    return texts
+
+
+def _readings(texts: pl.Series, order: DateOrder | None) -> tuple[dict[str, pl.Series], pl.Series]:
     """Null where a text is no date."""
-    if (texts.str.len_bytes() == len("2024-01-31 18:00:00")).all():
-        usual = texts.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", strict=False)
-        if not usual.has_nulls():
-            return usual.dt.epoch("us")
-    parts = _regular_text(texts).str.extract_groups(_PATTERN).struct.unnest().with_columns(text=texts)
-    first, middle, last = _number("first"), _number("middle"), _number("last")
-    year_first = pl.col("first").str.contains(r"^[0-9]{4}$")
-    named_first, named_middle = (pl.col(part).str.contains("^[a-z]") for part in ("first", "middle"))
-    has_day = pl.col("last").is_not_null()
-    numeric = parts.filter(~year_first & ~named_first & ~named_middle & has_day)
-    day_first = (_day_comes_first(numeric, texts.name, order, notes) | named_middle) & ~named_first
-    # "Jan 2024" has a month and a year.
-    year: pl.Expr = pl.when(year_first).then(first).when(has_day).then(last).when(middle > 999).then(middle)
-    year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
-    month = pl.when(year_first | (day_first & has_day)).then(middle).otherwise(first)
-    day = pl.when(~has_day).then(1).when(year_first).then(last).when(day_first).then(first).otherwise(middle)
-    date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
-
-    hour, minute = _number("hour").fill_null(0), _number("minute").fill_null(0)
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
-    second = (pl.col("second").cast(pl.Float64).fill_null(0) * SECOND).round().cast(pl.Int64)
-    zone = (60 * _number("zone_hour") + _number("zone_minute").fill_null(0)).fill_null(0)
-    minutes = 60 * hour + minute - pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
-    moment = date.dt.epoch("us") + 60 * SECOND * minutes + second
-    return parts.select(pl.when((hour <= 24) & (minute < 60)).then(moment)).to_series()
+    cells = _respelt(texts).str.extract_groups(_MOMENT).struct.unnest()
+    hour, minute, hours, minutes = (pl.col(part).cast(pl.Int64) for part in ("hour", "minute", "hours", "minutes"))
+    hour = (hour % 12 + 12 * (pl.col("half") == "pm").cast(pl.Int64)).fill_null(hour).fill_null(0)
+    seconds = 3600 * hour + 60 * minute.fill_null(0) + pl.col("second").cast(pl.Float64).fill_null(0)
+    stated = (60 * hours + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    offset = stated.fill_null(0)
+    if cells["zone"].drop_nulls().n_unique() > 1:
+        offset = stated.fill_null(60 * pl.col("zone").replace_strict(_ZONES, default=None, return_dtype=pl.Int64))
+    is_time = (hour <= 24) & (minute.fill_null(0) < 60) & offset.is_not_null()
+    clock, offsets = cells.select(clock=pl.when(is_time).then((seconds * SECOND).round().cast(pl.Int64)), zone=offset)
+    days, codes = distinct_cells(
+        cells.select(pl.concat_str("first", "middle", "last", separator=" ", ignore_nulls=True))[:, 0]
+    )
+    parts = days.str.split_exact(" ", 2).struct.unnest()
+    # Where dots part a date, the month never comes first.
+    orders = [order] if order else ["ymd", "dmy", *([] if (cells["mark"] == ".").all() else ["mdy"])]
+    orders = ["dmy"] if not order and days.str.contains(r"^\d\d? [a-z]+ \d").all() else orders
+    orders = ["ymd"] if days.str.contains(r"^\d{4}").all() else orders
+    if parts[:, 2].is_null().all():
+        orders = [letters.replace("d", "") for letters in orders]
+    readings = dict(_days(dict(zip(letters, parts, strict=False))) for letters in orders)
+    return {spelling: dates.gather(codes) + clock for spelling, dates in readings.items()}, 60 * SECOND * offsets
 
 
-def _number(part: str) -> pl.Expr:
-    numbers = {month: number for number, month in enumerate(_MONTHS, 1)}
-    named = pl.col(part).str.head(3).replace_strict(numbers, default=None, return_dtype=pl.Int64)
-    return pl.coalesce(pl.col(part).cast(pl.Int64, strict=False), named)
-
-
-def _day_comes_first(parts: pl.DataFrame, column: str, order: DateOrder | None, notes: list[str]) -> bool:
-    """For dates such as 01/02/2024, as the user says or the dates themselves prove."""
-    if parts.is_empty():
-        return True
-    proves_dmy, proves_mdy = (parts.filter(_number(part) > 12)["text"] for part in ("first", "middle"))
-    if order is not None:
-        reason = "as asked"
-    elif len(proves_dmy) and len(proves_mdy):
-        raise fault(
-            f"it mixes day-first and month-first dates: {listed([proves_dmy[0], proves_mdy[0]])}.", column=column
-        )
-    elif len(proves_dmy) or len(proves_mdy):
-        order = "dmy" if len(proves_dmy) else "mdy"
-        reason = f"as {quoted((proves_dmy if len(proves_dmy) else proves_mdy)[0])} shows"
-    elif (parts["mark"] == ".").all():
-        order, reason = "dmy", "as dates with dots always are"
-    else:
-        raise fault(
-            f"dates such as {quoted(parts['text'][-1])} could have the day or the month first."
-            " Write them as 2024-01-31, or for a series set the 'date_order' option to 'dmy' or 'mdy'.",
-            column=column,
-        )
-    notes.append(f"Read dates with the {'day' if order == 'dmy' else 'month'} first, {reason}.")
-    return order == "dmy"
+def _days(parts: dict[str, pl.Series]) -> tuple[str, pl.Series]:
+    """The spelling and the dates if the parts are the year `y`, the month `m` and perhaps the day `d`."""
+    frame, is_short = pl.DataFrame(parts), parts["y"].str.len_bytes().max() != 4
+    year = pl.when(pl.col("y").str.contains(r"^\d\d$" if is_short else r"^\d{4}$")).then("y").cast(pl.Int64)
+    if is_short and len(years := np.unique(frame.select(year)[:, 0].drop_nulls())):
+        # The years fill as short a span as they can, which ends before 2050.
+        last = int(years[np.diff(years, append=years[0] + 100).argmax()])
+        year = last + (2000 if last < 50 else 1900) - (last - year) % 100
+    day = pl.col("d") if "d" in parts else pl.lit("1")
+    by_month = pl.format("{}-{}-{}", year, month_number(pl.col("m")), day).str.to_date("%F", strict=False)
+    by_week = pl.format("{}-{}-{}", year, "m", day).str.to_date("%G-w%V-%u", strict=False)
+    spelling = "-".join(letter * (4 if letter == "y" and not is_short else 2) for letter in parts)
+    spelling = spelling.replace("mm", "ww") if parts["m"].str.starts_with("w").any() else spelling
+    return spelling, frame.select(pl.coalesce(by_month, by_week).dt.epoch("us")).to_series()

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -31,7 +32,9 @@ class _Head:
     lines_before: list[int]  # [row], with one more entry for the end
 
 
-def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str | None = None) -> Table:
+def read_delimited(
+    text: bytes, limits: Limits, notes: list[str], marks: Sequence[str], separator: str | None = None
+) -> Table:
     """`text` is UTF-8."""
     if b"\r" in text:
         limits.reserve(len(text))
@@ -57,7 +60,7 @@ def read_delimited(text: bytes, limits: Limits, notes: list[str], separator: str
     floats = _float_columns(head.rows[heading.start :], names, heading)
     limits.reserve(len(text))
     frame = _read_body(body, head.separator, names, floats, skipped, lambda size: limits.reserve(rows * size))
-    return settle(frame, notes, first_row=skipped + 1, semicolons=head.separator == ";")
+    return settle(frame, notes, marks, first_row=skipped + 1, semicolons=head.separator == ";")
 
 
 def _first_lines(text: bytes) -> list[bytes]:
@@ -157,7 +160,8 @@ def _read_body(
     def read(floats: set[str], quote: str | None) -> pl.DataFrame:
         reserve_per_row(12 * len(floats) + 48 * (len(names) - len(floats)))
         schema = {str(column): pl.Float64 if name in floats else pl.String for column, name in enumerate(names)}
-        frame = pl.read_csv(source, separator=separator, schema=schema, null_values="NA", quote_char=quote)
+        nulls = {column: "NA" for column, kind in schema.items() if kind == pl.Float64} or None
+        frame = pl.read_csv(source, separator=separator, schema=schema, null_values=nulls, quote_char=quote)
         frame.columns = names
         return frame
 

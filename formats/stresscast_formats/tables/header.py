@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal
 
 from stresscast_formats.naming import ID_NAMES, plain
@@ -11,8 +12,10 @@ from stresscast_formats.tables.numerals import MISSING, is_number
 Kind = Literal["empty", "number", "time", "text"]
 Row = list[str]
 
-_TIME = re.compile(r"\d{1,4}(?:[-/.:]\d|[- ][A-Za-z]{3,9}[- ]\d)|[A-Za-z]{3,9}[- ]\d{1,2},? \d{4}|\d{4}-?Q\d")
-
+_TIME = re.compile(
+    r"\d{1,4}(?:[-/.:年]\d|[- ][A-Za-z]{3,9}[- ]\d)|[A-Za-z]{3,9}[- ]\d{1,2},? \d{4}"
+    r"|\d{4}[- ]?[QMW]\d|\d{8}[T ]\d|\w+day, "
+)
 _NUMERIC_NAME = re.compile(r"\d+|0[.,]\d{1,3}")
 
 
@@ -25,7 +28,7 @@ class Heading:
 
 
 def _kind_of(cell: str) -> Kind:
-    if cell in MISSING:
+    if re.match(MISSING, cell):
         return "empty"
     if is_number(cell):
         return "number"
@@ -69,7 +72,23 @@ def find_heading(rows: list[Row], width: int) -> Heading:
         return Heading(None, start, start, usual)
     # Only a row without any value is skipped as a row of units.
     start = next((index for index in above if index > header and _has_value(kinds[index])), start)
-    return Heading(rows[header], header, start, usual)
+    names, levels = rows[header], [rows[index] for index in above if index < start]
+    if not any(levels[-1][column] for column in typed if usual[column] == "number"):
+        names = [lower or name for lower, name in zip(levels.pop(), names, strict=True)]  # pandas' row of index names
+    if len({names[column] for column in typed}) < len(typed) and len(levels) > 1:
+        return Heading(_joined(levels[-2:], names, usual), above[len(levels) - 2], start, usual)
+    return Heading(names, header, start, usual)
+
+
+def _joined(levels: list[Row], names: Row, usual: list[Kind]) -> Row:
+    """Names that repeat need both their levels. A blank cell continues the group to its left."""
+    groups: Row = list(accumulate(levels[0], _cell_or_left))
+    joined = (f"{group}_{name}".strip("_") for group, name in zip(groups, levels[1], strict=True))
+    return [both if kind == "number" else name for both, name, kind in zip(joined, names, usual, strict=True)]
+
+
+def _cell_or_left(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _usual_kind(kinds: list[Kind]) -> Kind:
@@ -110,8 +129,19 @@ def _is_numbered_header(row: Row, kinds: list[Kind], usual: list[Kind], later: l
         return True
     numbers = [cell for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
     counts = any(numbers == [str(first + step) for step in range(len(numbers))] for first in (0, 1))
-    whole_numbers_below = all(cell.isdigit() for below in later for cell in below if is_number(cell))
-    return counts and len(numbers) > (4 if whole_numbers_below else 1)
+    is_whole = all(cell.isdigit() for below in later for cell in below if is_number(cell))
+    if any(row[at].isalpha() and kinds[at] == "text" for at, kind in enumerate(usual) if kind == "number"):
+        return all(map(str.isdecimal, numbers))
+    # Years, or dates as numbers, run one way, which the values below them seldom do.
+    are_times = len(numbers) > 2 and _one_way(numbers) and all(re.fullmatch(r"\d{4,}", cell) for cell in numbers)
+    are_years = all(re.fullmatch(r"(?:19|20)\d\d", cell) for cell in numbers)
+    stands_out = not is_whole or are_years or (len(numbers) > 8 and not _one_way(list(filter(is_number, later[0]))))
+    return (are_times and stands_out) or (counts and len(numbers) > (4 if is_whole else 1))
+
+
+def _one_way(numbers: list[str]) -> bool:
+    rising = sorted(set(numbers), key=lambda number: (len(number), number))
+    return numbers in (rising, rising[::-1])
 
 
 def _block_above(rows: list[Row], start: int) -> list[int]:

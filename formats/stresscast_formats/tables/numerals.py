@@ -6,7 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 PADDING = ' \t\r\n"\u00a0\u202f\u200b\ufeff'
-MISSING = ["", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "null", "NULL", "None", "NaT", "?", "-", "--", "."]
+# Cells of punctuation alone, such as "?", ".." and "***", and the usual words.
+MISSING = r"^(?:[-?.*:/_–—…]*|(?i:#?n[/.]?a\.?|<na>|null|none|nat))$"
 
 _EXPONENT = r"(?:[eE][-+]?[0-9]+)?$"
 _SPACES = " '’\u00a0\u202f"
@@ -46,7 +47,7 @@ def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.S
     Returns the columns that parse whole, the first bad row of each that does not, and whether any decimal mark was
     a comma. A column's own cells settle what "1,234" means; failing that the other columns do, and then semicolons.
     """
-    evidence = {}
+    evidence, columns = {}, [_without_unit(column) for column in columns]
     for column in columns:
         cells = column.drop_nulls()
         sample = cells.gather_every(len(cells) // _SAMPLE + 1)
@@ -66,6 +67,12 @@ def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.S
         else:
             spoiled[column.name] = int((numbers.is_null() & column.is_not_null()).arg_true()[0])
     return parsed, spoiled, decimal_comma
+
+
+def _without_unit(column: pl.Series) -> pl.Series:
+    """Drop a currency's sign, "%" or "°" from a column that has only one of them."""
+    unit = column.drop_nulls().head(100).str.extract(r"([\p{Sc}%°])").drop_nulls()
+    return column if unit.is_empty() else column.str.replace(f" ?[{unit[0]}] ?", "")
 
 
 def _parse(column: pl.Series, marks: _Evidence) -> pl.Series:

@@ -1,6 +1,6 @@
 """A user's table with its cells settled into numbers, times and text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,7 +54,7 @@ class Table:
         problem = f"{quoted(text)} in row {self.row_numbers[row]:,}"
         if "," in text and numerals.is_ambiguous(text):
             return f"{problem} could have a decimal comma or a thousands comma. Save numbers with a decimal point."
-        return f"{problem} is not a number."
+        return f"{problem} is not a number. In a series, 'missing' can name it as the mark of a missing value."
 
     def numbers(self, name: str) -> Floats:
         """The column, with NaN for empty cells."""
@@ -76,26 +76,34 @@ class Table:
             raise fault("it holds lists, not single values.", column=name)
         if column.has_nulls():
             raise fault(f"the cell in row {self.row_numbers[column.is_null().arg_max()]:,} is empty.", column=name)
-        runs = column.rle().struct.unnest()
-        texts = runs["value"].cast(pl.String)
-        if column.dtype.is_float():
-            texts = texts.str.strip_suffix(".0")
-        distinct = texts.unique(maintain_order=True)
-        codes = texts.replace_strict(distinct, pl.int_range(len(distinct), eager=True), return_dtype=pl.Int64)
-        return distinct.to_list(), np.repeat(codes.to_numpy(), runs["len"].to_numpy())
+        texts, codes = distinct_cells(column)
+        return texts.to_list(), codes
 
     def keep(self, rows: np.ndarray) -> None:
         """Drop every row but those where `rows` is true."""
         self.frame, self.row_numbers = self.frame.filter(rows), self.row_numbers[rows]
 
 
-def settle(frame: pl.DataFrame, notes: list[str], *, first_row: int = 1, semicolons: bool = False) -> Table:
+def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """A column's distinct cells as text in order of appearance, and each row's index into them."""
+    runs = column.rle().struct.unnest()
+    texts = runs["value"].cast(pl.String).fill_null("").alias(column.name)
+    if column.dtype.is_float():
+        texts = texts.str.strip_suffix(".0")
+    distinct = texts.unique(maintain_order=True)
+    codes = texts.replace_strict(distinct, pl.int_range(len(distinct), eager=True), return_dtype=pl.Int64)
+    return distinct, np.repeat(codes.to_numpy(), runs["len"].to_numpy())
+
+
+def settle(
+    frame: pl.DataFrame, notes: list[str], marks: Sequence[str], *, first_row: int = 1, semicolons: bool = False
+) -> Table:
     """Trim text, read text that holds numbers as numbers, and drop what is empty."""
     if sum(not dtype.is_numeric() for dtype in frame.dtypes) > MAX_TEXT_COLUMNS:
         raise TooLargeError(
             f"Past the limit of {MAX_TEXT_COLUMNS:,} columns, all values must be plain numbers such as 1.5."
         )
-    frame = pl.DataFrame([_trimmed(column) for column in frame])
+    frame = pl.DataFrame([_trimmed(column, marks) for column in frame])
     table = Table(frame, np.arange(first_row, first_row + frame.height), notes)
     table.empty_columns = [column.name for column in frame if column.null_count() == frame.height]
     if len(table.empty_columns) == frame.width:
@@ -124,14 +132,22 @@ def _is_total(column: pl.Series) -> bool:
     return last is not None and last.casefold().rstrip(":") in _TOTALS and (column == last).sum() == 1
 
 
-def _trimmed(column: pl.Series) -> pl.Series:
+def _trimmed(column: pl.Series, marks: Sequence[str]) -> pl.Series:
     if isinstance(column.dtype, pl.Categorical | pl.Enum | pl.Binary):
         column = column.cast(pl.String)
     if column.dtype != pl.String:
         return column
     # Ids come in long runs, and most columns need no change, so look before rewriting.
     runs = column.rle().struct.field("value")
-    if runs.str.strip_chars(numerals.PADDING).equals(runs) and not runs.is_in(numerals.MISSING).any():
+    cells = runs.str.strip_chars(numerals.PADDING)
+    # A mark that is a number is dealt with among the numbers, whatever its spelling.
+    is_blank = cells.is_in(["", *(mark for mark in marks if not numerals.is_number(mark))])
+    is_mark = is_blank | cells.str.contains(numerals.MISSING)
+    # Among other words, such as "EU", "NA" is a name.
+    others = cells.filter(~is_mark).head(100)
+    is_words = 2 * others.str.contains(r"^\p{L}").sum() > len(others)
+    blanks = cells.filter(is_blank if is_words else is_mark).unique()
+    if cells.equals(runs) and blanks.is_empty():
         return column
     column = column.str.strip_chars(numerals.PADDING)
-    return column.set(column.is_in(numerals.MISSING).fill_null(False), None)
+    return column.set(column.is_in(blanks.to_list()).fill_null(False), None)

@@ -35,10 +35,14 @@ def series_frame(block: Block, style: Style, details: Mapping[str, list[Any]]) -
     elif block.widest > 1:
         owners = positions
         ids = [f"{ids[position]}{CHANNEL_MARK}{channel}" for position, channel in zip(positions, channels, strict=True)]
+    times = table.calendar.times(table.starts_of(owners)[:, None] + np.arange(steps)).ravel()
+    # sktime misreads times in any unit but nanoseconds, which reach only from 1678 to 2261.
+    if np.datetime64("1678") < times.min() and times.max() < np.datetime64("2262"):
+        times = times.astype("M8[ns]")
     return pl.DataFrame(
         {
             id_name: pl.Series(ids).gather(np.repeat(np.arange(len(ids)), steps)),
-            time_name: table.calendar.times(table.starts_of(owners)[:, None] + np.arange(steps)).ravel(),
+            time_name: times,
             **{name: values.ravel() for name, values in columns.items()},
         },
         nan_to_null=True,

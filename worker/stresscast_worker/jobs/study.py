@@ -41,7 +41,7 @@ def study(context: JobContext) -> Outcome:
             "progress": lambda done, total, _stage: context.report_progress(done, total),
         }
         if series:
-            options |= {"notes": series["notes"], "step": series["step_seconds"]}
+            options |= {"filled": series.get("filled"), "notes": series["notes"], "step": series["step_seconds"]}
             result = channels.run_study(series["values"], series["names"], request.settings, **options)
         else:
             options |= {"rows": request.rows} if request.rows else {}

@@ -23,7 +23,9 @@ def check_suite(context: JobContext) -> Outcome:
     if isinstance(upload, bytes):
         suite = generators.suite_from_definition({**generators.parse_suite(upload).definition(), "name": name})
     else:
-        suite = generators.donor_suite(name, upload["values"], upload["period"], description=upload["description"])
+        suite = generators.donor_suite(
+            name, upload["values"], upload["period"], filled=upload.get("filled"), description=upload["description"]
+        )
     description = describe_suite(suite)
 
     def store(connection: Connection) -> None:

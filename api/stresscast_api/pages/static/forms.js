@@ -4,8 +4,10 @@
 //   data-then                the page to go to, or
 //   data-say, data-reveal    a message, and text to copy; {field} in these three is taken from the answer
 // A file is sent as the body with the other fields as the query. Without one, the fields are a JSON body.
+// A button marked data-previews asks for a dry run, and shows how the file is read in the form's `.reading`.
 
 import { go, load, refresh } from "./navigation.js";
+import { describeReading } from "./reading.js";
 import { credentials, remember } from "./session.js";
 
 const words = (text) => text.split(",").map((word) => word.trim()).filter(Boolean);
@@ -34,12 +36,15 @@ export async function signIn(form) {
   return go(/^\/[a-z]/.test(next) ? next : "/submit");
 }
 
-export async function send(form) {
+export async function send(form, previews = false) {
   // A field named `dataset` hides the form's own.
   const parts = ["method", "path", "confirm", "then", "say", "reveal"];
   const [method, path, question, then, say, reveal] = parts.map((part) => form.getAttribute(`data-${part}`));
   if (question && !confirm(question)) return;
   const { file, ...fields } = readFields(form);
+  const reading = form.querySelector(".reading");
+  reading?.replaceChildren();
+  if (previews) fields.dry_run = true;
   let address = fill(path, fields, encodeURIComponent);
   for (const [, name] of path.matchAll(/{(\w+)}/g)) delete fields[name];
   let body = Object.keys(fields).length ? new Blob([JSON.stringify(fields)], { type: "application/json" }) : null;
@@ -51,6 +56,7 @@ export async function send(form) {
   }
   const answer = await call(form, method, address, body, credentials());
   if (!answer) return;
+  if (previews) return reading.append(...describeReading(answer));
   if (then) return go(fill(then, answer, encodeURIComponent));
   form.reset();
   report(form, fill(say ?? "", answer), { copy: reveal && fill(reveal, answer) });

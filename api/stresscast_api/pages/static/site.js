@@ -11,7 +11,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.matches(".filters")) applyFilters(form);
   else if (form.matches("[data-sign-in]")) signIn(form);
-  else send(form);
+  else send(form, event.submitter?.hasAttribute("data-previews"));
 });
 
 document.addEventListener("change", ({ target }) => {

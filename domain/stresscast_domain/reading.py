@@ -1,0 +1,143 @@
+"""What a user can say about a file of series, and what the reader says back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from stresscast_domain.errors import InvalidInputError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+StepUnit = Literal["month", "week", "business day", "day", "hour", "minute", "second"]
+
+# As `time_column`, one of `keys` or one of `missing`, this says that the file has none.
+NONE = "none"
+UNIT_SECONDS: dict[StepUnit, int] = {
+    "month": 2_629_746,  # the mean
+    "week": 604_800,
+    "day": 86_400,
+    "business day": 86_400,
+    "hour": 3600,
+    "minute": 60,
+    "second": 1,
+}
+_SHOWN_CHANNELS = 24
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file of series, where the file alone does not settle it.
+
+    Args:
+        columns: The only channels to read. In a long table, a measure or a series stands for all its channels.
+        time_column: The column of times; several, as in "year,month", if it is in parts; or "none".
+        time_format: The times' spelling, such as "%d/%m/%Y %H:%M".
+        date_order: The order of day, month and year in dates such as 03/04/05.
+        keys: The columns that tell apart the series of a long table. "none" averages the rows that share a time.
+        transpose: Whether each row is a series, with time running across.
+        missing: Further numbers or texts that mark a missing value. "none" turns off codes such as -9999.
+        encoding: The encoding of a text file, such as "cp1251".
+        sheet: The sheet of a workbook.
+        start: The first date to keep, such as "2015-09-30".
+        end: The last date to keep.
+        as_is: Keep the rows' order, repeats, gaps and codes.
+    """
+
+    columns: Sequence[str] | None = None
+    time_column: str | None = None
+    time_format: str | None = None
+    date_order: DateOrder | None = None
+    keys: Sequence[str] | None = None
+    transpose: bool | None = None
+    missing: Sequence[str | float] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    start: str | None = None
+    end: str | None = None
+    as_is: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("columns", "keys", "missing"):
+            if (value := getattr(self, name)) is not None:
+                values = [value] if isinstance(value, str | int | float) else value
+                object.__setattr__(self, name, [str(one) for one in values] or ([] if name == "columns" else [NONE]))
+        if self.date_order not in (None, *get_args(DateOrder)):
+            raise InvalidInputError(f"date_order must be dmy, mdy or ymd; got {self.date_order!r}.")
+        if self.columns == []:
+            raise InvalidInputError("The list of columns is empty.")
+
+
+@dataclass(frozen=True)
+class Step:
+    """The time from one row to the next, in the calendar's units: a quarter is `Step(3, "month")`."""
+
+    count: float
+    unit: StepUnit
+
+    @property
+    def seconds(self) -> float:
+        """Its usual length."""
+        return float(self.count * UNIT_SECONDS[self.unit])
+
+    def __str__(self) -> str:
+        return f"{self.count:g} {self.unit}{'' if self.count == 1 else 's'}"
+
+
+@dataclass(frozen=True)
+class ChannelReading:
+    """A channel, and the share of its rows in which the file gives no value."""
+
+    name: str
+    missing_share: float
+
+
+@dataclass(frozen=True)
+class RowReading:
+    """A row's time, or its number from 1, and each channel's value, which is None where the file gives none."""
+
+    time: str
+    values: tuple[float | None, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Reading:
+    """How a file of series was read. `step`, `start` and `end` are None without dates, and `step` with uneven ones."""
+
+    rows: int
+    step: Step | None
+    start: str | None
+    end: str | None
+    period: int | None  # rows in a day; for slower series, in a week or a year
+    channels: tuple[ChannelReading, ...]
+    first_rows: tuple[RowReading, ...]
+    notes: tuple[str, ...]  # every rule that was applied
+
+    @property
+    def summary(self) -> str:
+        """The rows, channels, step and span in one sentence."""
+        count = len(self.channels)
+        step = f", {self.step} apart" if self.step else ""
+        span = f", from {self.start} to {self.end}" if self.start else ", without dates"
+        return f"Read {self.rows:,} rows of {count:,} channel{'' if count == 1 else 's'}{step}{span}."
+
+    def __repr__(self) -> str:
+        table = [["channel", "missing", *(row.time for row in self.first_rows)]]
+        for at, channel in enumerate(self.channels[:_SHOWN_CHANNELS]):
+            values = ("-" if row.values[at] is None else f"{row.values[at]:g}" for row in self.first_rows)
+            table.append([channel.name, f"{channel.missing_share:.1%}", *values])
+        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table]
+        if len(self.channels) > _SHOWN_CHANNELS:
+            lines.append(f"and {len(self.channels) - _SHOWN_CHANNELS:,} more channels")
+        return "\n".join([self.summary, "", *lines, "", *self.notes]).rstrip()
+
+
+@contextmanager
+def repeating_notes(notes: Sequence[str]) -> Iterator[None]:
+    """Add to any refusal the notes on how its file was read, since a misreading is often the cause."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if notes:
+            error.args = (f"{error} How the file was read: {' '.join(notes)}",)
+        raise

@@ -1,0 +1,40 @@
+"""A user's own series, as the reader hands them to channel studies and donors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stresscast_domain.arrays import Floats
+from stresscast_domain.reading import ChannelReading, Reading, RowReading, Step
+
+_FIRST_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Channels with a row for each step of time."""
+
+    values: Floats  # [row, channel], all finite
+    filled: NDArray[np.bool_]  # [row, channel]: the file gives no value, so the last earlier one stands in
+    names: tuple[str, ...]
+    times: NDArray[np.datetime64] | None  # [row], on the file's own clock. None without dates.
+    step: Step | None  # None without dates, or if they are uneven
+    period: int | None  # rows in a day; for slower series, in a week or a year
+    notes: tuple[str, ...]
+
+    def reading(self) -> Reading:
+        """Describe it, for a user to check."""
+        count = min(len(self.values), _FIRST_ROWS)
+        *first, last = [None] * 2 if self.times is None else time_texts(self.times[[*range(count), -1]])
+        labels = [str(row + 1) for row in range(count)] if self.times is None else first
+        values = np.where(self.filled[:count], None, self.values[:count]).tolist()  # type: ignore[call-overload]
+        rows = tuple(RowReading(str(label), tuple(row)) for label, row in zip(labels, values, strict=True))
+        channels = tuple(map(ChannelReading, self.names, self.filled.mean(axis=0).tolist()))
+        return Reading(len(self.values), self.step, first[0], last, self.period, channels, rows, self.notes)
+
+
+def time_texts(times: NDArray[np.datetime64]) -> list[str]:
+    """The times as 2024-01-31 18:00, all in the coarsest unit that loses nothing."""
+    unit = next(unit for unit in ("D", "m", "s", "us") if (times.astype(f"M8[{unit}]") == times).all())
+    return [str(time).replace("T", " ") for time in times.astype(f"M8[{unit}]")]

@@ -1,0 +1,229 @@
+"""Files that could be mistaken are read as their authors meant, or refused with the option that settles it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.reading import ReadOptions, Step
+from stresscast_formats import read_each_series
+from tests.formats.batches import csv, npz, read_series
+
+ROWS = 144
+VALUES = (40 + np.random.default_rng(3).normal(size=(ROWS, 4)).cumsum(axis=0)).round(2)
+NAMES = ["a", "b", "c", "d"]
+WIDE = pd.DataFrame(VALUES, columns=NAMES)
+DAYS, HOURS, MONTHS, QUARTERS = (pd.date_range("2019-03-01", periods=ROWS, freq=f) for f in ("D", "h", "MS", "QS"))
+LONG = WIDE.assign(day=DAYS).melt("day", var_name="place", value_name="level")
+
+
+def wide(**times):
+    return pd.concat([pd.DataFrame(times), WIDE], axis="columns")
+
+
+def newest_first(**times):
+    return csv(wide(**times)[::-1])
+
+
+def tsf(frequency, lines):
+    head = f"# Meters\n@relation m\n@attribute name string\n@attribute start date\n@frequency {frequency}\n@data\n"
+    return (head + "\n".join(f"{name}:{start}:{','.join(map(str, values))}" for name, start, values in lines)).encode()
+
+
+def six_day_weeks():
+    days = pd.date_range("2019-03-01", periods=2 * ROWS)
+    return days[days.dayofweek != 4][:ROWS]
+
+
+SETTLED = {
+    "tsf": (tsf("half_hourly", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]), "30 minutes"),
+    "months across": (
+        csv(WIDE.set_index(MONTHS.strftime("%b %Y")).T.assign(lat=[1.5, 2, 3, 4]), index=True),
+        "1 month",
+    ),
+    "years across, newest first": (csv(WIDE.set_index(np.arange(ROWS) + 1870)[::-1].T, index=True), "12 months"),
+    "milliseconds": (newest_first(ms=HOURS.as_unit("ms").asi8), "1 hour"),
+    "years": (newest_first(anno=np.arange(ROWS) + 1850), "12 months"),
+    "decimal years": (newest_first(t=(2019 + np.arange(ROWS) / 12).round(3)), "1 month"),
+    "years in the index": (csv(WIDE.set_index(np.arange(ROWS) + 1850)[::-1], index=True), "12 months"),
+    "a count that falls": (newest_first(n=np.arange(ROWS) + 500), "None"),
+    "zone names": (
+        newest_first(at=HOURS.shift(120).tz_localize("UTC").tz_convert("US/Eastern").strftime("%F %R %Z")),
+        "1 hour",
+    ),
+    "one unknown zone": (newest_first(at=HOURS.strftime("%F %R IST")), "1 hour"),
+    "hours from 1": (csv(wide(Dato=HOURS.strftime("%F"), HE=HOURS.hour + 1)), "1 hour"),
+    "half hours": (csv(wide(day=DAYS[np.arange(ROWS) // 48], SP=np.arange(ROWS) % 48 + 1)), "30 minutes"),
+    "year and quarter": (newest_first(year=QUARTERS.year, quarter=QUARTERS.quarter), "3 months"),
+    "year and week": (
+        csv(wide(**pd.date_range("2019", periods=ROWS, freq="W").isocalendar().iloc[:, :2].reset_index(drop=True))),
+        "1 week",
+    ),
+    "quarters": (newest_first(q=[f"{time.year} Q{time.quarter}" for time in QUARTERS]), "3 months"),
+    "quarter first": (newest_first(q=[f"Q{time.quarter}-{time.year}" for time in QUARTERS]), "3 months"),
+    "statistics office": (newest_first(m=MONTHS.strftime("%YM%m")), "1 month"),
+    "two digits across 2000": (csv(wide(on=QUARTERS.shift(-200).strftime("%m/%d/%y"))), "3 months"),
+    "periods": (wide(p=MONTHS.to_period()).to_parquet(), "1 month"),
+    "weekly periods as text": (csv(wide(p=pd.period_range("2019", periods=ROWS, freq="W"))), "1 week"),
+    "weekdays in Auckland": (
+        csv(wide(on=pd.bdate_range("2019", periods=ROWS, tz="Pacific/Auckland"))),
+        "1 business day",
+    ),
+    "months in Berlin, saved in UTC": (csv(wide(on=MONTHS.tz_localize("Europe/Berlin").tz_convert("UTC"))), "1 month"),
+    "closed on Fridays": (csv(wide(on=six_day_weeks())), "1 day"),
+    "start and end": (csv(wide(opened=HOURS, closed=HOURS.shift(1), exported="2020-01-01")), "1 hour"),
+    "a label that changes once": (csv(wide(on=DAYS, id=["old"] * 100 + ["new"] * 44)), "1 day"),
+    "filtered index": (wide(on=DAYS).set_index(np.arange(ROWS) ** 2).to_parquet(), "1 day"),
+    "index that restarts": (csv(LONG.set_index(np.tile(np.arange(ROWS), 4)), index=True), "1 day"),
+    "long, with traits": (
+        csv(LONG.assign(lat=np.repeat([1.5, 2.5, 3.5, 4.5], ROWS), code=np.repeat([7, 8, 9, 5], ROWS))),
+        "1 day",
+    ),
+    "long, by steps": (
+        csv(LONG.assign(day=np.tile(np.arange(ROWS), 4)).rename(columns={"day": "k"})[::-1].sort_values("place")),
+        "None",
+    ),
+    "signs": (
+        csv(wide(on=DAYS).assign(a=WIDE.a.map("{} €".format), b=WIDE.b.map("£{}".format), c=WIDE.c.map("{}%".format))),
+        "1 day",
+    ),
+    "saved twice over": (csv(pd.concat([wide(on=DAYS)] * 2)), "1 day"),
+}
+
+
+@pytest.mark.parametrize("name", SETTLED)
+def test_the_file_settles_its_reading(name):
+    series = read_series(SETTLED[name][0])
+    assert (list(series.names), str(series.step)) == (NAMES, SETTLED[name][1])
+    np.testing.assert_array_equal(series.values, VALUES)
+    assert not series.filled.any()
+
+
+def spoiled(mark):
+    return csv(wide(on=DAYS).assign(a=WIDE.a.astype(object).mask(WIDE.index.isin([5, 9]), mark)))
+
+
+FRENCH = [f"{day:%d} du {day:%m} {day:%Y}" for day in DAYS]
+ASKED = {
+    "transpose": (csv(WIDE.T.add_prefix("V"), index=True), {"transpose": True}),
+    "transpose an array": (npz(data=VALUES.T, names=NAMES), {"transpose": True}),
+    "time_format": (newest_first(jour=FRENCH), {"time_format": "%d du %m %Y"}),
+    "time_column": (csv(wide(sold=DAYS, paid=DAYS[np.r_[40:ROWS, :40]])), {"time_column": "sold"}),
+    "date_order": (csv(wide(on=MONTHS.strftime("%b-%y")).sample(frac=1, random_state=0)), {"date_order": "mdy"}),
+    "keys without times": (csv(LONG.drop(columns="day")), {"keys": ["place"]}),
+    "keys to average": (csv(pd.concat([(WIDE + side).assign(on=DAYS) for side in (-0.25, 0.25)])), {"keys": ["none"]}),
+    "start after gaps": (
+        csv(pd.concat([wide(on=DAYS.shift(-shift)) for shift in (800, 400, 0)])),
+        {"start": "2019-01-01"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ASKED)
+def test_a_refusal_names_the_option_that_settles_it(name):
+    file, options = ASKED[name]
+    with pytest.raises(InvalidInputError, match=f"'{name.split()[0]}'"):
+        read_series(file)
+    series = read_series(file, **options)
+    assert list(series.names) == NAMES
+    np.testing.assert_allclose(series.values, VALUES)
+
+
+def test_a_measurement_named_time_never_sorts_the_rows():
+    frame = WIDE.rename(columns={"a": "time"})
+    with pytest.raises(InvalidInputError, match="uneven and out of order"):
+        read_series(csv(frame))
+    for series in (read_series(csv(frame), time_column="none"), read_series(csv(frame.assign(on=DAYS)))):
+        np.testing.assert_array_equal(series.values, VALUES)
+
+
+def test_a_refusal_repeats_the_reading():
+    with pytest.raises(InvalidInputError, match="How the file was read: Read the time from 'day'"):
+        read_series(csv(LONG.drop(columns="place")))
+
+
+@pytest.mark.parametrize("by", ["day", "n"])
+def test_24_shops_are_never_taken_for_hours(by):
+    sales = np.random.default_rng(0).normal(size=(30, 24)).cumsum(axis=0) + 10 * np.arange(24)
+    frame = pd.DataFrame(sales, DAYS[:30].rename("day"), range(1, 25)).melt(var_name="n", ignore_index=False)
+    file = csv(frame.reset_index().sort_values(by, kind="stable"))
+    with pytest.raises(InvalidInputError, match="'time_column' to 'day,n', or name it in 'keys'"):
+        read_series(file)
+    np.testing.assert_array_equal(read_series(file, keys="n").values, sales)
+    np.testing.assert_array_equal(read_series(file, time_column="day,n").values[:, 0], sales.ravel())
+
+
+def test_whole_measurements_are_not_taken_for_keys():
+    rng = np.random.default_rng(0)
+    frame = pd.MultiIndex.from_product([range(1, 9), range(1, 7), DAYS], names=["store", "item", "on"]).to_frame()
+    frame = frame.assign(sold=rng.poisson(4, len(frame)), offer=rng.integers(2, size=len(frame)))
+    series = read_series(csv(frame[(rng.random(len(frame)) > 0.1) | (frame.on == DAYS[0])]), columns="sold")
+    assert series.names == tuple(f"{store}/{item}" for store in range(1, 9) for item in range(1, 7))
+    np.testing.assert_array_equal(
+        series.values[~series.filled], frame.sold.to_numpy().reshape(48, -1).T[~series.filled]
+    )
+
+
+def test_columns_pick_a_measure_a_series_or_a_channel():
+    file = csv(LONG.assign(price=LONG.level + 1))
+    assert read_series(file, columns="level").names == tuple(NAMES)
+    assert read_series(file, columns=["c", "a/price"]).names == ("c/level", "c/price", "a/price")
+
+
+def test_two_rows_of_names():
+    frame = WIDE.set_axis(pd.MultiIndex.from_product([["low", "high"], ["X", "Y"]]), axis="columns").set_index(
+        DAYS.rename("on")
+    )
+    merged = csv(frame, index=True).replace(b"low,low,high,high", b"low,,high,").replace(b"on,,,,\n", b"")
+    for file in (csv(frame, index=True), merged):
+        assert read_series(file).names == ("low_X", "low_Y", "high_X", "high_Y")
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "shift_jis"])
+def test_names_in_another_encoding_stay_different(encoding):
+    names = ["Орёл", "Омск", "Тула", "Сочи"]
+    file = csv(LONG.replace(dict(zip(NAMES, names, strict=True)))).decode().encode(encoding)
+    np.testing.assert_array_equal(read_series(file).values, VALUES)
+    assert list(read_series(file, encoding=encoding).names) == names
+    with pytest.raises(InvalidInputError, match="unknown encoding"):
+        read_series(file, encoding="russian")
+
+
+@pytest.mark.parametrize(
+    ("mark", "missing"),
+    [("...", None), ("*", None), (":", None), (-0.99, None), ("ERR", ["ERR"]), (-999, [-7]), (7, ["7"])],
+)
+def test_marks_of_missing_values(mark, missing):
+    assert np.argwhere(read_series(spoiled(mark), missing=missing).filled).tolist() == [[5, 0], [9, 0]]
+
+
+def test_codes_can_be_turned_off():
+    assert read_series(spoiled(-999), missing=["none"]).values.min() == -999
+
+
+def test_the_note_on_a_code_names_the_channels_that_keep_it():
+    frame = wide(on=DAYS).assign(b=np.arange(ROWS) % 9 * 100.0 - 400)
+    frame.loc[7, "a"] = -200
+    assert any("as missing, in 'a'. It stays a value in 'b'." in note for note in read_series(csv(frame)).notes)
+
+
+def test_each_series_keeps_its_own_span():
+    lines = [
+        ("a", "2019-01-31 00-00-00", [1, "?", 3, 4]),
+        ("b", "1990-06-01 00-00-00", range(30)),
+        ("c", "2000-01-01 00-00-00", [5, 5]),
+    ]
+    first, second = read_each_series(tsf("monthly", lines))
+    assert (first.values.ravel().tolist(), first.filled.ravel().tolist()) == ([1, 1, 3, 4], [False, True, False, False])
+    assert (second.names, second.step, second.period, len(second.values)) == (("b",), Step(1, "month"), 12, 30)
+    assert (first.times[0], second.times[-1]) == (np.datetime64("2019-01-31"), np.datetime64("1992-11-01"))
+    assert any("Left out 'c'" in note for note in first.notes)
+    ragged = csv(pd.DataFrame({"id": ["x"] * 9 + ["y"] * 5, "v": VALUES[:14, 0]}))
+    assert [len(one.values) for one in read_each_series(ragged, ReadOptions())] == [9, 5]
+
+
+def test_the_reading_describes_the_recording():
+    reading = read_series(spoiled(None), start="2019-03-03", end="2019-03-22").reading()
+    assert reading.summary == "Read 20 rows of 4 channels, 1 day apart, from 2019-03-03 to 2019-03-22."
+    assert [channel.missing_share for channel in reading.channels] == [0.1, 0, 0, 0]
+    assert (reading.first_rows[3].time, reading.first_rows[3].values) == ("2019-03-06", (None, *VALUES[5, 1:]))
