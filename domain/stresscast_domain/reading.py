@@ -26,22 +26,7 @@ _SHOWN_CHANNELS = 24
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file of series, where the file alone does not settle it.
-
-    Args:
-        columns: The only channels to read. In a long table, a measure or a series stands for all its channels.
-        time_column: The column of times; several, as in "year,month", if it is in parts; or "none".
-        time_format: The times' spelling, such as "%d/%m/%Y %H:%M".
-        date_order: The order of day, month and year in dates such as 03/04/05.
-        keys: The columns that tell apart the series of a long table. "none" averages the rows that share a time.
-        transpose: Whether each row is a series, with time running across.
-        missing: Further numbers or texts that mark a missing value. "none" turns off codes such as -9999.
-        encoding: The encoding of a text file, such as "cp1251".
-        sheet: The sheet of a workbook.
-        start: The first date to keep, such as "2015-09-30".
-        end: The last date to keep.
-        as_is: Keep the rows' order, repeats, gaps and codes.
-    """
+    """How to read a file of series, where the file alone does not settle it. `stresscast.inspect` describes each."""
 
     columns: Sequence[str] | None = None
     time_column: str | None = None

@@ -153,6 +153,24 @@ def test_24_shops_are_never_taken_for_hours(by):
     np.testing.assert_array_equal(read_series(file, time_column="day,n").values[:, 0], sales.ravel())
 
 
+@pytest.mark.parametrize(
+    ("times", "labels"),
+    [(MONTHS, {"shop": range(1, 29)}), (DAYS, {"opens": ["08:00", "09:00"], "shop": ["north", "south"]})],
+)
+def test_what_belongs_to_a_series_is_never_taken_for_a_part_of_the_time(times, labels):
+    frame = pd.DataFrame(labels).merge(pd.DataFrame({"on": times}), how="cross")
+    file = csv(frame.assign(sales=np.random.default_rng(0).normal(size=len(frame))))
+    with pytest.raises(InvalidInputError, match="a part of the time, or tell series apart"):
+        read_series(file)
+    assert read_series(file, keys=list(labels)).values.shape == (ROWS, len(labels["shop"]))
+
+
+def test_whole_measurements_are_not_taken_for_times():
+    rng = np.random.default_rng(0)
+    values = np.column_stack([rng.integers((0, 1900), (100, 1920), (5000, 2)), rng.integers(2, size=5000).cumsum()])
+    np.testing.assert_array_equal(read_series(csv(pd.DataFrame(values, columns=NAMES[:3]))).values, values)
+
+
 def test_whole_measurements_are_not_taken_for_keys():
     rng = np.random.default_rng(0)
     frame = pd.MultiIndex.from_product([range(1, 9), range(1, 7), DAYS], names=["store", "item", "on"]).to_frame()

@@ -127,9 +127,7 @@ def _labels(table: Table, keys: list[str]) -> tuple[list[str], Integers]:
 
 def _occurrence(keys: Integers) -> Integers:
     """How many earlier rows have each row's key."""
-    return (
-        pl.select(pl.int_range(len(keys)).alias("row"), key=pl.Series(keys))
-        .select(pl.int_range(pl.len()).over("key"))
-        .to_series()
-        .to_numpy()
-    )
+    order = np.argsort(keys, kind="stable")
+    occurrence = np.empty_like(order)
+    occurrence[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return occurrence

@@ -1,5 +1,7 @@
 """Finding the columns that tell apart the series of a long table."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
@@ -21,22 +23,28 @@ def find_keys(table: Table, columns: list[str], times: Integers) -> list[str]:
     labels = [column for column in map(table.frame.get_column, columns) if _could_label(column)][: 4 * _MOST_TRIED]
     frame = pl.DataFrame([pl.Series(_SLOT.meta.output_name(), slots), *labels])
 
-    def pairs(keys: list[str]) -> int:
-        return frame.n_unique([_SLOT, *keys])
+    @cache
+    def pairs(*keys: str) -> int:
+        """How many rows the time and these columns tell apart."""
+        return frame.select(_SLOT, *keys).hash_rows().n_unique()
 
     def density(keys: list[str]) -> float:
         """The share of steps that have a row, between each series' first time and its last."""
         spans = frame.group_by(keys).agg(_SLOT.max() - _SLOT.min() + 1)[:, -1]
-        return pairs(keys) / float(spans.sum()) if 2 * len(spans) <= len(slots) else 0
+        return pairs(*keys) / float(spans.sum()) if 2 * len(spans) <= len(slots) else 0
 
     # A measurement that happens to repeat is sparse, so it goes first. Text names a series better than a number.
     ranks = {column.name: (density([column.name]), column.dtype == pl.String) for column in labels}
     keys = sorted((name for name in ranks if ranks[name][0] >= 0.5), key=ranks.__getitem__)[-_MOST_TRIED:]
-    told_apart = pairs(keys)
+    told_apart = pairs(*keys)
     for name in list(keys):
-        if told_apart - pairs([key for key in keys if key != name]) < SMALL_SHARE * len(distinct):
+        if told_apart - pairs(*(key for key in keys if key != name)) < SMALL_SHARE * len(distinct):
             keys.remove(name)
-    return [name for name in columns if name in keys] if keys and density(keys) >= 0.5 else []
+    return (
+        [name for name in columns if name in keys]
+        if keys and min(density(keys), pairs(*keys) / len(slots)) >= 0.5
+        else []
+    )
 
 
 def find_keys_without_times(table: Table, columns: list[str]) -> list[str]:

@@ -10,7 +10,8 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import ID_NAMES, SECOND, TIME_NAMES, is_index, plain
-from stresscast_formats.series.grid import CLEAR_MARGIN, Times, doubt, find_grid, reordered
+from stresscast_formats.series.grid import CLEAR_MARGIN, SMALL_SHARE, Times, doubt, find_grid, reordered
+from stresscast_formats.series.keys import find_keys
 from stresscast_formats.series.time_parts import check_last_part, with_parts
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
@@ -124,6 +125,16 @@ def _is_arranged(table: Table, name: str) -> bool:
 def _is_even(table: Table, times: Times) -> bool:
     if times.count < _FEWEST_TIMES:
         return False
+    # Whole measurements also fill a range, but recur unevenly or in no order, and no keys tell their repeats apart.
+    counts = np.unique(times.values, return_counts=True)[1]
+    if (
+        len(times.columns) == 1
+        and times.spelling in ("", "years")
+        and (np.ptp(counts) or reordered(times.values) > 0.5)
+    ):
+        others = [name for name in table.frame.columns if name not in times.columns]
+        if counts.mean() > 1 + SMALL_SHARE and not find_keys(table, others, times.values):
+            return False
     if times.dated:
         return find_grid(times.values, True).length > 0
     is_cycle = times.count <= _LONGEST_CYCLE and times.count < len(times.values)

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.messages import fault, quoted
 from stresscast_formats.naming import DAY, plain
@@ -45,7 +46,12 @@ def with_parts(table: Table, times: Times, columns: list[str], *, given: bool = 
                 yield from refined(finer)
 
     def rank(one: Times) -> tuple[float, ...]:
-        return given and len(one.columns), one.merit, sum(map(_is_named, one.columns)), one.unsure is None
+        return (
+            given and len(one.columns),
+            one.merit,
+            sum(map(_is_named, one.columns)),
+            one.unsure is None or one.unsure.dtype.kind == "m",
+        )
 
     return max(islice(refined(times), _MOST_WAYS), key=rank)
 
@@ -75,7 +81,8 @@ def _finer(times: Times, name: str, part: np.ndarray, given: bool) -> Iterator[T
     moments, columns = times.values.astype("M8[us]"), [*times.columns, name]
     if part.dtype.kind == "m":
         if not (times.values % DAY).any():
-            yield replace(times, columns=columns, values=times.values + part.astype(np.int64), unsure=None)
+            unsure = None if _is_named(name) else part
+            yield replace(times, columns=columns, values=times.values + part.astype(np.int64), unsure=unsure)
         return
     for words, whole, length, most in [part for part in _PARTS if plain(name) in part[0]] or _PARTS:
         starts, first = moments.astype(f"M8[{whole}]"), int(whole in "YM")
@@ -91,20 +98,37 @@ def _finer(times: Times, name: str, part: np.ndarray, given: bool) -> Iterator[T
         if plain(name) in words or (given and is_even) or (grid.length and words & set(plain(name).split("_"))):
             yield finer
         elif is_even and most > 4:
-            yield replace(finer, unsure=None if most == 31 else part)
+            # Only days end where each month does.
+            are_days = whole == "M" and part.max() > 28 and (values.astype("M8[us]").astype("M8[M]") == starts).all()
+            yield replace(finer, unsure=None if are_days else part)
 
 
 def check_last_part(table: Table, times: Times) -> None:
-    """Numbers such as 1 to 24 could be hours or shops. Only over hours do measurements run on smoothly."""
-    if times.unsure is None:
+    """Refuse a last part that could as well belong to a series: 1 to 24 may be shops, and 08:00 when one opens."""
+    if (part := times.unsure) is None:
         return
-    numeric = [name for name in table.frame.columns if table.frame[name].dtype.is_numeric()]
-    measures = pl.from_numpy(table.matrix([name for name in numeric if name not in times.columns][:8])).fill_nan(None)
-    means = measures.with_columns(time=times.values, part=times.unsure).group_by("time").mean().sort("time").to_numpy()
-    far, values = len(np.unique(times.unsure)) // 2 or 1, np.nan_to_num(means[:, 1:-1])
-    near, wraps = np.abs(np.diff(values, axis=0)), np.diff(means[:, -1]) < 0
-    limit = 0.6 * np.abs(values[far:] - values[:-far]).mean(axis=0)
-    if not (wraps.any() and ((near.mean(axis=0) < limit) & (near[wraps].mean(axis=0) < limit)).any()):
-        problem = "it could be a part of the time, or number the series."
+    others = [name for name in table.frame.columns if name not in times.columns]
+    if part.dtype.kind == "m":
+        cells = table.frame.select(times.columns[-1], *(name for name in others if not table.is_numeric(name)))
+        clock, *labels = cells.columns
+        is_clear = not any(
+            cells.n_unique([clock, name]) == cells[name].n_unique() == cells[clock].n_unique() > 1 for name in labels
+        )
+    else:
+        is_clear = _runs_on(
+            table.matrix([name for name in others if table.frame[name].dtype.is_numeric()][:8]), times, part
+        )
+    if not is_clear:
+        problem = "it could be a part of the time, or tell series apart."
         cure = f"Set 'time_column' to {quoted(','.join(times.columns))}, or name it in 'keys'."
         raise fault(f"{problem} {cure}", column=times.columns[-1])
+
+
+def _runs_on(measures: Floats, times: Times, part: np.ndarray) -> bool:
+    """Whether some measurement changes little from one number to the next, and from the last to the first again."""
+    frame = pl.from_numpy(measures).fill_nan(None).with_columns(time=times.values, part=part)
+    means = frame.group_by("time").mean().sort("time").to_numpy()
+    far, values = len(np.unique(part)) // 2 or 1, np.nan_to_num(means[:, 1:-1])
+    near, wraps = np.abs(np.diff(values, axis=0)), np.diff(means[:, -1]) < 0
+    limit = 0.6 * np.abs(values[far:] - values[:-far]).mean(axis=0)
+    return bool(wraps.any() and ((near.mean(axis=0) < limit) & (near[wraps].mean(axis=0) < limit)).any())
