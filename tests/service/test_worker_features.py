@@ -140,6 +140,26 @@ def test_a_plan_whose_forecaster_needs_torch_closes_once_that_has_trained(servic
     assert leaderboard(service.anonymous, "trained-a")[network]["unranked"] is None
 
 
+def test_a_plan_cannot_pool_the_same_real_noise_twice(embedded):
+    series = "\n".join(map(str, ["y", *np.random.default_rng(0).normal(size=4 * 896)]))
+    embedded.admin.post("/v1/donors?name=four-blocks&period=4", content=series).raise_for_status()
+    assert embedded.admin.get("/v1/suites/four-blocks?wait=60").json()["state"] == "ready"
+    batches = [
+        {"name": f"echo-{seeds[0]}", "suite": "four-blocks", "kind": "open", "seeds": seeds, "forecasters": []}
+        for seeds in ([0, 1], [4, 5])
+    ]
+    contrast = {
+        "name": "c",
+        "direction": "positive",
+        "metric": "mse",
+        "terms": [{"models": ["naive"], "mechanism": "real_noise"}],
+    }
+    embedded.admin.post(
+        "/v1/plans", json={"name": "echo", "batches": batches, "contrasts": [contrast]}
+    ).raise_for_status()
+    assert "each of the 4 seeds needs its" in embedded.settle("echo-4")["error"]
+
+
 def test_the_controls_pass_through_the_whole_service(production):
     batch = production.create_batch(suite="controls", kind="open", forecasters=["naive", "ar"])
     controls = production.anonymous.get(f"/v1/batches/{batch}/controls").json()

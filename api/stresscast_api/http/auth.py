@@ -7,7 +7,7 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
 
-from stresscast_api.http.capacity import current_work
+from stresscast_api.http.capacity import ANONYMOUS, current_work
 from stresscast_api.queries.accounts import digest_of, holder_of
 from stresscast_api.queries.viewer import Caller, Viewer
 from stresscast_api.service import Service, service_of
@@ -33,9 +33,9 @@ class _Identify(HTTPBearer):
         service, work = service_of(request), current_work.get()
         bearer = await super().__call__(request)
         caller = await _caller_with(service, bearer.credentials) if bearer else None
-        who = caller.name if caller else f"@{request.client and request.client.host}"
+        who = caller.name if caller else f"{ANONYMOUS}{request.client and request.client.host}"
         service.requests.spend(who)
-        work.begin(who, anonymous=caller is None)
+        work.begin(who)
         if caller is None and "authorization" in request.headers:
             raise UnauthenticatedError("The token is unknown or revoked. Send it as `Authorization: Bearer TOKEN`.")
         return Viewer(caller, service.database, service.cache, work.reserve)

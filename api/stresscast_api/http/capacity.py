@@ -24,6 +24,8 @@ from stresscast_store.settings import MEBIBYTE
 
 Result = TypeVar("Result")
 
+# An anonymous caller is known by this mark and its address. No account's name can start so.
+ANONYMOUS = "@"
 MAX_OPEN_REQUESTS = 256
 _MEMORY_WAIT_SECONDS = 60
 _CORES = os.cpu_count() or 1
@@ -115,8 +117,12 @@ class Capacity:
         return any(one.memory > self._free or (one.memory and one.who == who) for one in self._waiters)
 
     def longest_wait(self) -> float:
-        """For how many seconds a request has been waiting for others' requests, not for its own caller's."""
-        blocked = (one.since for one in self._waiters.copy() if not one.memory or one.memory > self._free)
+        """For how many seconds an account's request has been waiting for other callers' requests.
+
+        Anonymous ones are left out, or anyone could make the service look down to a load balancer.
+        """
+        waiters = (one for one in self._waiters.copy() if not one.who.startswith(ANONYMOUS))
+        blocked = (one.since for one in waiters if not one.memory or one.memory > self._free)
         return time.monotonic() - min(blocked, default=time.monotonic())
 
 
@@ -130,9 +136,9 @@ class Work:
         self._needs: dict[Hashable, int] = {}
         self._held = 0
 
-    def begin(self, who: str, *, anonymous: bool) -> None:
+    def begin(self, who: str) -> None:
         """Say whose request this is."""
-        threads = (self._capacity.anonymous if anonymous else self._capacity.accounts).of(who)
+        threads = (self._capacity.anonymous if who.startswith(ANONYMOUS) else self._capacity.accounts).of(who)
         if threads.open_requests >= MAX_OPEN_REQUESTS:
             raise RateLimitError(f"A caller may have {MAX_OPEN_REQUESTS} requests open at once. Wait for some to end.")
         threads.open_requests += 1

@@ -5,9 +5,9 @@ from sqlalchemy import Connection, insert
 import stresscast_generators as generators
 from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
-from stresscast_store.batches import hold_together, publish_suite, request_close
+from stresscast_store.batches import find_batches, hold_together, publish_suite, request_close
 from stresscast_store.closing import stop_accepting
-from stresscast_store.tables import batch_states
+from stresscast_store.tables import batch_states, batches
 from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.jobs.references import enter_baselines, enter_forecasters
 from stresscast_worker.loaders import suite_named
@@ -18,6 +18,12 @@ def build(context: JobContext) -> Outcome:
     batch, database = context.batch(), context.database
     with database.read() as connection:
         suite = suite_named(connection, batch.suite)
+        pooled = (
+            find_batches(connection, batches.c.plan == batch.plan, batches.c.suite == batch.suite) if batch.plan else []
+        )
+    # A plan pools its batches as independent, which they are not if two seeds share a block of real noise.
+    for mechanism in suite.mechanisms:
+        mechanism.check_seeds(tuple(seed for one in pooled for seed in one.seeds or ()), suite.length)
     if batch.kind == "sealed":
         key = vault.draw_key(database, batch.name)
         draw = generators.draw_sealed(suite, key, batch.pairs or DEFAULT_PAIRS, batch.histories)
