@@ -9,10 +9,10 @@ from stresscast_api.http.changes import Change
 from stresscast_api.model_names import refuse_look_alikes
 from stresscast_api.queries.arrays import BatchArrays
 from stresscast_domain.arrays import Forecasts
-from stresscast_domain.errors import ConflictError, TooLargeError
+from stresscast_domain.errors import ConflictError, TooLargeError, UnavailableError
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_evaluator.scoring.storage import score_bytes
-from stresscast_store import documents, ledger
+from stresscast_store import deletion, documents, ledger
 from stresscast_store.batches import HELD, Batch, hold_batch
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import insert_if_absent
@@ -86,7 +86,7 @@ def accept(connection: Connection, change: Change, new: NewSubmission) -> str:
         ledger.enqueue(connection, "run_model", "cpu", account, batch=batch.name, submission=submission)
         return submission
     documents.write_forecasts(connection, submission, "forecasts", [new.forecasts])
-    if batch.may_score:
+    if batch.shows_scores:
         request_scoring(connection, batch.name, submission, account)
     return submission
 
@@ -118,6 +118,10 @@ def declare_model(
     connection: Connection, account: str, name: str, protocol: ModelProtocol | None, point: PointKind | None
 ) -> tuple[ModelProtocol | None, PointKind]:
     """Register a model, or change what is given of its declaration. Earlier submissions keep theirs."""
+    if deletion.is_under_way(connection, account, name):
+        raise UnavailableError(
+            f"A deletion for the model {name!r} is under way, and would take this too. Try again shortly."
+        )
     which = {"owner": account, "model": name}
     known = connection.execute(_DECLARATION, which).first()
     if known is None:

@@ -24,7 +24,7 @@ RIGHTS = {
     "alembic_version": (_READ, _READ),
     "accounts": (f"{_ADD}, UPDATE (deleted_at)", _READ),
     "tokens": (_CHANGE, ""),
-    "answers": (_REPLACE, ""),
+    "answers": (_REPLACE, "SELECT (created_at), DELETE"),
     "audit_log": (_ADD, ""),
     "models": (_CHANGE, _REMOVE),
     "onnx_files": (_ADD, _REMOVE),

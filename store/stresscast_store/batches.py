@@ -19,8 +19,8 @@ ADMIN_ACCOUNT = "admin"
 DEFAULT_FORECASTERS = ("naive", "seasonal-naive", "ar", "ets")
 
 HELD = (
-    "This service is a copy of the one that drew the batch, where it may still be running. Here it takes no"
-    " submission and publishes nothing until an admin resumes or closes it."
+    "This service may be a copy of the one that drew the batch, which may still be running. So the batch takes no"
+    " submission and publishes nothing here until an admin resumes or closes it."
 )
 
 
@@ -122,6 +122,12 @@ def find_batches(connection: Connection, *conditions: ColumnElement[bool]) -> li
     """The batches that meet the conditions, by name."""
     rows = connection.execute(SELECT_BATCHES.where(*conditions).order_by(batches.c.name)).all()
     return [batch_from_row(connection, row) for row in rows]
+
+
+def held_in_words(connection: Connection) -> str:
+    """A sentence for the operator that names the held batches, or nothing if there are none."""
+    held = ", ".join(batch.name for batch in find_batches(connection) if batch.held)
+    return held and f"These sealed batches are held until an admin runs `stresscast batch resume` or `close`: {held}."
 
 
 def get_batch(connection: Connection, name: str) -> Batch:

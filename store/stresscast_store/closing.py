@@ -24,7 +24,8 @@ def stop_accepting(connection: Connection, name: str) -> None:
     if batch.kind == "sealed":
         for submission in find_submissions(connection, submissions.c.batch == name):
             if submission.replaced:
-                ledger.cancel_all(connection, jobs.c.submission == submission.id, "A later submission replaced it.")
+                its_jobs = ledger.not_committing(connection, jobs.c.submission == submission.id)
+                ledger.cancel_all(connection, its_jobs, "A later submission replaced it.")
                 record_size(connection, submission, score_bytes=0)
     # Otherwise a run could wait behind all its own account's other jobs. Scoring is short, and keeps its turn.
     ledger.expedite(connection, _awaited(get_batch(connection, name)) & (jobs.c.queue != "score"))

@@ -24,10 +24,11 @@ OUTAGES = (OperationalError, InterfaceError, PoolTimeoutError)
 _POOL: dict[str, Any] = {"pool_size": 8, "max_overflow": 32, "pool_timeout": 15, "hide_parameters": True}
 # Each new connection sets the clock, so none is kept for longer than this.
 _CLOCK_SECONDS = 300
-# The cluster, its timeline, the database and a table. A dump, a template or a recovery changes one of them.
+# The cluster, its timeline and files, the database and a table. Every way of copying changes one of them.
 _POSTGRES_LOCATION = text(
     "SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8), pg_database.oid,"
-    " 'batches'::regclass::oid) FROM pg_control_system(), pg_database WHERE datname = current_database()"
+    " 'batches'::regclass::oid, files_changed_at())"
+    " FROM pg_control_system(), pg_database WHERE datname = current_database()"
 )
 
 
@@ -177,6 +178,8 @@ def _sqlite_engine(address: URL, vault: bool, copying: bool) -> Engine:
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         # Large pages take effect only in a new file, and suit rows that are mostly arrays.
         connection.executescript("PRAGMA page_size=16384; PRAGMA foreign_keys=ON; PRAGMA synchronous=FULL")
+        # Overwriting what is deleted would pass through the log, and so need room on a disk that may be full.
+        connection.execute("PRAGMA main.secure_delete=FAST")
         if not copying:
             connection.execute("PRAGMA journal_mode=WAL")
         # Otherwise a log stays as large as the largest transaction that it ever held.

@@ -55,9 +55,24 @@ def why_suite_stays(connection: Connection, name: str) -> str | None:
     return batch and f"Batch {batch!r} was drawn from this suite, so it stays until that batch is deleted."
 
 
-def delete_submission(connection: Connection, account: str, submission: str, by_admin: bool) -> None:
+def is_under_way(connection: Connection, account: str, model: str) -> bool:
+    """Whether a worker has yet to delete this model, or one of its submissions."""
+    pending = select(jobs.c.payload).where(
+        ledger.PENDING, jobs.c.queue == "score", jobs.c.kind.in_(("delete_model", "delete_submission"))
+    )
+    return any((one["account"], one["model"]) == (account, model) for one in connection.scalars(pending))
+
+
+def request_tidying(connection: Connection, account: str) -> None:
+    """Have a worker delete those of the account's ONNX files that nothing uses any more."""
+    ledger.enqueue(connection, "delete_unused_files", "score", account)
+
+
+def delete_submission(connection: Connection, account: str, model: str, submission: str, by_admin: bool) -> None:
     """Delete one of the account's submissions, or raise the reason why it stays."""
-    if reasons := _delete_submissions(connection, account, by_admin, submissions.c.id == submission):
+    if reasons := _delete_submissions(
+        connection, account, by_admin, submissions.c.model == model, submissions.c.id == submission
+    ):
         raise ConflictError(reasons[0])
 
 
@@ -88,8 +103,10 @@ def delete_batches(connection: Connection, which: ColumnElement[bool]) -> None:
         # Jobs go first, as a job that is committing holds its own row and then wants the batch.
         connection.execute(delete(jobs).where(jobs.c.batch == batch.name))
         hold_batch(connection, batch.name, exclusive=True)
-        for submission in find_submissions(connection, submissions.c.batch == batch.name):
+        for submission in (entered := find_submissions(connection, submissions.c.batch == batch.name)):
             _remove_submission(connection, submission)
+        for account in {one.account for one in entered if one.source == "onnx"}:
+            request_tidying(connection, account)
         blobs.remove(connection, worker_blobs, documents.batch_keys(batch.name))
         scores.remove_shared(connection, batch.name)
         connection.execute(delete(batch_states).where(batch_states.c.batch == batch.name))
@@ -116,10 +133,23 @@ def delete_dataset(connection: Connection, dataset: str) -> None:
 
 def delete_study(connection: Connection, study: str) -> None:
     """Delete a study with its results, and stop it if it has not ended."""
-    for job in connection.scalars(select(studies.c.job).where(studies.c.id == study)).all():
-        ledger.cancel(connection, job)
+    for row in connection.execute(select(studies).where(studies.c.id == study)).all():
+        ledger.cancel(connection, row.job)
+        if row.onnx_sha256:
+            request_tidying(connection, row.account)
     connection.execute(delete(studies).where(studies.c.id == study))
     blobs.remove_under(connection, user_blobs, documents.study_key(study))
+
+
+def delete_unused_files(connection: Connection, account: str) -> None:
+    """Delete those of the account's ONNX files that no model, submission or study has."""
+    hold_account(connection, account)
+    pins = (models.c.onnx_sha256, studies.c.onnx_sha256, submissions.c.sha256)
+    used = {sha256 for pin in pins for sha256 in connection.scalars(select(pin).where(pin.table.c.account == account))}
+    own = onnx_files.c.account == account
+    for sha256 in set(connection.scalars(select(onnx_files.c.sha256).where(own))) - used:
+        connection.execute(delete(onnx_files).where(own, onnx_files.c.sha256 == sha256))
+        blobs.remove(connection, uploads, [documents.onnx_key(account, sha256)])
 
 
 def _delete_submissions(connection: Connection, account: str, by_admin: bool, *which: ColumnElement[bool]) -> list[str]:
@@ -134,7 +164,7 @@ def _delete_submissions(connection: Connection, account: str, by_admin: bool, *w
             else:
                 _remove_submission(connection, submission)
         change_state(connection, name)
-    _remove_unused_onnx_files(connection, account)
+    delete_unused_files(connection, account)
     return reasons
 
 
@@ -147,12 +177,3 @@ def _remove_submission(connection: Connection, submission: Submission) -> None:
     if submission.source == "forecaster":
         blobs.remove_under(connection, worker_blobs, documents.pieces_key(submission.id))
     connection.execute(delete(submissions).where(submissions.c.id == submission.id))
-
-
-def _remove_unused_onnx_files(connection: Connection, account: str) -> None:
-    pins = (models.c.onnx_sha256, studies.c.onnx_sha256, submissions.c.sha256)
-    used = {sha256 for pin in pins for sha256 in connection.scalars(select(pin).where(pin.table.c.account == account))}
-    own = onnx_files.c.account == account
-    for sha256 in set(connection.scalars(select(onnx_files.c.sha256).where(own))) - used:
-        connection.execute(delete(onnx_files).where(own, onnx_files.c.sha256 == sha256))
-        blobs.remove(connection, uploads, [documents.onnx_key(account, sha256)])

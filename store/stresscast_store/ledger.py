@@ -176,7 +176,14 @@ def cancel_all(connection: Connection, which: ColumnElement[bool], message: str)
 
 def expedite(connection: Connection, which: ColumnElement[bool]) -> None:
     """Put these jobs, for which a close waits, ahead of every account's turn."""
-    connection.execute(update(jobs).where(which, PENDING, jobs.c.turn > _CLOSING_TURN).values(turn=_CLOSING_TURN))
+    behind = not_committing(connection, which & (jobs.c.turn > _CLOSING_TURN))
+    connection.execute(update(jobs).where(behind).values(turn=_CLOSING_TURN))
+
+
+def not_committing(connection: Connection, which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Lock those of these pending jobs that no worker is committing. Such a worker may be waiting for our own locks."""
+    free = select(jobs.c.id).where(which, PENDING).with_for_update(skip_locked=True)
+    return jobs.c.id.in_(connection.scalars(free).all())
 
 
 def retry(connection: Connection, job_id: int) -> bool:

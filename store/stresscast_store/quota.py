@@ -49,18 +49,17 @@ def check_quota(connection: Connection, settings: Settings, account: str, new_by
     queued, stored = usage(connection, account)
     if queued >= settings.max_queued_jobs:
         raise RateLimitError(f"This account has {queued:,} queued jobs, which is the limit. Wait for some to finish.")
-    check_storage(connection, settings, stored, new_bytes)
+    check_storage(settings, stored, new_bytes, free_disk_bytes(connection, settings))
 
 
-def check_storage(connection: Connection, settings: Settings, stored: int, new_bytes: int) -> None:
+def check_storage(settings: Settings, stored: int, new_bytes: int, free: int | None) -> None:
     """Refuse `new_bytes` for an account that holds `stored`.
 
-    Besides its quota, an account never holds more than it leaves free, so it cannot fill the disk for the others.
+    Besides its quota, an account never holds more than it leaves `free`, so it cannot fill the disk for the others.
     """
     needs = f"This needs {new_bytes / MEBIBYTE:,.1f} MiB, and the account has used {stored / MEBIBYTE:,.1f}"
     cure = "`stresscast delete` makes room."
     if stored + new_bytes > settings.max_storage_mib * MEBIBYTE:
         raise TooLargeError(f"{needs} of its {settings.max_storage_mib:,} MiB. {cure}")
-    free = free_disk_bytes(connection, settings)
     if free is not None and stored + new_bytes > free - new_bytes - RESERVED_DISK_BYTES:
         raise TooLargeError(f"{needs} MiB. The service's disk is too full to give one account more. {cure}")

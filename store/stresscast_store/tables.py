@@ -277,7 +277,7 @@ jobs = Table(
     sqlite_autoincrement=True,
 )
 
-# The answers to each account's latest requests that had an Idempotency-Key.
+# The answers to each account's requests of the last day that had an Idempotency-Key.
 answers = Table(
     "answers",
     metadata,
@@ -290,6 +290,7 @@ answers = Table(
     Column("body", LargeBinary, nullable=False),
     # Present if the body held a secret, which is not stored but can be derived again by the same caller.
     Column("salt", Text),
+    _created_at(),
 )
 
 workers = Table(

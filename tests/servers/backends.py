@@ -19,7 +19,7 @@ PASSWORDS = {"owner": "owner-pw", "api": "api-pw", "worker": "worker-pw"}
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, copy_of=None):
         self.folder = Path(tempfile.mkdtemp(prefix="stresscast-postgres-"))
         self.port = free_port()
         (self.folder / "password").write_text(PASSWORDS["owner"])
@@ -30,7 +30,10 @@ class Postgres:
             os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         setup = ["-U", "owner", "--pwfile", "password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([program("initdb"), "-D", "data", *setup], check=True, capture_output=True, **options)
+        if copy_of:
+            setup = ["--dbname", copy_of.url("postgres"), "--checkpoint", "fast", "--no-sync"]
+        make = program("pg_basebackup" if copy_of else "initdb")
+        subprocess.run([make, "-D", "data", *setup], check=True, capture_output=True, **options)
         command = [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
         self.process = Process(command, self.folder / "log", **options)
         eventually(self._answers, "Postgres")

@@ -1,15 +1,19 @@
 """What was stored can be deleted by its owner or an admin, with a confirmation and an audit entry."""
 
 import subprocess
+from datetime import UTC, datetime
 
 import numpy as np
 from sqlalchemy import MetaData, func, select
 
+from stresscast_store import ledger
+from stresscast_store.tables import answers, jobs
 from tests.servers.services import STRESSCAST, environment
 from tests.service.forecasting import (
     constant,
     finish,
     leaderboard,
+    post,
     report,
     small_sealed,
     submit,
@@ -20,7 +24,7 @@ from tests.service.models import naive_model
 from tests.service.test_guards import PLAN, series_file
 from tests.service.test_worker_features import run_model
 
-# These record what happened, and hold nothing of what was deleted.
+# These record what happened.
 RECORDS = {"accounts", "answers", "audit_log", "jobs", "tokens", "workers"}
 
 
@@ -45,6 +49,7 @@ def test_deleting_everything_leaves_no_row_behind(service):
     tasks = tasks_of(owner, sealed)
     shared = [submit(owner, sealed, tasks, constant(tasks, value))["id"] for value in (1, 2)][-1]
     owner.post(f"/v1/submissions/{shared}/share").raise_for_status()
+    owner.put("/v1/models/onnx?model=net", content=naive_model(32, 16, 0.5), headers={"Idempotency-Key": "k"})
     run_model(owner, sealed, naive_model(32, 16))
     service.close_batch(sealed)
     service.admin.post("/v1/plans", content=PLAN.format(name="doomed", suite=suite)).raise_for_status()
@@ -55,13 +60,17 @@ def test_deleting_everything_leaves_no_row_behind(service):
 
     assert service.admin.delete("/v1/batches/doomed-a?confirm=doomed-a").status_code == 409
     delete(service.admin, "plans", "doomed")
-    delete(service.admin, "batches", sealed)
     delete(service.admin, "accounts", owner.name)
+    delete(service.admin, "batches", sealed)
+    service.admin.delete(f"/v1/suites/{suite}").raise_for_status()
+    service.await_idle()
     assert row_counts(service) == before
+    with service.database.read() as connection:
+        assert connection.execute(select(answers).where(answers.c.account == owner.name)).all() == []
     assert owner.get("/v1/me").status_code == 401
     assert service.admin.post("/v1/accounts", json={"name": owner.name}).status_code == 409
     audited = [(one["action"], one["subject"]) for one in service.admin.get("/v1/audit?limit=4").json()["items"]]
-    assert audited[:3] == [("delete account", owner.name), ("delete batch", sealed), ("delete plan", "doomed")]
+    assert audited[1:] == [("delete batch", sealed), ("delete account", owner.name), ("delete plan", "doomed")]
 
 
 def database_bytes(service):
@@ -99,6 +108,18 @@ def test_deleting_a_sealed_entry_lets_the_one_before_count(service, entrant):
         one["subject"] == second and one["account"] == entrant.name
         for one in service.admin.get("/v1/audit").json()["items"]
     )
+
+
+def test_a_model_takes_no_submission_that_its_pending_deletion_would_remove(service, entrant, small):
+    batch, tasks = small
+    with service.database.write() as connection:
+        payload = {"account": entrant.name, "model": "mine", "by_admin": False}
+        job = ledger.enqueue(connection, "delete_model", "score", entrant.name, payload=payload)
+        connection.execute(jobs.update().where(jobs.c.id == job).values(due_at=datetime(2099, 1, 1, tzinfo=UTC)))
+    statuses = [post(entrant, batch, tasks, constant(tasks, 1), model).status_code for model in ("mine", "other")]
+    with service.database.write() as connection:
+        ledger.cancel(connection, job)
+    assert statuses == [503, 202]
 
 
 def test_a_new_batch_under_a_deleted_name_has_a_new_key_and_nothing_cached(service, entrant):

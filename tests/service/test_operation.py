@@ -59,6 +59,7 @@ def test_a_released_database_opens_whole(release, mode, tmp_path, postgres):
         }
         tasks = tasks_of(owner, "open")
         assert submit(owner, "open", tasks, constant(tasks, 3), "new")["summary"]["oracle_distance"] == pytest.approx(9)
+        assert service.settle("accepting")["state"] == "held"
         service.close_batch("accepting")
         assert leaderboard(owner, "accepting")["kept"]["rank"] == 1
     finally:

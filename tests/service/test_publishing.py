@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
+from stresscast_store.database import Database, location
+from tests.servers.backends import PASSWORDS, Postgres
 from tests.servers.processes import eventually
 from tests.servers.services import STRESSCAST, Embedded, Production, environment
 from tests.service.forecasting import constant, leaderboard, post, small_sealed, submit
@@ -77,6 +79,25 @@ def test_a_copy_made_with_other_tools_is_held_too_and_a_restart_is_no_copy(mode,
     request.addfinalizer(again.stop)
     assert_publishes_nothing(copy, batch)
     assert state_of(again, batch) == "accepting"
+
+
+def test_a_base_backup_is_a_copy_and_a_crash_is_not(request):
+    def location_in(server):
+        database = Database(server.url(name, "api"))
+        with database.read() as connection:
+            found = location(connection)
+        database.close()
+        return found
+
+    request.addfinalizer((original := Postgres()).remove)
+    name = original.new_database()
+    settings = environment(database_url=original.url(name), api_password=PASSWORDS["api"])
+    subprocess.run([*STRESSCAST, "migrate"], env=settings, check=True)
+    home = location_in(original)
+    original.crash()
+    original.start()
+    request.addfinalizer((copy := Postgres(copy_of=original)).remove)
+    assert location_in(original) == home != location_in(copy)
 
 
 def test_a_time_without_a_zone_is_utc_everywhere_and_a_moved_deadline_is_audited(service):

@@ -12,9 +12,10 @@ from sqlalchemy import text
 
 import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts
+from stresscast_store.submissions import request_scoring
 from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
-from tests.service.forecasting import constant, post, report, small_sealed, tasks_of, upload_suite
+from tests.service.forecasting import constant, report, small_sealed, submit, tasks_of, upload_suite
 from tests.service.models import endless_model, naive_model
 from tests.service.test_guards import series_file
 from tests.service.test_worker_features import run_model
@@ -65,10 +66,23 @@ def test_a_waiting_close_says_what_it_waits_for(service, entrant):
     assert service.settle(batch)["state"] == "closed"
 
 
+def test_a_close_does_not_wait_behind_its_entrants_own_backlog(service, entrant, small):
+    batch, tasks = small_sealed(service)
+    submit(entrant, batch, tasks, constant(tasks, 0))
+    scored = submit(entrant, small[0], small[1], constant(small[1], 0))["id"]
+    with service.database.write() as connection:
+        for _ in range(300):
+            request_scoring(connection, small[0], scored, entrant.name)
+    closed_at = service.close_batch(batch)["closed_at"]
+    service.settle(small[0])
+    (last,) = entrant.get(f"/v1/jobs?batch={small[0]}&limit=1").json()["items"]
+    assert closed_at < last["finished_at"]
+
+
 def test_a_tiny_file_that_would_expand_enormously_is_refused(service, entrant):
     tasks, file = tasks_of(entrant, "discovery"), io.BytesIO()
-    zeros = np.zeros((199, len(tasks.ids), 192), np.int8)
-    np.savez_compressed(file, ids=tasks.ids, point=zeros[0], levels=np.arange(1, 200) / 200, quantiles=zeros)
+    zeros = np.zeros((len(tasks.ids), 192, 199), np.int8)
+    np.savez_compressed(file, ids=tasks.ids, point=zeros[..., 0], levels=np.arange(1, 200) / 200, quantiles=zeros)
     answer = entrant.post("/v1/batches/discovery/submissions?model=m", content=file.getvalue())
     assert answer.status_code == 413, answer.text
 
@@ -110,7 +124,6 @@ def test_a_full_disk_is_named_and_the_close_ends_once_there_is_room(small_disk, 
         service = start(postgres=postgres, database_name=postgres.new_database_on(small_disk), disk_path=small_disk)
     batch = service.create_batch(suite=upload_suite(service.account()), pairs=4000, forecasters=["naive"])
     entrant = service.account()
-    tasks = tasks_of(entrant, batch)
     if mode == "embedded":
         with service.database.read() as connection:
             # A log that has once been large leaves room for a small close.
@@ -119,11 +132,11 @@ def test_a_full_disk_is_named_and_the_close_ends_once_there_is_room(small_disk, 
     with (small_disk / "filler").open("wb") as filler:
         os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize - MEBIBYTE)
 
-    assert "disk space" in service.anonymous.get("/health").json()["down"]
-    assert "disk" in post(entrant, batch, tasks, constant(tasks, 0)).json()["detail"]
     service.admin.post(f"/v1/batches/{batch}/close").raise_for_status()
     eventually(lambda: "disk is full" in (entrant.get(f"/v1/batches/{batch}").json()["error"] or ""), "the cause", 60)
     assert "disk full" in service.log.read_text()
+    assert "disk space" in service.anonymous.get("/health").json()["down"]
+    assert "disk" in entrant.post("/v1/datasets", content=series_file(50, 2)).json()["detail"]
     (small_disk / "filler").unlink()
     assert service.settle(batch)["state"] == "closed"
     assert service.anonymous.get("/health").is_success

@@ -109,14 +109,14 @@ def test_a_wide_suite_is_reported_from_views_and_not_from_copies(tight):
     mechanism = '[[mechanisms]]\nname = "m{}"\nbase.scale.sigma = 0.2\nshift.scale.sigma = 0.4\n'
     head = 'name = "wide"\nlength = 2304\ncontext = 32\norigins = [256]\nseeds = [1, 2]\n'
     head += f"horizons = {list(range(2033, 2049))}\n"
-    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(128))))
+    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(256))))
     batch = tight.create_batch(suite=suite, kind="open", forecasters=["naive"])
     submission = tight.settle(batch)["forecasters"][0]["submission"]
     assert report(tight.anonymous, submission)["state"] == "scored"
     # With its scores gone from the database, only a cache that has kept them can answer again.
     with tight.database.write() as connection:
         connection.execute(text("DELETE FROM published WHERE key LIKE :own"), {"own": f"scores/{submission}/%"})
-    assert len(report(tight.anonymous, submission, leads="1-5")["mechanisms"]) == 128
+    assert len(report(tight.anonymous, submission, leads="1-5")["mechanisms"]) == 256
 
 
 def test_health_names_a_worker_that_beats_but_does_nothing(tight):

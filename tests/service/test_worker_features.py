@@ -7,10 +7,15 @@ import zipfile
 import numpy as np
 import pytest
 
+from stresscast_store import ledger, quota
+from stresscast_store.database import embedded_url
+from stresscast_store.settings import Settings
+from stresscast_store.submissions import add_submission
+from stresscast_worker.runtime.executor import Executor
 from tests.channels.samples import QUICK, TINY_NETWORKS
 from tests.servers.processes import eventually
 from tests.servers.services import Embedded
-from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, upload_suite
+from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, small_sealed, upload_suite
 from tests.service.models import constant_model, endless_model, greedy_model, naive_model
 
 
@@ -28,6 +33,23 @@ def test_an_uploaded_model_is_pinned_and_scored(entrant, small):
     assert scored["summary"]["oracle_distance"] == pytest.approx(
         leaderboard(entrant, batch)["naive"]["value"], rel=1e-6
     )
+
+
+def test_a_short_disk_does_not_cost_a_timely_run_its_place(embedded, monkeypatch):
+    batch, _ = small_sealed(embedded)
+    entrant = embedded.account()
+    entrant.put("/v1/models/onnx?model=net", content=naive_model(32, 16)).raise_for_status()
+    sha256 = hashlib.sha256(naive_model(32, 16)).hexdigest()
+    with embedded.database.write() as connection:
+        entry = add_submission(
+            connection, batch=batch, account=entrant.name, model="net", point="mean", source="onnx", sha256=sha256
+        )
+        ledger.enqueue(connection, "run_model", "unserved", entrant.name, batch=batch, submission=entry)
+    monkeypatch.setattr(quota, "RESERVED_DISK_BYTES", 2**60)
+    executor = Executor(Settings(database_url=embedded_url(embedded.data_dir)))
+    executor.run_next(["unserved"])
+    executor.database.close()
+    assert report(entrant, entry)["state"] == "withheld"
 
 
 def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):

@@ -25,6 +25,7 @@ def list_suites(viewer: Viewer, paging: Paging) -> Page[SuiteView]:
         uploaded = connection.scalars(_visible(viewer).with_only_columns(suites.c.name).order_by(suites.c.name)).all()
         built_in = read_catalogue(connection).suites
         names = paging.of([*built_in, *uploaded])
+        viewer.reserve_for_json(connection, select(suites.c.description).where(suites.c.name.in_(names.items)))
         views = [
             _view(built_in[name]) if name in built_in else view_suite(connection, viewer, name) for name in names.items
         ]

@@ -21,8 +21,10 @@ _GROWTH = 10
 def list_datasets(viewer: Viewer, paging: Paging) -> Page[DatasetView]:
     """The caller's data sets, newest first."""
     own = select(datasets).where(datasets.c.account == viewer.require_account().name)
+    own = own.order_by(datasets.c.created_at.desc())
     with viewer.database.read() as connection:
-        return paging.of_rows(connection, own.order_by(datasets.c.created_at.desc()), _dataset_view)
+        viewer.reserve_for_json(connection, paging.of_query(own.with_only_columns(datasets.c.description)))
+        return paging.of_rows(connection, own, _dataset_view)
 
 
 def show_dataset(viewer: Viewer, dataset: str) -> DatasetView:
@@ -40,6 +42,7 @@ def list_studies(viewer: Viewer, paging: Paging) -> Page[StudyView]:
     """The caller's studies, newest first, without their results."""
     own = _STUDIES.where(studies.c.account == viewer.require_account().name).order_by(studies.c.created_at.desc())
     with viewer.database.read() as connection:
+        viewer.reserve_for_json(connection, paging.of_query(own.with_only_columns(studies.c.settings)))
         return paging.of_rows(connection, own, lambda row: StudyView(*row))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, Text, cast, func, select
 
 from stresscast_api.cache import Cache
 from stresscast_domain.errors import ForbiddenError, UnauthenticatedError
@@ -15,6 +15,9 @@ from stresscast_store.database import Database
 Item = TypeVar("Item")
 AnySelect = Select[*tuple[Any, ...]]
 AnyRow = Row[*tuple[Any, ...]]
+
+# The worst case: three characters make a list of 56 bytes, and a pointer to it.
+_JSON_GROWTH = 24
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class Viewer:
         """Whether the caller is this account or an admin."""
         return self.is_admin or self.name == account
 
+    def reserve_for_json(self, connection: Connection, values: AnySelect) -> None:
+        """Reserve what the JSON in a query's one column takes as Python objects, and again as the answer."""
+        (column,) = values.subquery().c
+        size = connection.scalar(select(func.sum(func.length(cast(column, Text)))))
+        self.reserve("the list", _JSON_GROWTH * (size or 0))
+
     def batch(self, name: str) -> Batch:
         """A batch's record, as it stands now."""
         with self.database.read() as connection:
@@ -83,8 +92,12 @@ class Paging:
     def of_rows(self, connection: Connection, query: AnySelect, view: Callable[[AnyRow], Item]) -> Page[Item]:
         """This part of a query's rows, each through `view`."""
         total = connection.execute(select(func.count()).select_from(query.order_by(None).subquery())).scalar_one()
-        rows = connection.execute(query.offset(self.offset).limit(self.limit)).all()
+        rows = connection.execute(self.of_query(query)).all()
         return Page([view(row) for row in rows], total, self.offset)
+
+    def of_query(self, query: AnySelect) -> AnySelect:
+        """The query for this part alone."""
+        return query.offset(self.offset).limit(self.limit)
 
     def of(self, items: Sequence[Item]) -> Page[Item]:
         """This part of a list."""

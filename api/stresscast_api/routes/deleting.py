@@ -7,7 +7,7 @@ from typing import Annotated
 
 from anyio import from_thread
 from fastapi import Query, Response
-from sqlalchemy import Column, Connection, select, update
+from sqlalchemy import Column, Connection, delete, select, update
 
 from stresscast_api.http.changes import AccountChange, AdminChange, Change
 from stresscast_api.http.parameters import Name, Text
@@ -20,7 +20,7 @@ from stresscast_domain.views import JobView
 from stresscast_store import deletion, ledger
 from stresscast_store.batches import ADMIN_ACCOUNT, get_batch
 from stresscast_store.clock import now
-from stresscast_store.tables import accounts, datasets, plans, studies, suites, tokens
+from stresscast_store.tables import accounts, answers, datasets, plans, studies, suites, tokens
 
 router = api_router("deleting")
 
@@ -37,7 +37,14 @@ def delete_submission(change: AccountChange, submission_id: Name, confirm: Confi
             raise ForbiddenError("Only a submission's account or an admin may delete it.")
         _refuse_if(deletion.why_submission_stays(submission, batch, change.caller.is_admin))
         _record(connection, change, "submission", submission_id, confirm, batch=batch.name, model=submission.model)
-        return _enqueue_for(connection, change, "delete_submission", submission.account, submission=submission_id)
+        return _enqueue_for(
+            connection,
+            change,
+            "delete_submission",
+            submission.account,
+            model=submission.model,
+            submission=submission_id,
+        )
 
     return change.commit(ask, 202, wake="score")
 
@@ -68,6 +75,7 @@ def delete_account(change: AccountChange, name: Name, confirm: Confirm = None) -
         connection.execute(update(accounts).where(accounts.c.name == name).values(deleted_at=now()))
         live = update(tokens).where(tokens.c.account == name, tokens.c.revoked_at.is_(None))
         connection.execute(live.values(revoked_at=now()))
+        connection.execute(delete(answers).where(answers.c.account == name))
         return _enqueue_for(connection, change, "delete_account", name)
 
     response = change.commit(shut, 202, wake="score")

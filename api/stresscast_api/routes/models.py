@@ -13,7 +13,7 @@ from stresscast_api.model_names import check_model_name
 from stresscast_api.queries.accounts import find_model, list_models
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.views import ModelView, Page
-from stresscast_store import blobs, documents
+from stresscast_store import blobs, deletion, documents
 from stresscast_store.database import insert_if_absent
 from stresscast_store.tables import models, onnx_files, uploads
 
@@ -63,6 +63,8 @@ async def upload_onnx(
         change.check_quota(connection, len(file))
         if insert_if_absent(connection, onnx_files, account=account, sha256=sha256, size=len(file)):
             blobs.write(connection, uploads, {documents.onnx_key(account, sha256): file})
+        if (earlier := find_model(connection, account, name)) and earlier.onnx_sha256 not in (None, sha256):
+            deletion.request_tidying(connection, account)
         declare_model(connection, account, name, protocol, point)
         connection.execute(
             update(models).where(models.c.account == account, models.c.name == name).values(onnx_sha256=sha256)

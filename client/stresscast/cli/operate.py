@@ -82,7 +82,7 @@ def migrate() -> None:
     _logged_settings().require("database_url")
     with (database := _database(None)).alter() as connection:
         stresscast_migrations.migrate(connection, _role_passwords())
-    note(f"The database is up to date.{_roles_in_words(database)}")
+    note(f"The database is up to date.{_next_steps(database)}")
 
 
 @click.command()
@@ -106,9 +106,7 @@ def restore(folder: Path, data_dir: Path | None) -> None:
 
     source, target = _database(folder), _database(data_dir, create=True)
     copy_database(source, target, _role_passwords())
-    note(
-        f"Restored.{_roles_in_words(target)} A sealed batch that had not closed is held: see `stresscast batch resume`."
-    )
+    note(f"Restored.{_next_steps(target)}")
 
 
 def _logged_settings() -> "Settings":
@@ -137,10 +135,12 @@ def _role_passwords() -> dict[str, str | None]:
     return {"api": os.environ.get("STRESSCAST_API_PASSWORD"), "worker": os.environ.get("STRESSCAST_WORKER_PASSWORD")}
 
 
-def _roles_in_words(database: "Database") -> str:
+def _next_steps(database: "Database") -> str:
     from stresscast_migrations.roles import role_names
+    from stresscast_store.batches import held_in_words
 
-    if database.embedded:
-        return ""
     with database.read() as connection:
-        return " The API connects as {}, and workers as {}.".format(*role_names(connection))
+        roles = (
+            "" if database.embedded else " The API connects as {}, and workers as {}.".format(*role_names(connection))
+        )
+        return f"{roles} {held_in_words(connection)}".rstrip()

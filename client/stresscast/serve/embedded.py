@@ -12,8 +12,9 @@ from sqlalchemy import exists, select
 from stresscast.data_folder import TOKEN_FILE, URL_FILE, holding
 from stresscast_domain.errors import UnavailableError
 from stresscast_store import ledger
-from stresscast_store.batches import ADMIN_ACCOUNT, DEFAULT_FORECASTERS, BatchRequest, request_batch
+from stresscast_store.batches import ADMIN_ACCOUNT, DEFAULT_FORECASTERS, BatchRequest, held_in_words, request_batch
 from stresscast_store.database import Database, embedded_url, schema_revision
+from stresscast_store.logs import log
 from stresscast_store.settings import Settings
 from stresscast_store.tables import SCHEMA_REVISION, audit_log, batches, jobs
 from stresscast_worker.runtime.embedded import EmbeddedWorkers, migrate_in_child
@@ -61,6 +62,9 @@ def _serve(folder: Path, host: str, port: int, on_ready: Callable[[str], None]) 
         listener = server.listen(host, port)
         app = create_app(replace(settings, admin_token=settings.admin_token or _saved_token(folder)), workers)
         _offer_discovery(database)
+        with database.read() as connection:
+            if held := held_in_words(connection):
+                log("batches held", advice=held)
 
         def announce(url: str) -> None:
             address.with_suffix(".new").write_text(url)

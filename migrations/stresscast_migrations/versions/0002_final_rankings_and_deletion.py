@@ -3,8 +3,6 @@
 import sqlalchemy as sa
 from alembic import op
 
-from stresscast_store.database import location
-
 revision = "0002"
 down_revision = "0001"
 
@@ -25,10 +23,14 @@ _MARK_PUBLISHED_SUITES = """
         FROM batches JOIN batch_states ON batch_states.batch = batches.name WHERE batches.suite = suites.name
     )
 """
-# In a backup of schema 0001, the batches that were accepting are about to close. They must stay copies.
-_SETTLE_BATCHES = """
-    UPDATE batches SET home = :home
-    WHERE name NOT IN (SELECT batch FROM batch_states WHERE cutoff IS NOT NULL AND closed_at IS NULL)
+# Any copy of the server's files changes this time, and neither a restart nor a crash does. Only a superuser may read
+# it. Where the owner is none, as on a managed server, a copy is made by recovery, which `location` sees as well.
+_FILES_CHANGED_AT = """
+    CREATE FUNCTION files_changed_at() RETURNS numeric LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog
+    AS $$ BEGIN
+        RETURN extract(epoch FROM (pg_stat_file('PG_VERSION')).change);
+    EXCEPTION WHEN insufficient_privilege THEN RETURN NULL;
+    END $$
 """
 _MOVE_STUDIES = "UPDATE jobs SET queue = queue || '-study' WHERE kind = 'study' AND state <> 'done'"
 _STORED_SIZES = "SELECT key, sum(length(data)) FROM {} GROUP BY key"
@@ -37,6 +39,7 @@ _STORED_SIZES = "SELECT key, sum(length(data)) FROM {} GROUP BY key"
 def upgrade() -> None:
     op.add_column("accounts", sa.Column("deleted_at", sa.DateTime))
     op.add_column("suites", sa.Column("published_at", sa.DateTime))
+    # It stays empty, so unclosed sealed batches are held: nothing in schema 0001 tells an original from its copy.
     op.add_column("batches", sa.Column("home", sa.Text))
     # SQLite changes a table by copying it, which is also how one stops reusing deleted ids.
     recreate = "always" if op.get_bind().dialect.name == "sqlite" else "never"
@@ -57,10 +60,12 @@ def upgrade() -> None:
         sa.Column("headers", sa.JSON, nullable=False),
         sa.Column("body", sa.LargeBinary, nullable=False),
         sa.Column("salt", sa.Text),
+        sa.Column("created_at", sa.DateTime, nullable=False),
     )
     for statement in (_COUNT_ENTRIES, _MARK_PUBLISHED_SUITES, _MOVE_STUDIES):
         op.execute(statement)
-    op.execute(sa.text(_SETTLE_BATCHES).bindparams(home=location(op.get_bind())))
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(_FILES_CHANGED_AT)
     _measure_scored_submissions()
 
 

@@ -21,5 +21,6 @@ JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "delete_submission": delete.delete_submission,
     "delete_model": delete.delete_model,
     "delete_account": delete.delete_account,
+    "delete_unused_files": delete.delete_unused_files,
     "delete_batches": delete.delete_batches,
 }

@@ -55,7 +55,11 @@ def _scored_entries(connection: Connection, asked_for: Batch) -> list[tuple[Batc
     unscored = [entry for _, own in entries for entry in own if entry.evaluator_version is None]
     stopped = select(jobs.c.submission).where(jobs.c.batch.in_([batch.name for batch in together]), ledger.STOPPED)
     if failures := len({entry.id for entry in unscored}.intersection(connection.scalars(stopped))):
-        raise ConflictError(f"Nothing is published, because scoring failed {failures} times. Close it again to retry.")
+        raise ConflictError(
+            f"Nothing is published, because scoring failed for {failures:,} of the entries."
+            " `stresscast jobs list --state failed` says why. Close the batch again to retry."
+        )
     for entry in unscored:
-        request_scoring(connection, entry.batch, entry.id, entry.account)
+        # As the admin's jobs, so that they wait behind no entrant's backlog.
+        request_scoring(connection, entry.batch, entry.id, asked_for.account)
     return None if unscored else entries

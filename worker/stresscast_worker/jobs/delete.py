@@ -23,6 +23,11 @@ def delete_account(context: JobContext) -> Outcome:
     return Outcome(lambda connection: deletion.empty_account(connection, **context.job.payload))
 
 
+def delete_unused_files(context: JobContext) -> Outcome:
+    """Delete the ONNX files that the job's account no longer uses."""
+    return Outcome(lambda connection: deletion.delete_unused_files(connection, context.job.account))
+
+
 def delete_batches(context: JobContext) -> Outcome:
     """Delete a batch, or a plan with its batches, and their part of the vault."""
     job = context.job

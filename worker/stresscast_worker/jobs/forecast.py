@@ -16,7 +16,7 @@ from stresscast_forecasters.interface import Forecaster
 from stresscast_store import blobs, documents, ledger
 from stresscast_store.batches import hold_batch
 from stresscast_store.database import lock
-from stresscast_store.quota import check_storage, usage
+from stresscast_store.quota import check_storage, free_disk_bytes, usage
 from stresscast_store.settings import MEBIBYTE
 from stresscast_store.submissions import Submission, record_size, request_scoring
 from stresscast_store.tables import jobs, runs, uploads, worker_blobs
@@ -135,14 +135,18 @@ def _deliver(context: JobContext, forecasts: list[Forecasts], provenance: Mappin
     scores_size = score_bytes(layout, forecasts[0].points, forecasts[0].levels)
 
     def store(connection: Connection) -> None:
+        batch = hold_batch(connection, submission.batch)
         # Only now is it known how many quantiles an uploaded model gives.
         if submission.account != REFERENCE_ACCOUNT:
             others = usage(connection, submission.account)[1] - submission.size
-            check_storage(connection, context.settings, others, forecasts[0].nbytes + scores_size)
+            # A short disk must not cost an entry its place. If the disk is really full, the job waits.
+            free = None if submission.competes(batch) else free_disk_bytes(connection, context.settings)
+            check_storage(context.settings, others, forecasts[0].nbytes + scores_size, free)
         documents.write_forecasts(connection, submission.id, submission.source, forecasts)
         record_size(connection, submission, scores_size)
         connection.execute(insert(runs), {"submission": submission.id, "provenance": provenance})
-        if hold_batch(connection, submission.batch).may_score:
+        # Otherwise closing asks for it.
+        if batch.shows_scores:
             request_scoring(connection, submission.batch, submission.id, submission.account)
 
     return Outcome(store)

@@ -55,7 +55,7 @@ def enter_baselines(connection: Connection, batch: Batch, suite: generators.Suit
     """Enter the unranked rows: the oracle, the informed forecaster where there is one, and the controls' offsets."""
     for offset in OFFSETS if batch.suite == "controls" else (0.0,):
         submission = _enter(connection, batch.name, oracle_name(offset), source="oracle", point="mean")
-        if batch.may_score:
+        if batch.kind == "open":
             request_scoring(connection, batch.name, submission, REFERENCE_ACCOUNT)
     if batch.suite_author is None and generators.has_informed_forecaster(suite):
         submission = _enter(connection, batch.name, "informed", source="informed", point="mean")

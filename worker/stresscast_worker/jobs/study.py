@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select, update
 from stresscast_domain.errors import NotFoundError
 from stresscast_store import blobs, documents
 from stresscast_store.catalogue import read_catalogue
-from stresscast_store.quota import check_storage, usage
+from stresscast_store.quota import check_storage, free_disk_bytes, usage
 from stresscast_store.tables import studies, user_blobs
 from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.jobs.forecast import uploaded_model
@@ -50,7 +50,8 @@ def study(context: JobContext) -> Outcome:
 
     def store(connection: Connection) -> None:
         size = blobs.write(connection, user_blobs, outputs)
-        check_storage(connection, context.settings, usage(connection, request.account)[1], size)
+        free = free_disk_bytes(connection, context.settings)
+        check_storage(context.settings, usage(connection, request.account)[1], size, free)
         connection.execute(update(studies).where(studies.c.id == identity).values(size=studies.c.size + size))
 
     return Outcome(store)

@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 import stresscast_evaluator
 from stresscast_store import ledger
@@ -16,11 +17,12 @@ from stresscast_store.database import OUTAGES, Database, is_disk_full
 from stresscast_store.logs import log
 from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.settings import Settings
-from stresscast_store.tables import batch_states, batches, results, submissions
+from stresscast_store.tables import answers, batch_states, batches, results, submissions
 
 _ROUND_SECONDS = 0.5
 _RESCORE_EVERY_SECONDS = 600
 _MOST_NOTICES_PER_ROUND = 200
+_ANSWERS_KEPT_FOR = timedelta(days=1)
 
 
 def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callable[[Database], None]) -> None:
@@ -36,6 +38,8 @@ def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callab
             if time.monotonic() >= next_rescore:
                 with database.write() as connection:
                     rescore_outdated(connection)
+                    # They can quote what has since been deleted.
+                    connection.execute(delete(answers).where(answers.c.created_at < now() - _ANSWERS_KEPT_FOR))
                 next_rescore = time.monotonic() + _RESCORE_EVERY_SECONDS
             for step in extra_steps:
                 step(database)

@@ -10,6 +10,7 @@ import { go, load, refresh } from "./navigation.js";
 import { describeReading } from "./reading.js";
 import { credentials, remember } from "./session.js";
 
+const unanswered = new WeakMap();
 const words = (text) => text.split(",").map((word) => word.trim()).filter(Boolean);
 // What is no number is sent as it was typed, so that the API's refusal can name it.
 const number = (text) => (Number.isFinite(Number(text)) ? Number(text) : text);
@@ -90,6 +91,9 @@ async function call(form, method, address, body, headers) {
   request.upload.onprogress = ({ loaded, total }) =>
     loaded < total ? (bar.value = loaded / total) : bar.removeAttribute("value");
   request.open(method, address);
+  // The key lasts until an answer comes, so that sending the form again after a silence acts once.
+  if (!unanswered.has(form)) unanswered.set(form, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  request.setRequestHeader("Idempotency-Key", unanswered.get(form));
   for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
   report(form, "");
   [form.ariaBusy, bar.hidden] = ["true", false];
@@ -98,6 +102,7 @@ async function call(form, method, address, body, headers) {
     request.send(body);
   });
   [form.ariaBusy, bar.hidden] = ["false", true];
+  if (request.status > 0 && request.status < 500) unanswered.delete(form);
   if (request.status >= 200 && request.status < 300) return request.response ?? {};
   const silence = "The service did not answer. If a file was being sent, it may be too large, or may have changed.";
   const unknown = request.status === 401 && "This token is unknown or revoked.";
