@@ -32,6 +32,8 @@ def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[str], None]
         app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=_SHUTDOWN_GRACE_SECONDS
     )
     server = uvicorn.Server(config)
+    # A transfer needs the interpreter briefly but very often, and would wait 5 ms for it each time.
+    sys.setswitchinterval(0.0005)
     # Uvicorn raises the signal again once it has stopped, which would skip the caller's own tidying.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

@@ -5,6 +5,7 @@ calls `Work.reserve`. If that memory is not free, the attempt is dropped and mad
 waits holds no thread and no memory.
 """
 
+import asyncio
 import os
 import threading
 import time
@@ -28,6 +29,7 @@ Result = TypeVar("Result")
 ANONYMOUS = "@"
 MAX_OPEN_REQUESTS = 256
 _MEMORY_WAIT_SECONDS = 60
+_LONGEST_REST_SECONDS = 1
 _CORES = os.cpu_count() or 1
 
 
@@ -50,6 +52,10 @@ class _Threads:
         self._for_each = for_each
         self._own: WeakValueDictionary[str, _OwnThreads] = WeakValueDictionary()
 
+    @property
+    def have_open_requests(self) -> bool:
+        return any(one.open_requests for one in self._own.values())
+
     def of(self, who: str) -> "_OwnThreads":
         return self._own.setdefault(who, _OwnThreads(self._for_each, self.shared))
 
@@ -69,13 +75,24 @@ class Capacity:
     def __init__(self, memory: int) -> None:
         self.most_for_one = memory * 3 // 4
         # Addresses cost nothing, so anonymous callers have threads apart, and cannot crowd out accounts.
-        self.anonymous = _Threads(in_all=min(max(2, _CORES // 2), 8), for_each=1)
+        self.anonymous = _Threads(in_all=min(max(1, _CORES // 4), 8), for_each=1)
         self.accounts = _Threads(in_all=16, for_each=2)
         self._free = memory
         self._held: Counter[str] = Counter()
         self._counting = threading.Lock()
         self._waiters: set[_Waiter] = set()
         self._freed: anyio.Event | None = None
+
+    def free_thread(self, who: str, seconds_worked: float) -> None:
+        """Give a thread back. An anonymous one first rests if an account needs the interpreter that they share."""
+        if not who.startswith(ANONYMOUS):
+            self.accounts.shared.release()
+        elif self.accounts.have_open_requests:
+            asyncio.get_running_loop().call_later(
+                min(seconds_worked, _LONGEST_REST_SECONDS), self.anonymous.shared.release
+            )
+        else:
+            self.anonymous.shared.release()
 
     def try_take(self, who: str, memory: int) -> bool:
         """Take memory if the caller may have it now. Any thread may call this."""
@@ -151,12 +168,13 @@ class Work:
             async with self._threads.own:
                 with self._capacity.waiting(self._who):
                     await self._threads.shared.acquire()
+                start = time.monotonic()
                 try:
                     return await anyio.to_thread.run_sync(function)
                 except MemoryBusy:
                     needed = self._needed()
                 finally:
-                    self._threads.shared.release()
+                    self._capacity.free_thread(self._who, time.monotonic() - start)
             self.keep_only(0)
             await self._capacity.take(self._who, needed)
             self._held = needed
