@@ -91,7 +91,8 @@ def evaluate(
     else:
         from stresscast.http.client import Client
 
-        report, notes = _submit(client or Client(progress=progress), batch or DEFAULT_BATCH, declared(), late, progress)
+        client, is_named = client or Client(progress=progress), bool(name) or isinstance(model, str | PathLike)
+        report, notes = _submit(client, batch or DEFAULT_BATCH, declared(), is_named, late, progress)
         report = report.select(loss=loss)
     for note in notes:
         print(note, file=sys.stderr)
@@ -109,7 +110,7 @@ def runs_here(suite: object, seeds: object, batch: str | None, server_given: boo
 
 
 def _submit(
-    client: "Client", batch: str, opening: AbstractContextManager[Model], late: bool, progress: bool
+    client: "Client", batch: str, opening: AbstractContextManager[Model], is_named: bool, late: bool, progress: bool
 ) -> tuple[Report, list[str]]:
     """The report, and the notes on how the model's output was read."""
     from stresscast_formats import write_forecasts
@@ -117,10 +118,19 @@ def _submit(
     # Whatever the server would refuse is found before the model spends hours on the tasks.
     client.get("/v1/me")
     state = client.wait_for_batch(batch, until="built")
-    if (state["state"] == "closed" or state["closing"]) and not late:
+    if (state.state == "closed" or state.closing) and not late:
         raise ConflictError(f"Batch {batch!r} has closed. Ask for a late, unranked report with late=True or --late.")
+    if state.state == "held":
+        raise ConflictError(str(state.error))
     tasks = client.tasks(batch)
     with opening as model:
+        # Many objects are called `forecast` or `Sequential`, and only a model's last entry counts.
+        may_replace = state.kind == "sealed" and state.state == "accepting" and not is_named
+        if may_replace and client.items("/v1/submissions", 1, batch=batch, model=model.name):
+            raise ConflictError(
+                f"You have already entered a model called {model.name!r} in batch {batch!r}."
+                f" Pass name={model.name!r} to replace it, or another name to enter both."
+            )
         if model.several_runs:
             raise InvalidInputError(
                 f"A submission holds one run, and {model.name} trains with several seeds. Add the setting seeds=1, "

@@ -1,7 +1,7 @@
 """Evaluation in this process, with the generators and the evaluator that the service runs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,8 +16,8 @@ from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_name
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.controls import OFFSETS
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry, ScoresInMemory
-from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Ranking
-from stresscast_evaluator.reports.examples import pick_examples
+from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard, Ranking
+from stresscast_evaluator.reports.examples import Example, pick_examples
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.scoring.losses import find_loss
@@ -162,14 +162,13 @@ class LocalResult:
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
 
-    def examples(self, selection: Selection) -> list[dict[str, Any]]:
+    def examples(self, selection: Selection) -> list[Example]:
         draw = self._batch.draw
-        picked = pick_examples(draw.layout, draw.tasks, draw.truth.keys, draw.truth, self._first_run, selection)
-        return [vars(example) for example in picked.items]
+        return pick_examples(draw.layout, draw.tasks, draw.truth.keys, draw.truth, self._first_run, selection).items
 
-    def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]:
+    def leaderboard(self, selection: Selection, metric: str) -> Leaderboard:
         self._batch.require(selection.loss)
-        return asdict(self._ranking.leaderboard(selection, metric, limit=REPORT_ROWS))
+        return self._ranking.leaderboard(selection, metric, limit=REPORT_ROWS)
 
     @cached_property
     def _ranking(self) -> Ranking:

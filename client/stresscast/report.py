@@ -16,6 +16,8 @@ from stresscast.terminal.rendering import render_report
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.profiles import Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
@@ -32,6 +34,7 @@ _UNSCORED = {
     "queued": "It is waiting for a worker.",
     "scoring": "It is being scored.",
     "withheld": "It is stored, and will be scored when the batch closes.",
+    "replaced": "A later submission of this model counts instead, so it is not scored.",
 }
 
 
@@ -43,8 +46,8 @@ class Result(Protocol):
     def about(self) -> dict[str, Any]: ...
     def figures(self, selection: Selection) -> ReportData: ...
     def profiles(self, selection: Selection) -> Profiles: ...
-    def examples(self, selection: Selection) -> list[dict[str, Any]]: ...
-    def leaderboard(self, selection: Selection, metric: str) -> dict[str, Any]: ...
+    def examples(self, selection: Selection) -> list[Example]: ...
+    def leaderboard(self, selection: Selection, metric: str) -> Leaderboard: ...
 
 
 class Report:
@@ -70,7 +73,7 @@ class Report:
 
     @property
     def state(self) -> str:
-        """`scored`, or on a server also `queued`, `scoring`, `withheld` or `failed`. Only `scored` has figures."""
+        """`scored`, or on a server also `queued`, `scoring`, `withheld`, `replaced` or `failed`."""
         return str(self.about["state"])
 
     @property
@@ -115,7 +118,7 @@ class Report:
         """The report for a `mechanism`, `arm`, `origin`, `horizon`, `leads` or `loss`. Nothing is forecast again."""
         return Report(self._result, narrow(self.selection, **narrowing))
 
-    def leaderboard(self, metric: str = DEFAULT_METRIC) -> dict[str, Any]:
+    def leaderboard(self, metric: str = DEFAULT_METRIC) -> Leaderboard:
         """The model among the reference forecasters, on this report's selection. Its `rows` are best first."""
         return self._result.leaderboard(self.selection, metric)
 

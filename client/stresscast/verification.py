@@ -16,12 +16,12 @@ import numpy as np
 import stresscast_formats as formats
 import stresscast_generators as generators
 from stresscast.http.client import Client
-from stresscast.http.transport import Document, route
+from stresscast.http.transport import route, typed
 from stresscast.records import lead_records, mechanism_records
 from stresscast_domain.arrays import Draw, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, NotFoundError
-from stresscast_domain.layout import Layout
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast_domain.views import Disclosure
 from stresscast_evaluator.reports.profiles import build_profiles
 from stresscast_evaluator.reports.report import build_report
 from stresscast_evaluator.scoring.losses import LOSSES
@@ -53,16 +53,16 @@ def verify_batch(
     The `commitment` and the files are the caller's own records from before the close. Without them, the checks
     show only that what the server says now is consistent.
     """
-    if client.batch(batch)["kind"] == "open":
+    if client.batch(batch).kind == "open":
         raise InvalidInputError(f"Batch {batch!r} is open, so it has no key. `evaluate --suite` draws the same data.")
-    revealed = client.get(route("batches", batch, "revelation"))
+    revealed = typed(Disclosure, client.get(route("batches", batch, "revelation")))
     # A later release's batch is refused by name here, before its files could be misread.
-    generators.draw_format(str(revealed["generators_version"]))
-    suite = generators.stored_suite(revealed["definition"])
+    generators.draw_format(str(revealed.generators_version))
+    suite = generators.stored_suite(revealed.definition)
     draw = Draw(
-        msgspec.convert(revealed["layout"], Layout),
+        revealed.layout,
         client.tasks(batch),
-        client.histories(batch) if revealed["histories"] else None,
+        client.histories(batch) if revealed.histories else None,
         formats.read_truth(client.download(batch, "truth")),
     )
     checks = list(_check_draw(suite, draw, revealed, commitment))
@@ -71,7 +71,7 @@ def verify_batch(
             Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
         )
     stored = {submission: _stored_runs(client, submission, draw.tasks) for submission in submissions}
-    key, version = bytes.fromhex(revealed["key"]), str(revealed["generators_version"])
+    key, version = bytes.fromhex(str(revealed.key)), str(revealed.generators_version)
     scorer = Scorer(draw.truth, draw.layout, generators.redraw_laws(suite, draw.layout, draw.truth, key, version))
     checks += [_check_scores(client, submission, runs, scorer) for submission, runs in stored.items()]
     if forecasts_file:
@@ -83,9 +83,9 @@ def verify_batch(
     return checks
 
 
-def _check_draw(suite: generators.Suite, draw: Draw, revealed: Document, commitment: str | None) -> Iterator[Check]:
-    committed = (commitment or revealed["commitment"]).strip().lower()
-    key, version = bytes.fromhex(revealed["key"]), str(revealed["generators_version"])
+def _check_draw(suite: generators.Suite, draw: Draw, revealed: Disclosure, commitment: str | None) -> Iterator[Check]:
+    committed = (commitment or str(revealed.commitment)).strip().lower()
+    key, version = bytes.fromhex(str(revealed.key)), str(revealed.generators_version)
     found = generators.verify_sealed(key, suite, draw, committed, version)
     source = "yours" if commitment else "as the server states it now"
     yield Check("commitment", found.commitment_matches, f"{committed} ({source})")

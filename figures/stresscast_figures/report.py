@@ -1,10 +1,10 @@
 """One model's report: what it holds, and its charts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
@@ -21,12 +21,12 @@ _SECOND_DASH = (5, 3)
 
 @dataclass(frozen=True)
 class Diagnosed:
-    """A model's results on one selection. `examples` are shaped like the API's, and `about` is a line of context."""
+    """A model's results on one selection. `about` is a line of context."""
 
     model: str
     report: ReportData
     profiles: Profiles
-    examples: Sequence[Mapping[str, Any]] = ()
+    examples: Sequence[Example] = ()
     about: str = ""
 
 
@@ -58,7 +58,7 @@ def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Se
             shown = metric if metric in profile.base else DEFAULT_METRIC
             pair = [_change_chart(profile, overlay), _level_chart(profile, overlay, shown, first.report)]
             charts += [_at_horizon(chart, profile.horizon) for chart in pair] if len(profiles) > 1 else pair
-        examples = [example for example in first.examples if example["mechanism"] == name]
+        examples = [example for example in first.examples if example.mechanism == name]
         charts += [_example_chart(one, second, attribution) for one in _longest_by_arm(examples)]
         made.append(Section(attribution, charts))
     return made
@@ -139,33 +139,31 @@ def _at_horizon(chart: Chart, horizon: int) -> Chart:
     return replace(chart, name=f"{chart.name}-{horizon}", title=f"{chart.title} (horizon {horizon})")
 
 
-def _longest_by_arm(examples: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    return list({example["arm"]: example for example in sorted(examples, key=_horizon_of)}.values())
+def _longest_by_arm(examples: Iterable[Example]) -> list[Example]:
+    return list({example.arm: example for example in sorted(examples, key=_horizon_of)}.values())
 
 
-def _horizon_of(example: Mapping[str, Any]) -> int:
-    return len(example.get("forecast") or example.get("future") or ())
+def _horizon_of(example: Example) -> int:
+    return len(example.forecast or example.future or ())
 
 
-def _example_chart(example: Mapping[str, Any], second: Diagnosed | None, attribution: Attribution) -> Chart:
+def _example_chart(example: Example, second: Diagnosed | None, attribution: Attribution) -> Chart:
     horizon = _horizon_of(example)
-    context = example["context"][-max(96, horizon * 3 // 2) :]
+    context = example.context[-max(96, horizon * 3 // 2) :]
     leads = range(1, horizon + 1)
     plot = Plot(Axis("Step", domain=(1 - len(context), horizon), whole=True), Axis(), height=150)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
     plot.line(Series(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
-    if future := example.get("future"):
+    if future := example.future:
         plot.line(Series(GREY, "Future", width=0.9), leads, future)
-    if oracle := example.get("oracle"):
+    if oracle := example.oracle:
         has_oracle = attribution.delta_expected_risk is not None
-        deviation = (has_oracle and example.get("oracle_deviation")) or ()
+        deviation = (has_oracle and example.oracle_deviation) or ()
         low, high = ([mean + side * sd for mean, sd in zip(oracle, deviation, strict=False)] for side in (-1, 1))
         plot.line(Series(BLUE, "Oracle ± 1 SD" if has_oracle else "Centre"), leads, oracle, low, high)
-    if forecast := example.get("forecast"):
+    if forecast := example.forecast:
         plot.line(Series(VERMILION, "Forecast"), leads, forecast)
-    same_task = [one for one in second.examples if one["task"] == example["task"]] if second else []
-    if second and same_task and (theirs := max(same_task, key=_horizon_of).get("forecast")):
+    same_task = [one for one in second.examples if one.task == example.task] if second else []
+    if second and same_task and (theirs := max(same_task, key=_horizon_of).forecast):
         plot.line(Series(GREEN, f"Forecast of {second.model}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
-    return Chart(
-        f"{attribution.name}-example-{example['arm']}", f"One task under {example['arm'].title()}", plot.spec()
-    )
+    return Chart(f"{attribution.name}-example-{example.arm}", f"One task under {example.arm.title()}", plot.spec())

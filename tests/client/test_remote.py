@@ -63,6 +63,8 @@ def test_a_sealed_batchs_report_has_figures_once_it_closes(user, admin, name):
     assert "when the batch closes" in str(report)
     with pytest.raises(stresscast.ConflictError, match="withheld until its batch closes"):
         report.to_frame()
+    with pytest.raises(stresscast.ConflictError, match="Pass name='Fitted' to replace it"):
+        stresscast.evaluate(Fitted(), batch=name)
     admin.close_batch(name)
     assert (report.state, report.about["protocol"]) == ("scored", "trained")
     assert user.compare(name, "Fitted", "naive")["overall"]["difference"] == 0

@@ -94,8 +94,8 @@ def test_a_list_is_read_page_by_page():
 
 def test_a_name_stays_one_segment_under_the_servers_prefix():
     client, requests = answering(httpx.Response(200, json={}), url=f"{URL}/behind/")
-    client.batch("a?b#c")
-    assert requests[0].url.raw_path == b"/behind/v1/batches/a%3Fb%23c"
+    client.download("a?b#c")
+    assert requests[0].url.raw_path == b"/behind/v1/batches/a%3Fb%23c/tasks?format=npz"
     for name in ("..", "", "a/close"):
         with pytest.raises(stresscast.InvalidInputError, match="not a valid name"):
             client.batch(name)

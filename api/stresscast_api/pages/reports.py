@@ -65,8 +65,7 @@ def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label
     report = reader.report(selection)
     if not isinstance(report, ScoredSubmission) or report.batch != batch:
         raise InvalidInputError(f"The second model must be a scored submission to batch {batch!r}.")
-    examples = [vars(example) for example in reader.examples(selection).items]
-    return Diagnosed(label or report.model, report, reader.profiles(selection), examples)
+    return Diagnosed(label or report.model, report, reader.profiles(selection), reader.examples(selection).items)
 
 
 def _others(viewer: Viewer, submission: SubmissionView) -> dict[str, str]:

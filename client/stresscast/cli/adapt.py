@@ -69,12 +69,16 @@ def _run_as_jobs(
     names = [choice.name for arms in chosen for choice in arms.choices]
     state = client.wait_for_batch(batch, until="built")
     # Reading a finished comparison needs no admin.
-    missing = set(names) - {run["name"] for run in state["forecasters"]}
+    missing = set(names) - {run.name for run in state.forecasters}
     state = client.add_forecasters(batch, names) if missing else client.wait_for_batch(batch)
     require_scored(state, names)
     if not selection.horizons and not selection.leads:
-        own = (one["horizons"] for one in state["layout"]["mechanisms"] if one["name"] in selection.mechanisms)
-        selection = replace(selection, horizons=default_horizons(sorted(set().union(*own)) or state["horizons"]))
+        own = (
+            one.horizons
+            for one in (state.layout.mechanisms if state.layout else ())
+            if one.name in selection.mechanisms
+        )
+        selection = replace(selection, horizons=default_horizons(sorted(set().union(*own)) or state.horizons or ()))
     adapted = [arms.choices[1].name for arms in chosen]
     document = client.get(route("batches", batch, "adaptation"), model=adapted, **as_query(selection))
     return msgspec.convert(document, AdaptationReport)

@@ -28,10 +28,11 @@ from stresscast.cli.output import (
 )
 from stresscast.http.client import Client
 from stresscast.http.connection import Server
-from stresscast.http.transport import Document, route
+from stresscast.http.transport import route, typed
 from stresscast.terminal.text import duration
 from stresscast_domain.errors import InvalidInputError, UnauthenticatedError
 from stresscast_domain.layout import BatchKind
+from stresscast_domain.views import BatchView
 
 BATCH_COLUMNS = ["name", "suite", "kind", "state", "task_count", "jobs_pending", "created_at", "closes_at"]
 _SHOWN_FIELDS = (
@@ -124,10 +125,10 @@ def show(name: str, wait: bool, as_json: bool, server: Server) -> None:
     with server.connect() as client:
         found = client.wait_for_batch(name) if wait else client.batch(name)
     _print_batch(found, as_json)
-    if found["layout"] and not as_json:
-        say(f"\nMechanisms: {', '.join(mechanism['name'] for mechanism in found['layout']['mechanisms'])}")
-        say(f"Metrics: {', '.join(found['metrics'])}\n")
-        print_table(None, ["Weights", "Meaning"], found["weights"].items())
+    if found.layout and not as_json:
+        say(f"\nMechanisms: {', '.join(mechanism.name for mechanism in found.layout.mechanisms)}")
+        say(f"Metrics: {', '.join(found.metrics)}\n")
+        print_table(None, ["Weights", "Meaning"], found.weights.items())
 
 
 @batch.command()
@@ -140,7 +141,7 @@ def close(name: str, wait: bool, as_json: bool, server: Server) -> None:
     with server.connect() as client:
         closed = client.close_batch(name, wait=wait)
     _print_batch(closed, as_json)
-    if wait and closed["state"] != "closed":
+    if wait and closed.state != "closed":
         raise click.ClickException(f"The batch has not closed. See why with: stresscast jobs list --batch {name}")
 
 
@@ -153,7 +154,7 @@ def deadline(name: str, time: str, as_json: bool, server: Server) -> None:
     """Move the batch's deadline to TIME, which is UTC unless it names a zone. `none` removes it."""
     body = {"closes_at": None if time.lower() == "none" else _moment(time)}
     with server.connect() as client:
-        _print_batch(client.request("PUT", route("batches", name, "deadline"), body).json(), as_json)
+        _print_batch(typed(BatchView, client.request("PUT", route("batches", name, "deadline"), body).json()), as_json)
 
 
 @batch.command()
@@ -166,7 +167,7 @@ def resume(name: str, as_json: bool, server: Server) -> None:
     Do so only if the original will never run again, since whichever closes first gives away the other's oracle.
     """
     with server.connect() as client:
-        _print_batch(client.post(route("batches", name, "resume")), as_json)
+        _print_batch(typed(BatchView, client.post(route("batches", name, "resume"))), as_json)
 
 
 @batch.command()
@@ -216,24 +217,24 @@ def _own_scored_submissions(client: Client, name: str) -> list[str]:
         return []
 
 
-def _print_batch(found: Document, as_json: bool) -> None:
+def _print_batch(found: BatchView, as_json: bool) -> None:
     if as_json:
         print_json(found)
         return
-    shown = {**found, "state": "closing"} if found["closing"] else found
+    shown = {**found, "state": "closing"} if found.closing else {**found}
     for name in _SHOWN_FIELDS:
         if shown[name] is not None:
             say(f"{field_label(name):<13}{field_text(name, shown[name])}")
-    if found["forecasters"]:
+    if found.forecasters:
         say()
         print_list(found["forecasters"], ["name", "state", "progress", "submission", "error"], as_json)
 
 
 def _print_estimate(client: Client, outline: dict[str, Any], as_json: bool) -> None:
-    job = client.wait_for_job(client.post(route("estimates"), outline), "Estimating")
-    if job["state"] != "done":
-        raise InvalidInputError(job["error"] or "The estimate was cancelled.")
-    estimate = job["result"]
+    job = client.wait_for_job(client.post(route("estimates"), outline)["id"], "Estimating")
+    if job.state != "done":
+        raise InvalidInputError(job.error or "The estimate was cancelled.")
+    estimate = job.result
     if as_json:
         print_json(estimate)
         return
@@ -245,10 +246,8 @@ def _print_estimate(client: Client, outline: dict[str, Any], as_json: bool) -> N
     print_table(title, ["Forecaster", "Time", "Note"], rows)
 
 
-def require_scored(found: Document, names: Collection[str]) -> None:
+def require_scored(found: BatchView, names: Collection[str]) -> None:
     """Refuse to draw conclusions from a batch on which one of these reference forecasters has no result."""
-    for run in found["forecasters"]:
-        if run["name"] in names and run["state"] != "scored":
-            raise click.ClickException(
-                f"{run['name']} is {run['state']} on batch {found['name']}. {run['error'] or ''}"
-            )
+    for run in found.forecasters:
+        if run.name in names and run.state != "scored":
+            raise click.ClickException(f"{run.name} is {run.state} on batch {found.name}. {run.error or ''}")

@@ -28,7 +28,7 @@ def controls(
     names = dict.fromkeys(["naive", "ar", *split_forecasters(forecasters)])
     with server.connect() as client:
         batch = client.create_batch(name, "controls", "open", seeds=seeds, forecasters=names)
-        require_scored(batch, [run["name"] for run in batch["forecasters"]])
+        require_scored(batch, [run.name for run in batch.forecasters])
         table = client.get(route("batches", name, "controls"))
     note(f"Batch {name}")
     rows = [[row[key] for key in ("control", "model", "rule", "observed", "passed")] for row in table["rows"]]

@@ -44,6 +44,6 @@ def delete(kind: str, name: str, account: str | None, yes: bool, server: Server)
             job = client.delete(route(collection), model=name, account=account, confirm=name)
         else:
             job = client.delete(route(collection, name), confirm=name)
-        if job and follows and (job := client.wait_for_job(job, "Deleting"))["state"] != "done":
-            raise ConflictError(job["error"])
+        if job and follows and (ended := client.wait_for_job(job["id"], "Deleting")).state != "done":
+            raise ConflictError(str(ended.error))
     note(f"Deleted the {kind} {name!r}.")

@@ -59,11 +59,11 @@ def download(
     for what, path in paths.items():
         path.write_bytes(contents[what])
     if as_json:
-        print_json({what: str(path) for what, path in paths.items()} | {"commitment": state["commitment"]})
+        print_json({what: str(path) for what, path in paths.items()} | {"commitment": state.commitment})
         return
     say("\n".join(map(str, paths.values())))
-    if state["kind"] == "sealed":
-        note(f"Keep this commitment for `stresscast batch verify`: {state['commitment']}")
+    if state.kind == "sealed":
+        note(f"Keep this commitment for `stresscast batch verify`: {state.commitment}")
 
 
 @click.command()
@@ -101,7 +101,7 @@ def submit(
     with server.connect() as client:
         if dry_run:
             checked = client.check(batch, data, model, column=column, sheet=sheet, **declaration)
-            print_json(checked) if present.as_json else say(f"{_describe(checked['reading'])}\nIt would be accepted.")
+            print_json(checked) if present.as_json else say(f"{_describe(checked.reading)}\nIt would be accepted.")
             return
         if is_onnx(file):
             report = client.submit_onnx(batch, data, model or file.stem, wait=wait, **declaration)

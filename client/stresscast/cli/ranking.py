@@ -3,18 +3,17 @@
 from typing import Any, get_args
 
 import click
-import msgspec
 
 from stresscast.cli.options import batch_argument, batch_option, selection_options, server_options, stacked
 from stresscast.cli.output import json_option, print_json, say, show
 from stresscast.http.connection import Server
-from stresscast.http.transport import route
+from stresscast.http.transport import route, typed
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.rendering import render_leaderboard, show_interval
 from stresscast.terminal.text import probability, remark, table
 from stresscast_domain.layout import ModelProtocol
-from stresscast_evaluator.inference.comparison import PairedComparison
 from stresscast_evaluator.ranking.atlas import Reordering
+from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures.numerals import figure
 
@@ -52,11 +51,11 @@ def leaderboard(
     if as_json:
         print_json(board)
     elif reordering:
-        _print_reordering(msgspec.convert(board, Reordering))
-    elif board["withheld"]:
+        _print_reordering(typed(Reordering, board))
+    elif (ranking := typed(Leaderboard, board)).withheld:
         say(f"Batch {batch} is sealed, so nothing is scored until it closes.")
     else:
-        show(f"Leaderboard of {batch}", render_leaderboard(board))
+        show(f"Leaderboard of {batch}", render_leaderboard(ranking))
 
 
 @click.command()
@@ -79,11 +78,10 @@ def compare(
 ) -> None:
     """Give the paired difference, FIRST minus SECOND. Each is a model, account/model or a submission's id."""
     with server.connect() as client:
-        document = client.compare(batch, first, second, metric or DEFAULT_METRIC, weights=weights, **narrowing)
+        comparison = client.compare(batch, first, second, metric or DEFAULT_METRIC, weights=weights, **narrowing)
     if as_json:
-        print_json(document)
+        print_json(comparison)
         return
-    comparison = msgspec.convert(document, PairedComparison)
     rows = [
         (
             row.name,

@@ -4,20 +4,23 @@ from collections.abc import Iterable
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Literal, Unpack
 
 import httpx
 
 import stresscast_formats as formats
 from stresscast.data_folder import find_server
 from stresscast.http.remote import RemoteResult, failure_of
-from stresscast.http.transport import Document, Session, route
+from stresscast.http.transport import Document, Session, route, typed
 from stresscast.report import Report
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.progress import progress_bar
 from stresscast_domain.arrays import SeriesTable, Tasks
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.layout import BatchKind, ModelProtocol, PointKind
+from stresscast_domain.views import BatchView, DryRun, JobView
+from stresscast_evaluator.inference.comparison import PairedComparison
+from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
 File = bytes | str | PathLike[str]
@@ -46,9 +49,11 @@ class Client(Session):
         self._progress = progress
 
     def tasks(self, batch: str) -> Tasks:
+        """A batch's tasks: their ids, contexts and horizons."""
         return formats.read_tasks(self.download(batch, "tasks"))
 
     def histories(self, batch: str) -> SeriesTable:
+        """The training histories of a batch that serves them."""
         return formats.read_histories(self.download(batch, "histories"))
 
     def download(
@@ -58,6 +63,7 @@ class Client(Session):
         format: formats.DownloadFormat = "npz",
         style: formats.Style | None = None,
     ) -> bytes:
+        """One of a batch's files. `style` names the library whose column names a table gets."""
         return self.request("GET", route("batches", batch, what), format=format, style=style).content
 
     def submit(
@@ -77,10 +83,22 @@ class Client(Session):
         query = {"model": model, "protocol": protocol, "point": point, "column": column, "sheet": sheet, "late": late}
         return self._follow(self.post(route("batches", batch, "submissions"), content=_read(file), **query), wait)
 
-    def check(self, batch: str, file: File, model: str | None = None, **options: Any) -> Document:
+    def check(
+        self,
+        batch: str,
+        file: File,
+        model: str | None = None,
+        *,
+        protocol: ModelProtocol | None = None,
+        point: PointKind | None = None,
+        column: str | None = None,
+        sheet: str | None = None,
+        late: bool = False,
+    ) -> DryRun:
         """A dry run of `submit`: raise what it would, or say how the file reads. Nothing is stored."""
         path = route("batches", batch, "submissions")
-        return self.post(path, content=_read(file), model=model, dry_run=True, **options)
+        options = {"protocol": protocol, "point": point, "column": column, "sheet": sheet, "late": late}
+        return typed(DryRun, self.post(path, content=_read(file), model=model, dry_run=True, **options))
 
     def submit_onnx(
         self,
@@ -103,12 +121,12 @@ class Client(Session):
 
     def report_of(self, batch: str, model: str) -> Report:
         """The report behind a leaderboard's row: a model's name, `account/model` or a submission's id."""
-        rows = self.leaderboard(batch, limit=_MOST_ROWS)["rows"]
-        found = [row for row in rows if model in (row["model"], f"{row['account']}/{row['model']}", row["submission"])]
+        rows = self.leaderboard(batch, limit=_MOST_ROWS).rows
+        found = [row for row in rows if model in (row.model, f"{row.account}/{row.model}", row.submission)]
         if len(found) != 1:
-            choices = ", ".join(f"{row['account']}/{row['model']}" for row in (found or rows)[:20]) or "none yet"
+            choices = ", ".join(f"{row.account}/{row.model}" for row in (found or rows)[:20]) or "none yet"
             raise NotFoundError(f"{model!r} names {len(found)} scored models of {batch!r}. Choose from: {choices}.")
-        return self.report(found[0]["submission"])
+        return self.report(found[0].submission)
 
     def leaderboard(
         self,
@@ -120,11 +138,16 @@ class Client(Session):
         offset: int = 0,
         limit: int = 100,
         **narrowing: Unpack[Narrowing],
-    ) -> Document:
-        """`weights` is a preset's name, or weights over mechanisms and leads such as "switching:3,trend:1"."""
+    ) -> Leaderboard:
+        """A page of a batch's ranking, best first.
+
+        `weights` is a preset's name, or weights over mechanisms and leads such as "switching:3,trend:1".
+        """
         protocols = protocol if isinstance(protocol, str) else tuple(protocol)
         query = {"metric": metric, "weights": weights, "protocol": protocols, "offset": offset, "limit": limit}
-        return self.get(route("batches", batch, "leaderboard"), **query, **as_query(narrow(**narrowing)))
+        return typed(
+            Leaderboard, self.get(route("batches", batch, "leaderboard"), **query, **as_query(narrow(**narrowing)))
+        )
 
     def compare(
         self,
@@ -135,13 +158,16 @@ class Client(Session):
         *,
         weights: str | None = None,
         **narrowing: Unpack[Narrowing],
-    ) -> Document:
+    ) -> PairedComparison:
         """The paired difference, first minus second. Each is a model's name, `account/model` or a submission's id."""
         query = {"first": first, "second": second, "metric": metric, "weights": weights}
-        return self.get(route("batches", batch, "compare"), **query, **as_query(narrow(**narrowing)))
+        return typed(
+            PairedComparison, self.get(route("batches", batch, "compare"), **query, **as_query(narrow(**narrowing)))
+        )
 
-    def batch(self, name: str) -> Document:
-        return self.get(route("batches", name))
+    def batch(self, name: str) -> BatchView:
+        """A batch's state, commitment and reference forecasters."""
+        return typed(BatchView, self.get(route("batches", name)))
 
     def create_batch(
         self,
@@ -155,7 +181,7 @@ class Client(Session):
         forecasters: Iterable[str] | None = None,
         closes_at: datetime | None = None,
         wait: bool = True,
-    ) -> Document:
+    ) -> BatchView:
         """Ask for a batch, as an admin. Omitted forecasters are the statistical four."""
         body = {
             "name": name,
@@ -167,37 +193,36 @@ class Client(Session):
             "forecasters": None if forecasters is None else list(forecasters),
             "closes_at": closes_at,
         }
-        batch = self.post(route("batches"), body)
+        batch = typed(BatchView, self.post(route("batches"), body))
         return self.wait_for_batch(name) if wait else batch
 
-    def add_forecasters(self, name: str, forecasters: Iterable[str], *, wait: bool = True) -> Document:
+    def add_forecasters(self, name: str, forecasters: Iterable[str], *, wait: bool = True) -> BatchView:
         """Have the workers run more reference forecasters on a batch, as an admin."""
-        batch = self.post(route("batches", name, "forecasters"), {"forecasters": list(forecasters)})
+        batch = typed(BatchView, self.post(route("batches", name, "forecasters"), {"forecasters": list(forecasters)}))
         return self.wait_for_batch(name) if wait else batch
 
-    def close_batch(self, name: str, *, wait: bool = True) -> Document:
+    def close_batch(self, name: str, *, wait: bool = True) -> BatchView:
         """Refuse further submissions, score everything and publish the key. It cannot be undone."""
-        batch = self.post(route("batches", name, "close"))
+        batch = typed(BatchView, self.post(route("batches", name, "close")))
         return self.wait_for_batch(name) if wait else batch
 
-    def wait_for_batch(self, name: str, *, until: Literal["built", "idle"] = "idle") -> Document:
+    def wait_for_batch(self, name: str, *, until: Literal["built", "idle"] = "idle") -> BatchView:
         """Wait until the batch serves its tasks, or until none of its jobs is left."""
         batch = self.batch(name)
         with progress_bar(f"Waiting for batch {name}", self._progress) as advance:
-            while batch["jobs_pending"] and (until == "idle" or batch["state"] == "building"):
-                ended = batch["jobs_done"] + batch["jobs_failed"]
-                advance(ended, ended + batch["jobs_pending"])
-                batch = self.get(route("batches", name), wait=_POLL_SECONDS)
-        if batch["state"] == "failed":
-            raise ConflictError(f"Batch {name!r} could not be built: {batch['error']}")
+            while batch.jobs_pending and (until == "idle" or batch.state == "building"):
+                ended = batch.jobs_done + batch.jobs_failed
+                advance(ended, ended + batch.jobs_pending)
+                batch = typed(BatchView, self.get(route("batches", name), wait=_POLL_SECONDS))
+        if batch.state == "failed":
+            raise ConflictError(f"Batch {name!r} could not be built: {batch.error}")
         return batch
 
-    def wait_for_job(self, job: Document, description: str) -> Document:
-        """The job, once it has ended in any way."""
+    def wait_for_job(self, job_id: int, description: str) -> JobView:
+        """The job, once it has ended in any way. `description` labels the progress bar."""
         with progress_bar(description, self._progress) as advance:
-            while job["state"] in ("queued", "running"):
-                advance(round(100 * job["progress"]), 100)
-                job = self.get(route("jobs", job["id"]), wait=_POLL_SECONDS)
+            while (job := typed(JobView, self.get(route("jobs", job_id), wait=_POLL_SECONDS))).pending:
+                advance(round(100 * job.progress), 100)
         return job
 
     def _follow(self, submission: Document, wait: bool, share: str | None = None) -> Report:

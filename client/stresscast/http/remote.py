@@ -2,13 +2,12 @@
 
 from dataclasses import fields
 
-import msgspec
-
-from stresscast.http.transport import Document, Session, route
+from stresscast.http.transport import Document, Session, route, typed
 from stresscast.selections import as_query
 from stresscast_domain.errors import ConflictError, ForecastFailedError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS
+from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard
+from stresscast_evaluator.reports.examples import Example, Examples
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.report import ReportData
 
@@ -20,6 +19,8 @@ _WHY_NO_FIGURES = {
 
 
 class RemoteResult:
+    """A `Result` that asks the server."""
+
     def __init__(self, session: Session, submission: Document, share: str | None = None) -> None:
         self._session = session
         self._submission = submission
@@ -38,18 +39,17 @@ class RemoteResult:
             raise ConflictError(f"Submission {submission['id']} has no figures {why}.")
         if selection != Selection():
             submission = self._get(**as_query(selection))
-        return msgspec.convert(submission, ReportData)
+        return typed(ReportData, submission)
 
     def profiles(self, selection: Selection) -> Profiles:
-        return msgspec.convert(self._get("profiles", **as_query(selection)), Profiles)
+        return typed(Profiles, self._get("profiles", **as_query(selection)))
 
-    def examples(self, selection: Selection) -> list[Document]:
-        examples: list[Document] = self._get("examples", **as_query(selection))["items"]
-        return examples
+    def examples(self, selection: Selection) -> list[Example]:
+        return typed(Examples, self._get("examples", **as_query(selection))).items
 
-    def leaderboard(self, selection: Selection, metric: str) -> Document:
+    def leaderboard(self, selection: Selection, metric: str) -> Leaderboard:
         path = route("batches", self._submission["batch"], "leaderboard")
-        return self._session.get(path, metric=metric, limit=REPORT_ROWS, **as_query(selection))
+        return typed(Leaderboard, self._session.get(path, metric=metric, limit=REPORT_ROWS, **as_query(selection)))
 
     def _latest(self) -> Document:
         """Figures never change, so the server is asked again only until they are there."""
@@ -62,4 +62,5 @@ class RemoteResult:
 
 
 def failure_of(submission: Document) -> ForecastFailedError:
+    """The error to raise for a failed submission."""
     return ForecastFailedError(f"Submission {submission['id']} failed: {submission['error']}")

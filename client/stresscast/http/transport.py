@@ -5,7 +5,7 @@ import time
 import weakref
 from functools import partial
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -15,6 +15,7 @@ from stresscast_domain import errors
 
 # Decoded JSON, as the server's /openapi.json describes it.
 Document = dict[str, Any]
+Result = TypeVar("Result")
 
 _ERRORS = {kind.status: kind for kind in errors.StresscastError.__subclasses__() if "status" in vars(kind)}
 _PASSING_STATUSES = {429, 502, 503, 504}
@@ -32,6 +33,16 @@ def route(*segments: object) -> str:
         if not str(segment).strip(".") or "/" in str(segment):
             raise errors.InvalidInputError(f"{segment!r} is not a valid name.")
     return "/v1/" + "/".join(quote(str(segment), safe="", errors="replace") for segment in segments)
+
+
+def typed(kind: type[Result], document: Document) -> Result:
+    """An answer as the class that the server encoded it from."""
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise errors.UnavailableError(
+            f"The server runs another release of Stresscast than this one: {error}."
+        ) from None
 
 
 class Session:

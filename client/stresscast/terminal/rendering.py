@@ -1,8 +1,8 @@
 """Reports and leaderboards, laid out for a terminal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from textwrap import fill
-from typing import Any, get_args
+from typing import get_args
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -11,6 +11,7 @@ from rich.text import Text
 from stresscast.terminal.text import Cell, heading, plain, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
 from stresscast_domain.references import REFERENCE_ACCOUNT
+from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import METRICS
@@ -56,26 +57,26 @@ def render_report(figures: ReportData) -> Iterator[RenderableType]:
         yield remark(_UNRELIABLE)
 
 
-def render_leaderboard(board: Mapping[str, Any]) -> Iterator[RenderableType]:
-    rows = board["rows"]
+def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
+    rows = board.rows
     columns: dict[str, list[Cell]] = {
-        "Rank": [row["rank"] or f"({row['place']})" for row in rows],
-        "Model": [row["model"] for row in rows],
+        "Rank": [row.rank or f"({row.place})" for row in rows],
+        "Model": [row.model for row in rows],
         "Account\n(models)": [_account(row) for row in rows],
-        "Protocol": [row["protocol"] if row["protocol"] in get_args(ModelProtocol) else "" for row in rows],
-        fill(capitalised(board["label"]), _FIGURE_WIDTH, break_long_words=False): [row["value"] for row in rows],
-        "95% interval": [interval(row["low"], row["high"]) + "*" * (not board["reliable"]) for row in rows],
-        "Note": [_row_note(row, board["leader"]) for row in rows],
+        "Protocol": [row.protocol if row.protocol in get_args(ModelProtocol) else "" for row in rows],
+        fill(capitalised(board.label), _FIGURE_WIDTH, break_long_words=False): [row.value for row in rows],
+        "95% interval": [interval(row.low, row.high) + "*" * (not board.reliable) for row in rows],
+        "Note": [_row_note(row, board.leader) for row in rows],
     }
     shown = {header: cells for header, cells in columns.items() if any(cells) or header == "Model" or 0 in cells}
     yield table(list(shown), zip(*shown.values(), strict=True))
     yield ""
-    if len(rows) < board["total"]:
-        yield remark(f"{len(rows)} of {board['total']} entries.")
-    if any(row["rank"] is None for row in rows):
+    if len(rows) < board.total:
+        yield remark(f"{len(rows)} of {board.total} entries.")
+    if any(row.rank is None for row in rows):
         yield remark("A place in parentheses is where an unranked entry would stand.")
-    yield remark(board["formula"])
-    if not board["reliable"]:
+    yield remark(board.formula)
+    if not board.reliable:
         yield remark(_UNRELIABLE)
 
 
@@ -83,15 +84,15 @@ def show_interval(span: Interval | None) -> str:
     return MISSING if span is None else interval(span.low, span.high) + "*" * (not span.reliable)
 
 
-def _account(row: Mapping[str, Any]) -> str:
-    return "" if row["account"] == REFERENCE_ACCOUNT else f"{row['account']} ({row['models_entered']})"
+def _account(row: Row) -> str:
+    return "" if row.account == REFERENCE_ACCOUNT else f"{row.account} ({row.models_entered})"
 
 
-def _row_note(row: Mapping[str, Any], leader: str | None) -> str:
-    notes = [row["reduction"]] if row["reduction"] else []
-    if row["tied_with_leader"] and not (row["rank"] == 1 and row["model"] == leader):
+def _row_note(row: Row, leader: str | None) -> str:
+    notes = [row.reduction] if row.reduction else []
+    if row.tied_with_leader and not (row.rank == 1 and row.model == leader):
         notes.append("tied with leader")
-    if row["point"] == "median":
+    if row.point == "median":
         notes.append("median")
     return "; ".join(notes)
 

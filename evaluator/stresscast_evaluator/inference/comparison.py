@@ -7,6 +7,7 @@ from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
+from stresscast_domain.views import Record
 from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
 from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure
@@ -34,7 +35,9 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class PairedComparison:
+class PairedComparison(Record):
+    """Two models' difference, first minus second, overall and for each mechanism."""
+
     metric: str
     formula: str
     models: tuple[str, str]

@@ -13,6 +13,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Layout, PointKind
 from stresscast_domain.selection import Selection
+from stresscast_domain.views import Record
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.scope import EVERYTHING, Scope
@@ -50,7 +51,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Leaderboard:
+class Leaderboard(Record):
     """One page of a ranking. While a sealed batch accepts, `withheld` is true and there are no rows."""
 
     batch: str
