@@ -1,9 +1,12 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.tsa.ar_model import AutoReg
+from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 from statsmodels.tsa.holtwinters import ExponentialSmoothing
+from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from stresscast_forecasters import registry
 from stresscast_forecasters.interface import Background
@@ -26,8 +29,10 @@ def predict(name, contexts, horizon=48):
 
 def test_autoregression_equals_statsmodels():
     series = varied_series()
-    expected = [AutoReg(values, 12, trend="ct").fit().forecast(192) for values in series]
-    np.testing.assert_allclose(forecast_autoregression(series, 192), expected, rtol=1e-9, atol=1e-7)
+    expected = [AutoReg(values, 12, trend="ct").fit().get_prediction(512, 512 + 191) for values in series]
+    mean, deviation = forecast_autoregression(series, 192)
+    np.testing.assert_allclose(mean, [each.predicted_mean for each in expected], rtol=1e-9, atol=1e-7)
+    np.testing.assert_allclose(deviation, [each.se_mean for each in expected], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +41,7 @@ def test_autoregression_equals_statsmodels():
     ids=["line", "high line", "sinusoid", "alternation", "sawtooth", "parabola"],
 )
 def test_autoregression_continues_a_path_whose_lags_are_collinear(path):
-    np.testing.assert_allclose(forecast_autoregression(path[None, :512], 48)[0], path[512:], atol=1e-4)
+    np.testing.assert_allclose(forecast_autoregression(path[None, :512], 48).mean[0], path[512:], atol=1e-4)
 
 
 def test_an_explosive_autoregression_stays_within_what_can_be_scored():
@@ -48,17 +53,35 @@ def test_an_explosive_autoregression_stays_within_what_can_be_scored():
 def test_holt_agrees_with_statsmodels(row):
     series = varied_series()[row]
     with warnings.catch_warnings(action="ignore"):
-        expected = ExponentialSmoothing(series, trend="add", damped_trend=True).fit().forecast(48)
-    np.testing.assert_allclose(forecast_damped_holt(series[None], 48)[0], expected, atol=0.02)
+        fit = ExponentialSmoothing(series, trend="add", damped_trend=True).fit()
+        alpha, beta, phi = (fit.params[name] for name in ("smoothing_level", "smoothing_trend", "damping_trend"))
+        start = [fit.params["initial_level"], fit.params["initial_trend"]]
+        model = ETSModel(pd.Series(series), trend="add", damped_trend=True)
+        variance = model.smooth([alpha, alpha * beta, phi, *start]).get_prediction(512, 559).var_pred_mean
+    mean, deviation = forecast_damped_holt(series[None], 48)
+    np.testing.assert_allclose(mean[0], fit.forecast(48), atol=0.02)
+    np.testing.assert_allclose(deviation[0], np.sqrt(variance), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "order", "seasonal"), [("naive", 1, (0, 0, 0, 0)), ("seasonal-naive", 0, (0, 1, 0, 24))]
+)
+def test_the_naive_deciles_are_those_of_statsmodels_random_walks(name, order, seasonal):
+    series = varied_series()[2]
+    variance = np.mean(np.square(series[(lag := seasonal[3] or 1) :] - series[:-lag]))
+    walk = SARIMAX(series, order=(0, order, 0), seasonal_order=seasonal).filter([variance])
+    [forecast] = registry.load(name).predict(series[None, :, None], 60, Background())
+    outer = [forecast.quantiles[level][0, :, 0] for level in (0.1, 0.9)]
+    np.testing.assert_allclose(np.transpose(outer), walk.get_forecast(60).conf_int(alpha=0.2), atol=1e-6)
 
 
 def test_holt_continues_a_noiseless_damped_trend():
     path = 2 + 5 * (1 - 0.99**TIME)
-    np.testing.assert_allclose(forecast_damped_holt(path[None, :512], 48)[0], path[512:], atol=1e-6)
+    np.testing.assert_allclose(forecast_damped_holt(path[None, :512], 48).mean[0], path[512:], atol=1e-6)
 
 
 def test_seasonal_naive_repeats_the_last_day():
-    assert forecast_seasonal_naive(np.arange(100.0)[None], 26)[0].tolist() == [*range(76, 100), 76, 77]
+    assert forecast_seasonal_naive(np.arange(100.0)[None], 26).mean[0].tolist() == [*range(76, 100), 76, 77]
 
 
 @pytest.mark.parametrize("name", registry.STATISTICAL_NAMES)

@@ -2,29 +2,32 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.forecast import Forecast
+from stresscast_domain.forecast import DECILES, Forecast, Quantiles
 from stresscast_forecasters.interface import Background, Forecaster, Reference
 from stresscast_forecasters.statistical.autoregression import forecast_autoregression
 from stresscast_forecasters.statistical.holt import forecast_damped_holt
 from stresscast_forecasters.statistical.naive import forecast_naive, forecast_seasonal_naive
+from stresscast_forecasters.statistical.normal import Normal
 
 # Blocks of this many values keep a method's working arrays in the processor's cache.
 _BLOCK_VALUES = 32_768
+_NORMAL_DECILES = np.array([NormalDist().inv_cdf(level) for level in DECILES])
 
 
 @dataclass
 class PerChannel(Forecaster):
-    """Applies `method(series[n, step], horizon) -> [n, lead]` to every channel on its own.
+    """Applies `method(series[n, step], horizon) -> Normal` to every channel on its own, and gives its deciles.
 
     A `seasonal` method also gets the main season as its `period`, which is 1 where there is none.
     """
 
-    method: Callable[..., Floats]
+    method: Callable[..., Normal]
     seasonal: bool = False
     isolates_contexts = True
     horizons_are_prefixes = True
@@ -34,16 +37,17 @@ class PerChannel(Forecaster):
         series = contexts.swapaxes(1, 2).reshape(-1, steps)
         block = max(1, _BLOCK_VALUES // steps)
         period = {"period": round((*background.calendar.seasons, 1)[0])} if self.seasonal else {}
-        points = [
+        parts = [
             self.method(series[start : start + block], horizon, **period) for start in range(0, len(series), block)
         ]
-        return [Forecast(np.concatenate(points).reshape(count, channels, horizon).swapaxes(1, 2))]
+        mean, deviation = np.concatenate(parts, axis=1).reshape(2, count, channels, horizon).swapaxes(2, 3)
+        return [Forecast(mean, Quantiles(DECILES, mean + np.multiply.outer(_NORMAL_DECILES, deviation)))]
 
 
 def _reference(
     name: str,
     description: str,
-    method: Callable[[Floats, int], Floats],
+    method: Callable[[Floats, int], Normal],
     seconds_per_series: float,
     seasonal: bool = False,
 ) -> Reference:

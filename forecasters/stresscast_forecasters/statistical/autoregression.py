@@ -4,6 +4,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from stresscast_domain.arrays import Floats
+from stresscast_forecasters.statistical.naive import forecast_naive
+from stresscast_forecasters.statistical.normal import Normal, deviations
 
 LAGS = 12
 # Added to the diagonal of the normal equations, relative to their trace. Far below the effect of any noise, it
@@ -16,7 +18,7 @@ _ROUNDING = 1e-13
 _MOST_SPREADS = 1e6
 
 
-def forecast_autoregression(series: Floats, horizon: int) -> Floats:
+def forecast_autoregression(series: Floats, horizon: int) -> Normal:
     """Least squares for y[t] = c + d·t + Σ a[k]·y[t-k], then iterate it: `[n, step]` to `[n, lead]`.
 
     This is statsmodels' `AutoReg(y, 12, trend="ct")`. A context under 52 steps gets fewer lags, so that at least
@@ -24,7 +26,7 @@ def forecast_autoregression(series: Floats, horizon: int) -> Floats:
     """
     count, steps = series.shape
     if steps < 3:
-        return np.repeat(series[:, -1:], horizon, axis=1)
+        return forecast_naive(series, horizon)
     lags = min(LAGS, max(0, steps // 4 - 1))
     # The model absorbs any straight line, so taking one out changes no forecast and conditions the equations well.
     time = np.arange(steps + horizon) - (steps - 1) / 2
@@ -47,11 +49,14 @@ def forecast_autoregression(series: Floats, horizon: int) -> Floats:
     normal += _RIDGE * np.trace(normal, axis1=1, axis2=2)[:, None, None] * np.eye(lags + 2)
     coefficients = np.linalg.solve(normal, moments)[..., 0]
 
-    path = np.concatenate([residual[:, steps - lags :], coefficients[:, :2] @ terms[:, equations:]], axis=1)
+    errors = design[:, -1] - (coefficients[:, None] @ design[:, :-1])[:, 0]
+    # The recursion gives the forecast from the last values, and the response to one error from an impulse.
+    paths = np.zeros((2, count, lags + horizon))
+    paths[0] = np.concatenate([residual[:, steps - lags :], coefficients[:, :2] @ terms[:, equations:]], axis=1)
+    paths[1, :, lags] = 1
     weights = coefficients[:, 2:]
     with np.errstate(over="ignore", invalid="ignore"):
         for lead in range(horizon):
-            path[:, lags + lead] += np.einsum("ij,ij->i", weights, path[:, lead : lags + lead])
-    departure = np.nan_to_num(path[:, lags:], nan=_MOST_SPREADS).clip(-_MOST_SPREADS, _MOST_SPREADS)
-    forecast: Floats = line[:, steps:] + spread * departure
-    return forecast
+            paths[..., lags + lead] += np.einsum("ij,kij->ki", weights, paths[..., lead : lags + lead])
+    departure, responses = np.nan_to_num(paths[..., lags:], nan=_MOST_SPREADS).clip(-_MOST_SPREADS, _MOST_SPREADS)
+    return Normal(line[:, steps:] + spread * departure, spread * deviations(errors, responses).clip(max=_MOST_SPREADS))

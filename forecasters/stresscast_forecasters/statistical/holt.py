@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stresscast_domain.arrays import Floats
+from stresscast_forecasters.statistical.naive import forecast_naive
+from stresscast_forecasters.statistical.normal import Normal, deviations
 
 # The parameters are α, β/α and φ, so that the constraints are a box.
 _LOWER = np.array([0.0, 0.0, 0.8])
@@ -41,11 +43,11 @@ class _Fit(NamedTuple):
     filtered: Floats  # [series, step], (1 - B) y / θ(B)
 
 
-def forecast_damped_holt(series: Floats, horizon: int) -> Floats:
+def forecast_damped_holt(series: Floats, horizon: int) -> Normal:
     """Forecast `[n, lead]` from `[n, step]`."""
     # Three values are fitted exactly by many parameters, with forecasts that have nothing in common.
     if series.shape[1] <= 3:
-        return np.repeat(series[:, -1:], horizon, axis=1)
+        return forecast_naive(series, horizon)
     changes = np.diff(series, axis=1, prepend=series[:, :1])
     scale = np.abs(changes).max(axis=1, keepdims=True)
     np.divide(changes, scale, out=changes, where=scale > 0)
@@ -57,8 +59,11 @@ def forecast_damped_holt(series: Floats, horizon: int) -> Floats:
     first = phi * changes[:, -1] + theta1 * errors[:, -1] + theta2 * errors[:, -2]
     second = phi * first + theta2 * errors[:, -1]
     steps = np.column_stack([first, second[:, None] * phi[:, None] ** np.arange(horizon - 1)])
-    forecast: Floats = series[:, -1:] + scale * steps.cumsum(axis=1)
-    return forecast
+    # An error moves the forecast k steps later by α + αβ(φ + ... + φ^k).
+    alpha, share = parameters[:, :1], parameters[:, 1:2]
+    later = alpha + alpha**2 * share * (phi[:, None] ** np.arange(1, horizon)).cumsum(axis=1)
+    responses = np.column_stack([np.ones(len(series)), later])
+    return Normal(series[:, -1:] + scale * steps.cumsum(axis=1), scale * deviations(errors, responses))
 
 
 def _best_start(changes: Floats) -> Floats:
