@@ -1,6 +1,7 @@
 """Evaluation in this process, with the generators and the evaluator that the service runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -11,13 +12,14 @@ import stresscast_evaluator
 import stresscast_generators as generators
 from stresscast.adapters import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
-from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.errors import ForecastFailedError, InvalidInputError, NotFoundError
 from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_name
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.controls import OFFSETS
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry, ScoresInMemory
 from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard, Ranking
 from stresscast_evaluator.reports.examples import Example, pick_examples
+from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.scoring.losses import find_loss
@@ -85,6 +87,7 @@ class LocalBatch:
         horizon = self.draw.tasks.horizons[-1]
         return self.score([Forecasts({horizon: generators.informed_forecast(self.draw.tasks.values, horizon, "open")})])
 
+    @cached_property
     def references(self) -> dict[Entry, Scores]:
         """The rows that a service puts on a new batch's leaderboard."""
         found = {}
@@ -113,8 +116,16 @@ class LocalBatch:
         if self.informed is not None:
             enter("informed", self.informed, unranked=UNRANKED_SOURCES["informed"])
         for name in registry.STATISTICAL_NAMES:
-            enter(name, self.score(run_forecaster(registry.load(name), self.draw.tasks, None)), "statistical")
+            # As on a server, one that fails on these contexts has no row.
+            with suppress(ForecastFailedError):
+                runs = run_forecaster(registry.load(name), self.draw.tasks, None)
+                enter(name, self.score(runs), "statistical", levels=runs[0].levels)
         return found
+
+    def rank(self, entries: Mapping[Entry, Scores]) -> Ranking:
+        """A ranking of these entries."""
+        source = ScoresInMemory({entry.id: scores for entry, scores in entries.items()})
+        return Ranking(self.draw.layout, entries, source, batch=self.suite.name)
 
 
 class LocalResult:
@@ -159,6 +170,16 @@ class LocalResult:
         layout, levels = self._batch.draw.layout, self._entry.levels
         return build_report(self._scores, layout, selection, levels=levels, informed=self._batch.informed)
 
+    def findings(self, selection: Selection, figures: ReportData) -> Findings:
+        # A reference that is run here is no rival of its own.
+        rivals = {
+            entry: scores
+            for entry, scores in self._batch.references.items()
+            if not entry.unranked and (entry.model, entry.protocol) != (self._entry.model, self._entry.protocol)
+        }
+        distances = self._batch.rank(rivals).distances(selection, self._entry.levels)
+        return build_findings(figures, distances, self._entry.point)
+
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
 
@@ -172,6 +193,4 @@ class LocalResult:
 
     @cached_property
     def _ranking(self) -> Ranking:
-        entries = self._batch.references() | {self._entry: self._scores}
-        source = ScoresInMemory({entry.id: scores for entry, scores in entries.items()})
-        return Ranking(self._batch.draw.layout, entries, source, batch=self._batch.suite.name)
+        return self._batch.rank(self._batch.references | {self._entry: self._scores})

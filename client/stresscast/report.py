@@ -1,7 +1,7 @@
 """A model's result, wherever it was scored."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,12 +12,13 @@ from rich.console import RenderableType
 
 from stresscast.records import lead_records, mechanism_records
 from stresscast.selections import Narrowing, narrow
-from stresscast.terminal.rendering import render_report
+from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.reports.examples import Example
+from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.profiles import Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
@@ -45,6 +46,7 @@ class Result(Protocol):
     def id(self) -> str | None: ...
     def about(self) -> dict[str, Any]: ...
     def figures(self, selection: Selection) -> ReportData: ...
+    def findings(self, selection: Selection, figures: ReportData) -> Findings: ...
     def profiles(self, selection: Selection) -> Profiles: ...
     def examples(self, selection: Selection) -> list[Example]: ...
     def leaderboard(self, selection: Selection, metric: str) -> Leaderboard: ...
@@ -53,8 +55,9 @@ class Result(Protocol):
 class Report:
     """Why a model's error changes under each stress.
 
-    `print(report)` explains it, `report.summary` holds the scores, `report["switching"]` one mechanism's
-    attribution, and `report.select(leads="169-192")` the same report on a part of the batch.
+    `print(report)` gives its findings and `print(report.details())` its tables. `report.summary` holds the scores,
+    `report["switching"]` one mechanism's attribution, and `report.select(leads="169-192")` the same report on a part
+    of the batch.
     """
 
     def __init__(self, result: Result, selection: Selection | None = None) -> None:
@@ -83,6 +86,11 @@ class Report:
     @cached_property
     def figures(self) -> ReportData:
         return self._result.figures(self.selection)
+
+    @cached_property
+    def findings(self) -> Findings:
+        """How far above the best possible the model is, where it ranks among the references, and its weaknesses."""
+        return self._result.findings(self.selection, self.figures)
 
     @property
     def summary(self) -> Levels:
@@ -123,7 +131,7 @@ class Report:
         return self._result.leaderboard(self.selection, metric)
 
     def to_dict(self) -> dict[str, Any]:
-        figures = asdict(self.figures) if self.state == "scored" else {}
+        figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}
         return {**self.about, "selection": asdict(self.selection), **figures}
 
     def to_frame(self, by: Literal["mechanism", "lead"] = "mechanism") -> "pd.DataFrame":
@@ -171,7 +179,12 @@ class Report:
         path.write_text(text, encoding="utf-8", newline="")
         return path
 
-    def render(self) -> Iterator[RenderableType]:
+    def details(self) -> str:
+        """The printed report, followed by its tables and a sentence for every mechanism."""
+        return as_text(self.render(details=True))
+
+    def render(self, details: bool = False) -> Iterator[RenderableType]:
+        """The report for a terminal. Without `details` it fits one screen."""
         about = self.about
         yield heading(f"{self.title} (submission {about['id']})" if about["id"] else self.title)
         if about["reduction"]:
@@ -179,13 +192,17 @@ class Report:
         if about["state"] != "scored":
             yield remark(_UNSCORED.get(about["state"]) or f"It failed: {about['error']}")
             return
-        if about["point"] == "median" and self.selection.loss == DEFAULT_LOSS:
-            yield remark("The point forecast is a median, and the oracle is a mean.")
-        yield ""
-        yield from render_report(self.figures)
+        yield from render_findings(self.findings, self.figures, whole=details)
+        if self.figures.foresight:
+            return
+        if details:
+            yield from render_details(self.figures)
+        else:
+            narrowed = replace(self.selection, loss=DEFAULT_LOSS) != Selection()
+            yield remark(f"{self.figures.formula} " * narrowed + "For the tables: --details, or report.details().")
 
     def __repr__(self) -> str:
-        return as_text(self.render())
+        return as_text(self.render(), SCREEN_WIDTH)
 
     def _repr_html_(self) -> str | None:
         return self.to_html(notebook=True) if self.state == "scored" else None
@@ -203,7 +220,7 @@ class Report:
         about = self.about
         line = ", ".join(about[key] for key in ("batch", "protocol", "reduction") if about[key])
         examples = self._result.examples(self.selection)
-        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line)
+        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings)
 
 
 def check_save_suffix(path: Path) -> str:

@@ -21,6 +21,8 @@ Integers = NDArray[np.int64]
 
 # Forecasts beyond this magnitude are refused, which keeps every squared error finite.
 MAX_MAGNITUDE = 1e12
+# A share that is a whole number of these steps is stored in two bytes.
+SHARE_STEPS = 50_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from importlib.resources import files
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from stresscast_domain.study import Study
+from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import numerals, report, study
@@ -44,6 +45,7 @@ def environment(*packages: str, live: bool) -> Environment:
         "interval": numerals.interval,
         "image_of": _image_of,
         "losses": LOSSES,
+        "relative_width": relative_width,
         "reports": report,
         "studies": study,
     }

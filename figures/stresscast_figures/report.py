@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_evaluator.reports.examples import Example
+from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, ReportData
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
@@ -28,12 +29,18 @@ class Diagnosed:
     profiles: Profiles
     examples: Sequence[Example] = ()
     about: str = ""
+    findings: Findings | None = None
 
 
 @dataclass(frozen=True)
 class Section:
     attribution: Attribution
     charts: list[Chart]
+
+
+def findings_of(model: Diagnosed) -> Findings:
+    """Its findings, which have no rank if it came without them."""
+    return model.findings or build_findings(model.report, {})
 
 
 def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: str = DEFAULT_METRIC) -> list[Chart]:

@@ -27,12 +27,12 @@ class Scoring(NamedTuple):
     batch: str
     submission: str
     version: int
-    # No forecast changes a risk, so a batch's submissions can share one copy.
+    # No forecast changes a risk or the oracle's width, so a batch's submissions can share one copy.
     shares_risks: bool
 
     def shares(self, metric: str) -> bool:
         """Whether the metric is stored with the batch."""
-        return self.shares_risks and metric.endswith("_risk")
+        return self.shares_risks and metric.endswith(("_risk", "oracle_width"))
 
     def key(self, form: Form, metric: str) -> str:
         """Where one metric is stored, in `worker_blobs`."""

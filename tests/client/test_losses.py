@@ -55,7 +55,7 @@ def test_everything_follows_the_loss(report):
     assert squared["trend"].base.environmental_risk == pytest.approx(0.04)
     assert (report.summary.realized_loss, squared.summary.realized_loss) == (report.summary.pinball, report.summary.mse)
     assert absolute["heavy_tails"].intervals["delta_realized_loss"].reliable
-    assert "ΔMAE" in repr(absolute) and "absolute loss" in absolute.figures.formula
+    assert "ΔMAE" in absolute.details() and "absolute loss" in absolute.figures.formula
     for one in (report, absolute):
         assert one.summary.realized_loss == pytest.approx(one.summary.expected_risk, rel=0.05)
         [profile] = one.select(mechanism="garch").profiles
@@ -65,7 +65,7 @@ def test_everything_follows_the_loss(report):
         values = {row["model"]: row["value"] for row in one.leaderboard()["rows"]}
         assert values["line_with_deciles"] == pytest.approx(one.summary.oracle_distance)
         assert values["oracle"] < 1e-15
-        assert ("ar" in values) == (one is absolute)
+        assert ("informed" in values) == (one is absolute)
     assert "Δpinball loss" in report.select(mechanism="garch").to_html()
 
 
@@ -82,7 +82,7 @@ def test_the_oracles_own_forecast_has_distance_zero_and_none_does_better(loss):
 
 
 def test_a_loss_that_cannot_be_scored_says_why():
-    points = stresscast.evaluate("naive", seeds=[1], loss="pinball")
+    points = stresscast.evaluate(lambda contexts, horizon: contexts[:, -horizon:], seeds=[1], loss="pinball")
     with pytest.raises(stresscast.InvalidInputError, match="too few quantiles to have a pinball loss"):
         repr(points)
     assert points.select(loss="absolute").summary.oracle_distance > 0

@@ -90,7 +90,7 @@ def test_a_model_that_shares_a_references_name_keeps_its_own_row(small_suite):
 
 
 def test_the_text_holds_figures_and_sentences(report):
-    text = " ".join(str(report).split())
+    text = " ".join(report.details().split())
     for part in ("with_band on discovery", "0.2186", "+0.2538", "coverage should be 80%", report["garch"].sentence):
         assert part in text
 

@@ -68,7 +68,9 @@ def test_base_is_forecast_once_and_scores_as_if_each_had_its_own():
     assert (len(fits), len(set(fits)), len(contexts_seen)) == (15, 15, 30)
     apart = replace(swept, mechanisms=tuple(replace(one, sweep=None, strength=None) for one in swept.mechanisms))
     for loss in ("squared", "absolute"):
-        assert report.select(loss=loss).figures == stresscast.evaluate(Mean(), apart, loss=loss).figures
+        figures = report.select(loss=loss).figures
+        unswept = tuple(replace(one, sweep=None, strength=None) for one in figures.mechanisms)
+        assert replace(figures, mechanisms=unswept) == stresscast.evaluate(Mean(), apart, loss=loss).figures
     assert {"noise_1-example-base", "noise_1-example-shift"} <= set(report.charts())
 
 

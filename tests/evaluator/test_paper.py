@@ -48,13 +48,13 @@ def test_attribution_on_the_discovery_grid():
     assert ar[4].sentence.startswith("98% of the added error")
 
 
-def test_a_gain_that_t3_noise_only_mimics_comes_with_a_warning():
+def test_a_gain_that_t3_noise_only_mimics_is_not_claimed():
     """Both arms have one variance, so seasonal naive's true ΔD is zero. The ten seeds hold none of the rare draws."""
     draw = drawn("discovery")
     found = build_report(scored(draw, "seasonal-naive"), draw.layout).mechanisms[1]
     interval = found.intervals["delta_oracle_distance"]
     assert (found.name, interval.sign(), interval.reliable) == ("heavy_tails", -1, False)
-    assert "could overturn" in found.sentence
+    assert (found.diagnosis, "try absolute loss" in found.sentence) == ("inconclusive", True)
 
 
 def test_table_6():

@@ -93,7 +93,7 @@ def test_the_fractions_interval_ends_where_scipys_t_test_starts_to_reject():
         (1, 1 + WOBBLE, "mixed", "about 50% of it is a less predictable future, but the interval cannot tell", True),
         (1, -0.3 + WOBBLE / 10, "opposed", "risk rises by 1 and oracle distance falls by 0.3, so", True),
         (1, -3 + WOBBLE / 10, "opposed", "expected error falls by 2", False),
-        (0, -1 + WOBBLE / 10, "improved", "expected error falls by 1", False),
+        (0, -1 + WOBBLE / 10, "improved", "Expected error falls by 1", False),
         (0, 0.1 + WOBBLE, "inconclusive", "cannot tell whether expected error rises or falls", False),
         (0, WOBBLE / 4, "inconclusive", "Expected error changes by less than 2%, if at all", False),
         (0, 0, "unchanged", "Nothing changes", False),
@@ -161,11 +161,12 @@ def test_every_registered_metric_reaches_the_report_and_the_profiles():
     truth = random_truth(layout)
     scores = score(truth, layout, [random_forecasts(truth, levels=DECILES)])
     report, profiles = build_report(scores, layout, levels=DECILES), build_profiles(scores, layout)
-    for name in METRICS:
+    names = {name for name, metric in METRICS.items() if not metric.needs_law}
+    for name in names:
         assert getattr(report.summary, name) == pytest.approx(
             replicate_values(scores, layout, Selection(), name).mean()
         )
-    assert set(profiles.mechanisms[0].shift) == set(METRICS)
+    assert set(profiles.mechanisms[0].shift) == names
     assert report.nominal_coverage == 0.8
     assert_round_trips(profiles)
 

@@ -38,6 +38,7 @@ def losses_by_loop(truth, run, row, horizon):
         "outside_band": abs(point - mean) > 0.5 * np.sqrt(variance),
         "pinball": np.mean(pinballs, axis=0),
         "coverage": (quantiles[0] <= future) & (future <= quantiles[-1]),
+        "interval_width": np.maximum(quantiles[-1] - quantiles[0], 0),
         "crossing_lead": crossed.any(axis=0),
         "crossing_pair": crossed.mean(axis=0),
         "crossing_path": np.full(horizon, crossed.any()),
@@ -58,8 +59,9 @@ def test_every_score_matches_a_loop_over_tasks_channels_and_runs():
         place = ARMS.index(key.arm), own.replicates.index(key.replicate), own.origins.index(key.origin)
         for horizon in own.horizons:
             losses = [losses_by_loop(truth, run, row, horizon) for run in runs for row in task_rows]
-            assert set(scores) == set(losses[0])
-            for name, cells in scores.items():
+            assert set(scores) - {"level_pinball"} == set(losses[0])
+            for name in losses[0]:
+                cells = scores[name]
                 expected = np.mean([loss[name] for loss in losses], axis=0)
                 np.testing.assert_allclose(cells[Cell(own.name, horizon)][place], expected, atol=1e-12, err_msg=name)
     assert set(scores["mse"]) == {Cell("one", 1), Cell("one", 6), Cell("one", 16), Cell("three", 6)}
@@ -125,11 +127,11 @@ def test_extra_levels_beside_the_deciles_do_not_change_the_scores():
         np.testing.assert_array_equal(cells[Cell("trend", 6)], score(truth, LAYOUT, [wide])[name][Cell("trend", 6)])
 
 
-@pytest.mark.parametrize(("levels", "added"), [((), set()), ((0.5,), {"pinball"})])
+@pytest.mark.parametrize(("levels", "added"), [((), set()), ((0.5,), {"pinball", "level_pinball"})])
 def test_only_the_metrics_that_the_forecasts_allow_are_stored(levels, added):
     truth = random_truth(LAYOUT)
     scores = score(truth, LAYOUT, [random_forecasts(truth, levels=levels)])
-    assert set(scores) == {"mse", "mae", "oracle_distance", "environmental_risk", "smse"} | added
+    assert set(scores) == {"mse", "mae", "oracle_distance", "environmental_risk", "smse", "noise_distance"} | added
     means = lead_means(scores)["mse"][Cell("trend", 6)]
     assert means[1, 0, 5] == pytest.approx(scores["mse"][Cell("trend", 6)][1, :, 0, 5].mean())
 

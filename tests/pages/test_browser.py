@@ -91,7 +91,7 @@ def test_a_file_is_submitted_scored_read_and_shared(page, embedded):
     expect(page.locator(".lede")).to_be_visible()
     scored = report(entrant, page.url.rpartition("/")[2])
     assert scored["model"] == "mine & more"
-    expect(page.locator(".lede")).to_contain_text(scored["overall"]["sentence"])
+    expect(page.locator(".lede")).to_contain_text(scored["findings"]["headline"])
     # The sample repeats the last value, as the reference forecaster `naive` does.
     expect(page.locator(".tiles")).to_contain_text(f"{leaderboard(entrant, 'discovery')['naive']['value']:.4f}")
     await_charts(page)

@@ -72,9 +72,8 @@ def test_requests_and_pages_take_a_loss(service, batch):
             for loss in ("squared", "absolute")
         )
         assert squared != absolute
-    for route, loss, cause in (("leaderboard", "huber", "Choose from: squared"), ("bounds", "pinball", "too few")):
-        refused = service.anonymous.get(f"/v1/batches/{batch}/{route}", params={"loss": loss})
-        assert (refused.status_code, cause in refused.text) == (422, True)
+    refused = service.anonymous.get(f"/v1/batches/{batch}/leaderboard", params={"loss": "huber"})
+    assert (refused.status_code, "Choose from: squared" in refused.text) == (422, True)
     submission = leaderboard(service.anonymous, batch)["seasonal-naive"]["submission"]
     assert "ΔMAE" in service.anonymous.get(f"/reports/{submission}?loss=absolute").text
 

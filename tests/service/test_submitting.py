@@ -107,7 +107,7 @@ def test_quantiles_are_scored(entrant, small):
         50 * (0.1 + 0.2 + 0.3 + 0.4 + 0.5 + 0.4 + 0.3 + 0.2 + 0.1) / 9, 1e-3
     )
     assert scored["nominal_coverage"] == pytest.approx(0.8)
-    assert set(leaderboard(entrant, batch, metric="pinball")) == {"mine", "oracle"}
+    assert set(leaderboard(entrant, batch, metric="pinball")) == {"mine", "naive", "oracle"}
 
 
 def test_on_an_open_batch_a_model_is_private_until_shared_by_link(service, entrant, small):

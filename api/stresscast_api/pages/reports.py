@@ -65,7 +65,8 @@ def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label
     report = reader.report(selection)
     if not isinstance(report, ScoredSubmission) or report.batch != batch:
         raise InvalidInputError(f"The second model must be a scored submission to batch {batch!r}.")
-    return Diagnosed(label or report.model, report, reader.profiles(selection), reader.examples(selection).items)
+    examples = reader.examples(selection).items
+    return Diagnosed(label or report.model, report, reader.profiles(selection), examples, findings=report.findings)
 
 
 def _others(viewer: Viewer, submission: SubmissionView) -> dict[str, str]:

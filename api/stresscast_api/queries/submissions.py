@@ -5,15 +5,17 @@ from dataclasses import dataclass, fields
 from sqlalchemy import Connection, bindparam, select
 
 from stresscast_api.queries.accounts import digest_of
-from stresscast_api.queries.arrays import BatchArrays, require_scores, reserve_for_curves
+from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves
 from stresscast_api.queries.viewer import Paging, Viewer
-from stresscast_api.queries.visibility import is_public
+from stresscast_api.queries.visibility import VisibleResults, is_public
 from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Page, SubmissionView
+from stresscast_evaluator.ranking.entries import UNRANKED_SOURCES
 from stresscast_evaluator.reports.examples import Examples, pick_examples
+from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_store.batches import Batch, get_batch
@@ -21,10 +23,9 @@ from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submissi
 from stresscast_store.tables import results, shares, submissions
 
 _SHOWN = {field.name for field in fields(SubmissionView)}
-_INFORMED = SELECT_SUBMISSIONS.where(
+_REFERENCES = SELECT_SUBMISSIONS.where(
     submissions.c.batch == bindparam("batch"),
     submissions.c.account == REFERENCE_ACCOUNT,
-    submissions.c.source == "informed",
     results.c.submission.is_not(None),
 )
 # Base, Shift and their change, each with the two ends of its band.
@@ -34,6 +35,8 @@ _CURVES_PER_METRIC = 9
 @dataclass(frozen=True)
 class ScoredSubmission(SubmissionView, ReportData):
     """A submission with its report for the selection."""
+
+    findings: Findings
 
 
 def list_submissions(
@@ -78,11 +81,15 @@ class SubmissionReader:
             submission, batch = self.find(connection)
             if (view := view_submission(connection, submission, batch)).state != "scored":
                 return view
-            row = connection.execute(_INFORMED, {"batch": batch.name}).first()
+            references = [Submission(*row) for row in connection.execute(_REFERENCES, {"batch": batch.name})]
         arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
-        informed = arrays.scores(Submission(*row)) if row else None
+        informed = next((arrays.scores(one) for one in references if one.source == "informed"), None)
         report = build_report(arrays.scores(submission), arrays.layout(), selection, levels=levels, informed=informed)
-        return ScoredSubmission(**vars(view), **vars(report))
+        rivals = [one for one in references if one.source not in UNRANKED_SOURCES and one.id != submission.id]
+        source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
+        ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
+        findings = build_findings(report, ranking.distances(selection, levels), submission.point)
+        return ScoredSubmission(**vars(view), **vars(report), findings=findings)
 
     def profiles(self, selection: Selection) -> Profiles:
         """Every figure by lead, with its band."""

@@ -31,6 +31,7 @@ class Presenter:
     save: tuple[Path, ...] = ()
     figures: Path | None = None
     figure_format: str = "pdf"
+    details: bool = False
 
     def __call__(self, report: Report, *, rank: bool = False, against: Report | None = None) -> None:
         scored = report.state == "scored"
@@ -38,7 +39,7 @@ class Presenter:
         if self.as_json:
             print_json(report.to_dict() | ({"leaderboard": board} if board else {}))
         else:
-            show(None, report.render())
+            show(None, report.render(self.details))
             if board:
                 say()
                 show("Among the reference forecasters", render_leaderboard(board))
@@ -69,6 +70,7 @@ def report_options(command: Command) -> Command:
         "--figures", type=click.Path(file_okay=False, path_type=Path), help="Write each chart to this folder."
     )
     @click.option("--figure-format", type=click.Choice(["pdf", "svg", "png"]), default="pdf", show_default=True)
+    @click.option("--details", is_flag=True, help="Also print the tables, and a sentence for every mechanism.")
     @json_option
     @wraps(command)
     def with_presenter(**options: Any) -> None:

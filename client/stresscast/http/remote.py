@@ -8,10 +8,11 @@ from stresscast_domain.errors import ConflictError, ForecastFailedError
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard
 from stresscast_evaluator.reports.examples import Example, Examples
+from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.report import ReportData
 
-_FIGURES = {field.name for field in fields(ReportData)}
+_FIGURES = {field.name for field in fields(ReportData)} | {"findings"}
 _WHY_NO_FIGURES = {
     "withheld": "yet: it is withheld until its batch closes",
     "replaced": "because a later submission of its model replaced it",
@@ -40,6 +41,10 @@ class RemoteResult:
         if selection != Selection():
             submission = self._get(**as_query(selection))
         return typed(ReportData, submission)
+
+    def findings(self, selection: Selection, figures: ReportData) -> Findings:
+        submission = self._latest() if selection == Selection() else self._get(**as_query(selection))
+        return typed(Findings, submission["findings"])
 
     def profiles(self, selection: Selection) -> Profiles:
         return typed(Profiles, self._get("profiles", **as_query(selection)))

@@ -1,6 +1,6 @@
 """Reports and leaderboards, laid out for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from textwrap import fill
 from typing import get_args
 
@@ -8,10 +8,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from stresscast.terminal.text import Cell, heading, plain, remark, table
+from stresscast.terminal.text import Cell, as_text, heading, plain, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
+from stresscast_evaluator.reports.calibration import relative_width
+from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import METRICS
@@ -27,25 +29,47 @@ QUANTILE_RATES = {
 
 _UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
 _FIGURE_WIDTH = 10
+# What a screen of 80 by 24 has left beside a report's title, its last remark and the prompt.
+SCREEN_WIDTH, _FINDINGS_LINES = 80, 20
 _POINT_METRICS = ("realized_loss", "environmental_risk", "oracle_distance", "smse", "outside_band")
 
 
-def render_report(figures: ReportData) -> Iterator[RenderableType]:
-    """A report's tables and sentences."""
-    if figures.foresight:
-        yield heading(figures.foresight)
-        return
+def render_findings(findings: Findings, figures: ReportData, whole: bool) -> Iterator[RenderableType]:
+    """A report's findings. Unless they are wanted `whole`, the mildest of many stresses are only named."""
+    shown = len(findings.stresses)
+    while not whole and shown > 1 and _height(_findings(findings, figures, shown)) > _FINDINGS_LINES:
+        shown = min(shown - 1, _FINDINGS_LINES)
+    return _findings(findings, figures, shown)
+
+
+def _height(parts: Iterable[RenderableType]) -> int:
+    return as_text(parts, SCREEN_WIDTH).count("\n") + 1
+
+
+def _findings(findings: Findings, figures: ReportData, count: int) -> Iterator[RenderableType]:
+    yield ""
+    yield heading(findings.headline)
+    yield from (Text(plain(sentence)) for sentence in findings.remarks)
+    shown = findings.stresses[:count]
+    rest = ", ".join(finding.stress for finding in findings.stresses[len(shown) :])
+    if shown or findings.closing:
+        yield ""
+    if shown:
+        yield _sentences((finding.stress, finding.sentence) for finding in shown)
+    if closing := f"Milder changes: {rest}. " * bool(rest) + findings.closing:
+        yield Text(plain(closing))
+    if not figures.foresight:
+        yield ""
+
+
+def render_details(figures: ReportData) -> Iterator[RenderableType]:
+    """A report's tables, and a sentence for each mechanism."""
     yield _summary_table(figures)
-    if (share := figures.summary.removable_share) is not None:
-        yield f"A forecaster that knows the suite but sees only the context removes {percent(share)} of this distance."
     yield ""
     yield heading("What the stress adds")
     yield _changes_table(figures)
     yield ""
-    sentences = Table.grid(padding=(0, 2))
-    for mechanism in figures.mechanisms:
-        sentences.add_row(heading(mechanism.name), Text(plain(mechanism.sentence)))
-    yield sentences
+    yield _sentences((mechanism.name, mechanism.sentence) for mechanism in figures.mechanisms)
     if figures.summary.pinball is not None:
         nominal = figures.nominal_coverage
         yield ""
@@ -86,6 +110,13 @@ def show_interval(span: Interval | None) -> str:
 
 def _account(row: Row) -> str:
     return "" if row.account == REFERENCE_ACCOUNT else f"{row.account} ({row.models_entered})"
+
+
+def _sentences(by_name: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for name, sentence in by_name:
+        grid.add_row(heading(name), Text(plain(sentence)))
+    return grid
 
 
 def _row_note(row: Row, leader: str | None) -> str:
@@ -129,10 +160,12 @@ def _changes_table(figures: ReportData) -> Table:
 
 def _quantiles_table(figures: ReportData) -> Table:
     rates = QUANTILE_RATES if figures.summary.coverage is not None else {}
+    expected = ["Expected\ncoverage", "Width /\noracle's"] if figures.summary.expected_coverage is not None else []
     rows = []
     for mechanism in figures.mechanisms:
         for arm in ARMS:
             levels = getattr(mechanism, arm)
-            cells = (percent(getattr(levels, name)) for name in rates)
+            shares = [levels.expected_coverage, relative_width(levels)] if expected else []
+            cells = map(percent, shares + [getattr(levels, name) for name in rates])
             rows.append((mechanism.name if arm == ARMS[0] else "", arm, levels.pinball, *cells))
-    return table(["Mechanism", "Arm", "Pinball", *rates.values()], rows)
+    return table(["Mechanism", "Arm", "Pinball", *expected, *rates.values()], rows)

@@ -16,7 +16,7 @@ from stresscast_domain.selection import Selection
 from stresscast_domain.views import Record
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
-from stresscast_evaluator.scope import EVERYTHING, Scope
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.stats.replicates import Replicates, rounding_error
@@ -139,6 +139,16 @@ class Ranking:
         leader, rows = ranking._page(scope, measure, positions, slice(offset, offset + limit))
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
+
+    def distances(self, selection: Selection, levels: tuple[float, ...]) -> dict[str, float]:
+        """By model, the oracle distances that compare with that of a model which sent these quantile levels."""
+        measure, scope = find_measure(DEFAULT_METRIC, self.layout, selection.loss), resolve(self.layout, selection)
+        ranking = self._with_laws if measure.metric.needs_law else self
+        if measure.metric.min_levels and scored_levels(levels) != DECILES:
+            return {}
+        ranking = ranking._with_deciles if measure.metric.min_levels else ranking
+        values = ranking._values(scope, measure, ranking.positions(()))[0]
+        return dict(zip((entry.model for entry in ranking.entries), values.tolist(), strict=True))
 
     @cached_property
     def _with_laws(self) -> "Ranking":

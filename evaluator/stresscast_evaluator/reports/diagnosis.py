@@ -33,7 +33,10 @@ def diagnose(
     fraction: float | None,
     loss: Loss,
 ) -> tuple[Diagnosis, str]:
-    """Read a report's `delta_` figures under a loss, given the levels in Base that they start from."""
+    """Read a report's `delta_` figures under a loss, given the levels in Base that they start from.
+
+    The `intervals` of the changes are those of `stats/directions.py`.
+    """
     if "delta_expected_risk" not in changes:
         return "descriptive", (
             f"{loss.label[0].upper()}{loss.label[1:]} changes by {changes['delta_realized_loss']:+.3g} and centre "
@@ -41,19 +44,30 @@ def diagnose(
             "attributed."
         )
     diagnosis, words = _attribute(base, changes, intervals, fraction)
-    if diagnosis not in ("unchanged", "inconclusive") and not intervals["delta_expected_risk"].reliable:
-        words += "; but the noise has no fourth moment, so a few rare draws could overturn this"
     return diagnosis, f"{words}."
+
+
+def directions(
+    base: Mapping[str, float], changes: Mapping[str, float], intervals: Mapping[str, Interval]
+) -> dict[str, int]:
+    """For ΔB, ΔD and ΔR: 1 if it clearly rises, -1 if it clearly falls, and else 0."""
+    if "delta_expected_risk" not in changes:
+        return {}
+    risk_rounding, rounding = _roundings(base, changes)
+    tolerances = zip(_PARTS, (risk_rounding, rounding, rounding), strict=True)
+    return {name: intervals[name].sign(tolerance) if name in intervals else 0 for name, tolerance in tolerances}
+
+
+def _roundings(base: Mapping[str, float], changes: Mapping[str, float]) -> list[float]:
+    """No forecast enters environmental risk, so an absurd one must not turn its change into rounding error."""
+    names = ("environmental_risk", "expected_risk")
+    return [rounding_error(base[name] + max(changes[f"delta_{name}"], 0.0)) for name in names]
 
 
 def _attribute(
     base: Mapping[str, float], changes: Mapping[str, float], intervals: Mapping[str, Interval], fraction: float | None
 ) -> tuple[Diagnosis, str]:
-    # No forecast enters environmental risk, so an absurd one must not turn its change into rounding error.
-    risk_rounding, rounding = (
-        rounding_error(base[name] + max(changes[f"delta_{name}"], 0.0))
-        for name in ("environmental_risk", "expected_risk")
-    )
+    risk_rounding, rounding = _roundings(base, changes)
     risk, distance, total = (changes[name] for name in _PARTS)
     of_risk, of_distance, of_total = map(intervals.get, _PARTS)
     if _stays(risk, of_risk, risk_rounding) and _stays(distance, of_distance, rounding):
@@ -69,11 +83,16 @@ def _attribute(
     if of_risk.sign(risk_rounding) * of_distance.sign(rounding) < 0:
         return "opposed", f"The two parts move in opposite directions: {parts}, so {net}"
     if of_total.sign(rounding) < 0:
-        return "improved", f"Shift adds no error: {net}, as {parts}"
+        return "improved", f"{net[0].upper()}{net[1:]}, as {parts}"
     if fraction is not None:
         return _share_out(fraction, intervals.get("fraction"), f"{total:+.3g}", parts)
+    if not of_total.reliable:
+        return (
+            "inconclusive",
+            f"Heavy tails make squared error too erratic for a verdict, so try absolute loss: {parts}",
+        )
     span, reach = f"{of_total.low:+.3g} to {of_total.high:+.3g}", max(-of_total.low, of_total.high)
-    if of_total.reliable and reach < _SMALL_CHANGE * base["expected_risk"]:
+    if reach < _SMALL_CHANGE * base["expected_risk"]:
         most = max(1, math.ceil(100 * reach / base["expected_risk"]))
         return "inconclusive", f"Expected error changes by less than {most}%, if at all ({span}): {parts}"
     return "inconclusive", f"The interval cannot tell whether expected error rises or falls ({span}): {parts}"

@@ -1,7 +1,7 @@
 """One submission's report: how much error Shift adds, and which part of it is whose (Eqs. 5 and 6)."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import compress
 from typing import TypeVar
@@ -9,14 +9,16 @@ from typing import TypeVar
 import numpy as np
 
 from stresscast_domain.arrays import Floats, MetricScores, Scores
-from stresscast_domain.layout import Layout
+from stresscast_domain.layout import Layout, MechanismLayout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose
+from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose, directions
 from stresscast_evaluator.reports.foresight import describe_foresight, origin_means
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
+from stresscast_evaluator.scoring.noise import NOISE
 from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
+from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
 from stresscast_evaluator.stats.replicates import (
     Interval,
     Replicates,
@@ -50,6 +52,9 @@ class Levels:
     outside_band: float | None = None
     pinball: float | None = None
     coverage: float | None = None
+    expected_coverage: float | None = None
+    interval_width: float | None = None
+    oracle_width: float | None = None
     crossing_lead: float | None = None
     crossing_pair: float | None = None
     crossing_path: float | None = None
@@ -67,6 +72,11 @@ class Attribution:
     description: str
     sentence: str
     diagnosis: Diagnosis
+    # By field name, for ΔB, ΔD and ΔR: 1 if it clearly rises, -1 if it clearly falls, and else 0. This is stricter
+    # than `intervals`, which are the paper's.
+    directions: dict[str, int]
+    sweep: str | None = None
+    strength: float | None = None
     distance_name: str
     replicates: int
     delta_mse: float
@@ -97,6 +107,8 @@ class ReportData:
     loss: str
     # Where the forecasts have seen the future, if they have. Nothing is then attributed.
     foresight: str | None
+    # The share of the point's squared distance that is noise it chases. The rest is systematic.
+    noise_share: float | None
 
 
 _CHANGES = [
@@ -118,13 +130,15 @@ def build_report(
     """
     scope = resolve(layout, selection)
     scope.metrics[DEFAULT_METRIC].require(scores)
-    by_origin = {}
+    by_origin, uneven = {}, {}
 
     @cache
     def read(name: str) -> dict[str, Floats]:
         cells = scores[name]
         if name in SQUARED.stored:
             by_origin[name] = origin_means(cells, scope.mechanisms)
+        if name == SQUARED.stored[0]:
+            uneven.update({each.name: unevenness(cells, each) for each in scope.mechanisms})
         return _by_part(cells, scope)
 
     # The informed forecaster gives a mean, which is the best forecast under squared loss alone.
@@ -132,30 +146,48 @@ def build_report(
     for name in SQUARED.stored:
         read(name)
     foresight = describe_foresight(scope.mechanisms, *(by_origin[name] for name in SQUARED.stored))
-    names, shares, mechanisms = list(figures), {}, []
+    names, shares, mechanisms, roughness = list(figures), {}, [], []
     for mechanism in scope.mechanisms:
         share = shares[mechanism.name] = np.array([by_mechanism[mechanism.name] for by_mechanism in figures.values()])
         sample = simple_sample(len(mechanism.replicates))
-        own = _Estimates(names, share / scope.weight_of(mechanism.name), scope.only(mechanism.name), sample)
-        mechanisms.append(own.attribution(mechanism.name, mechanism.description, foresight))
+        weight = scope.weight_of(mechanism.name)
+        risks, distances = (figures[name][mechanism.name] for name in ("environmental_risk", "oracle_distance"))
+        roughness.append(
+            rough := measure_roughness(mechanism, uneven[mechanism.name], risks, distances, scope.loss.squares)
+        )
+        own = _Estimates(names, share / weight, scope.only(mechanism.name), sample)
+        rough = replace(rough, heavy_distance=rough.heavy_distance / weight)
+        mechanisms.append(own.attribution(mechanism, rough, foresight))
     replicates = Replicates(scope.mechanisms)
     overall = _Estimates(names, replicates.add(shares), scope, replicates.sample(scope.names))
     kept = scored_levels(levels)
     return ReportData(
         summary=overall.levels(scope.arm_weights(is_change=False)),
-        overall=overall.attribution("overall", "All selected mechanisms together.", foresight),
+        overall=overall.attribution(None, together(roughness), foresight),
         mechanisms=tuple(mechanisms),
         formula=f"Means over {scope.words}. The summary covers {scope.arm_words}; changes are Shift minus Base.",
         distance_name=distance_name(scope.has_oracle),
         nominal_coverage=round(kept[-1] - kept[0], 9) if len(kept) > 1 else None,
         loss=selection.loss,
         foresight=foresight,
+        noise_share=_noise_share(scores, read, scope),
     )
 
 
 def is_degraded(total: Interval | None, level: float) -> bool:
     """Whether f exists: the change in expected risk lies above zero by more than rounding error."""
     return total is not None and total.sign(rounding_error(level)) > 0
+
+
+def _noise_share(scores: Scores, stored: Callable[[str], dict[str, Floats]], scope: Scope) -> float | None:
+    if NOISE not in scores:
+        return None
+    arms = scope.arm_weights(is_change=False)
+    noise = sum(arms @ share[:, 0] for share in scope.shares(scores[NOISE]).values())
+    risk, distance = (
+        sum(parts[..., 0].sum(axis=0) @ arms for parts in stored(name).values()) for name in SQUARED.stored[1:]
+    )
+    return min(float(noise / distance), 1.0) if distance > rounding_error(risk) else None
 
 
 def _by_part(cells: MetricScores, scope: Scope) -> dict[str, Floats]:
@@ -204,7 +236,8 @@ class _Estimates:
             values["removable_share"] = min(max(values["removable_distance"] / values["oracle_distance"], 0.0), 1.0)
         return Levels(**values, intervals=intervals)
 
-    def attribution(self, name: str, description: str, foresight: str | None) -> Attribution:
+    def attribution(self, mechanism: MechanismLayout | None, rough: Roughness, foresight: str | None) -> Attribution:
+        """That of one mechanism, or without one that of all together."""
         base, shift = (self.levels(arm_weights) for arm_weights in np.eye(2))
         estimates = self._estimates[:, 1] - self._estimates[:, 0]
         values, all_intervals = self._read(estimates)
@@ -212,21 +245,30 @@ class _Estimates:
             values.pop(risk, None)
             all_intervals.pop(risk, None)
         changes, intervals = _as_changes(values), _as_changes(all_intervals)
+        by_name = dict(zip(self._reliable, estimates, strict=True))
+        in_base = dict(zip(self._reliable, self._estimates[:, 0, 0].tolist(), strict=True))
+        strict = {
+            CHANGE_PREFIX + name: span
+            for name in ("environmental_risk", "oracle_distance", "expected_risk")
+            if name in values
+            and (span := rough.interval(by_name[name], self._sample, of_distance=name != "environmental_risk"))
+        }
         fraction = None
-        if is_degraded(intervals.get("delta_expected_risk"), shift.expected_risk or 0.0):
+        if is_degraded(strict.get("delta_expected_risk"), shift.expected_risk or 0.0):
             fraction = changes["delta_oracle_distance"] / changes["delta_expected_risk"]
-            by_name = dict(zip(self._reliable, estimates, strict=True))
             if interval := self._sample.ratio_interval(
                 by_name["oracle_distance"], by_name["expected_risk"], self._reliable["expected_risk"]
             ):
-                intervals["fraction"] = interval
-        in_base = dict(zip(self._reliable, self._estimates[:, 0, 0].tolist(), strict=True))
+                intervals["fraction"] = strict["fraction"] = interval
         diagnosis, sentence = (
-            _withhold(foresight) if foresight else diagnose(in_base, changes, intervals, fraction, self._loss)
+            _withhold(foresight) if foresight else diagnose(in_base, changes, strict, fraction, self._loss)
         )
         return Attribution(
-            name=name,
-            description=description,
+            name=mechanism.name if mechanism else "overall",
+            description=mechanism.description if mechanism else "All selected mechanisms together.",
+            sweep=mechanism.sweep if mechanism else None,
+            strength=mechanism.strength if mechanism else None,
+            directions=directions(in_base, changes, strict),
             sentence=sentence,
             diagnosis=diagnosis,
             distance_name=distance_name(self._has_oracle),

@@ -100,11 +100,21 @@ class Pinball(Loss):
     of_quantiles = True
 
     def realized(self, values: Floats, levels: Floats, future: Floats) -> Floats:
-        excess = values - future
-        return np.asarray((np.maximum(excess, 0.0) - levels * excess).mean(axis=0))
+        return np.asarray(self.realized_by_level(values, levels, future).mean(axis=0))
 
     def expected(self, values: Floats, levels: Floats, oracle: Distribution) -> Floats:
-        return np.asarray((levels * (oracle.mean - values) + oracle.shortfall(values)).mean(axis=0))
+        return np.asarray(self.expected_by_level(values, levels, oracle).mean(axis=0))
+
+    @staticmethod
+    def realized_by_level(values: Floats, levels: Floats, future: Floats) -> Floats:
+        """The realized loss `[level, ...]`."""
+        excess = values - future
+        return np.asarray(np.maximum(excess, 0.0) - levels * excess)
+
+    @staticmethod
+    def expected_by_level(values: Floats, levels: Floats, oracle: Distribution) -> Floats:
+        """The expected loss `[level, ...]`."""
+        return levels * (oracle.mean - values) + oracle.shortfall(values)
 
     def best(self, levels: Floats, oracle: Distribution) -> Floats:
         return oracle.quantiles(levels)
@@ -124,3 +134,9 @@ def scored_levels(levels: tuple[float, ...]) -> tuple[float, ...]:
     """The nine deciles if all were sent, so that figures compare across models; else whatever was sent."""
     # Six places, so that levels kept in single precision count too.
     return DECILES if {round(level, 6) for level in levels}.issuperset(DECILES) else levels
+
+
+def shared_deciles(levels: tuple[float, ...]) -> tuple[float, ...]:
+    """The deciles among these levels, on which a leaderboard can compare their quantiles."""
+    sent = {round(level, 6) for level in levels}
+    return tuple(decile for decile in DECILES if decile in sent)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
-from stresscast_evaluator.scoring.losses import LOSSES, PINBALL, SQUARED, Loss, find_loss
+from stresscast_evaluator.scoring.losses import LOSSES, PINBALL, SQUARED, Loss, Pinball, find_loss, shared_deciles
 from stresscast_evaluator.scoring.oracle import Distribution
 
 DEFAULT_METRIC = "oracle_distance"
@@ -36,6 +36,16 @@ class Block:
         """How many adjacent quantiles are in the wrong order."""
         return np.asarray((self.values[:-1] > self.values[1:]).sum(axis=0, dtype=np.uint16))
 
+    @cached_property
+    def realized_by_level(self) -> Floats:
+        """The quantiles' realized pinball loss `[level, ...]`."""
+        return Pinball.realized_by_level(self.values, self.levels, self.future)
+
+    @cached_property
+    def expected_by_level(self) -> Floats:
+        """The quantiles' expected pinball loss `[level, ...]`."""
+        return Pinball.expected_by_level(self.values, self.levels, self.oracle)
+
 
 Score = Callable[[Block], Floats | NDArray[np.bool_]]
 
@@ -48,7 +58,7 @@ class Metric:
     label: str
     stored: tuple[str, ...]  # the names of the stored scores that add up to it
     loss: Loss  # the one whose values it reads
-    score: Score | None = None  # None for a sum, and for a risk, which no forecast changes
+    score: Score | None = None  # None for a sum, and for the oracle's own, which no forecast changes
     min_levels: int = 0
     needs_law: bool = False
     needs_band: bool = False
@@ -60,6 +70,8 @@ class Metric:
     squares_forecast: bool = False
     # It describes a whole horizon: every lead holds the score at the last one.
     whole_path: bool = False
+    # It keeps each decile apart and is averaged over replicates: `[arm, 1, decile, origin, lead]`.
+    by_level: bool = False
     # A useless forecast can have a perfect value, so rankings take their order from this metric's level.
     ranked_by: str | None = None
 
@@ -71,8 +83,9 @@ class Metric:
         """Raise `InvalidInputError`, with the cause, unless `owner`'s stored scores have it."""
         if self.is_in(scores):
             return
-        if self.min_levels and not (self.needs_law and self.loss.stored[0] in scores):
-            label = self.loss.label if self.needs_law else self.label
+        has_levels = ("coverage" if self.min_levels > 1 else self.loss.stored[0]) in scores
+        if self.min_levels and not has_levels:
+            label = self.loss.label if self.needs_law and self.min_levels == 1 else self.label
             raise InvalidInputError(f"{owner} sent too few quantiles to have a {label}.")
         raise missing_laws(self.loss)
 
@@ -109,6 +122,17 @@ def _coverage(block: Block) -> NDArray[np.bool_]:
     return np.asarray((block.values[0] <= block.future) & (block.future <= block.values[-1]))
 
 
+def _expected_coverage(block: Block) -> Floats:
+    """The probability that it does, under the oracle's distribution."""
+    below, up_to = block.oracle.cdf(block.values[[0, -1]])
+    return np.asarray(np.maximum(up_to - below, 0.0))
+
+
+def _interval_width(block: Block) -> Floats:
+    """The highest level's quantile minus the lowest's, or 0 where they cross."""
+    return np.asarray(np.maximum(block.values[-1] - block.values[0], 0.0))
+
+
 def _crossing_lead(block: Block) -> NDArray[np.bool_]:
     """Some pair of quantiles is out of order at this lead."""
     return block.crossed_pairs > 0
@@ -126,6 +150,8 @@ def _crossing_path(block: Block) -> NDArray[np.bool_]:
 
 def _realized(loss: Loss, name: str, label: str) -> Metric:
     def score(block: Block) -> Floats:
+        if loss.of_quantiles:
+            return np.asarray(block.realized_by_level.mean(axis=0))
         return loss.realized(block.values, block.levels, block.future)
 
     return Metric(name, label, loss.stored[:1], loss, score, min_levels=loss.of_quantiles, squares_noise=loss.squares)
@@ -135,10 +161,22 @@ def _metrics(loss: Loss) -> dict[str, Metric]:
     """Every metric by name, where `loss` is the one that is split."""
 
     def distance(block: Block) -> Floats:
+        if loss.of_quantiles:
+            return np.asarray(np.maximum(block.expected_by_level.mean(axis=0) - block.risk, 0.0))
         return loss.distance(block.values, block.levels, block.oracle, block.risk)
 
-    def rate(name: str, label: str, score: Score) -> Metric:
-        return Metric(name, label, (name,), PINBALL, score, min_levels=2, ranked_by="pinball")
+    def rate(name: str, label: str, score: Score | None, needs_law: bool = False) -> Metric:
+        return Metric(
+            name,
+            label,
+            (name,),
+            PINBALL,
+            score,
+            min_levels=2,
+            needs_law=needs_law,
+            needs_oracle=needs_law,
+            ranked_by="pinball",
+        )
 
     part = partial(Metric, loss=loss, min_levels=loss.of_quantiles, needs_law=loss.needs_law)
     metrics = (
@@ -153,6 +191,9 @@ def _metrics(loss: Loss) -> dict[str, Metric]:
         ),
         _realized(PINBALL, "pinball", PINBALL.label),
         rate("coverage", "coverage", _coverage),
+        rate("expected_coverage", "expected coverage", _expected_coverage, needs_law=True),
+        rate("interval_width", "interval width", _interval_width),
+        rate("oracle_width", "oracle's interval width", None, needs_law=True),
         rate("crossing_lead", "crossing rate by lead", _crossing_lead),
         rate("crossing_pair", "crossing rate by pair", _crossing_pair),
         replace(rate("crossing_path", "crossing rate by path", _crossing_path), whole_path=True),
@@ -165,6 +206,17 @@ METRICS_BY_LOSS: Mapping[Loss, Mapping[str, Metric]] = {loss: _metrics(loss) for
 METRICS = METRICS_BY_LOSS[SQUARED]
 
 
+def _by_level(name: str, score: Score | None, needs_law: bool) -> Metric:
+    return Metric(name, name, (name,), PINBALL, score, min_levels=1, needs_law=needs_law, by_level=True)
+
+
+# Leaderboards read these to compare a model that lacks some deciles with the others on those that it has.
+LEVEL_PINBALL = _by_level("level_pinball", lambda block: block.realized_by_level, needs_law=False)
+LEVEL_EXPECTED = _by_level("level_expected", lambda block: block.expected_by_level, needs_law=True)
+LEVEL_RISK = _by_level("level_risk", None, needs_law=True)
+BY_LEVEL = (LEVEL_PINBALL, LEVEL_EXPECTED, LEVEL_RISK)
+
+
 def stored_metrics(layout: Layout, levels: tuple[float, ...]) -> list[Metric]:
     """What is computed and stored, under every loss, for forecasts with these quantile levels."""
     by_name = {metric.stored: metric for metrics in METRICS_BY_LOSS.values() for metric in metrics.values()}
@@ -172,7 +224,7 @@ def stored_metrics(layout: Layout, levels: tuple[float, ...]) -> list[Metric]:
         metric
         for names, metric in by_name.items()
         if len(names) == 1 and len(levels) >= metric.min_levels and (layout.scale_band or not metric.needs_band)
-    ]
+    ] + list(BY_LEVEL if shared_deciles(levels) else ())
 
 
 @dataclass(frozen=True)

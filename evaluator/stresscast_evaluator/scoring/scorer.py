@@ -1,17 +1,19 @@
 """From forecasts to per-lead scores."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, cast
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats, Forecasts, Integers, MetricScores, Scores, Truth
+from stresscast_domain.arrays import SHARE_STEPS, Floats, Forecasts, Integers, MetricScores, Scores, Truth
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.law import TaskLaw
-from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
-from stresscast_evaluator.scoring.losses import LOSSES, SQUARED, Loss, scored_levels
-from stresscast_evaluator.scoring.metrics import Block, Metric, stored_metrics
+from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout, PairingKey
+from stresscast_evaluator.scoring.losses import LOSSES, SQUARED, Loss, Pinball, scored_levels, shared_deciles
+from stresscast_evaluator.scoring.metrics import LEVEL_RISK, Block, Metric, Score, stored_metrics
+from stresscast_evaluator.scoring.noise import NOISE, NoiseSplit, has_noise
 from stresscast_evaluator.scoring.oracle import Distribution
 
 # One metric of one submission, averaged over replicates: cell -> [arm, origin, lead].
@@ -21,6 +23,8 @@ LeadMeans = Mapping[Cell, Floats]
 _BLOCK_VALUES = 32_768
 # Each loss's risk, and the pinball loss's at a few sets of levels.
 _KEPT_RISKS = len(LOSSES) + 2
+# Laws are good to 0.5%, so a sealed batch's large arrays keep seven digits of these, and five of a coverage.
+SINGLE_PRECISION = ("absolute_distance", "pinball_distance")
 
 
 class Scorer:
@@ -35,7 +39,7 @@ class Scorer:
     def __init__(self, truth: Truth, layout: Layout, laws: Sequence[TaskLaw] = ()) -> None:
         self.truth, self.layout, self._laws = truth, layout, laws
         first_rows = dict(zip(truth.keys, (np.cumsum(truth.channels) - truth.channels).tolist(), strict=True))
-        rows = {
+        rows = self._rows = {
             each.name: np.add.outer([first_rows[key] for key in each.task_keys()], np.arange(each.channels)).ravel()
             for each in layout.mechanisms
         }
@@ -45,7 +49,7 @@ class Scorer:
         for each in layout.mechanisms:
             own = self._places[rows[each.name]]
             self._spans[each.name] = own if each.base_from else slice(own[0], own[-1] + 1)
-        self._risk = lru_cache(_KEPT_RISKS)(self._compute_risk)
+        self._oracle_scores = lru_cache(_KEPT_RISKS)(self._score_the_oracle)
 
     @property
     def oracle_levels(self) -> tuple[float, ...]:
@@ -62,6 +66,11 @@ class Scorer:
         scores = self._lazily(scored_levels(runs[0].levels), lambda loss: runs)
         scores.get(SQUARED.stored[0])
         return scores
+
+    def score_metric(self, runs: Sequence[Forecasts], name: str) -> MetricScores:
+        """One stored metric of `score`, and no other."""
+        [metric] = (each for each in stored_metrics(self.layout, runs[0].levels) if each.stored == (name,))
+        return self._score([metric], lambda loss: runs)[name]
 
     def score_oracle(self, offset: float = 0.0) -> Scores:
         """Score, under each loss, that loss's best forecast plus `offset` in the suite's units."""
@@ -85,37 +94,114 @@ class Scorer:
             if self._laws or not metric.needs_law:
                 groups.setdefault((metric.loss, metric.needs_law), []).append(metric)
         makers = [(group, cache(partial(self._score, group, runs_for))) for group in groups.values()]
-        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group})
+        noise = {NOISE: cache(lambda: {NOISE: self._noise(runs_for(SQUARED))})} if has_noise(self.layout) else {}
+        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group} | noise)
 
     def _score(self, metrics: Sequence[Metric], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
         """Score metrics of one loss that all need the laws, or all do not."""
         loss, needs_law = metrics[0].loss, metrics[0].needs_law
         runs = runs_for(loss)
         levels = scored_levels(runs[0].levels) if loss.of_quantiles else ()
-        own = sorted({horizon for run in runs for horizon in (*run.points, *run.quantiles)})
         scores: dict[str, dict[Cell, Floats]] = {metric.stored[0]: {} for metric in metrics}
-        for source in own:
-            totals = {metric.score: np.empty((len(self._places), source)) for metric in metrics if metric.score}
+        for source, served in self._sources(runs):
+            totals = {metric: self._new_total(metric.by_level, levels, source) for metric in metrics if metric.score}
             for rows, oracle in self._oracles(source, needs_law):
-                places, future = self._places[rows], self.truth.future[rows, :source]
-                risk = self._risk(loss, levels)[places, :source] if needs_law else oracle.variance
+                risk = oracle.variance
+                if needs_law:
+                    risk = self._oracle_scores(loss, levels)[loss.stored[1]][self._places[rows], :source]
+                future = self.truth.future[rows, :source]
                 rest = _as_column(levels, oracle), future, oracle, risk, self.layout.scale_band or 0.0
                 blocks = [Block(self._values(run, levels, rows, source), *rest) for run in runs]
-                for of_block, total in totals.items():
-                    total[places] = np.mean(list(map(of_block, blocks)), axis=0) if runs[1:] else of_block(blocks[0])
+                for metric, total in totals.items():
+                    of_runs = list(map(cast(Score, metric.score), blocks))
+                    values = np.mean(of_runs, axis=0) if runs[1:] else of_runs[0]
+                    if metric.by_level:
+                        self._add_by_level(total, rows, levels, values)
+                    else:
+                        total[self._places[rows]] = self._rounded(metric.stored[0], values)
             for metric in metrics:
-                by_series = totals[metric.score] if metric.score else self._risk(loss, levels)
-                for mechanism in self.layout.mechanisms:
-                    served = [each for each in mechanism.horizons if (each if each in own else own[-1]) == source]
-                    scores[metric.stored[0]] |= self._cells(by_series, mechanism, served, metric.whole_path)
+                total = totals[metric] if metric.score else self._oracle_scores(loss, levels)[metric.stored[0]]
+                for mechanism, horizons in served:
+                    scores[metric.stored[0]] |= self._cells(total, mechanism, horizons, metric)
         return scores
 
-    def _compute_risk(self, loss: Loss, levels: tuple[float, ...]) -> Floats:
+    def _noise(self, runs: Sequence[Forecasts]) -> MetricScores:
+        cells: dict[Cell, Floats] = {}
+        for source, served in self._sources(runs):
+            gaps = [self._values(run, (), slice(None), source)[0] - self.truth.mean[:, :source] for run in runs]
+            for mechanism, horizons in served:
+                split, rows = self._noise_splits[mechanism.name], self._rows[mechanism.name]
+                noise = sum(split.noise(_by_task(gap[rows, : max(horizons)], mechanism)) for gap in gaps)
+                whole = np.divide(noise, len(runs))
+                cells |= {Cell(mechanism.name, horizon): whole[..., :horizon] for horizon in horizons}
+        return cells
+
+    @cached_property
+    def _noise_splits(self) -> dict[str, NoiseSplit]:
+        return {
+            each.name: NoiseSplit(_by_task(self.truth.mean[self._rows[each.name], : max(each.horizons)], each))
+            for each in self.layout.mechanisms
+        }
+
+    def _sources(self, runs: Sequence[Forecasts]) -> Iterator[tuple[int, list[tuple[MechanismLayout, list[int]]]]]:
+        """Each horizon that was forecast, with the mechanisms and horizons that take their scores from it."""
+        own = sorted({horizon for run in runs for horizon in (*run.points, *run.quantiles)})
+        for source in own:
+            served = (
+                (mechanism, [each for each in mechanism.horizons if (each if each in own else own[-1]) == source])
+                for mechanism in self.layout.mechanisms
+            )
+            yield source, [(mechanism, horizons) for mechanism, horizons in served if horizons]
+
+    def _score_the_oracle(self, loss: Loss, levels: tuple[float, ...]) -> dict[str, Floats]:
+        """What no forecast changes, by stored name: the risk and, for quantiles, its parts and the best width."""
+        horizon = self.truth.mean.shape[1]
         risk = np.empty(self.truth.mean.shape)
-        for rows, oracle in self._oracles(self.truth.mean.shape[1], loss.needs_law):
-            risk[self._places[rows]] = loss.risk(_as_column(levels, oracle), oracle)
-        risk.flags.writeable = False  # every submission's scores hold views of it
-        return risk
+        totals = {loss.stored[1]: risk}
+        if loss.of_quantiles:
+            totals |= {"oracle_width": np.empty_like(risk), LEVEL_RISK.name: self._new_total(True, levels, horizon)}
+        for rows, oracle in self._oracles(horizon, loss.needs_law):
+            column, places = _as_column(levels, oracle), self._places[rows]
+            if not loss.of_quantiles:
+                risk[places] = loss.risk(column, oracle)
+                continue
+            best = loss.best(column, oracle)
+            by_level = Pinball.expected_by_level(best, column, oracle)
+            risk[places], totals["oracle_width"][places] = by_level.mean(axis=0), best[-1] - best[0]
+            self._add_by_level(totals[LEVEL_RISK.name], rows, levels, by_level)
+        for total in totals.values():
+            total.flags.writeable = False  # every submission's scores hold views of it
+        return totals
+
+    def _new_total(self, by_level: bool, levels: tuple[float, ...], horizon: int) -> Floats:
+        """Room for scores `[place, lead]`, or for their sums `[group, decile, lead]`."""
+        if by_level:
+            return np.zeros((len(self._groups), len(shared_deciles(levels)), horizon))
+        return np.empty((len(self._places), horizon))
+
+    def _add_by_level(self, sums: Floats, rows: Integers | slice, levels: tuple[float, ...], values: Any) -> None:
+        groups = self._group_of_row[rows].ravel()
+        by_series = values.reshape(len(levels), len(groups), -1)
+        deciles = [index for index, level in enumerate(levels) if shared_deciles((level,))]
+        present = np.unique(groups)
+        sums[present] += ((present[:, None] == groups).astype(np.float64) @ by_series)[deciles].swapaxes(0, 1)
+
+    @cached_property
+    def _groups(self) -> dict[PairingKey, int]:
+        """A number for each mechanism, arm and origin, under the key of replicate 0."""
+        keys = dict.fromkeys(key._replace(replicate=0) for key in self.truth.keys)
+        return {key: group for group, key in enumerate(keys)}
+
+    @cached_property
+    def _group_of_row(self) -> Integers:
+        return np.repeat([self._groups[key._replace(replicate=0)] for key in self.truth.keys], self.truth.channels)
+
+    def _rounded(self, name: str, values: Any) -> Any:
+        if self.layout.kind == "sealed" and name in SINGLE_PRECISION:
+            return values.astype(np.float32)
+        if self.layout.kind == "sealed" and name == "expected_coverage":
+            return np.rint(values * SHARE_STEPS) / SHARE_STEPS
+        return values
 
     def _oracles(self, horizon: int, with_laws: bool) -> Iterator[tuple[Integers | slice, Distribution]]:
         """All series in blocks: their rows, and their oracle up to the horizon."""
@@ -132,18 +218,20 @@ class Scorer:
         return (served - self.truth.level[rows, None]) * (1 / self.truth.scale[rows, None])
 
     def _cells(
-        self, by_series: Floats, mechanism: MechanismLayout, horizons: Sequence[int], whole_path: bool
+        self, total: Floats, mechanism: MechanismLayout, horizons: Sequence[int], metric: Metric
     ) -> dict[Cell, Floats]:
-        """A mechanism's scores at some horizons, as views of one array. `whole_path` repeats each last lead."""
-        if not horizons:
-            return {}
-        shape = len(ARMS), len(mechanism.replicates), len(mechanism.origins), mechanism.channels, -1
-        values = by_series[self._spans[mechanism.name], : max(horizons)].reshape(shape)
-        values = values.mean(axis=-2) if mechanism.channels > 1 else values[..., 0, :]
+        """A mechanism's scores at some horizons, as views of one array."""
+        if metric.by_level:
+            groups = [[self._groups[mechanism.key(arm, 0, origin)] for origin in mechanism.origins] for arm in ARMS]
+            sums = total[groups, :, : max(horizons)].swapaxes(1, 2)[:, None]
+            values = sums / (len(mechanism.replicates) * mechanism.channels)
+        else:
+            values = _by_task(total[self._spans[mechanism.name], : max(horizons)], mechanism)
+            values = values.mean(axis=-2) if mechanism.channels > 1 else values[..., 0, :]
         views = {Cell(mechanism.name, horizon): values[..., :horizon] for horizon in horizons}
-        return (
-            {cell: np.broadcast_to(view[..., -1:], view.shape) for cell, view in views.items()} if whole_path else views
-        )
+        if metric.whole_path:
+            return {cell: np.broadcast_to(view[..., -1:], view.shape) for cell, view in views.items()}
+        return views
 
 
 class _LazyScores(Mapping[str, MetricScores]):
@@ -206,6 +294,11 @@ def _check_runs(truth: Truth, runs: Sequence[Forecasts]) -> None:
             for horizon, values in arrays.items():
                 if values.shape != (*leading, horizon):
                     raise InvalidInputError(f"Forecasts must have shape {(*leading, horizon)}; got {values.shape}.")
+
+
+def _by_task(by_series: Floats, mechanism: MechanismLayout) -> Floats:
+    """A mechanism's series, in the layout's order, as `[arm, replicate, origin, channel, lead]`."""
+    return by_series.reshape(len(ARMS), len(mechanism.replicates), len(mechanism.origins), mechanism.channels, -1)
 
 
 def _as_column(levels: tuple[float, ...], oracle: Distribution) -> Floats:

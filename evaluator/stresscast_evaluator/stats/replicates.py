@@ -71,10 +71,15 @@ class Sample:
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
         return np.sqrt(total[..., 0]), 1 / (np.square(shares) / self.freedoms).sum(axis=-1)
 
-    def half_widths(self, estimates: Floats) -> Floats:
-        """Half the width of the t intervals. Only for a sample that has a spread."""
+    def half_widths(self, estimates: Floats, skewness: float = 0.0) -> Floats:
+        """Half the width of the t intervals, widened for a `skewness`. Only for a sample that has a spread."""
         error, freedom = self.spread(estimates)
-        return error * (_cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom))
+        quantile = _cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom)
+        return error * (self._allow_for(skewness, quantile) if skewness else quantile)
+
+    def _allow_for(self, skewness: float, quantile: Floats) -> Floats:
+        """The critical value that Edgeworth's expansion of the t statistic asks for replicates so skewed."""
+        return quantile + skewness * (2 * quantile**2 + 1) / (6 * math.sqrt(self.size))
 
     def bounds(self, estimates: Floats) -> tuple[Floats, Floats] | None:
         """The ends of the t intervals, or None where there are none."""
@@ -98,12 +103,11 @@ class Sample:
         """Fieller's interval: every r for which the t interval of numerator − r · denominator includes zero.
 
         It has ends only where the denominator's own interval lies above zero, and is otherwise None. A `skewness`
-        widens both ends by what Edgeworth's expansion of the t statistic asks for replicates that are so skewed.
+        widens both ends.
         """
         if not self.has_spread or denominator[0] <= 0:
             return None
-        quantile = _t_quantile(self.spread(denominator)[1], confidence)
-        quantile = quantile + skewness * (2 * quantile**2 + 1) / (6 * math.sqrt(self.size))
+        quantile = self._allow_for(skewness, _t_quantile(self.spread(denominator)[1], confidence))
         ratio = float(numerator[0] / denominator[0])
         # The ends are ratio + x, where x² = |residuals − x · deviations|².
         deviations = quantile * denominator[1:] / denominator[0]
