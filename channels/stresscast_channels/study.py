@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stresscast_channels.data.panel import choose_panel
-from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.data.series import SplitSeries, evenly_spaced, prepare_series
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.crossing import drift_p_value
 from stresscast_channels.measures.estimates import as_grid, hierarchical_mean
@@ -129,7 +129,7 @@ class _Run:
 
     def __init__(
         self,
-        series: Series,
+        series: SplitSeries,
         settings: StudySettings,
         block: int,
         model: UserModel | None,

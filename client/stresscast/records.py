@@ -9,6 +9,7 @@ from stresscast_evaluator.reports.report import Attribution
 
 
 def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]:
+    """One flat row for each mechanism."""
     records = []
     for mechanism in mechanisms:
         record: dict[str, Any] = {"mechanism": mechanism.name}
@@ -25,6 +26,7 @@ def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]
 
 
 def lead_records(profiles: Iterable[Profile]) -> list[dict[str, Any]]:
+    """One flat row for each mechanism and lead."""
     records = []
     for profile in profiles:
         columns: dict[str, tuple[float, ...]] = {"lead": profile.leads}

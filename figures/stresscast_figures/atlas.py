@@ -44,6 +44,7 @@ def lead_maps(atlas: Atlas) -> list[Chart]:
 
 
 def panel_title(atlas: Atlas, panel: AtlasPanel) -> str:
+    """A panel's mechanism, with its horizon if the atlas has several."""
     repeated = sum(other.name == panel.name for other in atlas.mechanisms) > 1
     return f"{panel.name}, horizon {panel.horizon}" if repeated else panel.name
 
@@ -72,6 +73,7 @@ def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
 
 
 def rank_change(reordering: Reordering) -> Chart:
+    """Plot each model's rank at short leads against its rank at long ones."""
     rows = reordering.rows
     short, long = (
         Axis("Rank at leads {}–{}".format(*leads), domain=(0.4, len(rows) + 0.6), whole=True)

@@ -29,6 +29,7 @@ class Chart:
         return re.sub(r"[^\w-]+", "-", self.name).strip("-")[:120]
 
     def render(self, format: str = "svg", *, titled: bool = True) -> bytes:
+        """The chart as the bytes of an `svg`, `pdf` or `png` file."""
         import vl_convert
 
         if format not in FORMATS:

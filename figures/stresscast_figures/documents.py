@@ -53,6 +53,7 @@ def environment(*packages: str, live: bool) -> Environment:
 
 
 def stylesheet() -> str:
+    """The CSS of reports."""
     return files("stresscast_figures").joinpath("static/report.css").read_text(encoding="utf-8")
 
 

@@ -16,14 +16,17 @@ def figure(value: float | None, *, signed: bool = False) -> str:
 
 
 def percent(value: float | None) -> str:
+    """A share as a percentage, with more digits when it is small."""
     if value is None:
         return MISSING
     return f"{value:z.2%}" if 0 < abs(value) < 0.1 else f"{value:.1%}" if value else "0%"
 
 
 def interval(low: float | None, high: float | None) -> str:
+    """An interval as `[low, high]`."""
     return MISSING if low is None or high is None else f"[{figure(low)}, {figure(high)}]"
 
 
 def capitalised(label: str) -> str:
+    """The label with its first letter in upper case, and the rest unchanged."""
     return label[:1].upper() + label[1:]

@@ -53,4 +53,5 @@ def nth_series(position: int, label: str) -> Series:
 
 
 def protocol_series(protocol: str) -> Series:
+    """The colour and mark of a protocol, which are the same in every chart."""
     return nth_series(_PROTOCOLS.index(protocol) if protocol in _PROTOCOLS else len(_PROTOCOLS), protocol)

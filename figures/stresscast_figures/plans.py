@@ -14,6 +14,7 @@ _MOST_POINTS = 400
 
 
 def contrast_chart(contrast: ContrastResult) -> Chart:
+    """Plot a contrast's effect and interval in each batch, and pooled."""
     outcomes = [*contrast.batches, contrast.pool]
     plot = Plot(Axis(labels=[*(batch.name for batch in contrast.batches), "Pooled"]), Axis("Contrast"), height=200)
     if contrast.direction != "two-sided":

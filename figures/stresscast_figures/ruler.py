@@ -20,6 +20,7 @@ class Ruler:
     ticks: list[float]
 
     def holds(self, value: float) -> bool:
+        """Whether a value lies on the scale."""
         return self.low - NEGLIGIBLE <= value <= self.high + NEGLIGIBLE
 
     def place(self, value: float) -> str:
@@ -34,6 +35,7 @@ def within_reach(values: Sequence[float]) -> list[bool]:
 
 
 def ruler_for(values: Sequence[float]) -> Ruler:
+    """A scale for these values that far outliers do not stretch."""
     kept = [value if abs(value) >= NEGLIGIBLE else 0 for value in compress(values, within_reach(values))]
     low, high = min(kept), max(kept)
     if high - low < NEGLIGIBLE * max(1, abs(high)):

@@ -29,6 +29,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def configure_logging() -> None:
+    """Write every log record to standard error as one line of JSON."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

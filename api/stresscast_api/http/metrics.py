@@ -18,6 +18,8 @@ _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}
 
 
 class Metrics:
+    """The metrics of one API process."""
+
     def __init__(self, database: Database) -> None:
         self._registry = CollectorRegistry()
         self._registry.register(_LedgerCollector(database))
@@ -26,9 +28,11 @@ class Metrics:
         self._requests = Histogram("stresscast_request_seconds", "Time to answer", labels, registry=self._registry)
 
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
+        """Record one answered request."""
         self._requests.labels(method if method in _METHODS else "other", route, status).observe(seconds)
 
     def render(self) -> bytes:
+        """All metrics, in Prometheus's text format."""
         return generate_latest(self._registry)
 
 

@@ -24,11 +24,13 @@ _bundling = asyncio.Lock()
 
 
 def address_of(name: str) -> str:
+    """The address of a script, a style sheet or an image."""
     return f"/assets/{_digest()}/{name}"
 
 
 @router.get("/assets/{digest}/{name}")
 async def serve_asset(request: Request, digest: str, name: str) -> Response:
+    """Send an asset, compressed if the browser takes that."""
     content = await _vega() if name == _VEGA else _files().get(name)
     if content is None:
         raise NotFoundError("There is no such asset.")

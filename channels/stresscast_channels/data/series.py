@@ -29,7 +29,7 @@ _MAX_DEVIATIONS = 1e9
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class SplitSeries:
     raw: Floats  # [row, column], as given
     labels: tuple[str, ...]  # [column]
     columns: Integers  # [channel], the columns that vary over the training rows
@@ -45,12 +45,15 @@ class Series:
 
     @property
     def training(self) -> Floats:
+        """The training rows."""
         return self.values[: self.training_end]
 
     def training_origins(self, lookback: int, horizon: int, limit: int) -> Integers:
+        """At most `limit` evenly spaced origins whose windows lie in the training rows."""
         return lookback + evenly_spaced(self.training_end - horizon - lookback + 1, limit)
 
     def test_origins(self, horizon: int, limit: int) -> Integers:
+        """At most `limit` evenly spaced origins whose futures lie in the test rows."""
         return self.test_start + evenly_spaced(self.test_end - horizon - self.test_start + 1, limit)
 
     def futures(self, origins: Integers, horizon: int, channels: Integers) -> Floats:
@@ -74,7 +77,8 @@ def evenly_spaced(count: int, limit: int) -> Integers:
 
 def prepare_series(
     values: ArrayLike, names: Sequence[str] | None, settings: StudySettings, filled: ArrayLike | None = None
-) -> Series:
+) -> SplitSeries:
+    """Check a multivariate series, then split and scale it for a study."""
     raw, labels = _checked(values, names)
     mask = np.zeros(raw.shape, dtype=bool) if filled is None else np.asarray(filled, dtype=bool)
     if mask.shape != raw.shape:
@@ -116,10 +120,11 @@ def prepare_series(
     kept = tuple(labels[column] for column in columns)
     _require_within(scaled, kept, _MAX_DEVIATIONS, f"more than {_MAX_DEVIATIONS:g} training deviations from its mean")
     ends = training_end, test_start, test_end
-    return Series(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, tuple(notes))
+    return SplitSeries(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, tuple(notes))
 
 
 def list_names(names: Sequence[str], limit: int = 12) -> str:
+    """The first `limit` names, and how many more there are."""
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stresscast_channels.data.panel import Panel
-from stresscast_channels.data.series import Series
+from stresscast_channels.data.series import SplitSeries
 from stresscast_channels.measures.estimates import percent
 from stresscast_channels.measures.predictors import EVERY_TARGET, NO_CHANNELS, AnyFloats, Predictor
 from stresscast_domain.arrays import Floats, Integers
@@ -51,7 +51,7 @@ class Interventions:
     """The test windows and donors that every forecaster of one horizon meets."""
 
     def __init__(
-        self, series: Series, panel: Panel, origins: Integers, shifts: Integers, offsets: Sequence[int]
+        self, series: SplitSeries, panel: Panel, origins: Integers, shifts: Integers, offsets: Sequence[int]
     ) -> None:
         self._series, self._panel, self.origins = series, panel, origins
         self._donors = np.stack([np.roll(origins, shift) for shift in shifts])

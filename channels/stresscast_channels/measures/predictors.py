@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from stresscast_channels.data.features import FEATURES, design, fit_ridge, history_features
 from stresscast_channels.data.panel import Panel
-from stresscast_channels.data.series import Series
+from stresscast_channels.data.series import SplitSeries
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Background, Forecaster
@@ -65,7 +65,7 @@ class RidgePredictor(Predictor):
 
     precision = np.float32
 
-    def __init__(self, series: Series, panel: Panel, origins: Integers, horizon: int) -> None:
+    def __init__(self, series: SplitSeries, panel: Panel, origins: Integers, horizon: int) -> None:
         self.horizon = horizon
         self._position = _positions(panel.sources, len(series.names))
         self._values = series.values.take(panel.sources, axis=1)
@@ -190,7 +190,7 @@ class FunctionPredictor(Predictor):
 
 
 def reading_channels(
-    forecast: ForecastFunction, series: Series, channels: Integers, panel: Panel, lookback: int, horizon: int
+    forecast: ForecastFunction, series: SplitSeries, channels: Integers, panel: Panel, lookback: int, horizon: int
 ) -> FunctionPredictor:
     """A predictor for a network of ours, which reads these scaled channels in single precision."""
     inputs = series.values.take(channels, axis=1).astype(np.float32)
@@ -199,7 +199,7 @@ def reading_channels(
 
 
 def reading_file(
-    model: UserModel, series: Series, panel: Panel, lookback: int, horizon: int, *, scaled: bool
+    model: UserModel, series: SplitSeries, panel: Panel, lookback: int, horizon: int, *, scaled: bool
 ) -> FunctionPredictor:
     """A predictor for a user's model, which reads every column of the file, even those that the study leaves out."""
     if lookback > series.test_start:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stresscast_channels.data.panel import Panel
-from stresscast_channels.data.series import Series
+from stresscast_channels.data.series import SplitSeries
 from stresscast_channels.measures.estimates import as_grid
 from stresscast_channels.measures.importance import LOSSES, Importance, Interventions, donor_shifts
 from stresscast_channels.measures.needed import Need
@@ -39,7 +39,7 @@ class RelianceStudy:
 
     def __init__(
         self,
-        series: Series,
+        series: SplitSeries,
         settings: StudySettings,
         panel: Panel,
         sets: SourceSets,

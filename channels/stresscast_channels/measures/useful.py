@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stresscast_channels.data.features import design, fit_ridge, history_features
-from stresscast_channels.data.series import Series, evenly_spaced, list_names
+from stresscast_channels.data.series import SplitSeries, evenly_spaced, list_names
 from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, score_weights, time_blocks
 from stresscast_channels.measures.rankings import as_sets, set_overlap, top_sources
 from stresscast_channels.measures.utility import endpoint_utility
@@ -33,7 +33,7 @@ class Endpoints:
     filled: NDArray[np.bool_]  # [horizon, channel, origin]
 
     @classmethod
-    def at(cls, series: Series, origins: Integers, horizons: Sequence[int]) -> Self:
+    def at(cls, series: SplitSeries, origins: Integers, horizons: Sequence[int]) -> Self:
         """The features of the series before each origin, and the value at the end of each horizon."""
         rows = origins + np.array(horizons)[:, None] - 1
         labels, filled = (np.ascontiguousarray(cells[rows].swapaxes(1, 2)) for cells in (series.values, series.filled))
@@ -140,7 +140,7 @@ def compare_policies(losses: Floats, names: Sequence[str], seed: int) -> PolicyC
 class SourceSelection:
     """Selects each target's sources on training rows, and judges the choice on test rows."""
 
-    def __init__(self, series: Series, settings: StudySettings) -> None:
+    def __init__(self, series: SplitSeries, settings: StudySettings) -> None:
         self._names, self._settings = series.names, settings
         self.targets = choose_targets(series.names, settings.targets)
         self.budget = source_budget(len(series.names), settings)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from stresscast_channels.data.panel import Panel
-from stresscast_channels.data.series import Series
+from stresscast_channels.data.series import SplitSeries
 from stresscast_channels.measures.predictors import AnyFloats, Predictor, reading_channels
 from stresscast_channels.measures.useful import SourceSelection
 from stresscast_channels.neural.mlp import HorizonMlp, confirm_with_mlp
@@ -30,7 +30,7 @@ class Experiments:
 
     def __init__(
         self,
-        series: Series,
+        series: SplitSeries,
         settings: StudySettings,
         selection: SourceSelection,
         panel: Panel,

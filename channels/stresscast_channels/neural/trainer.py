@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stresscast_channels.data.series import Series, stopping_rows
+from stresscast_channels.data.series import SplitSeries, stopping_rows
 from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
@@ -28,7 +28,7 @@ def initialising(seed: int) -> AbstractContextManager[None]:
 class Trainer:
     """Holds a study's series on the device. It calls `tick` after every epoch."""
 
-    def __init__(self, series: Series, settings: StudySettings, tick: Callable[[], None]) -> None:
+    def __init__(self, series: SplitSeries, settings: StudySettings, tick: Callable[[], None]) -> None:
         self.series, self.settings, self.tick = series, settings, tick
         self.device = best_device()
         self.values = torch.from_numpy(series.values.astype(np.float32)).to(self.device)

@@ -53,6 +53,8 @@ class NewFile(click.Path):
 
 
 def stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator that applies several, as if they were written one above the other."""
+
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -124,6 +126,7 @@ def reading_options(command: Command) -> Command:
 
 
 def split_commas(values: tuple[str, ...]) -> list[str]:
+    """The names in an option that may be repeated or hold commas."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 

@@ -25,10 +25,12 @@ def print_json(value: object) -> None:
 
 
 def print_table(title: str | None, headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Print a table, under a title if there is one."""
     show(title, [table(headers, rows)])
 
 
 def show(title: str | None, parts: Iterable[RenderableType]) -> None:
+    """Print tables and text: fitted to a terminal, or unwrapped into a pipe."""
     everything = [heading(title), *parts] if title else parts
     if (screen := console()).is_terminal:
         screen.print(Group(*everything))
@@ -37,10 +39,12 @@ def show(title: str | None, parts: Iterable[RenderableType]) -> None:
 
 
 def say(text: str = "") -> None:
+    """Print a line of the result."""
     click.echo(plain(text))
 
 
 def note(text: str) -> None:
+    """Print a remark that is no part of the result."""
     click.echo(plain(text), err=True)
 
 
@@ -67,16 +71,19 @@ def print_verdicts(document: object, headers: Sequence[str], rows: Sequence[Sequ
 
 
 def print_item(item: Mapping[str, Any], columns: Sequence[str], as_json: bool) -> None:
+    """Print one item from the server, as JSON or as a table of one row."""
     print_json(item) if as_json else print_list([item], columns, as_json)
 
 
 def field_label(name: str) -> str:
+    """A field's name as a column's heading."""
     return (
         "SHA-256" if name == "sha256" else name.removesuffix("_at").removeprefix("is_").replace("_", " ").capitalize()
     )
 
 
 def field_text(name: str, value: Any) -> str:
+    """A field's value as a cell's text. Times are given in this machine's zone."""
     match value:
         case None:
             return ""

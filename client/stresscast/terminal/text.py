@@ -14,10 +14,12 @@ Cell = str | int | float | None
 
 
 def probability(value: float | None) -> str:
+    """A p value as text."""
     return MISSING if value is None else f"{value:.4f}" if value >= 1e-3 else f"{value:.1e}"
 
 
 def duration(seconds: float) -> str:
+    """A length of time in the largest unit that suits it."""
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
@@ -30,18 +32,22 @@ def plain(text: str) -> str:
 
 
 def heading(text: str) -> Text:
+    """Bold text."""
     return Text(plain(text), style="bold")
 
 
 def remark(text: str) -> Text:
+    """Dim text."""
     return Text(plain(text), style="dim")
 
 
 def console(*, stderr: bool = False) -> Console:
+    """A console that takes users' text literally."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def as_text(parts: Iterable[RenderableType], width: int = 110) -> str:
+    """Tables and text as one plain string of this width."""
     made = Console(file=(buffer := StringIO()), width=width, color_system=None, force_jupyter=False, markup=False)
     made.print(Group(*parts))
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())

@@ -191,7 +191,7 @@ def sinusoids(length: int, width: int) -> Tensor:
     return torch.stack([angles.sin(), angles.cos()], -1).flatten(1)[:, :width]
 
 
-class Calendar(Layer):
+class TimeMarks(Layer):
     """The marks `[batch or 1, lookback + horizon, 4]` of a window: those given, or else a fixed calendar's.
 
     Tasks have no dates, and a true position would tell sealed tasks apart. So every window starts at midnight

@@ -10,6 +10,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Create the tables and the vault."""
     on_postgres = op.get_bind().dialect.name == "postgresql"
     if on_postgres:
         op.execute("CREATE SCHEMA vault")

@@ -37,6 +37,7 @@ _STORED_SIZES = "SELECT key, sum(length(data)) FROM {} GROUP BY key"
 
 
 def upgrade() -> None:
+    """Change the tables, and fill in what their earlier rows imply."""
     op.add_column("accounts", sa.Column("deleted_at", sa.DateTime))
     op.add_column("suites", sa.Column("published_at", sa.DateTime))
     # It stays empty, so unclosed sealed batches are held: nothing in schema 0001 tells an original from its copy.

@@ -9,7 +9,6 @@ from torch.nn import functional
 from stresscast_forecasters.trained.attention import Projections
 from stresscast_forecasters.trained.configs import AutoformerConfig, Shape
 from stresscast_forecasters.trained.layers import (
-    Calendar,
     CircularConvolution,
     Dropout,
     Layer,
@@ -18,6 +17,7 @@ from stresscast_forecasters.trained.layers import (
     MovingAverage,
     Perceptron,
     StepEmbedding,
+    TimeMarks,
     decoder_start,
     moving_average,
 )
@@ -110,7 +110,7 @@ class Autoformer(Network):
         super().__init__(shape)
         lookback, horizon, channels = shape
         self.start = decoder_start(lookback, config.overlap)
-        self.calendar = Calendar(lookback + horizon)
+        self.calendar = TimeMarks(lookback + horizon)
         self.window = config.moving_average
         self.encoder_embedding = StepEmbedding(channels, config.width, config.dropout)
         self.encoder = nn.Sequential(*(EncoderBlock(lookback, config) for _ in range(config.layers)))

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from stresscast_forecasters.trained.attention import Block
 from stresscast_forecasters.trained.configs import ITransformerConfig, Shape
-from stresscast_forecasters.trained.layers import MARKS, Calendar, Dropout, LayerNorm, Linear, restore, standardise
+from stresscast_forecasters.trained.layers import MARKS, Dropout, LayerNorm, Linear, TimeMarks, restore, standardise
 from stresscast_forecasters.trained.network import Features, Network
 
 
@@ -17,7 +17,7 @@ class ITransformer(Network):
 
     def __init__(self, shape: Shape, config: ITransformerConfig) -> None:
         super().__init__(shape)
-        self.calendar = Calendar(shape.lookback)
+        self.calendar = TimeMarks(shape.lookback)
         self.embedding = Linear(shape.lookback, config.width)
         self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config, fused=False) for _ in range(config.layers))

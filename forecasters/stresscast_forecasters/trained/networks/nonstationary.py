@@ -12,13 +12,13 @@ from torch.nn import functional
 from stresscast_forecasters.trained.attention import Attention, Block
 from stresscast_forecasters.trained.configs import NonstationaryConfig, Shape
 from stresscast_forecasters.trained.layers import (
-    Calendar,
     CircularConvolution,
     Layer,
     LayerNorm,
     Linear,
     Perceptron,
     StepEmbedding,
+    TimeMarks,
     decoder_start,
     restore,
     standardise,
@@ -65,7 +65,7 @@ class NonstationaryTransformer(Network):
         self.start = decoder_start(lookback, config.overlap)
         decoded = config.overlap + horizon
         self.head_width = config.width // config.heads
-        self.calendar = Calendar(lookback + horizon)
+        self.calendar = TimeMarks(lookback + horizon)
         self.register_buffer("causal", torch.full((decoded, decoded), -math.inf).triu(1), persistent=False)
         self.log_sharpness = Projector(shape, config.projector, 1)
         self.shift = Projector(shape, config.projector, lookback)

@@ -45,12 +45,14 @@ class Recurrence(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, ...]) -> None:
+        """Keep what the backward pass needs."""
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(inputs[1], *output[1:])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Take the gradient back through the steps."""
         weight, states, all_gates, candidates, recalled = ctx.saved_tensors
         of_inputs, of_states = [], []
         for step in reversed(range(len(states))):

@@ -7,13 +7,13 @@ from torch import Tensor, nn
 
 from stresscast_forecasters.trained.configs import Shape, TimeMixerConfig
 from stresscast_forecasters.trained.layers import (
-    Calendar,
     ChannelAffine,
     Layer,
     Linear,
     MovingAverage,
     Perceptron,
     StepEmbedding,
+    TimeMarks,
     project_then_extend,
     restore,
     scale_lengths,
@@ -70,7 +70,7 @@ class TimeMixer(Network):
         self.config = config
         lengths = scale_lengths(shape.lookback, config.halvings)
         embedded = shape.channels if config.cross_channel else 1
-        self.calendar = Calendar(shape.lookback)
+        self.calendar = TimeMarks(shape.lookback)
         self.scales = nn.ModuleList(Resolution(length, shape, config) for length in lengths)
         self.embedding = StepEmbedding(embedded, config.width, config.dropout)
         self.blocks = nn.Sequential(*(MixingBlock(lengths, config) for _ in range(config.layers)))

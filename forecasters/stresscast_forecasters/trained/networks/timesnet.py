@@ -7,11 +7,11 @@ from torch.nn import functional
 from stresscast_domain.errors import InvalidInputError
 from stresscast_forecasters.trained.configs import Shape, TimesNetConfig
 from stresscast_forecasters.trained.layers import (
-    Calendar,
     Layer,
     LayerNorm,
     Linear,
     StepEmbedding,
+    TimeMarks,
     restore,
     standardise,
 )
@@ -93,7 +93,7 @@ class TimesNet(Network):
         length = shape.lookback + shape.horizon
         if config.periods > length // 2:
             raise InvalidInputError(f"periods must be at most {length // 2}; got {config.periods}.")
-        self.calendar = Calendar(shape.lookback)
+        self.calendar = TimeMarks(shape.lookback)
         self.embedding = StepEmbedding(shape.channels, config.width, config.dropout, positions=shape.lookback)
         self.extension = Linear(shape.lookback, length)
         self.blocks = nn.ModuleList(TimesBlock(config) for _ in range(config.layers))
