@@ -52,6 +52,9 @@ def test_a_released_database_opens_whole(release, mode, tmp_path, postgres):
     service = start_from(tmp_path / "data", mode, tmp_path / "opened", postgres)
     try:
         owner = service.client(recorded["token"])
+        with service.database.write() as connection:
+            rescore_outdated(connection)
+        service.await_idle()
         found = answers_to(owner, recorded["addresses"], only=recorded["answers"])
         assert found == {
             path: pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value

@@ -179,7 +179,8 @@ def test_a_plan_cannot_pool_the_same_real_noise_twice(embedded):
     embedded.admin.post(
         "/v1/plans", json={"name": "echo", "batches": batches, "contrasts": [contrast]}
     ).raise_for_status()
-    assert "each of the 4 seeds needs its" in embedded.settle("echo-4")["error"]
+    assert embedded.settle("echo-4")["state"] == "failed"
+    assert "each of the 4 seeds needs its" in embedded.admin.get("/v1/jobs?batch=echo-4").text
 
 
 def test_the_controls_pass_through_the_whole_service(production):
