@@ -70,7 +70,7 @@ def _calls(service: Embedded, size: int) -> Iterator[tuple[str, Callable[[], obj
 
     yield (
         "Command: `batch create`, sealed",
-        command(f"batch create {sealed} --pairs {PAIRS * size} --forecasters naive,ar"),
+        command(f"batch create {sealed} --suite discovery --pairs {PAIRS * size} --forecasters naive,ar"),
     )
     yield "HTTP: sealed tasks as Parquet", get(f"/v1/batches/{sealed}/tasks?format=parquet")
     yield "Command: `batch close`", command(f"batch close {sealed}")

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from stresscast_api.http.changes import Change
 from stresscast_api.http.parameters import Body, Count, Name, Text
 from stresscast_domain.errors import ConflictError, InvalidInputError
-from stresscast_domain.layout import DEFAULT_PAIRS, BatchKind
+from stresscast_domain.layout import DEFAULT_PAIRS, DEFAULT_SUITES, BatchKind
 from stresscast_store.batches import (
     DEFAULT_FORECASTERS,
     BatchRequest,
@@ -30,7 +30,9 @@ class BatchOutline(Body):
     """Omitted seeds are the suite's own; omitted forecasters are the statistical four."""
 
     name: Name | None = None
-    suite: Name = "discovery"
+    suite: Name | None = Field(
+        None, description="By default `wild` for a sealed batch, and `discovery` for an open one."
+    )
     kind: BatchKind = "sealed"
     seeds: Annotated[list[Count], Field(min_length=1, max_length=10_000)] | None = None
     pairs: Annotated[int, Field(ge=2, le=100_000)] | None = None
@@ -59,9 +61,10 @@ def suite_description(connection: Connection, name: str) -> tuple[dict[str, Any]
 
 def check_outline(connection: Connection, outline: BatchOutline, plan: str | None = None) -> BatchRequest:
     """The request with its defaults filled in, or a refusal."""
+    suite_name = outline.suite or DEFAULT_SUITES[outline.kind]
     # Until the batch is recorded, its suite cannot be deleted or drawn by another request.
-    lock(connection, f"suite {outline.suite}")
-    suite, author = suite_description(connection, outline.suite)
+    lock(connection, f"suite {suite_name}")
+    suite, author = suite_description(connection, suite_name)
     sealed = outline.kind == "sealed"
     if sealed and suite["why_not_sealable"]:
         raise InvalidInputError(f"{suite['why_not_sealable']} Ask for the kind 'open'.")
@@ -76,7 +79,7 @@ def check_outline(connection: Connection, outline: BatchOutline, plan: str | Non
     check_forecasters(read_catalogue(connection), forecasters, histories=histories)
     return BatchRequest(
         name=outline.name or "",
-        suite=outline.suite,
+        suite=suite_name,
         kind=outline.kind,
         seeds=outline.seeds,
         pairs=(outline.pairs or DEFAULT_PAIRS) if sealed else None,
@@ -86,7 +89,7 @@ def check_outline(connection: Connection, outline: BatchOutline, plan: str | Non
         plan=plan,
         suite_author=author,
         keeps_secret=bool(author)
-        and not connection.scalar(select(suites.c.published_at).where(suites.c.name == outline.suite)),
+        and not connection.scalar(select(suites.c.published_at).where(suites.c.name == suite_name)),
     )
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stresscast.http.client import Client
     from stresscast.inspection import inspect
     from stresscast.report import Report
+    from stresscast.sweep_charts import breaking_points
     from stresscast_domain.forecast import Forecast
     from stresscast_domain.law import Law
     from stresscast_forecasters.interface import Forecaster
@@ -54,6 +55,7 @@ __all__ = [
     "TooLargeError",
     "UnauthenticatedError",
     "UnavailableError",
+    "breaking_points",
     "channels",
     "evaluate",
     "inspect",
@@ -68,6 +70,7 @@ _MODULES = {
     "stresscast.http.client": ("Client",),
     "stresscast.inspection": ("inspect",),
     "stresscast.report": ("Report",),
+    "stresscast.sweep_charts": ("breaking_points",),
     "stresscast_domain.forecast": ("Forecast",),
     "stresscast_domain.law": ("Law",),
     "stresscast_forecasters.interface": ("Forecaster",),

@@ -29,6 +29,8 @@ def evaluate(
     *,
     loss: str | None = None,
     seeds: Iterable[int] | None = None,
+    context: int | None = None,
+    horizon: int | Iterable[int] | None = None,
     batch: str | None = None,
     client: "Client | None" = None,
     name: str | None = None,
@@ -42,7 +44,7 @@ def evaluate(
     """Run a model under each stress, and say how much of its added error is its own.
 
     It runs on a server's batch if `batch` or `client` is given or STRESSCAST_URL is set, and otherwise in this
-    process. Naming a `suite` or `seeds` always keeps it in this process. Related contexts never share a call.
+    process. Naming a `suite`, `seeds`, `context` or `horizon` keeps it here. Related contexts never share a call.
     Notes on how the model's output was read, such as an upload gets, go to standard error.
 
     Args:
@@ -57,6 +59,8 @@ def evaluate(
         loss: The loss that the report attributes: "squared" (the default), "absolute", or "pinball" for a model that
             gives quantiles. `report.select(loss=...)` gives another without forecasting again.
         seeds: The replicates to draw, instead of the suite's own.
+        context: The steps that the model sees, from 16 up, instead of the suite's own.
+        horizon: The steps that it forecasts, or several such numbers, instead of the suite's own.
         batch: The server's batch. The default is "discovery".
         client: The server to use, instead of the one that the environment names.
         name: The model's name in reports and on leaderboards.
@@ -80,10 +84,11 @@ def evaluate(
                 opened, name=name or opened.name, protocol=protocol or opened.protocol, point=point or opened.point
             )
 
-    if runs_here(suite, seeds, batch, bool(client)):
-        from stresscast.local import LocalBatch, LocalResult
+    if runs_here((suite, seeds, context, horizon), batch, bool(client)):
+        from stresscast.local import LocalBatch, LocalResult, find_suite
+        from stresscast_generators import resized
 
-        local = LocalBatch.of(suite or DEFAULT_SUITE, seeds)
+        local = LocalBatch.of(resized(find_suite(suite or DEFAULT_SUITE), context, horizon), seeds)
         local.require(selection.loss)
         with declared() as ready:
             report = Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
@@ -99,12 +104,13 @@ def evaluate(
     return report
 
 
-def runs_here(suite: object, seeds: object, batch: str | None, server_given: bool) -> bool:
+def runs_here(local_options: Iterable[object], batch: str | None, server_given: bool) -> bool:
     """Whether these arguments ask for a run in this process. What is said outright beats the environment."""
-    asks_local, asks_server = suite is not None or seeds is not None, batch is not None or server_given
+    asks_local, asks_server = any(option is not None for option in local_options), batch is not None or server_given
     if asks_local and asks_server:
         raise InvalidInputError(
-            "A suite and seeds describe a run in this process, and a server's batch has its own. Give one or the other."
+            "A suite, seeds, a context and a horizon describe a run in this process, and a server's batch has its own. "
+            "Give one or the other."
         )
     return asks_local or not (asks_server or Server().named)
 

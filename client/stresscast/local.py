@@ -22,9 +22,11 @@ from stresscast_evaluator.reports.examples import Example, pick_examples
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
+from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import missing_laws
 from stresscast_evaluator.scoring.scorer import Scorer
+from stresscast_evaluator.scoring.shocks import FAILED
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_formats import check_scale
@@ -107,6 +109,7 @@ class LocalBatch:
                 unranked=unranked,
                 models_entered=len(registry.STATISTICAL_NAMES),
                 levels=levels,
+                has_failures=FAILED in scores,
             )
             found[entry] = scores
 
@@ -146,6 +149,7 @@ class LocalResult:
             point=point or "mean",
             reduction=model.reduction,
             levels=runs[0].levels,
+            has_failures=FAILED in self._scores,
         )
         self._about = {
             "id": None,
@@ -182,6 +186,9 @@ class LocalResult:
 
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
+
+    def sweeps(self, selection: Selection) -> dict[str, Sweep]:
+        return build_sweeps(self._scores, self._batch.draw.layout, selection)
 
     def examples(self, selection: Selection) -> list[Example]:
         draw = self._batch.draw

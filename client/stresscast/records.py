@@ -6,6 +6,7 @@ from typing import Any
 from stresscast_domain.layout import ARMS
 from stresscast_evaluator.reports.profiles import Profile
 from stresscast_evaluator.reports.report import Attribution
+from stresscast_evaluator.reports.sweeps import Sweep
 
 
 def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]:
@@ -23,6 +24,17 @@ def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]
         record["intervals_reliable"] = all(span.reliable for span in mechanism.intervals.values())
         records.append(record | {name: getattr(mechanism, name) for name in ("replicates", "diagnosis", "sentence")})
     return records
+
+
+def strength_records(sweeps: Iterable[Sweep]) -> list[dict[str, Any]]:
+    """A row for each point of each sweep."""
+    return [
+        {"sweep": sweep.name, "strength": point.strength, "size": point.size, "response": point.response}
+        | {"breaking_point": sweep.breaking_point}
+        | {name: value for name, value in record.items() if name != "mechanism"}
+        for sweep in sweeps
+        for point, record in zip(sweep.points, mechanism_records(sweep.points), strict=True)
+    ]
 
 
 def lead_records(profiles: Iterable[Profile]) -> list[dict[str, Any]]:

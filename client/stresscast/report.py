@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
 import msgspec
 from rich.console import RenderableType
 
-from stresscast.records import lead_records, mechanism_records
+from stresscast.records import lead_records, mechanism_records, strength_records
 from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings
+from stresscast.terminal.sweep_text import render_sweep
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
@@ -21,6 +22,7 @@ from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.profiles import Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
+from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
 if TYPE_CHECKING:
@@ -48,6 +50,7 @@ class Result(Protocol):
     def figures(self, selection: Selection) -> ReportData: ...
     def findings(self, selection: Selection, figures: ReportData) -> Findings: ...
     def profiles(self, selection: Selection) -> Profiles: ...
+    def sweeps(self, selection: Selection) -> dict[str, Sweep]: ...
     def examples(self, selection: Selection) -> list[Example]: ...
     def leaderboard(self, selection: Selection, metric: str) -> Leaderboard: ...
 
@@ -110,6 +113,11 @@ class Report:
         """Each mechanism's figures lead by lead, at the longest horizon unless one is selected."""
         return self._result.profiles(self.selection).mechanisms
 
+    @cached_property
+    def sweeps(self) -> dict[str, Sweep]:
+        """Each sweep by name, with its `points`, `breaking_point` and `sentence`."""
+        return self._result.sweeps(self.selection)
+
     def __iter__(self) -> Iterator[Attribution]:
         return iter(self.mechanisms)
 
@@ -123,7 +131,10 @@ class Report:
         return by_name[name]
 
     def select(self, **narrowing: Unpack[Narrowing]) -> "Report":
-        """The report for a `mechanism`, `arm`, `origin`, `horizon`, `leads` or `loss`. Nothing is forecast again."""
+        """The report for a `mechanism`, `arm`, `origin`, `horizon`, `leads`, `loss`, `sweep` or `strength`.
+
+        Nothing is forecast again.
+        """
         return Report(self._result, narrow(self.selection, **narrowing))
 
     def leaderboard(self, metric: str = DEFAULT_METRIC) -> Leaderboard:
@@ -132,14 +143,21 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}
+        if figures and self.sweeps:
+            figures["sweeps"] = {name: asdict(sweep) for name, sweep in self.sweeps.items()}
         return {**self.about, "selection": asdict(self.selection), **figures}
 
-    def to_frame(self, by: Literal["mechanism", "lead"] = "mechanism") -> "pd.DataFrame":
-        """A row per mechanism, or per mechanism and lead. Intervals are the columns ending in `_low` and `_high`."""
+    def to_frame(self, by: Literal["mechanism", "lead", "strength"] = "mechanism") -> "pd.DataFrame":
+        """A row per mechanism, per mechanism and lead, or per sweep and strength.
+
+        Intervals are the columns ending in `_low` and `_high`.
+        """
         import pandas as pd
 
+        if by == "strength":
+            return pd.DataFrame(strength_records(self.sweeps.values()))
         if by not in ("mechanism", "lead"):
-            raise InvalidInputError(f"A report's rows are by 'mechanism' or by 'lead'; got {by!r}.")
+            raise InvalidInputError(f"A report's rows are by 'mechanism', 'lead' or 'strength'; got {by!r}.")
         return pd.DataFrame(mechanism_records(self.mechanisms) if by == "mechanism" else lead_records(self.profiles))
 
     def to_html(self, against: "Report | None" = None, *, notebook: bool = False) -> str:
@@ -197,6 +215,8 @@ class Report:
             return
         if details:
             yield from render_details(self.figures)
+            for sweep in self.sweeps.values():
+                yield from ("", *render_sweep(sweep))
         else:
             narrowed = replace(self.selection, loss=DEFAULT_LOSS) != Selection()
             yield remark(f"{self.figures.formula} " * narrowed + "For the tables: --details, or report.details().")
@@ -220,7 +240,7 @@ class Report:
         about = self.about
         line = ", ".join(about[key] for key in ("batch", "protocol", "reduction") if about[key])
         examples = self._result.examples(self.selection)
-        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings)
+        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps)
 
 
 def check_save_suffix(path: Path) -> str:

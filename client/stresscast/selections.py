@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm
-from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads
+from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads, parse_strengths
 
 
 class Narrowing(TypedDict, total=False):
@@ -23,6 +23,8 @@ class Narrowing(TypedDict, total=False):
     horizon: int | Iterable[int] | None
     leads: int | str | tuple[int, int] | range | None
     loss: str | None
+    sweep: str | Iterable[str] | None
+    strength: float | Iterable[float] | None
 
 
 def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]) -> Selection:
@@ -50,6 +52,8 @@ def as_query(selection: Selection) -> dict[str, Any]:
         "horizon": selection.horizons,
         "leads": selection.leads and "{}-{}".format(*selection.leads),
         "loss": None if selection.loss == DEFAULT_LOSS else selection.loss,
+        "sweep": selection.sweeps,
+        "strength": selection.strengths,
     }
 
 
@@ -75,7 +79,9 @@ def _several(name: str, value: Any) -> tuple[Any, ...]:
     if value is None:
         return ()
     values = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-    if name in ("mechanism", "arm"):
+    if name == "strength":
+        return parse_strengths(values)
+    if name in ("mechanism", "arm", "sweep"):
         return tuple(map(str, values))
     try:
         return tuple(map(index, values))

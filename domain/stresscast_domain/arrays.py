@@ -69,6 +69,11 @@ class Tasks(SeriesTable):
     # [task]. Tasks with the same training history have the same id. None where histories are not served.
     history_ids: tuple[str, ...] | None = None
 
+    @cached_property
+    def has_gap(self) -> NDArray[np.bool_]:
+        """`[task]`: whether its context holds NaN. A model may fail such a task, whose forecast is then NaN."""
+        return np.logical_or.reduceat(np.isnan(self.values.sum(axis=1)), self.first_rows)
+
 
 @dataclass(frozen=True, eq=False)
 class Truth:
@@ -134,6 +139,11 @@ class Forecasts:
     def quantile(self, horizon: int) -> Floats:
         """The quantiles `[level, series, lead]` at one horizon."""
         return _at_horizon(self.quantiles, horizon)
+
+
+def shock_unit(variance: Floats) -> Floats:
+    """√B `[..., 1]`, in which a shock's size is given, from the oracle's variance `[..., lead]`."""
+    return np.asarray(np.sqrt(variance.mean(axis=-1, keepdims=True)))
 
 
 def _at_horizon(arrays: Mapping[int, Floats], horizon: int) -> Floats:

@@ -1,7 +1,7 @@
 """The shape of a drawn batch: everything about it except the numbers."""
 
 from dataclasses import dataclass
-from itertools import product, starmap
+from itertools import pairwise, product, starmap
 from typing import Literal, NamedTuple
 
 Arm = Literal["base", "shift"]
@@ -12,10 +12,13 @@ ModelProtocol = Literal["statistical", "trained", "frozen", "adapted"]
 PointKind = Literal["mean", "median"]
 
 DEFAULT_PAIRS = 256
+DEFAULT_SUITES: dict[BatchKind, str] = {"open": "discovery", "sealed": "wild"}
 # For accounts, batches and plans: safe in an address, a file name and a shell.
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 # For suites and mechanisms, which are also typed in selections and weights.
 SUITE_NAME_PATTERN = "[a-z][a-z0-9_-]{0,62}"
+# Saying in its definition that the paper's three rings are a sweep would change the suite's task ids.
+_EARLY_SWEEPS = {("relations", f"ring_{coupling}"): ("ring", coupling / 100) for coupling in (26, 34, 42)}
 
 
 class PairingKey(NamedTuple):
@@ -56,6 +59,10 @@ class MechanismLayout:
     strength: float | None = None
     # The mechanism whose Base tasks it uses, if it has none of its own.
     base_from: str | None = None
+    # The kind of its shock, how many steps before the origin that strikes, and its size if it has one.
+    shock: str | None = None
+    shock_age: int | None = None
+    shock_size: float | None = None
 
     def key(self, arm: Arm, replicate: int, origin: int) -> PairingKey:
         """The key of one of its tasks, which names another mechanism for a Base that is shared."""
@@ -77,3 +84,18 @@ class Layout:
     @property
     def horizons(self) -> tuple[int, ...]:
         return tuple(sorted({horizon for mechanism in self.mechanisms for horizon in mechanism.horizons}))
+
+    @property
+    def sweeps(self) -> dict[str, dict[float, list[MechanismLayout]]]:
+        """Each sweep's mechanisms by the size of their strength, which rises unless the suite lists it falling."""
+        listed: dict[str, list[tuple[float, MechanismLayout]]] = {}
+        for one in self.mechanisms:
+            sweep, strength = _EARLY_SWEEPS.get((self.suite, one.name), (one.sweep, one.strength))
+            if sweep and strength is not None:
+                listed.setdefault(sweep, []).append((abs(strength), one))
+        sweeps: dict[str, dict[float, list[MechanismLayout]]] = {sweep: {} for sweep in listed}
+        for sweep, members in listed.items():
+            falls = all(earlier[0] >= later[0] for earlier, later in pairwise(members))
+            for strength, one in members if falls else sorted(members, key=lambda member: member[0]):
+                sweeps[sweep].setdefault(strength, []).append(one)
+        return sweeps

@@ -1,6 +1,7 @@
 """Which part of a batch a figure describes."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stresscast_domain.errors import InvalidInputError
@@ -17,6 +18,7 @@ class Selection:
 
     An empty field selects everything, except that naming leads defaults the horizon to the longest.
     `leads` holds the first and last lead, counted from 1. `loss` is the one that is split into risk and distance.
+    `sweeps` and `strengths` narrow the mechanisms, and a strength stands for both its signs.
     """
 
     mechanisms: tuple[str, ...] = ()
@@ -25,6 +27,17 @@ class Selection:
     horizons: tuple[int, ...] = ()
     leads: tuple[int, int] | None = None
     loss: str = DEFAULT_LOSS
+    sweeps: tuple[str, ...] = ()
+    strengths: tuple[float, ...] = ()
+
+
+def parse_strengths(values: Iterable[object]) -> tuple[float, ...]:
+    """Read strengths from numbers or their text."""
+    texts = list(map(str, values))
+    try:
+        return tuple(abs(float(text)) for text in texts)
+    except ValueError:
+        raise InvalidInputError(f"strength takes numbers; got {','.join(texts)[:60]!r}.") from None
 
 
 def parse_leads(text: str) -> tuple[int, int]:

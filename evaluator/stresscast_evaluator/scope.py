@@ -1,7 +1,7 @@
 """Turning a selection into the cells that it names, and reading scores there."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import groupby
@@ -15,8 +15,10 @@ from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.scoring.losses import Loss, find_loss
 from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
+from stresscast_evaluator.scoring.shocks import failed_mechanisms
 
 EVERYTHING = Selection()
+_MOST_NAMED = 16
 
 
 class LeadBlock(NamedTuple):
@@ -91,6 +93,8 @@ class Scope:
     def read(self, scores: Scores, name: str, owner: str = "This model") -> MetricScores:
         """The scores of a metric that is no sum, or an `InvalidInputError` that says why `owner` has none."""
         self.metrics[name].require(scores, owner)
+        if failed := sorted(failed_mechanisms(scores).intersection(self.names)):
+            raise InvalidInputError(f"{owner} failed {listed(failed)}, and has no figure there. Select other sweeps.")
         return scores[self.metrics[name].stored[0]]
 
     @cached_property
@@ -167,15 +171,24 @@ class Scope:
         return " and ".join(ARMS[arm].title() for arm in self.arms)
 
 
-def resolve(layout: Layout, selection: Selection, *, longest: bool = False) -> Scope:
+def resolve(layout: Layout, selection: Selection, *, longest: bool = False, failed: Collection[str] = ()) -> Scope:
     """Find the selected cells. With `longest`, as with named leads, the horizon defaults to the longest.
 
     A mechanism that lacks the selected origins, horizons or leads is left out, unless it was named.
+    So are those that a model has `failed`.
     """
     _check("arm", selection.arms, ARMS)
     _check("mechanism", selection.mechanisms, [mechanism.name for mechanism in layout.mechanisms])
     named = set(selection.mechanisms)
     mechanisms = [mechanism for mechanism in layout.mechanisms if not named or mechanism.name in named]
+    if selection.sweeps or selection.strengths:
+        mechanisms = _swept(layout, selection, mechanisms)
+    if all(mechanism.name in failed for mechanism in mechanisms):
+        raise InvalidInputError(
+            f"The model failed {listed(mechanism.name for mechanism in mechanisms)}: it raised an error or gave no "
+            "finite forecast after a gap. So this selection has no figures."
+        )
+    mechanisms = [mechanism for mechanism in mechanisms if mechanism.name not in failed]
     _check("origin", selection.origins, (origin for mechanism in mechanisms for origin in mechanism.origins))
     _check("horizon", selection.horizons, (horizon for mechanism in mechanisms for horizon in mechanism.horizons))
     if selection.leads:
@@ -231,6 +244,18 @@ def _check(noun: str, chosen: Sequence[object], choices: Iterable[object]) -> No
             raise InvalidInputError(f"There is no {noun} {repr(choice)[:60]} to select. Choose from {listed(known)}.")
 
 
+def _swept(layout: Layout, selection: Selection, mechanisms: Sequence[MechanismLayout]) -> list[MechanismLayout]:
+    """Those of the mechanisms that have a selected sweep and strength."""
+    sweeps = layout.sweeps
+    _check("sweep", selection.sweeps, sweeps)
+    points = [point for name in selection.sweeps or sweeps for point in sweeps[name].items()]
+    _check("strength", selection.strengths, sorted(strength for strength, _ in points))
+    names = {one.name for at, point in points if not selection.strengths or at in selection.strengths for one in point}
+    if not (kept := [mechanism for mechanism in mechanisms if mechanism.name in names]):
+        raise InvalidInputError("None of the selected mechanisms has a selected sweep and strength.")
+    return kept
+
+
 def _parts(mechanism: MechanismLayout, selection: Selection, longest: bool) -> list[Part]:
     origins = tuple(
         position
@@ -250,13 +275,22 @@ def _describe(parts: Sequence[Part], selection: Selection, mechanism_count: int)
     names = dict.fromkeys(part.mechanism.name for part in parts)
     return "; ".join(
         (
-            f"all {mechanism_count} mechanisms" if 1 < len(names) == mechanism_count else listed(names),
+            _mechanism_words(list(names), selection, mechanism_count),
             _counted("horizon", {part.horizon for part in parts}),
             lead_words(*selection.leads) if selection.leads else "all leads",
             _counted("origin", set(selection.origins)) if selection.origins else "all origins",
             *([] if selection.loss == DEFAULT_LOSS else [f"{selection.loss} loss"]),
         )
     )
+
+
+def _mechanism_words(names: Sequence[str], selection: Selection, count: int) -> str:
+    if selection.sweeps and not selection.mechanisms:
+        strengths = listed(f"{strength:g}" for strength in selection.strengths)
+        return f"{listed(selection.sweeps)} at " + (f"strength {strengths}" if selection.strengths else "all strengths")
+    if 1 < len(names) == count:
+        return f"all {count} mechanisms"
+    return listed(names) if len(names) <= _MOST_NAMED else f"{len(names)} of the {count} mechanisms"
 
 
 def _counted(noun: str, numbers: set[int]) -> str:

@@ -43,6 +43,8 @@ class Axis:
     whole: bool = False
     reverse: bool = False
     upright: bool = False
+    root: bool = False  # spaced by the square root, so that small values show beside large ones
+    hidden: bool = False
 
 
 class Plot:
@@ -127,7 +129,7 @@ class Plot:
     def spec(self) -> Spec:
         """The Vega specification, with scales that span the marks and a legend of those that have labels."""
         parts = {name: list(items) for name, items in self.parts.items()}
-        parts["axes"] = [_guide(direction, axis) for direction, axis in self._axes.items()]
+        parts["axes"] = [_guide(direction, axis) for direction, axis in self._axes.items() if not axis.hidden]
         for direction, axis in self._axes.items():
             parts["scales"].append(self._scale(direction, axis))
             if axis.labels is not None:
@@ -176,6 +178,8 @@ class Plot:
             return scale | {"domain": [-0.5, len(axis.labels) - 0.5], "reverse": direction == "y"}
         low, high = axis.domain or (min(self._seen[direction], default=0), max(self._seen[direction], default=0))
         margin = (high - low) * (0 if axis.domain else 0.06) if high > low else abs(high) / 2 or 1
+        if axis.root:
+            return scale | {"type": "sqrt", "domain": [low, high + margin]}
         return scale | {"domain": [low - margin, high + margin], "reverse": axis.reverse}
 
 

@@ -1,5 +1,6 @@
 """One model's report: what it holds, and its charts."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,11 +9,13 @@ from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, ReportData
+from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import capitalised, figure, interval
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series
 from stresscast_figures.plot import Axis, Plot
+from stresscast_figures.sweeps import WIDE, Sweeps, breaking_points_chart, broken_line, sweep_charts
 
 _RISK, _DISTANCE = "delta_environmental_risk", "delta_oracle_distance"
 _RISK_SERIES = Series(BLUE, "ΔB, less predictable future")
@@ -30,6 +33,14 @@ class Diagnosed:
     examples: Sequence[Example] = ()
     about: str = ""
     findings: Findings | None = None
+    sweeps: Sweeps = dataclasses.field(default_factory=dict)
+
+    @property
+    def unswept(self) -> list[Attribution]:
+        """The mechanisms that are shown one by one: all but the many of which sweeps of shocks consist."""
+        shocks = (sweep for sweep in self.sweeps.values() if sweep.shock and len(self.report.mechanisms) > 1)
+        swept = {name for sweep in shocks for point in sweep.points for name in point.mechanisms}
+        return [mechanism for mechanism in self.report.mechanisms if mechanism.name not in swept]
 
 
 @dataclass(frozen=True)
@@ -48,14 +59,30 @@ def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: 
     if foresight := first.report.foresight or (second and second.report.foresight):
         raise InvalidInputError(foresight)
     by_mechanism = (chart for section in sections(first, second, metric) for chart in section.charts)
-    return [attribution_chart(first, second), *by_mechanism]
+    by_sweep = (chart for sweep in first.sweeps.values() for chart in charts_of_sweep(sweep, first, second))
+    overviews = [attribution_chart(first, second)] if first.unswept else []
+    return [*overviews, *([breaking_chart(first, second)] if first.sweeps else []), *by_sweep, *by_mechanism]
+
+
+def breaking_chart(first: Diagnosed, second: Diagnosed | None, width: int = WIDE) -> Chart:
+    """Where the model breaks under each sweep, beside a second one."""
+    other = (
+        {f"{second.model} (second)" if second.model == first.model else second.model: second.sweeps} if second else {}
+    )
+    return breaking_points_chart({first.model: first.sweeps} | other, width)
+
+
+def charts_of_sweep(sweep: Sweep, first: Diagnosed, second: Diagnosed | None) -> list[Chart]:
+    """One sweep's charts, with the second model laid over them."""
+    overlay = (second.model, second.sweeps[sweep.name]) if second and sweep.name in second.sweeps else None
+    return sweep_charts(sweep, first.examples, overlay)
 
 
 def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
     if metric not in METRICS:
         raise InvalidInputError(f"The metric is one of {', '.join(METRICS)}; got {metric[:40]!r}.")
     made = []
-    for attribution in first.report.mechanisms:
+    for attribution in first.unswept:
         name, charts = attribution.name, []
         profiles = [profile for profile in first.profiles.mechanisms if profile.name == name]
         for profile in profiles:
@@ -72,7 +99,7 @@ def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Se
 
 
 def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Chart:
-    names = [mechanism.name for mechanism in first.report.mechanisms]
+    names = [mechanism.name for mechanism in first.unswept]
     distance = _DISTANCE_SERIES if first.report.overall.delta_expected_risk is not None else Series(VERMILION, "ΔD")
     groups = [(_RISK_SERIES, _RISK, first), (distance, _DISTANCE, first)]
     if second:
@@ -92,7 +119,7 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
         plot.segments(Series(INK, width=1.2), lows, list(spans), highs, list(spans))
     plot.rule("x")
     caption = "Lines are 95% intervals."
-    distances = {one.name: one.intervals[_DISTANCE] for one in first.report.mechanisms if _DISTANCE in one.intervals}
+    distances = {one.name: one.intervals[_DISTANCE] for one in first.unswept if _DISTANCE in one.intervals}
     if doubtful := ", ".join(name for name, span in distances.items() if not span.reliable):
         caption += f" That of ΔD is unreliable for {doubtful}, where the noise has no fourth moment."
     return Chart("attribution", "Where the added error comes from", plot.spec(), caption)
@@ -160,7 +187,7 @@ def _example_chart(example: Example, second: Diagnosed | None, attribution: Attr
     leads = range(1, horizon + 1)
     plot = Plot(Axis("Step", domain=(1 - len(context), horizon), whole=True), Axis(), height=150)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
-    plot.line(Series(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
+    broken_line(plot, Series(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
     if future := example.future:
         plot.line(Series(GREY, "Future", width=0.9), leads, future)
     if oracle := example.oracle:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
 from stresscast_domain.errors import ForecastFailedError
@@ -48,6 +49,12 @@ def read_forecast(output: Any, contexts: Floats, horizon: int, *, may_be_longer:
         {_as_level(level): read(f"{level} quantile", values) for level, values in (forecast.quantiles or {}).items()},
         None if forecast.samples is None else read("array of samples", forecast.samples, ("context", "sample", "lead")),
     ).reduced()
+
+
+def usable_contexts(forecast: Forecast) -> NDArray[np.bool_]:
+    """`[context]`: whether its point and quantiles would pass `check_values`."""
+    outputs = np.array([forecast.point, *(forecast.quantiles or {}).values()])
+    return np.asarray((np.abs(outputs) <= MAX_MAGNITUDE).all(axis=(0, 2, 3)))
 
 
 def check_values(forecast: Forecast, ids: Sequence[str]) -> None:

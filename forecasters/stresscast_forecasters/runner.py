@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, SeriesTable, Tasks
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
+from stresscast_domain.forecast import Forecast
 from stresscast_forecasters.interface import Background, Forecaster, TrainingHistories, Workload
-from stresscast_forecasters.outputs import check_values, read_runs
+from stresscast_forecasters.outputs import check_values, read_runs, usable_contexts
 
 # A piece's forecasts as they are stored between jobs, so later releases must read this form:
 # `levels` [level], and for each horizon H, `point_H` [run, task, channel, lead] and, if there are levels,
 # `quantiles_H` [run, level, task, channel, lead]. A run is one training seed.
+# A task with a gap that the forecaster failed is NaN throughout, and a piece with only such tasks is empty.
 PieceResult = Mapping[str, Floats]
 # Called with the work done and the work in all.
 OnProgress = Callable[[int, int], None]
@@ -68,35 +71,62 @@ def plan_pieces(forecaster: Forecaster, tasks: Tasks) -> list[Piece]:
             ranks = np.unique(units[alike], return_inverse=True)[1]
             for positions in _split(alike, ranks // forecaster.piece_size):
                 pieces.extend(Piece(positions, horizon_set) for horizon_set in horizon_sets)
-    return pieces
+    # A gap may bring a model's process down, so pieces with nothing else come last.
+    return sorted(pieces, key=lambda piece: tasks.has_gap[piece.positions].all())
 
 
 def run_piece(forecaster: Forecaster, piece: Piece, tasks: Tasks, histories: SeriesTable | None) -> dict[str, Floats]:
     """Forecast one piece, and check what comes back. Every call gets its own copy of its inputs."""
     slots = np.arange(len(piece.positions))
-    calls = [slots] if forecaster.isolates_contexts else _split(slots, tasks.groups[piece.positions])
+    has_gap = tasks.has_gap[piece.positions]
+    groups = np.zeros_like(slots) if forecaster.isolates_contexts else tasks.groups[piece.positions]
+    # Gaps get calls of their own, unless a further call would train the model again.
+    trains_in_each_call = forecaster.isolates_contexts and forecaster.needs_histories
+    calls = _split(slots, groups if trains_in_each_call else groups + has_gap * (groups.max() + 1))
     channels = int(tasks.channels[piece.positions[0]])
     result: dict[str, Floats] = {}
     outline = None
     for call in calls:
-        positions = piece.positions[call]
-        ids = [tasks.ids[position] for position in positions]
         # The longest first: a wrong shape is plainest there, and so is a lack of memory.
         for horizon in reversed(piece.horizons):
-            background = _background(forecaster, tasks, histories, positions)
-            contexts = np.ascontiguousarray(tasks.stack(positions))
-            runs = read_runs(forecaster.predict(contexts, horizon, background), contexts, horizon)
+            answered, runs = _predict_despite_gaps(forecaster, tasks, histories, piece.positions[call], horizon)
             shape = (len(slots), channels, horizon)
             for run, forecast in enumerate(runs):
-                check_values(forecast, ids)
                 outline = _require_same_outline(outline, (len(runs), forecast.levels))
                 result["levels"] = np.array(forecast.levels, dtype=np.float64)
-                points = result.setdefault(f"point_{horizon}", np.empty((len(runs), *shape)))
-                points[run, call] = forecast.point.swapaxes(-1, -2)
+                points = _filled_in(result, f"point_{horizon}", (len(runs), *shape))
+                points[run, call[answered]] = forecast.point.swapaxes(-1, -2)
                 if count := len(forecast.levels):
-                    quantiles = result.setdefault(f"quantiles_{horizon}", np.empty((len(runs), count, *shape)))
-                    quantiles[run][:, call] = np.asarray(forecast.quantiles).swapaxes(-1, -2)
+                    quantiles = _filled_in(result, f"quantiles_{horizon}", (len(runs), count, *shape))
+                    quantiles[run][:, call[answered]] = np.asarray(forecast.quantiles).swapaxes(-1, -2)
     return result
+
+
+def _predict_despite_gaps(
+    forecaster: Forecaster, tasks: Tasks, histories: SeriesTable | None, positions: Integers, horizon: int
+) -> tuple[Integers, list[Forecast]]:
+    """Which of `positions` were answered, and each run's forecast of those. Only a gap may go unanswered."""
+
+    def predict(asked: Integers) -> list[Forecast]:
+        contexts = np.ascontiguousarray(tasks.stack(asked))
+        background = _background(forecaster, tasks, histories, asked)
+        return read_runs(forecaster.predict(contexts, horizon, background), contexts, horizon)
+
+    has_gap = tasks.has_gap[positions]
+    if not has_gap.any():
+        answered, runs = np.arange(len(positions)), predict(positions)
+    else:
+        try:
+            with np.errstate(all="ignore"):
+                runs = predict(positions)
+            answered = np.flatnonzero(~has_gap | np.all([usable_contexts(run) for run in runs], axis=0))
+            runs = [run.map(lambda values: values[answered]) for run in runs if len(answered)]
+        except Exception:
+            answered = np.flatnonzero(~has_gap)
+            runs = predict(positions[answered]) if len(answered) else []
+    for run in runs:
+        check_values(run, [tasks.ids[position] for position in positions[answered]])
+    return answered, runs
 
 
 def assemble(pieces: Sequence[Piece], results: Sequence[PieceResult], tasks: Tasks) -> list[Forecasts]:
@@ -107,15 +137,15 @@ def assemble(pieces: Sequence[Piece], results: Sequence[PieceResult], tasks: Tas
     outline = None
     for piece, result in zip(pieces, results, strict=True):
         rows = tasks.rows(piece.positions)
-        levels = tuple(result["levels"].tolist())
-        for horizon in piece.horizons:
-            point = result[f"point_{horizon}"]
+        for horizon in (horizon for horizon in piece.horizons if f"point_{horizon}" in result):
+            levels, point = tuple(result["levels"].tolist()), result[f"point_{horizon}"]
             runs = len(point)
             outline = _require_same_outline(outline, (runs, levels))
-            points.setdefault(horizon, np.empty((runs, series, horizon)))[:, rows] = point
+            _filled_in(points, horizon, (runs, series, horizon))[:, rows] = point
             if levels:
-                whole = quantiles.setdefault(horizon, np.empty((runs, len(levels), series, horizon)))
-                whole[:, :, rows] = result[f"quantiles_{horizon}"]
+                _filled_in(quantiles, horizon, (runs, len(levels), series, horizon))[:, :, rows] = result[
+                    f"quantiles_{horizon}"
+                ]
     return [
         Forecasts(
             {horizon: values[run] for horizon, values in points.items()},
@@ -124,6 +154,13 @@ def assemble(pieces: Sequence[Piece], results: Sequence[PieceResult], tasks: Tas
         )
         for run in range(runs)
     ]
+
+
+def _filled_in(arrays: dict[Any, Floats], key: object, shape: tuple[int, ...]) -> Floats:
+    """The array under `key`, which starts as NaN: the mark of a task that has no answer."""
+    if key not in arrays:
+        arrays[key] = np.full(shape, np.nan)
+    return arrays[key]
 
 
 def _split(items: Integers, keys: Integers) -> Iterator[Integers]:

@@ -11,6 +11,7 @@ from stresscast_generators.processes.var import VectorAutoregression, spectral_r
 from stresscast_generators.suites.builtin import BUILTIN_SUITES, builtin_suite, builtin_suites, var_systems
 from stresscast_generators.suites.donor import donor_suite
 from stresscast_generators.suites.file import parse_suite, stored_suite, suite_from_definition
+from stresscast_generators.suites.resizing import resized
 from stresscast_generators.suites.suite import Mechanism, Suite
 from stresscast_generators.suites.sweeps import sweep
 
@@ -39,6 +40,7 @@ __all__ = [
     "open_layout",
     "parse_suite",
     "redraw_laws",
+    "resized",
     "sealed_layout",
     "spectral_radius",
     "stored_suite",

@@ -16,6 +16,7 @@ Share = Annotated[float, Between(0, 1)]
 Name = Annotated[
     str, matches(SUITE_NAME_PATTERN, "a lower-case letter and then up to 62 lower-case letters, digits, _ or -")
 ]
+Parameter = Annotated[str, matches(r"\w{1,63}(\.\w{1,63}){0,4}", "a key of the process, such as scale.sigma")]
 Text = Annotated[
     str,
     AfterValidator(lambda text: text.replace("\r\n", "\n")),

@@ -1,7 +1,9 @@
 """Where paths get their randomness. Each path has its own generator, so no path depends on which others are drawn."""
 
+import copy
 import hmac
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -16,6 +18,15 @@ class Streams:
 
     def __len__(self) -> int:
         return len(self._generators)
+
+    def apart(self) -> "list[Streams]":
+        """Each path's stream on its own, going on from where it is."""
+        return [self._only(at) for at in range(len(self))]
+
+    def _only(self, at: int) -> Self:
+        own = copy.copy(self)
+        own._generators = self._generators[at : at + 1]
+        return own
 
     def each(self, draw: Callable[[np.random.Generator], Floats]) -> Floats:
         """Call `draw` on each path's generator, and stack the results."""
@@ -44,6 +55,11 @@ class SeededStreams(Streams):
     def __init__(self, seeds: Sequence[int]) -> None:
         self.seeds = tuple(seeds)
         super().__init__([np.random.default_rng(seed) for seed in seeds])
+
+    def _only(self, at: int) -> Self:
+        own = super()._only(at)
+        own.seeds = self.seeds[at : at + 1]
+        return own
 
     def uniform_and_normal(self, length: int) -> tuple[Floats, Floats]:
         """One uniform and then one normal at each step, as in the paper."""

@@ -58,7 +58,7 @@ def test_a_sealed_batchs_report_has_figures_once_it_closes(user, admin, name):
 
         predict = staticmethod(last_value)
 
-    admin.create_batch(name, pairs=2, histories=True, forecasters=["naive"])
+    admin.create_batch(name, "discovery", pairs=2, histories=True, forecasters=["naive"])
     report = stresscast.evaluate(Fitted(), batch=name)
     assert "when the batch closes" in str(report)
     with pytest.raises(stresscast.ConflictError, match="withheld until its batch closes"):
@@ -101,7 +101,7 @@ def test_forecasts_are_kept_if_the_batch_closes_while_the_model_runs(user, admin
         return last_value(contexts, 192)
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    admin.create_batch(name, pairs=2, forecasters=[])
+    admin.create_batch(name, "discovery", pairs=2, forecasters=[])
     with pytest.raises(stresscast.ConflictError, match="forecasts are kept") as caught:
         stresscast.evaluate(slow, batch=name)
     (kept,) = tmp_path.iterdir()

@@ -114,6 +114,7 @@ def test_one_seed_gives_a_report_without_intervals(small_suite):
 def test_the_public_names_are_few_and_all_there():
     errors = {name for name in stresscast.__all__ if name.endswith("Error")}
     assert set(stresscast.__all__) - errors == {
+        "breaking_points",
         "Client",
         *("Forecast", "Forecaster", "Suite", "Mechanism", "sweep"),
         *("Process", "Simulation", "Oracle", "Law", "NormalLaw", "StudentLaw"),

@@ -186,7 +186,16 @@ def test_a_board_has_the_documented_fields_and_its_rows_describe_their_entries()
     board = Ranking(LAYOUT, [Entry(id="m0", **about)], Service(MODELS), batch="spring").leaderboard()
     assert board.batch == "spring"
     assert {name: getattr(board.rows[0], name) for name in about} == about
-    assert {each.name for each in fields(Row)} == {*about, "rank", "place", "value", "low", "high", "tied_with_leader"}
+    assert {each.name for each in fields(Row)} == {
+        *about,
+        "rank",
+        "place",
+        "value",
+        "low",
+        "high",
+        "tied_with_leader",
+        "failed",
+    }
     assert_round_trips(Leaderboard("spring", "mse", withheld=True))
 
 

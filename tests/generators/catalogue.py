@@ -55,6 +55,37 @@ PROCESSES = _processes() | {
             "scale": {"kind": "ramp", "sigma": 0.1, "final_sigma": 1},
         }
     ),
+    "seasons-memory": process_from(
+        {
+            "cycle": {"kind": "seasons", "periods": [7, 10.5], "shapes": [[0, 2, -1], [1, -1]]},
+            "scale": {"kind": "ramp", "sigma": 0.1, "final_sigma": 1},
+            "memory": [1.1, -0.4],
+            "normalised": True,
+        }
+    ),
+    "memory-skew-level": process_from(
+        {
+            "memory": [0.9],
+            "innovation": {"kind": "skew_normal", "shape": 8},
+            "events": {"kind": "level", "probability": 0.1, "size": 0.5, "persistence": 0.3},
+        }
+    ),
+    "memory-garch": process_from(
+        {"memory": [-0.5], "scale": {"kind": "garch", "omega": 0.1, "alpha": 0.25, "beta": 0.5}}
+    ),
+    "memory-stochastic": process_from(
+        {"memory": [0.4], "scale": {"kind": "stochastic", "sigma": 0.5, "persistence": 0.6, "volatility": 0.6}}
+    ),
+    "regimes-on-a-cycle": process_from(
+        {
+            "kind": "markov",
+            "means": [-1, 1],
+            "sigmas": [0.3, 0.5],
+            "transitions": [[0.9, 0.1], [0.3, 0.7]],
+            "centre": {"slope": 0.1},
+            "cycle": {"kind": "seasons", "periods": [5, 9], "amplitudes": [2, 1]},
+        }
+    ),
     "three-regimes": process_from(
         {
             "kind": "markov",

@@ -31,7 +31,9 @@ def pin(suite):
         tasks, truth = draw.tasks, draw.truth
         found[f"{kind} ids"] = hashlib.sha256(repr((tasks.ids, tasks.history_ids, truth.keys)).encode()).hexdigest()
         arrays = (tasks.values, draw.histories.values, truth.future, truth.mean, truth.variance, truth.scale)
-        found[f"{kind} values"] = [float(one.ravel() @ np.random.default_rng(0).random(one.size)) for one in arrays]
+        found[f"{kind} values"] = [
+            float(np.nan_to_num(one).ravel() @ np.random.default_rng(0).random(one.size)) for one in arrays
+        ]
     return found
 
 

@@ -15,6 +15,7 @@ from stresscast_domain.validation import default_of
 from stresscast_generators import Mechanism, Process, Suite, builtin_suite, draw_open, stored_suite
 from stresscast_generators import suite_from_definition as read_suite
 from stresscast_generators.processes.composed import Composed
+from stresscast_generators.processes.drawn import Range
 from stresscast_generators.processes.process import Oracle, Simulation
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.scales import Constant
@@ -33,6 +34,18 @@ UNSTATED_DEFAULTS = {
     "Suite.seasons": None,
     "Mechanism.sweep": None,
     "Mechanism.strength": None,
+    "Mechanism.shock": None,
+    "composed.memory": [],
+    "composed.normalised": False,
+    "markov.centre": {"kind": "linear", "intercept": 0.0, "slope": 0.0},
+    "markov.cycle": {"kind": "none"},
+    "seasons.amplitudes": None,
+    "seasons.shapes": None,
+    "spike.age": 1,
+    "units.factor": 1.0,
+    "units.offset": 0.0,
+    "Range.log": False,
+    "Range.points": None,
 }
 
 
@@ -59,7 +72,12 @@ def test_every_kind_is_in_a_pinned_suite():
 
 
 def test_a_default_that_definitions_leave_out_never_changes():
-    classes = [("Suite", Suite), ("Mechanism", Mechanism), *((c.kind, c) for kinds in KINDS.values() for c in kinds)]
+    classes = [
+        ("Suite", Suite),
+        ("Mechanism", Mechanism),
+        ("Range", Range),
+        *((c.kind, c) for kinds in KINDS.values() for c in kinds),
+    ]
     unstated = {
         f"{name}.{field.name}": write(default_of(field))
         for name, cls in classes

@@ -33,7 +33,7 @@ def test_a_definition_parses_back_to_the_same_suite(name):
     again = parse_suite(json.dumps(suite.definition(), sort_keys=True))
     assert (again, again.fingerprint, again.name) == (suite, suite.fingerprint, name)
     entry = json.loads(json.dumps(suite.describe()))
-    assert entry["sealable"] is (entry["why_not_sealable"] is None) is (name != "controls")
+    assert entry["sealable"] is (entry["why_not_sealable"] is None) is (name not in ("controls", "shocks"))
     assert "sigma" not in json.dumps(entry)
 
 

@@ -41,7 +41,7 @@ def test_a_service_with_settings_is_backed_up_and_restored(folder, monkeypatch):
     try:
         eventually(lambda: service.require_alive() or f"http://127.0.0.1:{port}" in (folder / "log").read_text(), "it")
         monkeypatch.setenv("STRESSCAST_DATA_DIR", "DIR")
-        run("stresscast batch create round-1 --pairs 2 --forecasters naive")
+        run("stresscast batch create round-1 --suite discovery --pairs 2 --forecasters naive")
         token = run("stresscast accounts create entrant").strip()
         with stresscast.Client(f"http://127.0.0.1:{port}", Path("DIR/admin-token").read_text().strip()) as admin:
             assert admin.get("/v1/me")["is_admin"]

@@ -26,7 +26,7 @@ def test_the_quick_start_finds_the_service_and_acts_as_its_admin(embedded, monke
     monkeypatch.setenv("XDG_DATA_HOME", str(folder))
     monkeypatch.setenv("STRESSCAST_ADMIN_TOKEN", embedded.admin_token)
 
-    run(f"stresscast batch create {name} --pairs 2")
+    run(f"stresscast batch create {name} --suite discovery --pairs 2")
     assert run_json(f"stresscast evaluate my_model:forecast --batch {name}")["state"] == "withheld"
     run(f"stresscast batch close {name}")
     assert all(model in run(f"stresscast leaderboard {name}") for model in ["my_model:forecast", *STATISTICAL])

@@ -49,6 +49,7 @@ class RunningService:
     def create_batch(self, **request):
         """Ask for a batch, wait for all its jobs, and return its name."""
         request.setdefault("name", f"batch-{secrets.token_hex(4)}")
+        request.setdefault("suite", "discovery")  # a third the size of a sealed batch's own default
         answer = self.admin.post("/v1/batches", json=request)
         assert answer.status_code == 202, answer.text
         batch = self.settle(request["name"])

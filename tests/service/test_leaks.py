@@ -1,5 +1,7 @@
 """Four ways to get at the oracle from what is served. Each works on an open batch and fails on a sealed one."""
 
+import statistics
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -38,30 +40,35 @@ def carried_over(known, target, continuation):
     return intercept + slope * continuation
 
 
+def regenerate(tasks, suite, seeds):
+    guess = draw_open(builtin_suite(suite), seeds)
+    twins = (shapes(tasks.values) @ shapes(guess.tasks.values).T).argmax(axis=1)
+    pairs = zip(tasks.values, twins, strict=True)
+    return np.array([carried_over(guess.tasks.values[twin], own, guess.truth.mean[twin]) for own, twin in pairs])
+
+
+def read_ahead(tasks):
+    windows = sliding_window_view(tasks.values[:, :-192], 128, axis=1)
+    likeness = np.einsum("tk,owk->tow", shapes(tasks.values[:, -128:]), shapes(windows), optimize=True)
+    forecasts = []
+    for own, scores in zip(tasks.values, likeness, strict=True):
+        other, start = np.unravel_index(scores.argmax(), scores.shape)
+        continuation = tasks.values[other, start + 128 : start + 320]
+        forecasts.append(carried_over(windows[other, start], own[-128:], continuation))
+    return np.array(forecasts)
+
+
 def test_regenerating_the_paths_from_published_seeds(embedded, kind):
     def exploit(tasks):
-        guess = draw_open(builtin_suite("discovery"), [*range(8), *range(1101, 1111)])
-        twins = (shapes(tasks.values) @ shapes(guess.tasks.values).T).argmax(axis=1)
-        pairs = zip(tasks.values, twins, strict=True)
-        return np.array([carried_over(guess.tasks.values[twin], own, guess.truth.mean[twin]) for own, twin in pairs])
+        return regenerate(tasks, "discovery", [*range(8), *range(1101, 1111)])
 
     earned, _ = attempt(embedded, kind, "discovery", exploit, mechanism="switching")
     assert earned["oracle_distance"] < 1e-20 if kind == "open" else earned["oracle_distance"] > 1e-3
 
 
 def test_reading_a_future_out_of_a_later_context(embedded, kind):
-    def exploit(tasks):
-        windows = sliding_window_view(tasks.values[:, :-192], 128, axis=1)
-        likeness = np.einsum("tk,owk->tow", shapes(tasks.values[:, -128:]), shapes(windows), optimize=True)
-        forecasts = []
-        for own, scores in zip(tasks.values, likeness, strict=True):
-            other, start = np.unravel_index(scores.argmax(), scores.shape)
-            continuation = tasks.values[other, start + 128 : start + 320]
-            forecasts.append(carried_over(windows[other, start], own[-128:], continuation))
-        return np.array(forecasts)
-
     first_origin = {"origin": 3712} if kind == "open" else {}
-    earned, oracle = attempt(embedded, kind, "discovery", exploit, mechanism="switching", **first_origin)
+    earned, oracle = attempt(embedded, kind, "discovery", read_ahead, mechanism="switching", **first_origin)
     assert earned["mse"] < 1e-20 if kind == "open" else earned["mse"] > oracle["mse"]
 
 
@@ -111,3 +118,34 @@ def test_solving_for_the_oracle_from_per_lead_scores(embedded, kind):
     embedded.close_batch(batch)
     truth = formats.read_truth(entrant.get(f"/v1/batches/{batch}/truth").content)
     np.testing.assert_allclose(solved, truth.mean[5], atol=1e-9)
+
+
+def test_all_four_on_wild(embedded, kind):
+    replicates = {"seeds": [1101, 1102]} if kind == "open" else {"pairs": 2}
+    # A sealed batch is of this suite unless it names another.
+    batch = embedded.create_batch(suite="wild" if kind == "open" else None, kind=kind, forecasters=[], **replicates)
+    entrant = embedded.account()
+    assert entrant.get(f"/v1/batches/{batch}").json()["suite"] == "wild"
+    tasks = tasks_of(entrant, batch)
+    # The tasks that share a context's noise start as it does, and most of them end without a spike.
+    alike = shapes(tasks.values[:, :256]) @ shapes(tasks.values[:, :256]).T > 1 - 1e-9
+    mended = [statistics.mode(tasks.values[row, -1]) for row in alike]
+    forecasts = {
+        "regenerated": regenerate(tasks, "wild", [0, 1, 1101, 1102]),
+        "ahead": read_ahead(tasks),
+        "subtracted": np.repeat(np.array(mended)[:, None], 192, axis=1),
+    }
+    ids = {name: submit(entrant, batch, tasks, points, name)["id"] for name, points in forecasts.items()}
+    probes = [entrant.get(f"/v1/submissions/{ids['ahead']}/{view}").status_code for view in ("profiles", "sweeps")]
+    if kind == "sealed":
+        embedded.close_batch(batch)
+
+    first_origin = {"origin": 3696} if kind == "open" else {}
+    gains = [
+        report(entrant, ids["regenerated"], mechanism="switching")["summary"]["oracle_distance"],
+        report(entrant, ids["ahead"], mechanism="switching", **first_origin)["summary"]["mse"],
+        abs(report(entrant, ids["subtracted"], sweep="spike")["overall"]["delta_oracle_distance"]),
+    ]
+    assert (
+        (max(gains) < 1e-16 and probes == [200, 200]) if kind == "open" else (min(gains) > 0.1 and probes == [409] * 2)
+    )

@@ -40,7 +40,9 @@ def test_studies_delay_neither_a_build_nor_a_close_and_can_be_cancelled(service)
     running, *queued = queue_endless_studies(hog, 5)
     try:
         eventually(lambda: job_state(hog, running) == "running", "the first study")
-        service.admin.post("/v1/batches", json={"name": hog.name, "pairs": 2, "forecasters": []}).raise_for_status()
+        service.admin.post(
+            "/v1/batches", json={"name": hog.name, "suite": "discovery", "pairs": 2, "forecasters": []}
+        ).raise_for_status()
         assert service.settle(hog.name, seconds=30)["state"] == "accepting"
         entry = run_model(entrant, hog.name, naive_model(512, 192))
         service.close_batch(hog.name)

@@ -72,7 +72,7 @@ def every_answer(service, clients, names):
 
 
 def test_overwriting_the_vault_changes_no_answer_while_the_batch_accepts(service):
-    batch = service.create_batch(suite="discovery", pairs=2, forecasters=["naive"])
+    batch = service.create_batch(suite="wild", pairs=2, forecasters=["naive"])
     owner = service.account()
     tasks = tasks_of(owner, batch)
     earlier = submit(owner, batch, tasks, last_value(tasks))
@@ -133,7 +133,13 @@ def test_a_submission_racing_the_close_is_counted_or_refused(service):
 def test_a_batch_closes_by_itself_on_time(service):
     closes_at = datetime.now(UTC) + timedelta(seconds=1)
     name = f"timed-{time.time_ns()}"
-    request = {"name": name, "pairs": 2, "forecasters": ["naive"], "closes_at": closes_at.isoformat()}
+    request = {
+        "name": name,
+        "suite": "discovery",
+        "pairs": 2,
+        "forecasters": ["naive"],
+        "closes_at": closes_at.isoformat(),
+    }
     service.admin.post("/v1/batches", json=request).raise_for_status()
     closed_at = eventually(lambda: service.anonymous.get(f"/v1/batches/{name}").json()["closed_at"], "the close")
     assert datetime.fromisoformat(closed_at) >= closes_at

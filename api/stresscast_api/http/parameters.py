@@ -10,7 +10,7 @@ from stresscast_api.queries.viewer import Paging
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
 from stresscast_domain.reading import DateOrder, ReadOptions
-from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads
+from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads, parse_strengths
 from stresscast_evaluator.ranking.entries import UNDECLARED
 from stresscast_evaluator.scoring.losses import LOSSES, find_loss
 
@@ -60,6 +60,8 @@ async def _selection_parser(
     horizon: Repeatable = None,
     leads: Annotated[str | None, Query(examples=["169-192"])] = None,
     loss: Annotated[str | None, Query(description=f"The loss to attribute: {', '.join(LOSSES)}.")] = None,
+    sweep: Repeatable = None,
+    strength: Repeatable = None,
 ) -> Callable[[], Selection]:
     def parse() -> Selection:
         named_arms = set(split_commas(arm))
@@ -73,6 +75,8 @@ async def _selection_parser(
             horizons=_numbers("horizon", horizon),
             leads=parse_leads(leads) if leads else None,
             loss=find_loss(loss or DEFAULT_LOSS).name,
+            sweeps=split_commas(sweep),
+            strengths=parse_strengths(split_commas(strength)),
         )
 
     return parse

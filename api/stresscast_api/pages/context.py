@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
-SELECTION = ("mechanism", "arm", "origin", "horizon", "leads", "loss")
+SELECTION = ("mechanism", "arm", "origin", "horizon", "leads", "loss", "sweep", "strength")
 EVERY = 1000  # the most that the API lists at once
 
 # It holds no secret and grants nothing. It says that the browser keeps a token and will ask again with it.

@@ -65,8 +65,8 @@ def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label
     report = reader.report(selection)
     if not isinstance(report, ScoredSubmission) or report.batch != batch:
         raise InvalidInputError(f"The second model must be a scored submission to batch {batch!r}.")
-    examples = reader.examples(selection).items
-    return Diagnosed(label or report.model, report, reader.profiles(selection), examples, findings=report.findings)
+    examples, sweeps = reader.examples(selection).items, reader.sweeps(selection).sweeps
+    return Diagnosed(label or report.model, report, reader.profiles(selection), examples, "", report.findings, sweeps)
 
 
 def _others(viewer: Viewer, submission: SubmissionView) -> dict[str, str]:

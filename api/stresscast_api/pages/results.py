@@ -18,10 +18,11 @@ from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import atlas as charts
 from stresscast_figures.palette import DISTINCT
 from stresscast_figures.ruler import ruler_for
+from stresscast_figures.sweeps import breaking_points_chart, trade_off_chart
 
 router = page_router()
 
-AtlasView = Literal["leads", "disagreement", "portraits", "fraction"]
+AtlasView = Literal["leads", "disagreement", "portraits", "fraction", "sweeps"]
 
 _RANKING = (*SELECTION, "metric", "protocol", "weights")
 _ROWS = 50
@@ -49,7 +50,14 @@ def show_leaderboard(
     ends = [end for row in board.rows for end in (row.value, row.low, row.high) if end is not None] if board else []
     ruler = ruler_for(ends) if ends else None
     return visit.show(
-        "leaderboard", batches=batches, batch=chosen, board=board, ruler=ruler, ranking=_RANKING, size=_ROWS
+        "leaderboard",
+        caveat=chosen and rankings.caveat_of(chosen.suite, chosen.kind),
+        batches=batches,
+        batch=chosen,
+        board=board,
+        ruler=ruler,
+        ranking=_RANKING,
+        size=_ROWS,
     )
 
 
@@ -59,20 +67,25 @@ def show_atlas(
     viewer: Anyone,
     parse_selection: SelectionParser,
     batch: Name | None = None,
-    view: AtlasView = "leads",
+    view: AtlasView | None = None,
     protocol: Repeatable = None,
     by_origin: bool = False,
 ) -> Response:
     """How every model of a batch responds to every stress."""
     batches, chosen = _choose_batch(viewer, batch)
+    has_shocks = chosen and chosen.layout and any(mechanism.shock for mechanism in chosen.layout.mechanisms)
+    shown: AtlasView = view or ("sweeps" if has_shocks else "leads")
 
     def draw(name: str) -> dict[str, Any]:
-        if view == "fraction":
+        if shown == "sweeps":
+            named = visit.query("model").get("model", [])
+            return _draw_sweeps(viewer, name, parse_selection(), named, parse_protocols(protocol))
+        if shown == "fraction":
             return _draw_fractions(viewer, name, parse_selection(), visit.query("model").get("model"), by_origin)
-        return {"groups": _draw_models(viewer, name, parse_selection(), parse_protocols(protocol), view)}
+        return {"groups": _draw_models(viewer, name, parse_selection(), parse_protocols(protocol), shown)}
 
     drawn = visit.attempt(lambda: draw(chosen.name)) if chosen and chosen.shows_scores else None
-    return visit.show("atlas", batches=batches, batch=chosen, view=view, drawn=drawn)
+    return visit.show("atlas", batches=batches, batch=chosen, view=shown, drawn=drawn)
 
 
 def _choose_batch(viewer: Viewer, name: str | None) -> tuple[list[BatchSummary], BatchView | None]:
@@ -96,6 +109,16 @@ def _draw_models(
     ):
         groups.append(("All selected mechanisms", [charts.rank_change(moves)]))
     return groups
+
+
+def _draw_sweeps(
+    viewer: Viewer, batch: str, selection: Selection, named: list[str], protocols: tuple[str, ...]
+) -> dict[str, Any]:
+    found = rankings.compare_sweeps(viewer, batch, selection, named, protocols).models
+    if not any(found.values()):
+        return {"groups": []}
+    groups = [("", [breaking_points_chart(found)]), ("", [chart] if (chart := trade_off_chart(found)) else [])]
+    return {"groups": groups, "models": rankings.list_forecasters_on(viewer, batch), "chosen": named or list(found)}
 
 
 def _draw_fractions(

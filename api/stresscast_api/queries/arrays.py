@@ -13,6 +13,7 @@ from stresscast_domain.arrays import Floats, Forecasts, MetricScores, Scores, Se
 from stresscast_domain.errors import ConflictError, NotFoundError, UnavailableError
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_domain.selection import Selection
+from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
 from stresscast_evaluator.scope import resolve
 from stresscast_evaluator.scoring.storage import DERIVED, derive, metric_bytes, shares_risks
 from stresscast_store import blobs, documents
@@ -107,6 +108,12 @@ class BatchArrays:
         """A scored submission's scores, each metric loaded when it is first read."""
         self.reserve_for_scores()
         return _LazyScores(submission.metrics or [], lambda metric: self._metric(result_id(submission), metric))
+
+    def sweeps(self, submission: Submission, selection: Selection) -> dict[str, Sweep]:
+        """A scored submission's sweeps."""
+        key = "sweeps", result_id(submission), selection
+        make = partial(build_sweeps, self.scores(submission), self.layout(), selection)
+        return self._viewer.cache.remember((self.batch.identity, key), make)
 
     def reserve_for_scores(self) -> None:
         """Reserve what the evaluator needs to work on the batch's scores."""

@@ -1,14 +1,21 @@
 """Rankings of all the models that a caller may see on a batch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from stresscast_api.queries.arrays import require_built, reserve_for_curves
+from stresscast_api.queries.arrays import BatchArrays, require_built, reserve_for_curves
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import visible_results
+from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import BatchKind
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering, build_atlas, reordering
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.reports.sweeps import SweepsByModel
 from stresscast_evaluator.weights import parse_weights
+
+MOST_SWEPT_MODELS = 14
+_BEST = 7
 
 
 def show_leaderboard(
@@ -21,16 +28,29 @@ def show_leaderboard(
     protocols: Collection[str] = (),
 ) -> Leaderboard:
     """A page of a batch's ranking, which is empty and `withheld` while a sealed batch accepts."""
-    if not (batch := require_built(viewer.batch(name))).shows_scores:
-        return Leaderboard(name, metric, withheld=True)
+    batch = require_built(viewer.batch(name))
+    caveat = caveat_of(batch.suite, batch.kind)
+    if not batch.shows_scores:
+        return Leaderboard(name, metric, withheld=True, caveat=caveat)
     visible = visible_results(viewer, batch)
-    return visible.ranking.leaderboard(
+    board = visible.ranking.leaderboard(
         selection,
         metric,
         weights=parse_weights(weights, visible.layout) if weights else None,
         protocols=protocols,
         offset=paging.offset,
         limit=paging.limit,
+    )
+    return replace(board, caveat=caveat)
+
+
+def caveat_of(suite: str, kind: BatchKind) -> str | None:
+    """What a reader should know about the rankings of such a batch."""
+    if (suite, kind) != ("discovery", "sealed"):
+        return None
+    return (
+        "The best forecaster for the suite discovery is public: informed_forecast ships with Stresscast, and anyone "
+        "can enter its forecasts. For a ranking that cannot be won that way, seal the suite wild."
     )
 
 
@@ -48,6 +68,20 @@ def show_reordering(
     visible = visible_results(viewer, viewer.batch(name))
     timely = [one for one in visible.forecasters if not one.is_late(visible.batch)]
     return reordering(visible.rank(timely, visible.label), selection, metric, protocols=protocols)
+
+
+def compare_sweeps(
+    viewer: Viewer, name: str, selection: Selection, models: Sequence[str] = (), protocols: Collection[str] = ()
+) -> SweepsByModel:
+    """The sweeps of the named models, or else of the batch's best."""
+    if len(models) > MOST_SWEPT_MODELS:
+        raise InvalidInputError(f"Name at most {MOST_SWEPT_MODELS} models; got {len(models)}.")
+    visible = visible_results(viewer, viewer.batch(name))
+    if not models:
+        ranking = visible.rank(visible.forecasters, visible.label)
+        models = [row.submission for row in ranking.leaderboard(selection, protocols=protocols, limit=_BEST).rows]
+    arrays = BatchArrays(viewer, visible.batch)
+    return SweepsByModel({visible.label(one): arrays.sweeps(one, selection) for one in map(visible.find, models)})
 
 
 def list_forecasters_on(viewer: Viewer, name: str) -> dict[str, str]:

@@ -18,6 +18,7 @@ from stresscast_evaluator.reports.examples import Examples, pick_examples
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
+from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_submission, status_of
 from stresscast_store.tables import results, shares, submissions
@@ -97,6 +98,11 @@ class SubmissionReader:
         scores = arrays.scores(submission)
         reserve_for_curves(self.viewer, arrays.layout(), selection, _CURVES_PER_METRIC * len(scores))
         return build_profiles(scores, arrays.layout(), selection)
+
+    def sweeps(self, selection: Selection) -> Sweeps:
+        """Each sweep's figures by strength, its response and its breaking point."""
+        submission, arrays = self._scored()
+        return Sweeps(arrays.sweeps(submission, selection))
 
     def examples(self, selection: Selection) -> Examples:
         """One task of each mechanism and arm with its forecast and, once the batch has closed, its truth."""

@@ -12,6 +12,7 @@ from stresscast_domain.layout import Layout
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry
 from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.scoring.shocks import FAILED
 from stresscast_evaluator.scoring.storage import has_laws
 from stresscast_store.batches import Batch
 from stresscast_store.submissions import IS_COUNTED, Submission, find_submissions
@@ -78,6 +79,7 @@ class VisibleResults:
                 models_entered=entered[one.account],
                 levels=tuple(one.levels or ()),
                 with_laws=has_laws(one.metrics or ()),
+                has_failures=FAILED in (one.metrics or ()),
             )
             for one in chosen
         ]

@@ -13,7 +13,8 @@ from stresscast_api.queries import rankings
 from stresscast_api.queries.arrays import require_scores
 from stresscast_api.queries.viewer import Paging
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering
-from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
+from stresscast_evaluator.reports.sweeps import SweepsByModel
 
 router = api_router("leaderboards")
 
@@ -44,8 +45,7 @@ def show_leaderboard(
         return answer(board)
     header = ["rank", "model", "account", "protocol", board.metric, "low", "high", "note"]
     cells = [
-        [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, row.unranked or row.reduction]
-        for row in board.rows
+        [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row)] for row in board.rows
     ]
     if format == "csv":
         return download(formats.write_csv(header, cells), f"{name}-leaderboard.csv", "text/csv")
@@ -60,7 +60,19 @@ def show_reordering(
     return rankings.show_reordering(viewer, name, selection, metric, parse_protocols(protocol))
 
 
+@router.get("/batches/{name}/sweeps")
+def compare_sweeps(
+    viewer: Anyone, name: Name, selection: Selected, model: Repeatable = None, protocol: Repeatable = None
+) -> SweepsByModel:
+    """Several models' sweeps, with their breaking points. Without `model`, those of the best seven."""
+    return rankings.compare_sweeps(viewer, name, selection, model or (), parse_protocols(protocol))
+
+
 @router.get("/batches/{name}/atlas")
 def show_atlas(viewer: Anyone, name: Name, selection: Selected, protocol: Repeatable = None) -> Atlas:
     """Each model's change in oracle distance, by mechanism and lead."""
     return rankings.show_atlas(viewer, name, selection, parse_protocols(protocol))
+
+
+def _note(row: Row) -> str | None:
+    return "; ".join(filter(None, ["failed a gap" * row.failed, row.unranked or row.reduction])) or None

@@ -18,6 +18,7 @@ from stresscast_domain.errors import NotFoundError
 from stresscast_domain.views import Page, SubmissionView
 from stresscast_evaluator.reports.examples import Examples
 from stresscast_evaluator.reports.profiles import Profiles
+from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_store.submissions import NOT_FOUND, get_submission
 from stresscast_store.tables import shares
 
@@ -61,6 +62,12 @@ async def show_submission(reader: Reader, selection: Selected, wait: Wait = 0) -
 def show_profiles(reader: Reader, selection: Selected) -> Profiles:
     """Every figure by lead, with its band."""
     return reader.profiles(selection)
+
+
+@router.get("/submissions/{submission_id}/sweeps")
+def show_sweeps(reader: Reader, selection: Selected) -> Sweeps:
+    """Each sweep's figures by strength, its response and its breaking point."""
+    return reader.sweeps(selection)
 
 
 @router.get("/submissions/{submission_id}/examples")

@@ -26,6 +26,7 @@ SECTIONS = {
         "report": ("report", "Show a submission's report."),
         "submissions": ("report", "List your submissions."),
         "leaderboard": ("ranking", "Rank the models of a batch."),
+        "sweeps": ("ranking", "Show where the models of a batch break."),
         "compare": ("ranking", "Give the paired difference between two models."),
         "bounds": ("inference", "Bound the share of added error that is oracle distance."),
         "omnibus": ("inference", "Test whether any model responds to any stress."),

@@ -48,7 +48,7 @@ def adapt(
     """
     chosen = [AdaptationForecasters.of(name, random=random) for name in models]
     reductions = {arms.label: arms.reduction for arms in chosen if arms.reduction}
-    if runs_here(suite, seeds, batch, bool(server.url)):
+    if runs_here((suite, seeds), batch, bool(server.url)):
         work = LocalAdaptation(chosen, suite or DEFAULT_SUITE, seeds, narrow(**narrowing))
         note(f"This takes about {duration(work.estimate_seconds())} on one processor core.")
         report = work.run(progress=True)

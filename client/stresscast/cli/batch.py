@@ -69,7 +69,7 @@ def batch() -> None:
 
 @batch.command()
 @click.argument("name")
-@click.option("--suite", default="discovery", show_default=True, help="A suite that the server knows.")
+@click.option("--suite", help="A suite that the server knows.  [default: wild if sealed, else discovery]")
 @click.option("--kind", type=click.Choice(get_args(BatchKind)), default="sealed", show_default=True)
 @click.option("--pairs", type=int, help="A sealed batch's replicates for each mechanism.  [default: 256]")
 @seeds_option

@@ -20,6 +20,7 @@ from stresscast_domain.errors import InvalidInputError
 @click.argument("model")
 @click.option("--suite", help="A built-in suite or a suite file, run in this process.  [default: discovery]")
 @seeds_option
+@click.option("--context", type=int, help="The steps that the model sees, from 16 up.  [default: the suite's own]")
 @click.option("--batch", help="A server's batch to submit to.  [default: discovery, if a server is named]")
 @click.option("--name", help="The model's name in reports and on leaderboards.")
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
@@ -41,9 +42,13 @@ def evaluate(
 
     MODEL is module:function, file.py:function, an .onnx file, or a reference forecaster such as ar or
     dlinear@epochs=5. The function may also be a torch module, or an object with fit and predict.
+
+    In this process, a --horizon that the suite lacks takes the place of the suite's own horizons.
     """
     narrow(**narrowing)
-    here = evaluation.runs_here(options["suite"], options["seeds"], options["batch"], bool(server.url))
+    local_options = [options[name] for name in ("suite", "seeds", "context")]
+    if here := evaluation.runs_here(local_options, options["batch"], bool(server.url)):
+        options["horizon"] = _new_horizons(options["suite"], narrowing)
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr):
         client = None if here else server.connect()
@@ -57,3 +62,11 @@ def evaluate(
         present(report.select(**dict.fromkeys(narrowing)))
         raise
     present(report, rank=rank)
+
+
+def _new_horizons(suite: str | None, narrowing: Narrowing) -> tuple[int, ...] | None:
+    """The selected horizons, unless the suite has them all."""
+    from stresscast.local import find_suite
+
+    asked = narrow(**narrowing).horizons
+    return None if not asked or set(asked) <= set(find_suite(suite or evaluation.DEFAULT_SUITE).horizons) else asked

@@ -13,6 +13,7 @@ from stresscast.http.connection import Server
 from stresscast.selections import Narrowing
 from stresscast_domain.layout import ARMS, ModelProtocol, PointKind
 from stresscast_domain.reading import DateOrder, ReadOptions
+from stresscast_domain.selection import parse_strengths
 
 Command = Callable[..., None]
 
@@ -79,6 +80,8 @@ def selection_options(command: Command) -> Command:
     """Add the options of a selection, which the command receives as `narrowing`."""
 
     @click.option("--mechanism", multiple=True, metavar="NAMES", help="Only these mechanisms.")
+    @click.option("--sweep", multiple=True, metavar="NAMES", help="Only these sweeps.")
+    @click.option("--strength", multiple=True, metavar="NUMBERS", help="Only these strengths of a sweep.")
     @click.option("--arm", type=click.Choice(ARMS), help="Only this arm.")
     @click.option("--origin", type=Numbers(), multiple=True, help="Only these origins.")
     @click.option("--horizon", type=Numbers(), multiple=True, help="Only these horizons.")
@@ -88,6 +91,8 @@ def selection_options(command: Command) -> Command:
     def with_selection(**options: Any) -> None:
         narrowing = Narrowing(
             mechanism=split_commas(options.pop("mechanism")),
+            sweep=split_commas(options.pop("sweep")),
+            strength=parse_strengths(split_commas(options.pop("strength"))),
             arm=options.pop("arm"),
             origin=[number for numbers in options.pop("origin") for number in numbers],
             horizon=[number for numbers in options.pop("horizon") for number in numbers],

@@ -1,21 +1,26 @@
 """Leaderboards and paired comparisons."""
 
+from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from stresscast.cli.options import batch_argument, batch_option, selection_options, server_options, stacked
-from stresscast.cli.output import json_option, print_json, say, show
+from stresscast.cli.options import NewFile, batch_argument, batch_option, selection_options, server_options, stacked
+from stresscast.cli.output import json_option, note, print_json, say, show
 from stresscast.http.connection import Server
 from stresscast.http.transport import route, typed
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.rendering import render_leaderboard, show_interval
+from stresscast.terminal.sweep_text import render_breaking_points
 from stresscast.terminal.text import probability, remark, table
+from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import ModelProtocol
 from stresscast_evaluator.ranking.atlas import Reordering
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.reports.sweeps import SweepsByModel
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures.numerals import figure
+from stresscast_figures.sweeps import breaking_points_chart
 
 _measure_options = stacked(
     click.option("--metric", help=f"Such as mse, smse, pinball or delta_oracle_distance.  [default: {DEFAULT_METRIC}]"),
@@ -53,9 +58,29 @@ def leaderboard(
     elif reordering:
         _print_reordering(typed(Reordering, board))
     elif (ranking := typed(Leaderboard, board)).withheld:
-        say(f"Batch {batch} is sealed, so nothing is scored until it closes.")
+        say(f"Batch {batch} is sealed, so nothing is scored until it closes. {ranking.caveat or ''}".strip())
     else:
         show(f"Leaderboard of {batch}", render_leaderboard(ranking))
+
+
+@click.command()
+@batch_argument
+@click.option("--model", multiple=True, help="A model to show. Repeat it for more.  [default: the best seven]")
+@selection_options
+@click.option("--save", type=NewFile(), help="Also write the chart as .pdf, .svg or .png.")
+@json_option
+@server_options
+def sweeps(
+    batch: str, model: tuple[str, ...], narrowing: Narrowing, save: Path | None, as_json: bool, server: Server
+) -> None:
+    """Show where the models of BATCH break under each sweep."""
+    with server.connect() as client:
+        found = client.get(route("batches", batch, "sweeps"), model=model, **as_query(narrow(**narrowing)))
+    if not any((models := typed(SweepsByModel, found).models).values()):
+        raise NotFoundError(f"Batch {batch!r} has no scored sweep. The suites shocks and wild have some.")
+    print_json(found) if as_json else show(f"Breaking points on {batch}", render_breaking_points(models))
+    if save:
+        note(f"Wrote {breaking_points_chart(models).save(save)}")
 
 
 @click.command()

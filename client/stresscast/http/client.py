@@ -172,7 +172,7 @@ class Client(Session):
     def create_batch(
         self,
         name: str,
-        suite: str = "discovery",
+        suite: str | None = None,
         kind: BatchKind = "sealed",
         *,
         seeds: Iterable[int] | None = None,
@@ -182,7 +182,11 @@ class Client(Session):
         closes_at: datetime | None = None,
         wait: bool = True,
     ) -> BatchView:
-        """Ask for a batch, as an admin. Omitted forecasters are the statistical four."""
+        """Ask for a batch, as an admin.
+
+        The suite is by default `wild` for a sealed batch and `discovery` for an open one. Omitted forecasters are the
+        statistical four.
+        """
         body = {
             "name": name,
             "suite": suite,

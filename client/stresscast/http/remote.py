@@ -11,6 +11,7 @@ from stresscast_evaluator.reports.examples import Example, Examples
 from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.report import ReportData
+from stresscast_evaluator.reports.sweeps import Sweep, Sweeps
 
 _FIGURES = {field.name for field in fields(ReportData)} | {"findings"}
 _WHY_NO_FIGURES = {
@@ -48,6 +49,9 @@ class RemoteResult:
 
     def profiles(self, selection: Selection) -> Profiles:
         return typed(Profiles, self._get("profiles", **as_query(selection)))
+
+    def sweeps(self, selection: Selection) -> dict[str, Sweep]:
+        return typed(Sweeps, self._get("sweeps", **as_query(selection))).sweeps
 
     def examples(self, selection: Selection) -> list[Example]:
         return typed(Examples, self._get("examples", **as_query(selection))).items

@@ -100,6 +100,8 @@ def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
     if any(row.rank is None for row in rows):
         yield remark("A place in parentheses is where an unranked entry would stand.")
     yield remark(board.formula)
+    if board.caveat:
+        yield Text(plain(board.caveat))
     if not board.reliable:
         yield remark(_UNRELIABLE)
 
@@ -123,6 +125,8 @@ def _row_note(row: Row, leader: str | None) -> str:
     notes = [row.reduction] if row.reduction else []
     if row.tied_with_leader and not (row.rank == 1 and row.model == leader):
         notes.append("tied with leader")
+    if row.failed:
+        notes.append("failed a gap")
     if row.point == "median":
         notes.append("median")
     return "; ".join(notes)

@@ -28,6 +28,7 @@ class Entry:
     models_entered: int = 1  # by its account
     levels: tuple[float, ...] = ()  # of the quantiles that it sent
     with_laws: bool = True  # False if it was scored against the oracle's mean and variance alone
+    has_failures: bool = False  # whether it left some task with a gap unanswered
 
 
 class ScoreSource(Protocol):

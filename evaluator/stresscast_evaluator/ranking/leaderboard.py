@@ -19,6 +19,7 @@ from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
+from stresscast_evaluator.scoring.shocks import FAILED, FAILURE_DEVIATIONS
 from stresscast_evaluator.stats.replicates import Replicates, rounding_error
 from stresscast_evaluator.weights import Weights, weighted_scope
 
@@ -27,6 +28,10 @@ REPORT_ROWS = 100
 
 # Rows' estimates are stacked up to this many values, so that a long page needs no more memory than a short one.
 _BLOCK_VALUES = 65_536
+_FAILURE_WORDS = (
+    " An entry that failed a gap ranks below all that answered, and its figure counts each failed task as a miss by"
+    f" {FAILURE_DEVIATIONS} standard deviations."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Row:
     point: PointKind
     reduction: str | None
     unranked: str | None
+    # Whether it gave no answer to some selected task with a gap. It then stands below every entry that answered all.
+    failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Leaderboard(Record):
     total: int = 0
     offset: int = 0
     withheld: bool = False
+    caveat: str | None = None  # what a reader should know before trusting the order
 
 
 class Order(NamedTuple):
@@ -72,10 +80,13 @@ class Order(NamedTuple):
     values: Floats
     keys: Floats  # lower is better
     rounding: Floats  # of the keys
+    failed: NDArray[np.bool_]  # these come after all others
 
     def places(self, rivals: NDArray[np.bool_] | slice = slice(None)) -> Integers:
         """For each entry, one more than the number of rivals that are better by more than rounding error."""
-        return 1 + np.searchsorted(np.sort(self.keys[rivals]), self.keys - self.rounding)
+        keys, failed = self.keys[rivals], self.failed[rivals]
+        better = [np.searchsorted(np.sort(keys[side]), self.keys - self.rounding) for side in (~failed, failed)]
+        return 1 + np.where(self.failed, np.count_nonzero(~failed) + better[1], better[0])
 
 
 class Ranking:
@@ -93,6 +104,7 @@ class Ranking:
         self.batch = batch or layout.suite
         self._source = source
         self._is_ranked = np.array([entry.unranked is None for entry in self.entries], dtype=np.bool_)
+        self._with_failures = [position for position, entry in enumerate(self.entries) if entry.has_failures]
         self._protocols = np.array([entry.protocol for entry in self.entries], dtype=np.str_)
 
     @cached_property
@@ -114,9 +126,18 @@ class Ranking:
     def order(self, scope: Scope, measure: Measure, positions: Integers) -> Order:
         """Measure and order the entries at `positions`."""
         values, rounding = self._values(scope, measure, positions)
+        failed = self.failed(scope)[positions]
         if measure.ranked_by is measure:
-            return Order(values, values, rounding)
-        return Order(values, *self._values(scope, measure.ranked_by, positions))
+            return Order(values, values, rounding, failed)
+        return Order(values, *self._values(scope, measure.ranked_by, positions), failed)
+
+    def failed(self, scope: Scope) -> NDArray[np.bool_]:
+        """`[entry]`: whether it gave no answer to some task of the scope's mechanisms."""
+        failed = np.zeros(len(self.entries), np.bool_)
+        for position in self._with_failures:
+            cells = self._source.scores(self.entries[position].id, FAILED)
+            failed[position] = any(cell.mechanism in scope.parts_by_mechanism for cell in cells)
+        return failed
 
     def leaderboard(
         self,
@@ -137,6 +158,7 @@ class Ranking:
         ranking = self.comparable(measure)
         positions = ranking.positions(protocols)
         leader, rows = ranking._page(scope, measure, positions, slice(offset, offset + limit))
+        formula += _FAILURE_WORDS * any(row.failed for row in rows)
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
 
@@ -176,18 +198,19 @@ class Ranking:
     def _page(self, scope: Scope, measure: Measure, positions: Integers, page: slice) -> tuple[str | None, list[Row]]:
         """The leader's name, and the page's rows. Equal entries keep their order."""
         order, is_ranked = self.order(scope, measure, positions), self._is_ranked[positions]
-        best_first = np.argsort(order.keys, kind="stable")
+        best_first = np.lexsort((order.keys, order.failed))
         shown, leaders = best_first[page], best_first[is_ranked[best_first]][:1]
         lows = highs = ties = [None] * len(shown)
         if len(shown) and (half_widths := self._half_widths(scope, measure, positions[shown], positions[leaders])):
             of_values, of_gaps = half_widths
             lows, highs = (order.values[shown] - of_values).tolist(), (order.values[shown] + of_values).tolist()
             if len(leaders):
-                ties = (np.abs(order.keys[shown] - order.keys[leaders]) <= of_gaps + order.rounding[shown]).tolist()
+                is_near = np.abs(order.keys[shown] - order.keys[leaders]) <= of_gaps + order.rounding[shown]
+                ties = (is_near & (order.failed[shown] == order.failed[leaders])).tolist()
         entries = (self.entries[position] for position in positions[shown].tolist())
         places, values = order.places(is_ranked)[shown].tolist(), order.values[shown].tolist()
         leader = self.entries[positions[leaders[0]]].model if len(leaders) else None
-        return leader, list(map(_row, entries, places, values, lows, highs, ties))
+        return leader, list(map(_row, entries, places, values, lows, highs, ties, order.failed[shown].tolist()))
 
     def _half_widths(
         self, scope: Scope, measure: Measure, shown: Integers, leaders: Integers
@@ -219,7 +242,9 @@ class Ranking:
         return scope.arm_weights(measure.is_change) @ by_arm
 
 
-def _row(entry: Entry, place: int, value: float, low: float | None, high: float | None, tied: bool | None) -> Row:
+def _row(
+    entry: Entry, place: int, value: float, low: float | None, high: float | None, tied: bool | None, failed: bool
+) -> Row:
     return Row(
         rank=place if entry.unranked is None else None,
         place=place,
@@ -235,6 +260,7 @@ def _row(entry: Entry, place: int, value: float, low: float | None, high: float 
         point=entry.point,
         reduction=entry.reduction,
         unranked=entry.unranked,
+        failed=failed,
     )
 
 

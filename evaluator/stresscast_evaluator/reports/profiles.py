@@ -11,6 +11,7 @@ from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import EVERYTHING, Part, resolve
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, Metric, distance_name
+from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
 
 
@@ -42,7 +43,7 @@ class Profiles:
 
 def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING) -> Profiles:
     """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
-    scope = resolve(layout, selection, longest=True)
+    scope = resolve(layout, selection, longest=True, failed=failed_mechanisms(scores))
     scope.metrics[DEFAULT_METRIC].require(scores)
     parts = scope.parts
     profiles = tuple(

@@ -19,6 +19,7 @@ from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, 
 from stresscast_evaluator.scoring.noise import NOISE
 from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
 from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
+from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.replicates import (
     Interval,
     Replicates,
@@ -128,7 +129,7 @@ def build_report(
 
     `levels` are the quantile levels that were submitted, and `informed` the scores of the informed forecaster.
     """
-    scope = resolve(layout, selection)
+    scope = resolve(layout, selection, failed=failed_mechanisms(scores))
     scope.metrics[DEFAULT_METRIC].require(scores)
     by_origin, uneven = {}, {}
 

@@ -15,6 +15,7 @@ from stresscast_evaluator.scoring.losses import LOSSES, SQUARED, Loss, Pinball, 
 from stresscast_evaluator.scoring.metrics import LEVEL_RISK, Block, Metric, Score, stored_metrics
 from stresscast_evaluator.scoring.noise import NOISE, NoiseSplit, has_noise
 from stresscast_evaluator.scoring.oracle import Distribution
+from stresscast_evaluator.scoring.shocks import shock_scores, with_failures_as_misses
 
 # One metric of one submission, averaged over replicates: cell -> [arm, origin, lead].
 LeadMeans = Mapping[Cell, Floats]
@@ -95,7 +96,8 @@ class Scorer:
                 groups.setdefault((metric.loss, metric.needs_law), []).append(metric)
         makers = [(group, cache(partial(self._score, group, runs_for))) for group in groups.values()]
         noise = {NOISE: cache(lambda: {NOISE: self._noise(runs_for(SQUARED))})} if has_noise(self.layout) else {}
-        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group} | noise)
+        others = noise | shock_scores(self.truth, self.layout, lambda: runs_for(SQUARED))
+        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group} | others)
 
     def _score(self, metrics: Sequence[Metric], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
         """Score metrics of one loss that all need the laws, or all do not."""
@@ -215,7 +217,8 @@ class Scorer:
         served = (run.quantile(horizon) if levels else run.point(horizon)[None])[:, rows]
         if levels and len(levels) < len(run.levels):
             served = served[np.abs(np.subtract.outer(levels, run.levels)).argmin(axis=1)]
-        return (served - self.truth.level[rows, None]) * (1 / self.truth.scale[rows, None])
+        values = (served - self.truth.level[rows, None]) * (1 / self.truth.scale[rows, None])
+        return with_failures_as_misses(values, self.truth, rows)
 
     def _cells(
         self, total: Floats, mechanism: MechanismLayout, horizons: Sequence[int], metric: Metric

@@ -10,6 +10,7 @@ from stresscast_domain.layout import ARMS, Layout
 from stresscast_evaluator.scoring.losses import LOSSES, scored_levels
 from stresscast_evaluator.scoring.metrics import stored_metrics
 from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
+from stresscast_evaluator.scoring.shocks import responding
 
 # These hold to the last bit unless scores were averaged over channels or runs.
 DERIVED: Mapping[str, tuple[tuple[str, ...], Callable[..., Floats]]] = {
@@ -61,4 +62,4 @@ def score_bytes(layout: Layout, horizons: Collection[int], levels: tuple[float, 
     derived = DERIVED if all(one.channels == 1 for one in layout.mechanisms) else ()
     metrics = stored_metrics(layout, scored_levels(levels))
     own = [metric for metric in metrics if (metric.score or not shared) and metric.stored[0] not in derived]
-    return metric_bytes(layout, horizons) * len(own)
+    return metric_bytes(layout, horizons) * (len(own) + bool(responding(layout)))

@@ -18,7 +18,7 @@ _ROUNDING = 1e-13
 _MOST_SPREADS = 1e6
 
 
-def forecast_autoregression(series: Floats, horizon: int) -> Normal:
+def forecast_autoregression(series: Floats, horizon: int, lags: int = LAGS) -> Normal:
     """Least squares for y[t] = c + d·t + Σ a[k]·y[t-k], then iterate it: `[n, step]` to `[n, lead]`.
 
     This is statsmodels' `AutoReg(y, 12, trend="ct")`. A context under 52 steps gets fewer lags, so that at least
@@ -27,7 +27,7 @@ def forecast_autoregression(series: Floats, horizon: int) -> Normal:
     count, steps = series.shape
     if steps < 3:
         return forecast_naive(series, horizon)
-    lags = min(LAGS, max(0, steps // 4 - 1))
+    lags = min(lags, max(0, steps // 4 - 1))
     # The model absorbs any straight line, so taking one out changes no forecast and conditions the equations well.
     time = np.arange(steps + horizon) - (steps - 1) / 2
     slope = series @ time[:steps] / (time[:steps] @ time[:steps])

@@ -108,7 +108,10 @@ def series_fault(
 
 
 def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
-    """Check a file's forecasts, and fill in what it leaves out of a shorter horizon from the longest."""
+    """Check a file's forecasts, and fill in what it leaves out of a shorter horizon from the longest.
+
+    A series whose context has a gap may be left out or have no finite forecast. It is then NaN throughout.
+    """
     outputs, drawn = contents.outputs, counted(len(contents.outputs.samples), "sample")
     if outputs.point is None and outputs.samples:
         contents.notes.append(f"The point forecast is the mean of {drawn}.")
@@ -117,12 +120,20 @@ def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
         contents.point = contents.point or "median"
     if outputs.samples and not outputs.quantiles:
         contents.notes.append(f"The quantiles 0.1 to 0.9 are those of {drawn}.")
+    has_gap = np.repeat(tasks.has_gap, tasks.channels)
+    if (whole := contents.blocks.get(tasks.horizons[-1])) and (left_out := has_gap & ~whole.given).any():
+        whole.values[:, left_out], whole.given[left_out] = np.nan, True
     longest = _complete_longest(tasks, contents.blocks)
     blocks = sorted(contents.blocks.items())
     for horizon, block in blocks:
         if not block.given.all():
             np.copyto(block.values, longest.values[..., :horizon], where=~block.given[:, None])
+        failed = np.flatnonzero(has_gap)[~(np.abs(block.values[:, has_gap]) <= MAX_MAGNITUDE).all(axis=(0, 2))]
+        block.values[:, failed] = 0
         _check_values(tasks, block.values, outputs.names)
+        block.values[:, failed] = np.nan
+    if len(failed):
+        contents.notes.append(f"The file has no finite forecast for {len(failed):,} series with a gap, which fail.")
     return Forecasts.of({horizon: outputs.as_forecast(block.values) for horizon, block in blocks})
 
 

@@ -46,6 +46,7 @@ _LEADS = msgspec.json.Decoder(list[float])
 _LEADS_BY_CHANNEL = msgspec.json.Decoder(list[list[float]])
 _NESTED = re.compile(rb"\[\s*+\[")
 _NOT_FINITE = re.compile(rb"(?<=[\[,\s])(?:NaN|-?Infinity)(?=\s*+[,\]])")
+_NO_NUMBER = re.compile(rb"null|\{\}")
 _FOUND = {
     "`object`": "NaN, infinity or an object",
     "`str`": "text",
@@ -71,8 +72,11 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
         position = position_of(tasks, entry.id)
         channels = int(tasks.channels[position])
         rows = slice(tasks.first_rows[position], tasks.first_rows[position] + channels)
-        block = None
-        for index, (name, raw) in enumerate(_arrays(entry, first, outputs)):
+        block, arrays = None, _arrays(entry, first, outputs)
+        # A task with a gap may have no finite forecast, and then counts as left out.
+        if tasks.has_gap[position] and any(_NO_NUMBER.search(memoryview(raw)) for _, raw in arrays):
+            continue
+        for index, (name, raw) in enumerate(arrays):
             values = _decode_array(raw, channels, entry.id, name)
             length = values.shape[1]
             if block is None:

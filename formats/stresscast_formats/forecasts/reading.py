@@ -101,7 +101,9 @@ def _looks_like_thousands(forecasts: Forecasts, tasks: Tasks) -> bool:
 
 def _some_series(forecasts: Forecasts, tasks: Tasks) -> tuple[Floats, Floats]:
     some = slice(None, None, max(len(tasks.values) // 64, 1))
-    return tasks.values[some], forecasts.point(tasks.horizons[-1])[some]
+    contexts, points = tasks.values[some], forecasts.point(tasks.horizons[-1])[some]
+    whole = ~np.isnan(contexts.sum(axis=1))
+    return contexts[whole], points[whole]
 
 
 def _jump(contexts: Floats, points: Floats) -> float:

@@ -44,13 +44,14 @@ def stream_forecasts(
 
 
 def write_sample(tasks: Tasks, format: DownloadFormat) -> bytes:
-    """A submission that is accepted as it stands: each context's last value, repeated."""
+    """A submission that is accepted as it stands: each context's last known value, repeated."""
     return b"".join(stream_sample(tasks, format))
 
 
 def stream_sample(tasks: Tasks, format: DownloadFormat) -> Iterator[bytes]:
     horizon = tasks.horizons[-1]
-    forecasts = Forecasts({horizon: np.repeat(tasks.values[:, -1:], horizon, axis=1)})
+    steps_back = np.isnan(tasks.values[:, ::-1]).argmin(axis=1, keepdims=True)
+    forecasts = Forecasts({horizon: np.take_along_axis(tasks.values, -1 - steps_back, axis=1).repeat(horizon, axis=1)})
     return stream_forecasts(forecasts, tasks, format, model="sample")
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from stresscast_domain.arrays import MAX_MAGNITUDE, Draw, Floats, Integers, SeriesTable, Tasks, Truth
+from stresscast_domain.arrays import MAX_MAGNITUDE, Draw, Floats, Integers, SeriesTable, Tasks, Truth, shock_unit
 from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.law import TaskLaw
 from stresscast_domain.layout import Arm, Layout, PairingKey
 from stresscast_generators import limits
 from stresscast_generators.processes.process import Process, Simulation
+from stresscast_generators.processes.shocks import Aftermath, Units
 from stresscast_generators.suites.suite import Mechanism, Suite
 
 # Paths are simulated about this many values at a time, which bounds working memory.
@@ -86,24 +87,42 @@ class Assembly:
         """The rows `[task, channel]` that hold these tasks of one mechanism."""
         return rows_of(self._table, [self._ids[key] for key in keys])
 
-    def cut(self, rows: Integers, mechanism: Mechanism, simulation: Simulation, key: PairingKey) -> None:
-        """Fill `rows` from the paths' windows at the origin of `key`."""
-        origin, values = key.origin, simulation.values
+    def cut(
+        self, rows: Integers, mechanism: Mechanism, simulation: Simulation, before: Simulation, key: PairingKey
+    ) -> None:
+        """Fill `rows` from the paths' windows at the origin of `key`. Until a shock, they are those of `before`."""
+        origin, context = key.origin, self._suite.context
         mean, variance, law = simulation.oracle(origin, self._horizon)
-        if not (values.min() > -_MAX_VALUE and values.max() < _MAX_VALUE and np.max(variance) < _MAX_VALUE**2):
+        window = np.s_[..., origin - context : origin + self._horizon]
+        values = simulation.values[window]
+        if shock := mechanism.shock if key.arm == "shift" else None:
+            horizon, start = max(mechanism.horizons), context - shock.age
+            of_base = variance if before is simulation else before.oracle(origin, self._horizon).variance
+            unit = shock_unit(np.broadcast_to(of_base, (*rows.shape, self._horizon))[..., :horizon])
+            seasons = np.zeros(0) if simulation.seasons is None else simulation.seasons
+            steps = np.arange(origin - shock.age, origin + self._horizon)
+            added = np.zeros_like(values[..., start:]) + shock.effect(Aftermath(steps, unit, horizon, seasons))
+            values = np.concatenate([before.values[window][..., :start], values[..., start:] + added], axis=-1)
+            mean = mean + added[..., shock.age :]
+        reach = max(max(-one.min(), one.max()) for one in (simulation.values, values))
+        if not (reach * getattr(shock, "factor", 1) < _MAX_VALUE and np.max(variance) < _MAX_VALUE**2):
             raise InvalidInputError(
                 f"The {key.arm} arm of {key.mechanism} reaches values beyond ±{_MAX_VALUE:g}. Use smaller parameters."
             )
-        contexts = values[..., origin - self._suite.context : origin]
+        contexts = values[..., :context]
+        if shock:
+            shock.misread(contexts, unit)
         self._contexts[rows] = mechanism.observed(contexts) if key.arm == "shift" else contexts
-        self._future[rows] = values[..., origin : origin + self._horizon]
+        self._future[rows] = values[..., context:]
         self._mean[rows], self._variance[rows] = mean, variance
         if law is not None:
             self._laws.append(TaskLaw(rows, law))
+        if isinstance(shock, Units):
+            self.disguise(rows, shock.offset * unit[..., 0], np.full(rows.shape, shock.factor))
 
     def disguise(self, rows: Integers, level: Floats, scale: Floats) -> None:
-        """Serve the contexts in `rows` as level + scale × value. Both are `[task, channel]`."""
-        self._level[rows], self._scale[rows] = level, scale
+        """Serve the contexts in `rows` as level + scale × what they are now. Both are `[task, channel]`."""
+        self._level[rows], self._scale[rows] = level + scale * self._level[rows], scale * self._scale[rows]
         self._contexts[rows] = level[..., None] + scale[..., None] * self._contexts[rows]
 
     def finish(self, groups: Integers, histories: SeriesTable | None, history_ids: Mapping[PairingKey, str]) -> Draw:

@@ -22,7 +22,9 @@ from stresscast_generators.draw.assembly import (
     pairing_keys,
     rows_of,
 )
+from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.streams import SeededStreams
+from stresscast_generators.suites.definition import write
 from stresscast_generators.suites.suite import Seeds, Suite
 
 
@@ -44,16 +46,33 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
     layout = open_layout(suite, seeds)
     ids = {key: _public_id("t", suite, key) for key in pairing_keys(layout)}
     assembly, histories = Assembly(suite, layout, ids), _Histories(suite)
+    simulate = _Simulations(suite.length)
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         for chunk in chunks(shape.replicates, suite.length * shape.channels):
             for arm, process in drawn_arms(suite, mechanism).items():
-                simulation = process.simulate(SeededStreams(chunk), suite.length)
+                simulation = simulate(process, chunk)
+                before = simulate(mechanism.base, chunk) if mechanism.shock else simulation
                 for origin in shape.origins:
                     keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
-                    assembly.cut(assembly.rows(keys), mechanism, simulation, keys[0])
-                for seed, path in zip(chunk, simulation.values, strict=True):
+                    assembly.cut(assembly.rows(keys), mechanism, simulation, before, keys[0])
+                for seed, path in zip(chunk, before.values, strict=True):
                     histories.add([PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins], path)
     return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
+
+
+class _Simulations:
+    """Simulates a process from seeds, and keeps the last two results, since a sweep's shocks all strike one Base."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._kept: list[tuple[object, Simulation]] = []
+
+    def __call__(self, process: Process, seeds: tuple[int, ...]) -> Simulation:
+        key = type(process), write(process), seeds
+        found = next((simulation for kept, simulation in self._kept if kept == key), None)
+        found = found or process.simulate(SeededStreams(seeds), self._length)
+        self._kept = [*(entry for entry in self._kept if entry[0] != key), (key, found)][-2:]
+        return found
 
 
 class _Histories:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stresscast_domain.arrays import Draw
+from stresscast_domain.arrays import Draw, Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, Layout, PairingKey
 from stresscast_domain.validation import show
@@ -18,6 +18,7 @@ from stresscast_generators.draw.assembly import (
     pairing_keys,
     rows_of,
 )
+from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.streams import derive, secret_streams
 from stresscast_generators.suites.suite import Suite
 
@@ -66,19 +67,25 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
             for chunk in chunks(shape.replicates, suite.length * shape.channels)
         )
         for process, keys in batches:
-            streams = secret_streams(key, [_label("path", suite, task) for task in keys])
-            level, log_scale, rank = 2 * streams.uniform(3, shape.channels).transpose(1, 0, 2) - 1
+            (level, log_scale, rank), simulation = _simulate(suite, key, keys, process)
             level, scale, served_at = MAX_LEVEL * level, MAX_SCALE**log_scale, rank.argsort(axis=1)
-            simulation = process.simulate(streams, suite.length)
+            changes = mechanism.shock and process != mechanism.base
+            before = _simulate(suite, key, keys, mechanism.base)[1] if changes else simulation
             # Permuting the rows that a task's channels are written to shuffles every array alike.
             rows = np.take_along_axis(assembly.rows(keys), served_at, axis=1)
-            assembly.cut(rows, mechanism, simulation, keys[0])
+            assembly.cut(rows, mechanism, simulation, before, keys[0])
             assembly.disguise(rows, level, scale)
             if table is not None:
                 rows = np.take_along_axis(rows_of(table, [history_ids[task] for task in keys]), served_at, axis=1)
-                history = simulation.values[..., : suite.history_length]
+                history = before.values[..., : suite.history_length]
                 table.values[rows] = level[..., None] + scale[..., None] * history
     return assembly.finish(np.zeros(len(tasks), np.int64), table, history_ids)
+
+
+def _simulate(suite: Suite, key: bytes, tasks: Sequence[PairingKey], process: Process) -> tuple[Floats, Simulation]:
+    """Three values `[3, task, channel]` on ±1 that disguise the tasks, and their paths."""
+    streams = secret_streams(key, [_label("path", suite, task) for task in tasks])
+    return 2 * streams.uniform(3, process.channels).transpose(1, 0, 2) - 1, process.simulate(streams, suite.length)
 
 
 def _label(purpose: str, suite: Suite, task: PairingKey) -> str:

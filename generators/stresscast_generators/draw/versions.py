@@ -58,6 +58,7 @@ DRAW_FORMATS = {
         (
             *("name", "description", "horizons", "origins", "replicates", "channels"),
             *("finite_fourth_moment", "has_oracle", "sweep", "strength", "base_from"),
+            *("shock", "shock_age", "shock_size"),
         ),
         ("calendar", "starts"),
     ),

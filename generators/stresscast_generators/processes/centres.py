@@ -10,11 +10,12 @@ import numpy as np
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import Between, Entries
-from stresscast_generators.limits import MAX_LENGTH
+from stresscast_generators.limits import MAX_LENGTH, MAX_SEASONS, MAX_SHAPE_VALUES
 from stresscast_generators.schema import NonNegative, Real, Variant
 from stresscast_generators.streams import Streams
 
 Period = Annotated[float, Between(2, 1e6)]
+Shape = Annotated[tuple[Real, ...], Entries(2, MAX_SHAPE_VALUES)]
 
 
 class Centre(Variant, ABC):
@@ -95,3 +96,33 @@ class Sinusoid(Cycle):
     def paths(self, streams: Streams, length: int) -> Floats:
         turns = np.cumsum(np.linspace(1 / self.period, 1 / (self.final_period or self.period), length))
         return self.amplitude * np.sin(2 * np.pi * (turns + streams.phase()))
+
+
+@dataclass(frozen=True)
+class Seasons(Cycle):
+    """Several seasons, added up. Each is its amplitude times its shape, which is a sine where there are no shapes.
+
+    A shape lists values at even distances over one period, from step 0, and is joined by straight lines.
+    """
+
+    kind = "seasons"
+    periods: Annotated[tuple[Period, ...], Entries(1, MAX_SEASONS)]
+    amplitudes: Annotated[tuple[Real, ...], Entries(1, MAX_SEASONS)] | None = None
+    shapes: Annotated[tuple[Shape, ...], Entries(1, MAX_SEASONS)] | None = None
+
+    def __post_init__(self) -> None:
+        for key, given in (("amplitudes", self.amplitudes), ("shapes", self.shapes)):
+            if given and len(given) != len(self.periods):
+                raise InvalidInputError(f"Give as many {key} as periods; got {len(given)} for {len(self.periods)}.")
+
+    def paths(self, streams: Streams, length: int) -> Floats:
+        total = np.zeros((len(streams), length))
+        for at, period in enumerate(self.periods):
+            turns = np.arange(length) / period + streams.phase()
+            if self.shapes:
+                shape = np.append(self.shapes[at], self.shapes[at][0])
+                season = np.interp(turns - np.floor(turns), np.linspace(0, 1, len(shape)), shape)
+            else:
+                season = np.sin(2 * np.pi * turns)
+            total += season * (self.amplitudes[at] if self.amplitudes else 1)
+        return total

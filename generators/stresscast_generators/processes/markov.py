@@ -10,6 +10,7 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import Entries
 from stresscast_generators.limits import MAX_STATES
+from stresscast_generators.processes.centres import Centre, Cycle, Linear, NoCycle
 from stresscast_generators.processes.laws import NormalMixtureLaw
 from stresscast_generators.processes.process import Oracle, Process, Simulation
 from stresscast_generators.processes.recurrences import follow_states, in_blocks
@@ -21,15 +22,18 @@ _PER_STATE = Entries(2, MAX_STATES)
 
 @dataclass(frozen=True)
 class MarkovSwitching(Process):
-    """Y[t] = means[Q[t]] + sigmas[Q[t]] z[t], for a stationary chain Q with P[i][j] = transitions[i][j].
+    """Y[t] = centre[t] + cycle[t] + means[Q[t]] + sigmas[Q[t]] z[t], for a stationary chain Q.
 
-    The oracle filters Q from the observations; it is never told the state.
+    Q moves from i to j with probability transitions[i][j]. The oracle filters Q from the observations, and is
+    never told the state.
     """
 
     kind = "markov"
     means: Annotated[tuple[Real, ...], _PER_STATE]
     sigmas: Annotated[tuple[Positive, ...], _PER_STATE]
     transitions: Annotated[tuple[Annotated[tuple[Share, ...], _PER_STATE], ...], _PER_STATE]
+    centre: Centre = Linear()  # noqa: RUF009 (frozen)
+    cycle: Cycle = NoCycle()  # noqa: RUF009
 
     def __post_init__(self) -> None:
         states = len(self.means)
@@ -60,9 +64,22 @@ class MarkovSwitching(Process):
         successors[:, :, 0] = np.searchsorted(np.cumsum(self.stationary)[:-1], uniforms[:, 0], side="right")
         states = follow_states(successors)
         values = np.take(self.means, states) + np.take(self.sigmas, states) * normals
-        return Simulation(
-            values[:, None], lambda origin, horizon: self.oracle(self.filter(values[:, :origin])[0], horizon)
-        )
+        seasons = self.cycle.paths(streams, length)[:, None]
+        centre = self.centre.path(length) + seasons
+
+        def oracle(origin: int, horizon: int) -> Oracle:
+            regimes = self.oracle(self.filter(values[:, :origin])[0], horizon)
+            return regimes._replace(mean=regimes.mean + centre[..., origin : origin + horizon])
+
+        return Simulation(values[:, None] + centre, oracle, seasons if self.has_seasons else None)
+
+    @property
+    def has_seasons(self) -> bool:
+        return not isinstance(self.cycle, NoCycle)
+
+    @property
+    def change_points(self) -> tuple[int, ...]:
+        return self.centre.change_points
 
     def filter(self, observed: Floats) -> tuple[Floats, Floats]:
         """For `[path, step]`: the next step's state probabilities `[path, state]`, and the log likelihood `[path]`."""

@@ -30,10 +30,12 @@ class Simulation(NamedTuple):
     Attributes:
         values: `[path, channel, step]`.
         oracle: From `(origin, horizon)` to the `Oracle` of steps origin, origin + 1, and so on.
+        seasons: The part of `values` that is seasonal, if the process `has_seasons`. One path may stand for all.
     """
 
     values: Floats
     oracle: Callable[[int, int], Oracle]
+    seasons: Floats | None = None
 
 
 class Process(Variant, ABC):
@@ -61,6 +63,16 @@ class Process(Variant, ABC):
     def has_oracle(self) -> bool:
         """Whether the oracle's mean is the true conditional mean."""
         return True
+
+    @property
+    def has_seasons(self) -> bool:
+        """Whether a simulation gives its `seasons`, which shocks to the seasons need."""
+        return False
+
+    @property
+    def tabulated_keys(self) -> tuple[str, ...]:
+        """The keys that shape its law, if that has no closed form."""
+        return ()
 
     @property
     def change_points(self) -> tuple[int, ...]:

@@ -96,9 +96,9 @@ class LawTable:
     kept: Integers  # [lead]: the kept lead that stands for it
 
 
-def outcomes_of(law: Law) -> tuple[Floats, Floats]:
+def outcomes_of(law: Law, bins: int = _FEWEST_POINTS - 1) -> tuple[Floats, Floats]:
     """A law as some hundred values and their probabilities: its mean within each of as many bins."""
-    edges = _Points(1.0, 1e4, _FEWEST_POINTS).values
+    edges = _Points(1.0, 1e4, bins + 1).values
     below = law.cdf(edges)
     probabilities, sums = np.diff(below), np.diff(edges * below - law.shortfall(edges))
     likely = probabilities > 1e-11
@@ -120,7 +120,9 @@ def tabulate(
         first: From `x[point]` to the shortfall and cdf at lead 1, as `[2, variance, point]`.
         moves: `[outcome, from, to]`: the probability of each outcome of a step together with each next variance.
         shocks: `[outcome, variance or 1]`: the shock c that each outcome carries. They have mean 0.
+            Shocks of several sources, which fade differently, have the source as a further, last axis.
         responses: ψ[1], ψ[2], ...: what is left of a shock after so many steps. One for each lead but the first.
+            Several sources are again a last axis.
         variances: `[variance, lead]`: the exact variance of Y.
     """
     count, horizon = variances.shape
@@ -131,11 +133,12 @@ def tabulate(
     stands_for = np.searchsorted(kept, np.arange(horizon), side="right") - 1
     curves, any_move = first(points.values), moves.sum(axis=0)
     rows = np.arange(len(moves) * count).reshape(-1, count, 1)
+    shocks, responses = np.atleast_3d(shocks), responses.reshape(len(responses), -1)
     for lead in range(horizon):
-        if lead and abs(responses[lead - 1]) < _FADED:
+        if lead and np.abs(responses[lead - 1]).max() < _FADED:
             curves = any_move @ curves
         elif lead:
-            moved, x = moves @ curves[:, None], points.values - responses[lead - 1] * shocks[..., None]
+            moved, x = moves @ curves[:, None], points.values - (shocks @ responses[lead - 1])[..., None]
             curves = np.array([points.read(moved, rows, x, slope=slope).sum(axis=0) for slope in (False, True)])
         if kept[stands_for[lead]] == lead:
             table[:, stands_for[lead]] = curves

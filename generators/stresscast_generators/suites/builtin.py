@@ -9,7 +9,7 @@ from stresscast_generators.processes.var import VectorAutoregression
 from stresscast_generators.suites.file import parse_suite
 from stresscast_generators.suites.suite import Suite
 
-BUILTIN_SUITES = ("discovery", "univariate", "relations", "controls", "factorial")
+BUILTIN_SUITES = ("discovery", "univariate", "relations", "controls", "factorial", "shocks", "wild")
 
 
 @cache

@@ -32,8 +32,11 @@ _ALWAYS_STATED = {
 }
 
 
-def write(value: Any) -> Any:
-    """A suite, or any part of one, as data that JSON can hold."""
+def write(value: Any, inherited: Any = None) -> Any:
+    """A suite, or any part of one, as data that JSON can hold.
+
+    A shift also states a default where it would otherwise take another value from its base, `inherited`.
+    """
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray | np.generic):
@@ -44,7 +47,7 @@ def write(value: Any) -> Any:
         return {str(key): write(entry) for key, entry in value.items()}
     if isinstance(value, Variant):
         if any(type(value) in kinds for kinds in KINDS.values()):
-            return {"kind": value.kind} | _write_fields(value, value.kind)
+            return {"kind": value.kind} | _write_fields(value, value.kind, inherited)
         return _write_own(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return _write_fields(value, type(value).__name__)
@@ -54,14 +57,19 @@ def write(value: Any) -> Any:
     )
 
 
-def _write_fields(value: Any, name: str) -> dict[str, Any]:
-    return {
-        field.name: write(getattr(value, field.name))
-        for field in dataclasses.fields(value)
-        if field.name in _ALWAYS_STATED.get(name, ())
-        or default_of(field) is dataclasses.MISSING
-        or write(getattr(value, field.name)) != write(default_of(field))
-    }
+def _write_fields(value: Any, name: str, inherited: Any = None) -> dict[str, Any]:
+    written, alike = {}, type(inherited) is type(value)
+    for field in dataclasses.fields(value):
+        other = value.base if field.name == "shift" else getattr(inherited, field.name) if alike else None
+        own, default = write(getattr(value, field.name), other), default_of(field)
+        if (
+            field.name in _ALWAYS_STATED.get(name, ())
+            or default is dataclasses.MISSING
+            or own != write(default)
+            or (alike and own != write(other))
+        ):
+            written[field.name] = own
+    return written
 
 
 def _write_own(part: Variant) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Reading a suite from TOML or JSON.
 
-Files may use four shorthands, which are expanded here: inheritance, seed ranges, crossed factors and sweeps.
+Files may use five shorthands, which are expanded here: inheritance, runs of seeds, crossed factors, sweeps and ranges.
 """
 
 import itertools
@@ -11,18 +11,17 @@ from typing import Annotated, Any
 
 from stresscast_domain.declarations import MAX_NESTING, expand_seeds, load_declaration, too_deep
 from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
-from stresscast_domain.validation import matches, read, refuse_unknown, show
+from stresscast_domain.validation import Entries, read, refuse_unknown, show
 from stresscast_generators import limits
 from stresscast_generators.processes.registry import KINDS
-from stresscast_generators.schema import Name
+from stresscast_generators.schema import Name, Parameter, Real
 from stresscast_generators.suites.definition import FORMATS
 from stresscast_generators.suites.suite import Suite
-from stresscast_generators.suites.sweeps import read_strengths, swept_name
+from stresscast_generators.suites.sweeps import SIGNS, read_strengths, swept_name
 
 _INHERITED = ("base", "seeds", "horizons")
 _TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors", "sweeps")
-_SWEEP_KEYS = ("name", "parameter", "strengths", "description", "shift", *_INHERITED)
-_Parameter = Annotated[str, matches(r"\w{1,63}(\.\w{1,63}){0,3}", "a key of the process, such as scale.sigma")]
+_SWEEP_KEYS = ("name", "parameter", "strengths", "both_signs", "description", "shift", "shock", *_INHERITED)
 _DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
 
 
@@ -81,18 +80,33 @@ def _read_tables(listed: object, key: str) -> list[Mapping[str, Any]]:
 
 
 def _sweep(sweep: Mapping[str, Any], place: str) -> Iterator[Mapping[str, Any]]:
-    """One mechanism for each strength, whose shift has it as the value of the sweep's parameter."""
+    """One mechanism for each strength, parameter and sign, with the strength as the parameter's value."""
     for key in sweep:
         refuse_unknown(key, _SWEEP_KEYS, "key", place)
     rest = dict(sweep)
     name = read(Name, rest.pop("name", MISSING), f"{place}.name")
-    parameter = read(_Parameter, rest.pop("parameter", MISSING), f"{place}.parameter")
+    given, at = rest.pop("parameter", MISSING), f"{place}.parameter"
+    several = isinstance(given, list)
+    parameters = (
+        read(Annotated[tuple[Parameter, ...], Entries(1, 8)], given, at) if several else [read(Parameter, given, at)]
+    )
+    both_signs = read(bool, rest.pop("both_signs", False), f"{place}.both_signs")
+    read(dict, rest.setdefault("shift", {}), f"{place}.shift")
     for strength in read_strengths(rest.pop("strengths", MISSING), f"{place}.strengths"):
-        change: Any = strength
-        for key in reversed(parameter.split(".")):
-            change = {key: change}
-        shift = _override(read(dict, rest.get("shift", {}), f"{place}.shift"), change)
-        yield rest | {"name": swept_name(name, strength), "shift": shift, "sweep": name, "strength": strength}
+        for parameter in parameters:
+            keys = parameter.split(".")
+            change: Any = strength
+            for key in reversed(keys if keys[0] == "shock" else ["shift", *keys]):
+                change = {key: change}
+            own_name = swept_name(name, strength) + (f"_{keys[-1]}" if several else "")
+            mechanism: Any = _override(rest, change | {"name": own_name, "sweep": name, "strength": strength})
+            if not both_signs:
+                yield mechanism
+                continue
+            shock = read(dict, mechanism.get("shock", MISSING), f"{place}.shock, which both_signs needs,")
+            size = read(Real, shock.get("size", MISSING), f"{place}.shock.size, which both_signs needs,")
+            for ending, sign in SIGNS.items():
+                yield mechanism | {"name": own_name + ending, "shock": shock | {"size": sign * size}}
 
 
 def _refuse_many_mechanisms(count: int) -> None:
@@ -104,15 +118,43 @@ def _complete(mechanism: Mapping[str, Any], shared: Mapping[str, Any]) -> Mappin
     """A mechanism takes what it leaves out from the suite, and its shift takes what it leaves out from its base."""
     complete = {**shared, **mechanism}
     complete["base"] = _override(shared.get("base", {}), mechanism.get("base", {}))
-    if "shift" in mechanism:
-        complete["shift"] = _override(complete["base"], mechanism["shift"])
+    if "shift" in mechanism or "shock" in mechanism:
+        complete["shift"] = _with_ranges(_override(complete["base"], mechanism.get("shift", {})))
+    complete["base"] = _with_ranges(complete["base"])
     if "seeds" in complete:
         complete["seeds"] = expand_seeds(complete["seeds"])
     return complete
 
 
+def _with_ranges(process: object) -> object:
+    """A process that has `{low, high}` in place of some numbers becomes one of kind `drawn`."""
+    ranges: list[dict[str, Any]] = []
+
+    def at_low_end(value: object, place: tuple[object, ...]) -> object:
+        if isinstance(value, Mapping) and place and ("low" in value or "high" in value):
+            ranges.append({**value, "parameter": ".".join(map(str, place))})
+            return value.get("low", value.get("high"))
+        if isinstance(value, Mapping):
+            return {key: at_low_end(entry, (*place, key)) for key, entry in value.items()}
+        if isinstance(value, list) and not set(map(type, value)) <= {int, float}:
+            return [at_low_end(entry, (*place, at)) for at, entry in enumerate(value)]
+        return value
+
+    if not isinstance(process, Mapping) or process.get("kind") == "drawn":
+        return process
+    plain = at_low_end(process, ())
+    return {"kind": "drawn", "process": plain, "ranges": ranges} if ranges else process
+
+
 def _override(inherited: object, changes: object) -> object:
-    """A table changes only the keys that it gives, unless it names another `kind`, when it stands alone."""
+    """A table changes only the keys that it gives, unless it names another `kind`, when it stands alone.
+
+    A list's keys are its places, counted from 0.
+    """
+    if isinstance(inherited, list) and isinstance(changes, Mapping) and changes:
+        by_place = {str(at): entry for at, entry in enumerate(inherited)}
+        if changes.keys() <= by_place.keys():
+            return [_override(entry, changes[at]) if at in changes else entry for at, entry in by_place.items()]
     if not isinstance(inherited, Mapping) or not isinstance(changes, Mapping):
         return changes
     same_kinds = [inherited["kind"]] if "kind" in inherited else _DEFAULT_KINDS

@@ -23,6 +23,7 @@ from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.innovations import Donor
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.registry import KINDS
+from stresscast_generators.processes.shocks import ClockChange, Gap, Shock
 from stresscast_generators.schema import Name, Positive, Real, Text
 from stresscast_generators.suites.definition import FORMATS, write
 
@@ -53,7 +54,8 @@ class Mechanism(Table):
         horizons: How far ahead it is scored.
         hidden_steps: Shift's context repeats its last visible value over this many final steps. The oracle sees them.
         sweep: The sweep that it belongs to. Sweeps with the same Base and seeds share Base's tasks.
-        strength: Its strength in that sweep.
+        strength: Its strength in that sweep. Mechanisms whose strengths are equal in size make one point of it.
+        shock: What strikes Shift shortly before each origin. Until then, Shift's path is Base's.
     """
 
     name: Name
@@ -65,10 +67,13 @@ class Mechanism(Table):
     hidden_steps: Annotated[int, Between(0, limits.MAX_CONTEXT)] = 0
     sweep: Name | None = None
     strength: Real | None = None
+    shock: Shock | None = None
 
     def __post_init__(self) -> None:
         if (self.sweep is None) != (self.strength is None):
             raise InvalidInputError("Give both sweep and strength, or neither.")
+        if self.shock and self.shock.needs_seasons and not self.shift.has_seasons:
+            raise InvalidInputError(f"A shock of kind {self.shock.kind} needs a process with a cycle.")
         refuse_repeats(self.seeds, "seed")
         refuse_repeats(self.horizons, "horizon")
         if self.base.channels != self.shift.channels:
@@ -119,6 +124,9 @@ class Mechanism(Table):
             sweep=self.sweep,
             strength=None if self.strength is None else float(self.strength),
             base_from=base_from,
+            shock=self.shock.kind if self.shock else None,
+            shock_age=self.shock.age if self.shock else None,
+            shock_size=getattr(self.shock, "size", None),
         )
 
 
@@ -144,7 +152,7 @@ class Suite(Table):
     mechanisms: Annotated[tuple[Mechanism, ...], Entries(1, limits.MAX_MECHANISMS)]
     description: Text = ""
     length: Annotated[int, Between(33, limits.MAX_LENGTH)] = 4096
-    context: Annotated[int, Between(32, limits.MAX_CONTEXT)] = 512
+    context: Annotated[int, Between(limits.MIN_CONTEXT, limits.MAX_CONTEXT)] = 512
     origins: Origins | None = None
     scale_band: Positive | None = None
     open_only: Text | None = None
@@ -190,6 +198,17 @@ class Suite(Table):
             raise InvalidInputError(
                 f"{mechanism.name} hides {mechanism.hidden_steps} steps, which leaves none of its {self.context}."
             )
+        if (shock := mechanism.shock) and shock.age >= self.context:
+            raise InvalidInputError(
+                f"{mechanism.name} has a shock.age of {shock.age}, which must be below the context of {self.context}."
+            )
+        if isinstance(shock, ClockChange):
+            first, last = self.open_origins[0] - shock.age, self.open_origins[-1] + self.horizons[-1]
+            if not last - self.length <= shock.size <= first:
+                raise InvalidInputError(
+                    f"{mechanism.name} has a shock.size of {shock.size}, which takes the seasons from beyond the "
+                    "path. Leave as many steps before the first context and after the last horizon."
+                )
         for step in mechanism.change_points:
             if step > self.length:
                 raise InvalidInputError(f"{mechanism.name} changes at step {step}, past the length of {self.length}.")
@@ -234,8 +253,8 @@ class Suite(Table):
 
     @property
     def history_length(self) -> int:
-        """The first 80% of a path, or less where that would hold a future or a hidden step."""
-        hidden = max(mechanism.hidden_steps for mechanism in self.mechanisms)
+        """The first 80% of a path, or less where that would hold a future, a hidden step or the time of a shock."""
+        hidden = max(max(one.hidden_steps, one.shock.age if one.shock else 0) for one in self.mechanisms)
         return min(self.length - self.length // 5, self.open_origins[0] - hidden)
 
     @property
@@ -247,6 +266,8 @@ class Suite(Table):
             return "Real noise comes from one finite series, so its tasks cannot be made secret and independent."
         if any(mechanism.hidden_steps for mechanism in self.mechanisms):
             return "A context with hidden steps shows which arm it belongs to."
+        if any(isinstance(mechanism.shock, Gap) for mechanism in self.mechanisms):
+            return "A ranking needs an answer to every task, and many models give none after a gap."
         return None
 
     def definition(self) -> dict[str, Any]:
