@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import missing_laws
 from stresscast_evaluator.scoring.scorer import Scorer
-from stresscast_evaluator.scoring.shocks import FAILED
+from stresscast_evaluator.scoring.shocks import FAILED, failed_mechanisms
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_formats import check_scale
@@ -141,6 +141,7 @@ class LocalResult:
         self._first_run = runs[0]
         notes, point = model.frames.notes + check_scale(runs[0], batch.draw.tasks), model.point or model.frames.point
         self._scores = batch.score(runs)
+        self._sweeps = lru_cache(4)(partial(build_sweeps, self._scores, batch.draw.layout))
         self._entry = Entry(
             id=f"{_OWN_ACCOUNT}/{model.name}",
             model=model.name,
@@ -181,14 +182,14 @@ class LocalResult:
             for entry, scores in self._batch.references.items()
             if not entry.unranked and (entry.model, entry.protocol) != (self._entry.model, self._entry.protocol)
         }
-        distances = self._batch.rank(rivals).distances(selection, self._entry.levels)
-        return build_findings(figures, distances, self._entry.point)
+        distances = self._batch.rank(rivals).distances(selection, self._entry.levels, failed_mechanisms(self._scores))
+        return build_findings(figures, distances, self._entry.point, self.sweeps(selection).values())
 
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self._batch.draw.layout, selection)
 
     def sweeps(self, selection: Selection) -> dict[str, Sweep]:
-        return build_sweeps(self._scores, self._batch.draw.layout, selection)
+        return self._sweeps(selection)
 
     def examples(self, selection: Selection) -> list[Example]:
         draw = self._batch.draw

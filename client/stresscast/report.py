@@ -240,7 +240,9 @@ class Report:
         about = self.about
         line = ", ".join(about[key] for key in ("batch", "protocol", "reduction") if about[key])
         examples = self._result.examples(self.selection)
-        return Diagnosed(about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps)
+        return Diagnosed(
+            about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps
+        )
 
 
 def check_save_suffix(path: Path) -> str:

@@ -51,7 +51,7 @@ class Section:
 
 def findings_of(model: Diagnosed) -> Findings:
     """Its findings, which have no rank if it came without them."""
-    return model.findings or build_findings(model.report, {})
+    return model.findings or build_findings(model.report, {}, sweeps=model.sweeps.values())
 
 
 def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: str = DEFAULT_METRIC) -> list[Chart]:

@@ -19,6 +19,7 @@ from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweeps
+from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_submission, status_of
 from stresscast_store.tables import results, shares, submissions
@@ -89,7 +90,8 @@ class SubmissionReader:
         rivals = [one for one in references if one.source not in UNRANKED_SOURCES and one.id != submission.id]
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
         ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
-        findings = build_findings(report, ranking.distances(selection, levels), submission.point)
+        distances = ranking.distances(selection, levels, failed_mechanisms(arrays.scores(submission)))
+        findings = build_findings(report, distances, submission.point, arrays.sweeps(submission, selection).values())
         return ScoredSubmission(**vars(view), **vars(report), findings=findings)
 
     def profiles(self, selection: Selection) -> Profiles:

@@ -162,14 +162,21 @@ class Ranking:
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
 
-    def distances(self, selection: Selection, levels: tuple[float, ...]) -> dict[str, float]:
-        """By model, the oracle distances that compare with that of a model which sent these quantile levels."""
-        measure, scope = find_measure(DEFAULT_METRIC, self.layout, selection.loss), resolve(self.layout, selection)
+    def distances(
+        self, selection: Selection, levels: tuple[float, ...], failed: Collection[str] = ()
+    ) -> dict[str, float]:
+        """By model, the oracle distances that compare with that of a model which sent these quantile levels.
+
+        They leave out the mechanisms that it `failed`. They are infinite where just one of the two failed any.
+        """
+        measure, whole = find_measure(DEFAULT_METRIC, self.layout, selection.loss), resolve(self.layout, selection)
+        scope, has_failed = resolve(self.layout, selection, failed=failed), not set(failed).isdisjoint(whole.names)
         ranking = self._with_laws if measure.metric.needs_law else self
         if measure.metric.min_levels and scored_levels(levels) != DECILES:
             return {}
         ranking = ranking._with_deciles if measure.metric.min_levels else ranking
         values = ranking._values(scope, measure, ranking.positions(()))[0]
+        values[ranking.failed(whole) != has_failed] = -np.inf if has_failed else np.inf
         return dict(zip((entry.model for entry in ranking.entries), values.tolist(), strict=True))
 
     @cached_property

@@ -1,11 +1,13 @@
 """What a report says first: how good the model is, then its weaknesses, worst first."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from stresscast_domain.layout import ARMS, PointKind
 from stresscast_evaluator.reports.calibration import describe_intervals
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
+from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.reports.wording import above_best, listed_stresses, ordinal, size, stress_of
 from stresscast_evaluator.scoring.losses import SQUARED, find_loss
 from stresscast_evaluator.stats.replicates import rounding_error
@@ -42,13 +44,20 @@ class Findings:
     closing: str = ""  # one line for those
 
 
-def build_findings(report: ReportData, references: Mapping[str, float], point: PointKind = "mean") -> Findings:
+def build_findings(
+    report: ReportData, references: Mapping[str, float], point: PointKind = "mean", sweeps: Iterable[Sweep] = ()
+) -> Findings:
     """Read a report. `references` are the other reference forecasters' distances on its selection, by name."""
     if report.foresight:
         return Findings(report.foresight)
     by_stress: dict[str, list[Attribution]] = {}
-    for mechanism in report.mechanisms:
-        by_stress.setdefault(stress_of(mechanism), []).append(mechanism)
+    by_name = {sweep.name: sweep for sweep in sweeps}
+    # A sweep is judged by its points, in which a model's bias has cancelled between the two signs.
+    points = {name: point for sweep in by_name.values() for point in sweep.points for name in point.mechanisms}
+    failures = [Finding(name, sweep.sentence, is_weakness=True) for name, sweep in by_name.items() if sweep.failed]
+    for mechanism in (points.get(each.name, each) for each in report.mechanisms):
+        if stress_of(mechanism) not in (failure.stress for failure in failures):
+            by_stress.setdefault(stress_of(mechanism), []).append(mechanism)
     worst = {stress: max(mechanisms, key=_severity) for stress, mechanisms in by_stress.items()}
     changed = sorted(filter(_has_changed, worst.values()), key=_severity, reverse=True)
     unchanged = tuple(stress for stress, mechanism in worst.items() if not _has_changed(mechanism))
@@ -69,10 +78,19 @@ def build_findings(report: ReportData, references: Mapping[str, float], point: P
         rank=len(better) + 1 if references else None,
         ranked=len(references) + 1 if references else None,
         remarks=tuple(filter(None, remarks)),
-        stresses=tuple(Finding(stress_of(each), _describe_stress(each), _is_weakness(each)) for each in changed),
+        stresses=(*failures, *(_finding(each, by_name.get(stress_of(each))) for each in changed)),
         unchanged=unchanged,
         closing=_describe_rest([worst[stress] for stress in unchanged]),
     )
+
+
+def _finding(worst: Attribution, sweep: Sweep | None) -> Finding:
+    """A sweep speaks for itself where the future is as predictable as before."""
+    speaks = sweep and sweep.shock and not _is_harder(worst)
+    sentences = [] if speaks else [_describe_stress(worst)]
+    if sweep and (speaks or sweep.breaking_point):
+        sentences.append(sweep.sentence)
+    return Finding(stress_of(worst), " ".join(sentences), _is_weakness(worst))
 
 
 def _describe_level(report: ReportData) -> str:
@@ -88,6 +106,8 @@ def _describe_rank(better: Sequence[str], references: Mapping[str, float], risk:
         return ""
     place = f" It ranks {ordinal(len(better) + 1)} of {len(references) + 1} with the references"
     rival = min(references, key=references.__getitem__)
+    if math.isinf(references[rival]):
+        return f"{place}, {'behind those that answer' if better else 'which all fail'} a gap."
     theirs = f" ({size(references[rival] / risk)} above)" if risk else ""
     if better:
         return f"{place}; the best is {rival}{theirs}."

@@ -18,8 +18,8 @@ from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
 from stresscast_evaluator.scoring.noise import NOISE
 from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
-from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
+from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
 from stresscast_evaluator.stats.replicates import (
     Interval,
     Replicates,

@@ -148,7 +148,12 @@ def _point(
             ratio = estimate_ratio(followed, stress, floor=0.0)
             response, interval = float(ratio[0]), replicates.sample(names).interval(ratio)
             intervals = intervals | ({"response": interval} if interval else {})
-    about = {"name": f"{sweep} at {strength:g}", "description": mechanisms[0].description, "strength": strength}
+    about = {
+        "name": f"{sweep} at {strength:g}",
+        "description": mechanisms[0].description,
+        "sweep": sweep,
+        "strength": strength,
+    }
     fields: dict[str, Any] = vars(found) | about | {"intervals": intervals}
     return SweepPoint(**fields, mechanisms=names, size=unit and unit * strength, response=response)
 
