@@ -92,10 +92,14 @@ class Scope:
 
     def read(self, scores: Scores, name: str, owner: str = "This model") -> MetricScores:
         """The scores of a metric that is no sum, or an `InvalidInputError` that says why `owner` has none."""
-        self.metrics[name].require(scores, owner)
+        self.require(self.metrics[name], scores, owner)
+        return scores[self.metrics[name].stored[0]]
+
+    def require(self, metric: Metric, scores: Scores, owner: str) -> None:
+        """Refuse a model that lacks the metric, or that failed some of these mechanisms."""
+        metric.require(scores, owner)
         if failed := sorted(failed_mechanisms(scores).intersection(self.names)):
             raise InvalidInputError(f"{owner} failed {listed(failed)}, and has no figure there. Select other sweeps.")
-        return scores[self.metrics[name].stored[0]]
 
     @cached_property
     def parts_by_mechanism(self) -> dict[str, tuple[Part, ...]]:

@@ -112,7 +112,7 @@ def test_a_file_may_fail_a_gap_and_nothing_else(format):
     assert "4 series with a gap" in read.reading["notes"][0]
     sample = formats.read_forecasts(formats.write_sample(tasks, format), tasks, trusted=True)
     assert np.isfinite(sample.forecasts.point(48)).all()
-    with pytest.raises(stresscast.InvalidInputError, match="Task .* lead 1"):
+    with pytest.raises(stresscast.InvalidInputError, match=r"Task .* lead 1"):
         formats.read_forecasts(
             formats.write_forecasts(Forecasts({48: run.point(48) * np.nan}), tasks, format), tasks, trusted=True
         )

@@ -78,7 +78,7 @@ def compare(
     scope = weighted_scope(layout, selection, weights)
     formula = scope.formula(measure)
     for name, scores in zip(names, (first, second), strict=True):
-        measure.metric.require(scores, f"Model {name!r}")
+        scope.require(measure.metric, scores, f"Model {name!r}")
     if measure.metric.min_levels and scored_levels(levels[0]) != scored_levels(levels[1]):
         raise InvalidInputError(
             f"The {measure.metric.label} compares only at the same quantile levels; "
@@ -115,7 +115,7 @@ def check_changes(
     replicates = Replicates(scope.mechanisms)
     sample, tests = replicates.sample(scope.names), []
     for model, scores in models.items():
-        measure.metric.require(scores, f"Model {model!r}")
+        scope.require(measure.metric, scores, f"Model {model!r}")
         estimate, rounding = _figure(replicates.estimate(scope.read_shares(scores, measure.metric)), scope, measure)
         tests.append((model, float(estimate[0]), *_test(estimate, rounding, scope, measure, sample)))
     adjusted = holm([test[3] for test in tests])
