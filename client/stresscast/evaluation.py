@@ -99,6 +99,12 @@ def evaluate(
         client, is_named = client or Client(progress=progress), bool(name) or isinstance(model, str | PathLike)
         report, notes = _submit(client, batch or DEFAULT_BATCH, declared(), is_named, late, progress)
         report = report.select(loss=loss)
+    if (
+        selection.loss == "pinball"
+        and report.state == "scored"
+        and (squared := report.select(loss=None)).summary.pinball is None
+    ):
+        report, notes = squared, [*notes, "The model gave no quantiles, so this report is of squared loss."]
     for note in notes:
         print(note, file=sys.stderr)
     return report

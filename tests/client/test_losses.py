@@ -81,10 +81,11 @@ def test_the_oracles_own_forecast_has_distance_zero_and_none_does_better(loss):
         assert min(values.mean() for values in scorer.score([moved])[loss.stored[2]].values()) > 1e-5
 
 
-def test_a_loss_that_cannot_be_scored_says_why():
+def test_a_loss_that_cannot_be_scored_says_why(capsys):
     points = stresscast.evaluate(lambda contexts, horizon: contexts[:, -horizon:], seeds=[1], loss="pinball")
+    assert (points.selection.loss, "no quantiles" in capsys.readouterr().err) == ("squared", True)
     with pytest.raises(stresscast.InvalidInputError, match="too few quantiles to have a pinball loss"):
-        repr(points)
+        repr(points.select(loss="pinball"))
     assert points.select(loss="absolute").summary.oracle_distance > 0
     with pytest.raises(stresscast.InvalidInputError, match=r"no loss 'absolut'. Did you mean 'absolute'"):
         stresscast.evaluate("naive", loss="absolut")
@@ -104,6 +105,34 @@ class Noise(stresscast.Process):
 
 def suite_of(base, shift):
     return stresscast.Suite("own", [stresscast.Mechanism("one", base, shift, horizons=[8])], length=64, context=32)
+
+
+class Private(stresscast.Process):
+    """All that tells two of these apart is private."""
+
+    def __init__(self, sigma, oracle=None):
+        self._sigma, self._oracle = sigma, oracle or stresscast.Oracle(0, sigma**2)
+
+    def simulate(self, streams, length):
+        return stresscast.Simulation(self._sigma * streams.normal(1, length), lambda *_: self._oracle)
+
+
+def test_sweeps_share_no_base_that_differs_in_private():
+    low, high = (
+        stresscast.sweep(name, Private(sigma), Private, [20, 30], horizons=[8])
+        for name, sigma in (("low", 1), ("high", 10))
+    )
+    report = stresscast.evaluate("naive", stresscast.Suite("own", low + high, length=64, context=32))
+    assert [one.base.environmental_risk for one in report] == pytest.approx([1, 1, 100, 100])
+
+
+@pytest.mark.parametrize(
+    ("mean", "variance", "cause"),
+    [(np.nan, 1, "NaN"), (0, -1, "negative variance"), (np.zeros((10, 2)), 1, "must fit")],
+)
+def test_an_oracle_that_cannot_be_right_is_refused(mean, variance, cause):
+    with pytest.raises(stresscast.InvalidInputError, match=f"shift arm of one.*{cause}"):
+        stresscast.evaluate("naive", suite_of(Noise(1), Private(1, stresscast.Oracle(mean, variance))))
 
 
 def test_a_process_without_a_law_has_squared_loss_alone():

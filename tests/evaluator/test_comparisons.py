@@ -1,5 +1,6 @@
 """Statistics over several models: comparisons, bounds on f, the omnibus test and adaptation."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,7 +10,7 @@ from statsmodels.stats.multitest import multipletests
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
-from stresscast_domain.layout import Cell
+from stresscast_domain.layout import Cell, Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.adaptation import AdaptationScores, adaptation_report
 from stresscast_evaluator.inference.bounds import fraction_bounds
@@ -174,6 +175,22 @@ def test_the_omnibus_test_holds_its_level_when_leads_and_mechanisms_move_togethe
             test.p_value for test in omnibus({"m": scores_from(layout, **noise)}, {"m": "frozen"}, layout).tests
         ]
     assert np.mean(np.array(p_values) <= 0.05) == pytest.approx(0.05, abs=0.018)
+
+
+def test_the_omnibus_test_holds_its_level_when_sealed_strengths_share_a_base():
+    strengths = [
+        replace(mechanism(f"m{k}", replicates=tuple(range(12))), horizons=(1,), origins=(1,)) for k in range(6)
+    ]
+    layout = Layout(
+        "swept", "sealed", tuple(replace(one, base_from="m0" if k else None) for k, one in enumerate(strengths))
+    )
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(400):
+        base, *shifts = rng.chisquare(1, (7, 12, 1, 1))
+        cells = {Cell(one.name, 1): np.stack([base, shift]) for one, shift in zip(strengths, shifts, strict=True)}
+        scores = dict.fromkeys(("mse", "oracle_distance", "smse", "environmental_risk"), cells)
+        rejected += omnibus({"a": scores}, {"a": "trained"}, layout).tests[0].p_value <= 0.05
+    assert 8 <= rejected <= 28
 
 
 @pytest.mark.parametrize(("count", "smallest_p"), [(256, 1e-4), (2_560, 1e-3)])

@@ -126,7 +126,9 @@ def _draw_fractions(
 ) -> dict[str, Any]:
     models = rankings.list_forecasters_on(viewer, batch)
     if not chosen:
-        best = rankings.show_leaderboard(viewer, batch, Selection(), DEFAULT_METRIC, Paging(limit=2 * DISTINCT)).rows
+        best = rankings.show_leaderboard(
+            viewer, batch, Selection(loss=selection.loss), DEFAULT_METRIC, Paging(limit=2 * DISTINCT)
+        ).rows
         chosen = [row.submission for row in best if row.submission in models][:DISTINCT]
     if not chosen:
         return {"groups": []}

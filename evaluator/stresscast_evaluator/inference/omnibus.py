@@ -1,6 +1,6 @@
 """The omnibus sign-flip test of Eq. 20: does any model respond to any mechanism at any lead?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -58,6 +58,9 @@ def omnibus(
     draws = _DRAWS if count <= _MANY_REPLICATES else _DRAWS_FOR_MANY
     signs = _all_signs(count) if exact else _drawn_signs(count, draws)
     sizes = Counter(protocols[model] for model in models)
+    sharing = defaultdict(list)
+    for one in scope.mechanisms if layout.kind == "sealed" else ():
+        sharing[one.base_from or one.name].append(one.name)
 
     observed, p_values = [], []
     for metric in OMNIBUS_METRICS:
@@ -69,6 +72,7 @@ def omnibus(
                 1 / (len(sizes) * sizes[protocols[model]]),
                 scope,
                 replicates,
+                sharing,
             )
         )
         statistics = _statistics(signs, effects)
@@ -94,13 +98,17 @@ def _statistics(signs: NDArray[np.int8], effects: Iterable[tuple[Integers, Float
 
 
 def _effects(
-    cells: MetricScores, weight: float, scope: Scope, replicates: Replicates
+    cells: MetricScores, weight: float, scope: Scope, replicates: Replicates, sharing: Mapping[str, list[str]]
 ) -> Iterator[tuple[Integers, Floats]]:
     """Each part's replicates, and their shares `[replicate, lead]` of √w times a model's mean change."""
     for part in scope.parts:
         base, shift = part.by_lead(cells[part.cell])
         changes = np.where(np.abs(shift - base) > rounding_error(np.maximum(base, shift)), shift - base, 0.0)
         changes *= (weight * part.blocks[0].weight) ** 0.5 / len(changes)
+        # Independent changes from one Base cannot flip together, so each replicate lends its Base to one of them.
+        if len(rivals := sharing.get(part.mechanism.base_from or part.mechanism.name, [])) > 1:
+            its_turn = np.arange(len(changes)) % len(rivals) == rivals.index(part.mechanism.name)
+            changes *= len(rivals) * its_turn[:, None]
         yield replicates.columns[part.mechanism.name] - 1, changes
 
 

@@ -93,6 +93,7 @@ class Assembly:
         """Fill `rows` from the paths' windows at the origin of `key`. Until a shock, they are those of `before`."""
         origin, context = key.origin, self._suite.context
         mean, variance, law = simulation.oracle(origin, self._horizon)
+        _check_oracle(mean, variance, (*rows.shape, self._horizon), key)
         window = np.s_[..., origin - context : origin + self._horizon]
         values = simulation.values[window]
         if shock := mechanism.shock if key.arm == "shift" else None:
@@ -151,3 +152,17 @@ class Assembly:
             origins if self._layout.kind == "open" else np.full_like(origins, origins.max())
         ) - self._suite.context
         return starts if starts.any() else None
+
+
+def _check_oracle(mean: Floats, variance: Floats, shape: tuple[int, ...], key: PairingKey) -> None:
+    """Refuse what a process written in Python may have got wrong. NaN in a variance is caught with its size."""
+    whose = f"The oracle of the {key.arm} arm of {key.mechanism}"
+    for name, values in (("mean", mean), ("variance", variance)):
+        if np.ndim(values) > len(shape) or any(
+            have not in (1, want) for have, want in zip(np.shape(values)[::-1], shape[::-1], strict=False)
+        ):
+            raise InvalidInputError(
+                f"{whose} has a {name} of shape {np.shape(values)}, which must fit [path, channel, lead] = {shape}."
+            )
+    if np.isnan(mean).any() or np.min(variance) < 0:
+        raise InvalidInputError(f"{whose} has a mean that is NaN or a negative variance.")

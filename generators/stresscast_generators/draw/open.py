@@ -24,7 +24,7 @@ from stresscast_generators.draw.assembly import (
 )
 from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.streams import SeededStreams
-from stresscast_generators.suites.definition import write
+from stresscast_generators.suites.definition import likeness
 from stresscast_generators.suites.suite import Seeds, Suite
 
 
@@ -68,7 +68,7 @@ class _Simulations:
         self._kept: list[tuple[object, Simulation]] = []
 
     def __call__(self, process: Process, seeds: tuple[int, ...]) -> Simulation:
-        key = type(process), write(process), seeds
+        key = likeness(process), seeds
         found = next((simulation for kept, simulation in self._kept if kept == key), None)
         found = found or process.simulate(SeededStreams(seeds), self._length)
         self._kept = [*(entry for entry in self._kept if entry[0] != key), (key, found)][-2:]

@@ -20,6 +20,7 @@ from stresscast_generators.schema import Variant
 FORMATS = (1,)
 
 # Never add to this or take from it.
+_OWN_KIND = "python:"
 _ALWAYS_STATED = {
     "Suite": ("description", "length", "context", "origins", "scale_band", "open_only"),
     "Mechanism": ("description", "seeds", "horizons", "hidden_steps"),
@@ -57,6 +58,15 @@ def write(value: Any, inherited: Any = None) -> Any:
     )
 
 
+def likeness(process: Variant) -> object:
+    """A value that is equal only for processes which draw the same paths.
+
+    What is written of a user's own class leaves out its private attributes, so such a one is like itself alone.
+    """
+    written = write(process)
+    return id(process) if _OWN_KIND in repr(written) else written
+
+
 def _write_fields(value: Any, name: str, inherited: Any = None) -> dict[str, Any]:
     written, alike = {}, type(inherited) is type(value)
     for field in dataclasses.fields(value):
@@ -78,4 +88,4 @@ def _write_own(part: Variant) -> dict[str, Any]:
     names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else list(vars(part))
     public = [name for name in names if name[0] != "_" and not isinstance(getattr(cls, name, None), cached_property)]
     parameters = {name: write(getattr(part, name)) for name in public}
-    return {"kind": f"python:{cls.__qualname__}", "parameters": parameters}
+    return {"kind": f"{_OWN_KIND}{cls.__qualname__}", "parameters": parameters}

@@ -25,7 +25,7 @@ from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.shocks import ClockChange, Gap, Shock
 from stresscast_generators.schema import Name, Positive, Real, Text
-from stresscast_generators.suites.definition import FORMATS, write
+from stresscast_generators.suites.definition import FORMATS, likeness, write
 
 Seeds = Annotated[tuple[Seed, ...], Entries(1, MAX_SEEDS)]
 Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
@@ -233,7 +233,7 @@ class Suite(Table):
     @cached_property
     def _base_owners(self) -> dict[str, str]:
         swept = [mechanism for mechanism in self.mechanisms if mechanism.sweep]
-        bases = [(write(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
+        bases = [(likeness(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
         return {mechanism.name: swept[bases.index(base)].name for mechanism, base in zip(swept, bases, strict=True)}
 
     @cached_property
