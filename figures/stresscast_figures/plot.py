@@ -18,6 +18,7 @@ WIDTH = 480
 _FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
 _CHARACTER_WIDTH = 5.6
 _LABEL_LIMIT = 190
+_ROOT_TICKS: Spec = {"values": [0, 1, *(4**power for power in range(1, 40))], "tickCount": 50, "labelOverlap": "greedy"}
 _CONFIG = {
     "background": "white",
     "aria": False,
@@ -190,7 +191,7 @@ def _guide(direction: Direction, axis: Axis) -> Spec:
     if axis.labels is None:
         guide |= {"grid": True, "tickCount": 5, "labelOverlap": True, "labelFlush": True, "labelSeparation": 6}
         guide |= {"format": "d", "tickMinStep": 1} if axis.whole else {"format": axis.format or ".6~g"}
-        return guide
+        return guide | (_ROOT_TICKS if axis.root else {})
     guide |= {"values": list(range(len(axis.labels))), "labelLimit": 130, "labelOverlap": direction == "x"}
     if axis.upright:
         guide |= {"labelAngle": -90, "labelAlign": "right", "labelBaseline": "middle", "labelLimit": 80}

@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 
 from stresscast_evaluator.reports.examples import Example
-from stresscast_evaluator.reports.sweep_wording import number
 from stresscast_evaluator.reports.sweeps import Sweep, SweepPoint
 from stresscast_figures.chart import Chart
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series, nth_series
@@ -16,9 +15,7 @@ from stresscast_figures.plot import Axis, Plot
 
 Sweeps = Mapping[str, Sweep]
 
-TRADE_OFF = (
-    "A new level shift and a spike look alike, so no model wins both: what follows the one soon passes the other on."
-)
+TRADE_OFF = "A new level shift and a spike look alike, so no model wins both."
 # Where a row of breaking points has the results that are no strength. The strengths tried lie from 0 to 1.
 _WORST, _BEST = -0.3, 1.14
 _EXAMPLE_STEPS = 96
@@ -92,8 +89,8 @@ def curve_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None = None) -> Chart
     plot.rule("y")
     plot.rule("y", 1, replace(THRESHOLD, label="Breaks"))
     risk = sweep.points[0].base.environmental_risk or 1.0
-    _draw(plot, Series(BLUE, "ΔB, the future's"), sweep, sweep.points, "delta_environmental_risk", risk)
-    _draw(plot, Series(VERMILION, "ΔD, the model's"), sweep, sweep.points, "delta_oracle_distance", risk)
+    _draw(plot, Series(BLUE, "ΔB"), sweep, sweep.points, "delta_environmental_risk", risk)
+    _draw(plot, Series(VERMILION, "ΔD"), sweep, sweep.points, "delta_oracle_distance", risk)
     if overlay:
         _draw(
             plot, Series(GREEN, f"ΔD of {overlay[0]}", (5, 3)), sweep, overlay[1].points, "delta_oracle_distance", risk
@@ -111,13 +108,17 @@ def _response_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None) -> Chart | 
     _draw(plot, Series(VERMILION, "The model"), sweep, sweep.points, "response", 1)
     if overlay:
         _draw(plot, Series(GREEN, overlay[0], (5, 3)), sweep, overlay[1].points, "response", 1)
-    title = "How much of it the forecast " + ("passes on" if is_spike else "follows")
+    title = "The share that is " + ("passed on" if is_spike else "followed")
     return Chart(f"{sweep.name}-response", title, plot.spec(), TRADE_OFF if is_spike else "")
 
 
 def _by_strength(sweep: Sweep, y: Axis) -> Plot:
     title = (
-        "Age, in steps" if sweep.is_recovery else f"Strength, in √B = {sweep.unit:.3g}" if sweep.unit else "Strength"
+        "Age, in steps"
+        if sweep.is_recovery or sweep.shock in ("stuck", "gap")
+        else f"Strength, in √B = {sweep.unit:.3g}"
+        if sweep.unit
+        else "Strength"
     )
     return Plot(Axis(title, labels=[_short(strength) for strength in sweep.strengths]), y, height=170)
 
@@ -190,4 +191,4 @@ def _breaking_place(sweep: Sweep) -> float:
 
 
 def _short(strength: float) -> str:
-    return number(strength) if strength >= 1000 else f"{strength:g}"
+    return f"{strength / 1e6:g}M" if strength >= 1e6 else f"{strength:,g}"

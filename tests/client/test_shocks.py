@@ -13,6 +13,7 @@ from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.shocks import Gap, LevelShift
+from tests.formats import graphs
 
 SEEDS = [1, 2, 3]
 
@@ -80,11 +81,31 @@ def test_an_error_without_a_gap_still_ends_the_run():
         stresscast.evaluate(lambda contexts, horizon: 1 / 0, only("gap"), seeds=SEEDS)
 
 
+def test_an_onnx_model_fails_a_gap_and_no_more(tmp_path):
+    (path := tmp_path / "echo.onnx").write_bytes(graphs.model("(double[N, 8] x) => (double[N, 8] y)", "y = Neg (x)"))
+    sweeps = stresscast.evaluate(path, only("gap", "stuck"), seeds=SEEDS, horizon=4).sweeps
+    # Its first four leads read the context from eight steps back, which a gap of one does not reach.
+    assert (sweeps["gap"].failed, len(sweeps["stuck"].points)) == ((6, 24, 96), 6)
+
+
+def test_chance_breaks_no_model():
+    report = stresscast.evaluate("naive", only("heavy_tails"), seeds=range(6))
+    [first, *_] = (sweep := report.sweeps["heavy_tails"]).points
+    assert first.delta_oracle_distance > first.base.environmental_risk
+    assert sweep.breaking_point is None
+
+
+def test_the_command_takes_a_context_a_horizon_and_a_sweep(cli):
+    words = "evaluate naive --suite shocks --seeds 1,2 --context 16 --horizon 3 --sweep spike --strength 2,4"
+    [spike] = cli.json(*words.split())["sweeps"].values()
+    assert (spike["strengths"], spike["breaking_point"]) == ([2, 4], pytest.approx(1))
+
+
 def test_a_failure_never_ranks_above_an_answer():
     report = stresscast.evaluate(mean_of_last(200, np.nanmean, bias=100), only("spike", "gap"), seeds=SEEDS, name="far")
     rows = report.leaderboard().rows
     assert [(row.rank, row.failed) for row in rows[1:]] == [(1, False), (2, True), (3, True), (4, True), (5, True)]
-    assert rows[1].model == "far"
+    assert (rows[1].model, report.findings.rank) == ("far", 1)
     assert report.select(sweep="spike").leaderboard().rows[-1].model == "far"
 
 

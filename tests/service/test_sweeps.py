@@ -1,9 +1,13 @@
 """Sweeps on a server."""
 
+import re
+
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import stresscast
+from stresscast.cli import main
 from tests.service.forecasting import leaderboard, submit, tasks_of
 
 SUITE = """
@@ -28,7 +32,7 @@ strengths = [2, 8]
 """
 
 
-def test_a_worker_scores_responses_and_failures(embedded):
+def test_a_worker_scores_responses_and_failures(embedded, tmp_path):
     embedded.admin.post("/v1/suites", params={"name": "served-shocks"}, content=SUITE).raise_for_status()
     embedded.admin.get("/v1/suites/served-shocks", params={"wait": 30}).raise_for_status()
     batch = embedded.create_batch(suite="served-shocks", kind="open", forecasters=["naive"])
@@ -50,6 +54,9 @@ def test_a_worker_scores_responses_and_failures(embedded):
         "mine": pytest.approx(2),
         "naive": None,
     }
+    words = ["sweeps", batch, "--url", embedded.url, "--token", entrant.token, "--save", str(tmp_path / "breaks.svg")]
+    assert re.search(r"step +2 +holds\s+gap +8 +fails", CliRunner().invoke(main, words).output)
+    assert "Where each model breaks" in (tmp_path / "breaks.svg").read_text()
     refusal = entrant.get(f"/v1/batches/{batch}/compare", params={"first": "mine", "second": "naive"})
     assert "failed gap_8" in refusal.json()["detail"]
     assert "It fails a gap of 8 steps" in entrant.get(f"/reports/{submission}").text

@@ -58,7 +58,9 @@ def _describe_response(sweep: "Sweep") -> str:
 
 def _describe_breaking(sweep: "Sweep") -> str:
     if sweep.breaking_point is None:
-        return f"It holds through {strength_words(sweep, sweep.strengths[-1])}, the most tried."
+        is_close = any(one.delta_oracle_distance >= (one.base.environmental_risk or 0) for one in sweep.points)
+        verdict = "does not clearly break up to" if is_close else "holds through"
+        return f"It {verdict} {strength_words(sweep, sweep.strengths[-1])}, the severest tried."
     if sweep.breaking_point == sweep.strengths[0]:
         return f"It breaks already at {strength_words(sweep, sweep.breaking_point)}."
     return f"It breaks at {strength_words(sweep, sweep.breaking_point)}."

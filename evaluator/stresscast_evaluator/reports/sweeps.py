@@ -19,6 +19,7 @@ from stresscast_evaluator.scoring.shocks import RESPONSE, failed_mechanisms
 from stresscast_evaluator.stats.replicates import Replicates, estimate_ratio, rounding_error
 
 _ADDITIVE = ("level_shift", "trend_break", "spike")
+_UNBROKEN = 1 - 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,12 @@ def _sweep(
     )
     is_recovery = first.shock_size is not None and not is_size and all(one.shock_age == one.strength for one in every)
     severities = {point.strength: _severity(point) for point in points}
+    # Where the process itself changes, the arms' noise may differ, and ΔD can pass B by chance.
+    if shock in (None, "change"):
+        unclear = (
+            point for point in points if point.replicates > 1 and point.directions.get("delta_oracle_distance") != 1
+        )
+        severities |= {point.strength: min(severities[point.strength], _UNBROKEN) for point in unclear}
     # A shock of size 0 does nothing, which gives the curve a start.
     curve = [(0.0, 0.0)] * is_size + [(strength, severities.get(strength, math.inf)) for strength in selected]
     return Sweep(
