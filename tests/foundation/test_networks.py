@@ -31,6 +31,22 @@ def test_chronos_equals_its_package(tiny_weights, steps, channels, horizon):
     np.testing.assert_allclose(predict("chronos-2-mean", series, horizon).point, expected.mean(0), atol=1e-4)
 
 
+def test_chronos_and_timesfm_treat_a_gap_as_their_packages_do(tiny_weights, timesfm_package):
+    series = contexts(3, 512)
+    series[0, -1:] = series[1, -40:] = np.nan
+    expected = chronos_package(tiny_weights / "chronos-2", series, 24)
+    np.testing.assert_allclose(predict("chronos-2", series, 24).quantiles, expected, atol=1e-4, equal_nan=False)
+    expected = timesfm_package.forecast(24, list(series[..., 0].copy()))[1][..., 5]
+    np.testing.assert_allclose(predict("timesfm", series, 24).point[..., 0], expected, atol=3e-4, equal_nan=False)
+
+
+@pytest.mark.parametrize("name", ["moirai", "ttm", "time-moe"])
+def test_the_others_give_no_forecast_after_a_gap(name):
+    series = contexts(2, 512)
+    series[0, -1] = np.nan
+    assert np.isnan(predict(name, series, 4).point).any(axis=(1, 2)).tolist() == [True, False]
+
+
 def test_chronos_drops_only_units_that_cannot_matter(own_weights):
     folder = own_weights / "chronos-2"
     tiny_checkpoints.write(folder, *tiny_checkpoints.chronos())

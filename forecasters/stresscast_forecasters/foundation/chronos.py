@@ -66,9 +66,11 @@ class Block(nn.Module):
         # Stored unit by unit, which is how the sparse product reads it.
         self.down = SparseProjection.of(self.down.weight.T[kept].contiguous().T)
 
-    def forward(self, states: Tensor, channels: int, rotation: Rotation, wanted: slice) -> Tensor:
+    def forward(self, states: Tensor, channels: int, rotation: Rotation, wanted: slice, seen: Tensor | None) -> Tensor:
         queries, keys, values = self.time.project(self.time_norm(states), wanted)
-        states = states[:, wanted] + self.time.attend(rotation(queries, wanted), rotation(keys), values, scale=1.0)
+        states = states[:, wanted] + self.time.attend(
+            rotation(queries, wanted), rotation(keys), values, scale=1.0, seen=seen
+        )
         states = states + self._across_channels(self.channel_norm(states), channels)
         result: Tensor = states + self.down(self.up(self.perceptron_norm(states)).relu_())
         return result
@@ -149,25 +151,36 @@ class Chronos(FoundationNetwork):
         if horizon > self.longest_horizon:
             raise InvalidInputError(f"Chronos-2 forecasts at most {self.longest_horizon} steps; got {horizon}.")
         contexts = contexts[..., -self.longest_context :]
-        centre, spread = moments(contexts, correction=0)
+        centre, spread = _known_moments(contexts) if contexts.isnan().any() else moments(contexts, correction=0)
         future_patches = math.ceil(horizon / self.patch)
 
-        states = self._tokens(((contexts - centre) / spread).asinh().flatten(0, 1).float(), future_patches)
+        states, seen = self._tokens(((contexts - centre) / spread).asinh().flatten(0, 1).float(), future_patches)
         rotation = Rotation(torch.arange(states.shape[1], device=states.device), self.head_width, self.rotation_base)
         for block in self.blocks:
             wanted = slice(-future_patches, None) if block is self.blocks[-1] else EVERY_TOKEN
-            states = block(states, contexts.shape[1], rotation, wanted)
+            states = block(states, contexts.shape[1], rotation, wanted, seen)
 
         patches = self.head(self.norm(states)).view(*contexts.shape[:2], future_patches, -1, self.patch)
         return patches.transpose(2, 3).flatten(3)[..., :horizon], centre, spread
 
-    def _tokens(self, series: Tensor, future_patches: int) -> Tensor:
-        """A patch is embedded from its times, its values and which of them are real. Future patches have times only."""
+    def _tokens(self, series: Tensor, future_patches: int) -> tuple[Tensor, Tensor | None]:
+        """The tokens, and which of them hold anything if some patch is all NaN.
+
+        A patch is embedded from its times, its values and which of them are real. Future patches have times only.
+        """
         values, real = cut_into_patches(series, self.patch)
+        values, real = values.nan_to_num(), real * ~values.isnan()
+        seen = functional.pad(real.any(-1), (0, 1 + future_patches), value=True)
         known = values.shape[1]
         steps = torch.arange(-known * self.patch, future_patches * self.patch, device=series.device)
         times = (steps / self.time_scale).view(-1, self.patch)
         past = self.embedding(torch.cat([times[:known].expand_as(values), values, real], dim=-1))
         future = self.embedding(functional.pad(times[known:], (0, 2 * self.patch)))
         shared = torch.cat([self.special_tokens[1:], future])
-        return torch.cat([past, shared.expand(len(series), -1, -1)], dim=1)
+        return torch.cat([past, shared.expand(len(series), -1, -1)], dim=1), None if seen.all() else seen
+
+
+def _known_moments(series: Tensor) -> tuple[Tensor, Tensor]:
+    """`moments` of the values that are not NaN."""
+    centre = series.nanmean(-1, keepdim=True)
+    return centre, (series - centre).square().nanmean(-1, keepdim=True).sqrt().clamp(min=1e-12)

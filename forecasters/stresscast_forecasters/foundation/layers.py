@@ -104,10 +104,21 @@ class Attention(nn.Module):
         return queries, keys, values
 
     def attend(
-        self, queries: Tensor, keys: Tensor, values: Tensor, *, scale: float | None, positions: Tensor | None = None
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        *,
+        scale: float | None,
+        positions: Tensor | None = None,
+        seen: Tensor | None = None,
     ) -> Tensor:
-        """`[series, query, width]`. Given the queries' positions, none sees a later key."""
-        mask = None if positions is None else torch.arange(keys.shape[2], device=keys.device) <= positions[:, None]
+        """`[series, query, width]`. Given the queries' positions, none sees a later key.
+
+        Otherwise, given `seen[series, key]`, they see only those keys.
+        """
+        unordered = None if seen is None else seen[:, None, None]
+        mask = unordered if positions is None else torch.arange(keys.shape[2], device=keys.device) <= positions[:, None]
         mixed = functional.scaled_dot_product_attention(queries, keys, values, attn_mask=mask, scale=scale)
         result: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         return result

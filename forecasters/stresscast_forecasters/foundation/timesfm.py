@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -98,7 +99,7 @@ class TimesFM(FoundationNetwork):
         return state
 
     def forecast(self, contexts: Tensor, horizon: int) -> Tensor:
-        series = contexts.flatten(0, 1)
+        series = _without_gaps(contexts.flatten(0, 1))
         centre, spread = moments(series)
         rows = centre[..., None] + spread[..., None] * self._rows((series - centre) / spread, horizon)
         never_negative = (series >= 0).all(-1)[:, None, None]
@@ -156,3 +157,12 @@ def _emit(head: nn.Module, states: Tensor, centres: Tensor, spreads: Tensor) -> 
     """What `states[series, token, feature]` predict, one token's leads after another's: `[series, row, lead]`."""
     values: Tensor = centres + spreads * head(states)
     return values.view(len(values), -1, ROWS).transpose(1, 2)
+
+
+def _without_gaps(series: Tensor) -> Tensor:
+    """As in the authors' package, a gap is bridged by a straight line, and one at the end repeats the last value."""
+    if not series.isnan().any():
+        return series
+    rows, steps = series.cpu().numpy(), np.arange(series.shape[-1])
+    filled = [np.interp(steps, steps[known], row[known]) for row, known in zip(rows, ~np.isnan(rows), strict=True)]
+    return series.new_tensor(np.array(filled))
