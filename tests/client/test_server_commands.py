@@ -80,7 +80,7 @@ def test_rankings_and_tests_reach_the_server_with_their_options(cli, user):
 
 
 def test_a_sealed_batch_from_creation_to_verification(cli, admin_cli, user, name):
-    outline = ("batch", "create", name, "--pairs", 2, "--forecasters", "naive")
+    outline = ("batch", "create", name, "--suite", "discovery", "--pairs", 2, "--forecasters", "naive")
     assert "for 20 tasks" in admin_cli(*outline, "--estimate")
     assert cli.error(*outline).startswith("Error: ")
     created = admin_cli.json(*outline, "--closes-at", "2999-01-01T02:00+02:00")
@@ -129,8 +129,8 @@ def test_the_controls_pass(admin_cli, name):
 
 
 def test_a_failed_forecaster_is_shown_and_can_be_retried(admin_cli, name):
-    outline = ("--kind", "open", "--seeds", "1,2", "--forecasters", "ar@lags=3")
-    assert "ar takes no settings" in admin_cli("batch", "create", name, *outline)
+    outline = ("--kind", "open", "--seeds", "1,2", "--forecasters", "ets@lags=3")
+    assert "ets takes no settings" in admin_cli("batch", "create", name, *outline)
     (job,) = admin_cli.json("jobs", "list", "--batch", name, "--state", "failed")["items"]
     assert "already ended" in admin_cli.error("jobs", "cancel", job["id"])
     assert admin_cli.json("jobs", "retry", job["id"])["id"] == job["id"]

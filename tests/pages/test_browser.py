@@ -170,7 +170,7 @@ def test_an_admin_triggers_a_sealed_batch_retries_a_job_and_closes_it(page, embe
     expect(row).to_contain_text("accepting")
     expect(page.get_by_label("Account name")).to_have_value("half-typed")
     batch = embedded.settle(name)
-    assert (batch["kind"], batch["pairs"]) == ("sealed", 3)
+    assert (batch["kind"], batch["suite"], batch["pairs"]) == ("sealed", "wild", 3)
     assert {run["name"] for run in batch["forecasters"]} - {"oracle", "informed"} == {"naive"}
 
     study = embedded.admin.post("/v1/studies", json={"system": "none"}).json()

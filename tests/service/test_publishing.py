@@ -108,7 +108,7 @@ def test_a_time_without_a_zone_is_utc_everywhere_and_a_moved_deadline_is_audited
         )
 
     name = f"timed-{service.account().name}"
-    options = ["--pairs", "2", "--forecasters", "naive", "--closes-at", "2099-05-31T18:00"]
+    options = ["--suite", "discovery", "--pairs", "2", "--forecasters", "naive", "--closes-at", "2099-05-31T18:00"]
     assert stresscast("batch", "create", name, *options)["closes_at"] == "2099-05-31T18:00:00Z"
     assert stresscast("batch", "deadline", name, "2099-06-01T18:00+02:00")["closes_at"] == "2099-06-01T16:00:00Z"
     moved = next(one for one in service.admin.get("/v1/audit").json()["items"] if one["action"] == "move deadline")

@@ -38,7 +38,7 @@ def test_a_change_whose_answer_is_lost_acts_once_and_its_secret_still_arrives(se
     last_job = service.admin.get("/v1/jobs").json()["items"][0]["id"]
     with Client(service.url, service.admin_token, transport=LosesFirstAnswers()) as admin:
         token = admin.post("/v1/accounts", {"name": name})["token"]
-        estimate = admin.post("/v1/estimates", {"forecasters": ["naive"]})
+        estimate = admin.post("/v1/estimates", {"suite": "discovery", "forecasters": ["naive"]})
     with Client(service.url, token, transport=LosesFirstAnswers()) as client:
         second_token = client.post(f"/v1/accounts/{name}/tokens")["token"]
         dataset = client.post("/v1/datasets", content=series_file(600, 3).encode())["id"]
