@@ -1,38 +1,35 @@
 """Writing a file a block of ids at a time, since as text a batch can be many times its size in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import msgspec
 
-from stresscast_domain.arrays import SeriesTable
+from stresscast_domain.arrays import Floats, SeriesTable
 
 VALUES_PER_BLOCK = 500_000
 
 
-class Block(NamedTuple):
-    positions: slice
-    rows: slice
-    table: SeriesTable
-    # The most channels of any id in the whole table, which decides every block's columns.
-    widest: int
+def blocks_of(table: SeriesTable, values_per_series: int) -> Iterator[range]:
+    """The positions of each block's ids."""
+    size = max(1, VALUES_PER_BLOCK // (table.channels.max() * values_per_series))
+    return (range(start, min(start + size, len(table.ids))) for start in range(0, len(table.ids), size))
 
 
-def blocks_of(table: SeriesTable, values_per_series: int) -> Iterator[Block]:
-    widest = int(table.channels.max())
-    size = max(1, VALUES_PER_BLOCK // (widest * values_per_series))
-    for start in range(0, len(table.ids), size):
-        positions = slice(start, start + size)
-        channels = table.channels[positions]
-        rows = slice(table.first_rows[start], table.first_rows[start] + channels.sum())
-        starts = None if table.starts is None else table.starts[positions]
-        part = SeriesTable(table.ids[positions], channels, table.values[rows], calendar=table.calendar, starts=starts)
-        yield Block(positions, rows, part, widest)
-
-
-def json_stream(fields: Mapping[str, object], list_name: str, blocks: Iterable[list[object]]) -> Iterator[bytes]:
-    """`{**fields, list_name: [every item of every block]}`."""
+def json_stream(
+    fields: Mapping[str, object], list_name: str, blocks: Iterable[range], items: Callable[[int], list[object]]
+) -> Iterator[bytes]:
+    """`{**fields, list_name: [the items of every position]}`."""
     yield msgspec.json.encode({**fields, list_name: []}).removesuffix(b"]}")
-    for number, items in enumerate(blocks):
-        yield (b"," if number else b"") + msgspec.json.encode(items)[1:-1]
+    for block in blocks:
+        yield (b"," if block.start else b"") + msgspec.json.encode([one for at in block for one in items(at)])[1:-1]
     yield b"]}"
+
+
+def json_values(table: SeriesTable, values: Floats, position: int) -> msgspec.Raw:
+    """One id's rows of `values[series, step]` as `[step]` or `[step][channel]`.
+
+    They are encoded at once, so that a whole batch never exists as Python floats.
+    """
+    first, channels = table.first_rows[position], table.channels[position]
+    rows = values[first] if channels == 1 else values[first : first + channels].T
+    return msgspec.Raw(msgspec.json.encode(rows.tolist()))

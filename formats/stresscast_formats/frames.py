@@ -8,7 +8,6 @@ from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
 from stresscast_domain.layout import PointKind
-from stresscast_formats.blocks import Block
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.limits import NO_LIMITS
 from stresscast_formats.media import check_choice, decoding
@@ -30,8 +29,7 @@ def contexts_frame(
     from stresscast_formats.tables.writing import series_frame
 
     check_choice("style", style, Style)
-    tasks = _as_tasks(contexts, 1, calendar, starts)
-    return series_frame(Block(slice(None), slice(None), tasks, contexts.shape[2]), style, {})
+    return series_frame(_as_tasks(contexts, 1, calendar, starts), range(len(contexts)), style, {})
 
 
 def read_forecast_frame(
@@ -53,7 +51,7 @@ def read_forecast_frame(
     tasks = _as_tasks(contexts, horizon, calendar, starts)
     with decoding("a data frame"):
         contents = from_table(from_frame(frame), tasks, NO_LIMITS, column)
-        rows = assemble(tasks, contents).at(horizon)
+        rows = assemble(contents).at(horizon)
     forecast = rows.map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
     return forecast, contents.notes, contents.point
 
@@ -61,13 +59,5 @@ def read_forecast_frame(
 def _as_tasks(contexts: Floats, horizon: int, calendar: Calendar, starts: Integers | None) -> Tasks:
     count, steps, channels = contexts.shape
     ids = tuple(f"t{position:06}" for position in range(count))
-    values = contexts.swapaxes(1, 2).reshape(-1, steps)
-    return Tasks(
-        ids,
-        np.full(count, channels),
-        values,
-        (horizon,),
-        np.zeros(count, dtype=np.int64),
-        calendar=calendar,
-        starts=starts,
-    )
+    values, groups = contexts.swapaxes(1, 2).reshape(-1, steps), np.zeros(count, dtype=np.int64)
+    return Tasks(ids, np.full(count, channels), values, (horizon,), groups, calendar=calendar, starts=starts)

@@ -4,7 +4,6 @@ import io
 import math
 import zipfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
@@ -20,59 +19,38 @@ from stresscast_formats.messages import fault, printable
 Arrays = dict[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class Member:
-    """An array in a file, of which only the header has been read."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    open: Callable[[], IO[bytes]]
-
-    @property
-    def cells(self) -> int:
-        return math.prod(max(abs(length), 1) for length in self.shape)
-
-    def read(self, limits: Limits) -> NDArray[Any]:
-        limits.reserve(self.cells * self.dtype.itemsize)
-        with decoding("npz"):
-            return npy.read_array(self.open(), allow_pickle=False)
-
-
 def read_arrays(data: bytes, limits: Limits) -> Arrays:
-    """The arrays of an npz file, or of an npy file under the name "data"."""
-    return {name: member.read(limits) for name, member in list_arrays(data, limits).items()}
-
-
-def list_arrays(data: bytes, limits: Limits) -> dict[str, Member]:
-    """The arrays of a file, ready to be read one at a time. The file is refused unless all of them fit."""
+    """The arrays of an npz file, or of an npy file under the name "data". None is read unless all of them fit."""
     with decoding("npz"):
-        if data.startswith(NPY_SIGNATURE):
-            members = {"data": _member("data", partial(io.BytesIO, data))}
-        else:
+        members: dict[str, Callable[[], IO[bytes]]] = {"data": partial(io.BytesIO, data)}
+        if not data.startswith(NPY_SIGNATURE):
             archive = zipfile.ZipFile(io.BytesIO(data))
-            entries = {printable(entry.filename.removesuffix(".npy")): entry for entry in archive.infolist()}
+            entries = archive.infolist()
             # zipfile expands bzip2 and LZMA without bound, and NumPy writes neither.
-            if any(entry.compress_type > zipfile.ZIP_DEFLATED for entry in entries.values()):
+            if any(entry.compress_type > zipfile.ZIP_DEFLATED for entry in entries):
                 raise fault("the archive is not compressed as numpy.savez_compressed does it.")
-            limits.check_expansion(sum(entry.file_size for entry in entries.values()))
-            members = {name: _member(name, partial(archive.open, entry)) for name, entry in entries.items()}
-    limits.check_cells(sum(member.cells for member in members.values()))
-    limits.check_expansion(sum(member.cells * member.dtype.itemsize for member in members.values()))
-    return members
+            limits.check_expansion(sum(entry.file_size for entry in entries))
+            members = {printable(one.filename.removesuffix(".npy")): partial(archive.open, one) for one in entries}
+        sizes = [_stated_size(name, open()) for name, open in members.items()]
+        limits.check_cells(sum(cells for cells, _ in sizes))
+        limits.check_expansion(size := sum(size for _, size in sizes))
+        limits.reserve(size)
+        return {name: npy.read_array(open(), allow_pickle=False) for name, open in members.items()}
 
 
-def _member(name: str, open: Callable[[], IO[bytes]]) -> Member:
-    stream = open()
+def _stated_size(name: str, stream: IO[bytes]) -> tuple[int, int]:
+    """The cells and the bytes that an array's header announces."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise fault("it holds pickled objects, which are never loaded. Save text with .astype(str).", column=name)
-    return Member(shape, dtype, open)
+    cells = math.prod(max(abs(length), 1) for length in shape)
+    return cells, cells * dtype.itemsize
 
 
-def write_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+def write_arrays(arrays: Mapping[str, Any]) -> bytes:
     stream = io.BytesIO()
-    np.savez(stream, **arrays)  # type: ignore[arg-type]  # Its keyword allow_pickle is new in NumPy 2.2.
+    np.savez(stream, **arrays)
     return stream.getvalue()
 
 
@@ -98,14 +76,10 @@ def by_task(values: Floats, channels: Integers) -> Floats:
     if channels.max() == 1:
         return values
     padded = np.full((len(channels), values.shape[1], channels.max()), np.nan)
-    padded.transpose(0, 2, 1)[_present(channels)] = values
+    padded.transpose(0, 2, 1)[np.arange(channels.max()) < channels[:, None]] = values
     return padded
 
 
 def by_series(values: Floats, channels: Integers) -> Floats:
     """The inverse of `by_task`."""
-    return values if values.ndim == 2 else values.transpose(0, 2, 1)[_present(channels)]
-
-
-def _present(channels: Integers) -> NDArray[np.bool_]:
-    return np.arange(channels.max()) < channels[:, None]
+    return values if values.ndim == 2 else values.transpose(0, 2, 1)[np.arange(values.shape[2]) < channels[:, None]]

@@ -78,7 +78,7 @@ def test_downloads_carry_the_calendar_and_forecasts_come_back_on_it():
     draw = draw_open(stored_suite(SUITE.definition()))
     tasks = formats.read_tasks(formats.write_tasks(draw.tasks, "npz"))
     assert (tasks.calendar, tasks.starts.tolist()) == (SUITE.calendar, [key.origin - 35 for key in draw.truth.keys])
-    assert formats.read_histories(formats.write_histories(draw.histories, "npz")).calendar == SUITE.calendar
+    assert formats.read_histories(b"".join(formats.stream_histories(draw.histories, "npz"))).calendar == SUITE.calendar
     listed = json.loads(formats.write_tasks(tasks, "json"))
     assert (listed["step"], listed["seasons"]) == ("1d", [7])
     table = pd.read_csv(io.BytesIO(formats.write_tasks(tasks, "csv")), parse_dates=["ds"])

@@ -131,7 +131,7 @@ def test_a_file_may_fail_a_gap_and_nothing_else(format):
     np.testing.assert_array_equal(read.forecasts.point(48), run.point(48))
     assert np.isnan(run.point(48)).all(axis=1).tolist() == tasks.has_gap.tolist()
     assert "4 series with a gap" in read.reading["notes"][0]
-    sample = formats.read_forecasts(formats.write_sample(tasks, format), tasks, trusted=True)
+    sample = formats.read_forecasts(b"".join(formats.stream_sample(tasks, format)), tasks, trusted=True)
     assert np.isfinite(sample.forecasts.point(48)).all()
     with pytest.raises(stresscast.InvalidInputError, match=r"Task .* lead 1"):
         formats.read_forecasts(

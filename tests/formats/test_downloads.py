@@ -31,7 +31,7 @@ def assert_same_fields(actual, expected):
 def test_npz_gives_back_tasks_and_histories(tasks):
     assert_same_fields(formats.read_tasks(formats.write_tasks(tasks, "npz")), tasks)
     histories = SeriesTable(("h0", "h1", "h2"), tasks.channels, tasks.values)
-    assert_same_fields(formats.read_histories(formats.write_histories(histories, "npz")), histories)
+    assert_same_fields(formats.read_histories(b"".join(formats.stream_histories(histories, "npz"))), histories)
 
 
 @pytest.mark.parametrize("tasks", [TASKS, MIXED])
@@ -39,7 +39,7 @@ def test_npz_gives_back_tasks_and_histories(tasks):
 def test_a_file_written_in_many_blocks_holds_what_one_block_would(tasks, format, monkeypatch):
     def contents():
         files = [formats.write_tasks(tasks, format, style=style) for style in get_args(formats.Style)]
-        files.append(formats.write_sample(tasks, format))
+        files.append(b"".join(formats.stream_sample(tasks, format)))
         return [pd.read_parquet(io.BytesIO(file)).to_csv() for file in files] if format == "parquet" else files
 
     whole, parts = contents(), len(list(formats.stream_tasks(tasks, format)))

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from stresscast_domain.arrays import Forecasts
-from stresscast_formats import read_forecasts, write_forecasts, write_sample, write_tasks
+from stresscast_formats import read_forecasts, stream_sample, write_forecasts, write_tasks
 from tests.formats.batches import LEVELS, assert_same, csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
 TASKS = make_tasks()
@@ -38,7 +38,7 @@ def test_written_forecasts_and_samples_read_back_exactly(tasks, format):
     upload = read_forecasts(write_forecasts(forecasts, tasks, format), tasks)
     assert_same(upload.forecasts, forecasts)
     assert json.loads(json.dumps(upload.reading))["format"] == format
-    sample = read_forecasts(write_sample(tasks, format), tasks).forecasts
+    sample = read_forecasts(b"".join(stream_sample(tasks, format)), tasks).forecasts
     np.testing.assert_array_equal(sample.point(6), np.tile(tasks.values[:, -1:], 6))
 
 
@@ -260,7 +260,7 @@ def test_a_trusted_parquet_file_needs_no_child_process(name, monkeypatch):
 def test_json_and_npz_need_no_table_library():
     script = (
         "import sys, stresscast_formats as formats; tasks = formats.read_tasks(sys.stdin.buffer.read());"
-        "[formats.read_forecasts(formats.write_sample(tasks, format), tasks) for format in ('json', 'npz')];"
+        "[formats.read_forecasts(b''.join(formats.stream_sample(tasks, kind)), tasks) for kind in ('json', 'npz')];"
         "sys.exit(any(name in sys.modules for name in ('polars', 'pandas', 'onnx')))"
     )
     subprocess.run([sys.executable, "-c", script], input=write_tasks(TASKS, "npz"), check=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,35 +53,49 @@ class Outputs:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Block:
+class Block(NamedTuple):
     """The forecasts made for one horizon."""
 
     values: Floats  # [output, series, lead]
     given: NDArray[np.bool_]  # [series]
 
 
-def add_block(blocks: dict[int, Block], horizon: int, tasks: Tasks, outputs: Outputs, limits: Limits) -> Block:
-    """Add a block in which no series is given yet. It counts in full, since the longest fills in what a file omits."""
-    series, count = len(tasks.values), len(outputs.names)
-    limits.check_cells(count * series * (horizon + sum(blocks)))
-    # Samples are copied to be sorted into deciles, and a reader holds about two more outputs as it works.
-    limits.reserve(8 * series * horizon * (count + 2 + (len(outputs.samples) + 40 if outputs.samples else 0)))
-    blocks[horizon] = Block(np.zeros((count, series, horizon)), np.zeros(series, dtype=bool))
-    return blocks[horizon]
-
-
 @dataclass(eq=False)
 class Contents:
-    """What a reader found in a file."""
+    """What a reader finds in a file."""
 
+    tasks: Tasks
+    limits: Limits
     outputs: Outputs
-    blocks: dict[int, Block]
-    keys: dict[str, str] = field(default_factory=dict)  # role -> the column that played it
+    keys: dict[str, str]  # role -> the column that played it
     notes: list[str] = field(default_factory=list)
+    blocks: dict[int, Block] = field(default_factory=dict)
     model: str | None = None
     protocol: ModelProtocol | None = None
     point: PointKind | None = None
+
+    def block(self, horizon: int) -> Block:
+        """A horizon's block. A new one counts in full, since the longest fills in what a file omits."""
+        if horizon not in self.blocks:
+            series, count, samples = len(self.tasks.values), len(self.outputs.names), len(self.outputs.samples)
+            self.limits.check_cells(count * series * (horizon + sum(self.blocks)))
+            # Samples are copied to be sorted into deciles, and a reader holds about two more outputs as it works.
+            self.limits.reserve(8 * series * horizon * (count + 2 + (samples + 40 if samples else 0)))
+            self.blocks[horizon] = Block(np.zeros((count, series, horizon)), np.zeros(series, dtype=bool))
+        return self.blocks[horizon]
+
+    def claim(self, position: int, horizon: int, name: str) -> Floats:
+        """The place `[output, channel, lead]` for one task, whose first array is `name` and has `horizon` leads."""
+        tasks, task = self.tasks, self.tasks.ids[position]
+        if horizon not in tasks.horizons:
+            problem = f"it has {counted(horizon, 'lead')}, and this batch's horizons are {listed(tasks.horizons)}."
+            raise fault(problem, task=task, lead=min(horizon, tasks.horizons[-1]) + 1, column=name)
+        values, given = self.block(horizon)
+        rows = slice(tasks.first_rows[position], tasks.first_rows[position] + tasks.channels[position])
+        if given[rows.start]:
+            raise fault(f"the task is repeated at horizon {horizon}.", task=task, lead=1)
+        given[rows] = True
+        return values[:, rows]
 
 
 def position_of(tasks: Tasks, name: str) -> int:
@@ -89,12 +104,6 @@ def position_of(tasks: Tasks, name: str) -> int:
     if position is None and (position := tasks.positions.get(name.strip().lower())) is None:
         raise fault(f"this batch has no such task. Its ids look like {quoted(tasks.ids[0])}.", task=name)
     return position
-
-
-def wrong_length(tasks: Tasks, task: str, length: int, column: str) -> InvalidInputError:
-    """The error for a forecast whose length is none of the batch's horizons."""
-    problem = f"the forecast has {counted(length, 'lead')}, and this batch's horizons are {listed(tasks.horizons)}."
-    return fault(problem, task=task, lead=min(length, tasks.horizons[-1]) + 1, column=column)
 
 
 def series_fault(
@@ -107,12 +116,12 @@ def series_fault(
     return fault(problem, task=tasks.ids[positions[series]], lead=lead, column=column)
 
 
-def assemble(tasks: Tasks, contents: Contents) -> Forecasts:
+def assemble(contents: Contents) -> Forecasts:
     """Check a file's forecasts, and fill in what it leaves out of a shorter horizon from the longest.
 
     A series whose context has a gap may be left out or have no finite forecast. It is then NaN throughout.
     """
-    outputs, drawn = contents.outputs, counted(len(contents.outputs.samples), "sample")
+    tasks, outputs, drawn = contents.tasks, contents.outputs, counted(len(contents.outputs.samples), "sample")
     if outputs.point is None and outputs.samples:
         contents.notes.append(f"The point forecast is the mean of {drawn}.")
     elif outputs.point is None:

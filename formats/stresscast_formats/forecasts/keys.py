@@ -7,15 +7,10 @@ import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Integers, Tasks
+from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.forecasts.assembly import position_of
 from stresscast_formats.messages import counted, fault, listed, quoted
-from stresscast_formats.naming import (
-    CHANNEL_MARK,
-    ID_NAMES,
-    TIME_NAMES,
-    is_index,
-    plain,
-)
+from stresscast_formats.naming import CHANNEL_MARK, ID_NAMES, TIME_NAMES, is_index, plain
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
 
@@ -28,6 +23,8 @@ _KEY_NAMES = {
     "sample": ("sample", "sample_id", "rep", "draw"),
     "model": ("model", "model_name"),
 }
+_BOOKKEEPING = (*_KEY_NAMES["id"], *_KEY_NAMES["lead"], "cutoff", "group", "history", "start")
+_SPREAD_NAMES = ("sd", "std", "stdev", "se", "sigma", "variance", "lo", "hi", "low", "high", "lower", "upper")
 _CHANNEL = re.compile(r"(?:target|channel|ch|c|y|dim|var)?_?(\d{1,6})")
 
 
@@ -35,9 +32,13 @@ _CHANNEL = re.compile(r"(?:target|channel|ch|c|y|dim|var)?_?(\d{1,6})")
 class Rows:
     """Where each row belongs."""
 
+    tasks: Tasks
     positions: Integers  # of its task
     channels: Integers
     leads: Integers
+
+    def fault(self, row: int | np.integer, problem: str, column: str) -> InvalidInputError:
+        return fault(problem, task=self.tasks.ids[self.positions[row]], lead=int(self.leads[row]), column=column)
 
 
 def split_id(tasks: Tasks, name: str) -> tuple[str, int | None]:
@@ -61,8 +62,7 @@ def find_keys(table: Table, tasks: Tasks) -> dict[str, str]:
     """Role -> column, for each role that some column plays."""
     keys = {role: name for role, names in _KEY_NAMES.items() if (name := table.find(names)) is not None}
     # The ids themselves outrank a name, since a column called "id" may only number the rows.
-    holding_ids = (column.name for column in table.frame if isinstance(column[0], str) and is_task(tasks, column[0]))
-    holders = list(holding_ids)
+    holders = [column.name for column in table.frame if isinstance(column[0], str) and is_task(tasks, column[0])]
     if holders and keys.get("id") not in holders:
         keys["id"] = holders[0]
     if "lead" not in keys and not table.find(["point_forecast"]):
@@ -88,15 +88,8 @@ def _name_outputs(table: Table, kind: str, level: str) -> None:
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Whether a column is a row index or a second key, which is never a forecast."""
-    return is_index(name) or plain(name) in (
-        *_KEY_NAMES["id"],
-        *_KEY_NAMES["lead"],
-        "cutoff",
-        "group",
-        "history",
-        "start",
-    )
+    """Whether a column is a row index, a second key or a spread, which is never taken for a model's forecast."""
+    return is_index(name) or plain(name) in _BOOKKEEPING + _SPREAD_NAMES
 
 
 def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
@@ -105,23 +98,18 @@ def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
     known = np.array([position_of(tasks, task) for task, _ in split])
     if len(split) < len(names):
         raise fault(f"it has {len(names):,} ids for {counted(len(tasks.ids), 'task')}.", column=keys["id"])
-    positions = known[codes]
-    if "channel" in keys and all(channel is None for _, channel in split):
+    unmarked = known[[channel is None for _, channel in split]]
+    if "channel" in keys and len(unmarked) == len(known):
         channels = _channels(table, keys["channel"])
+    elif (several := unmarked[tasks.channels[unmarked] > 1]).size:
+        problem = f"it has {tasks.channels[several[0]]} channels, so the file needs a 'channel' column."
+        raise fault(problem, task=tasks.ids[several[0]], column="channel")
     else:
-        for position, (task, channel) in zip(known, split, strict=True):
-            if channel is None and (count := tasks.channels[position]) > 1:
-                raise fault(
-                    f"it has {count} channels, so the file needs a 'channel' column.", task=task, column="channel"
-                )
         channels = np.array([channel or 0 for _, channel in split])[codes]
-    return Rows(positions, channels, _leads(table, keys["lead"], tasks, positions))
+    return Rows(tasks, positions := known[codes], channels, _leads(table, keys["lead"], tasks, positions))
 
 
 def whole_numbers(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
-    column = table.frame[name]
-    if column.dtype.is_signed_integer() and not column.has_nulls():
-        return column.to_numpy().astype(np.int64, copy=False)
     numbers = table.numbers(name)
     is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
     if not is_whole.all():
@@ -133,24 +121,20 @@ def whole_numbers(table: Table, name: str, tasks: Tasks, positions: Integers) ->
 
 def _channels(table: Table, name: str) -> Integers:
     labels, codes = table.labels(name)
-    numbers = []
-    for label in labels:
-        if (number := channel_of(label)) is None:
-            raise fault(f"{quoted(label)} is not a channel such as 0 or 'target_0'.", column=name)
-        numbers.append(number)
-    if min(numbers) == 1:
+    if None in (numbers := list(map(channel_of, labels))):
+        raise fault(f"{quoted(labels[numbers.index(None)])} is not a channel such as 0 or 'target_0'.", column=name)
+    if is_from_1 := 1 in numbers and 0 not in numbers:
         table.notes.append("The channels count from 1.")
-    return np.array(numbers, dtype=np.int64)[codes] - int(min(numbers) == 1)
+    return np.array(numbers, dtype=np.int64)[codes] - is_from_1
 
 
 def _leads(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
     context, horizon = tasks.values.shape[1], tasks.horizons[-1]
     if not table.is_numeric(name):
         return _leads_of_dates(table, name, tasks, positions, _moments(table, name, tasks, positions))
-    if plain(name) in TIME_NAMES and plain(name) != "step" and 10_000 < np.median(table.numbers(name)) < 80_000:
-        return _leads_of_dates(
-            table, name, tasks, positions, dates.from_serial_days(np.nan_to_num(table.numbers(name)))
-        )
+    numbers = np.nan_to_num(table.numbers(name))
+    if plain(name) in TIME_NAMES and plain(name) != "step" and 10_000 < np.median(numbers) < 80_000:
+        return _leads_of_dates(table, name, tasks, positions, dates.from_serial_days(numbers))
     if table.frame[name].dtype.is_float() and table.frame[name].n_unique() == horizon > 1:
         distinct, ranks = np.unique(table.numbers(name), return_inverse=True)
         if np.diff(distinct).max() < min(1, 1.1 * np.diff(distinct).min()):  # R's time() counts in seasons.
@@ -170,11 +154,10 @@ def _moments(table: Table, name: str, tasks: Tasks, positions: Integers) -> Inte
     """Where the day or the month could come first, the order in which the dates follow on from the download."""
     readings, offsets = dates.read_dates(table.frame[name], table.row_numbers)
     first = tasks.calendar.times(tasks.starts_of(positions).min() + tasks.values.shape[1]).astype(np.int64)
-    following = (
-        moments for local in readings.values() for moments in (local - offsets, local) if moments.min() == first
-    )
-    if (moments := next(following, None)) is not None:
-        return moments
+    for local in readings.values():
+        for moments in (local - offsets, local):
+            if moments.min() == first:
+                return moments
     if len({np.unique(local, return_inverse=True)[1].tobytes() for local in readings.values()}) > 1:
         raise fault(f"its dates could be {' or '.join(readings)}. Write them as 2024-01-31.", column=name)
     return next(iter(readings.values())) - offsets

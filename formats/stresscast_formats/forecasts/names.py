@@ -20,8 +20,6 @@ POINT_NAMES = (
 )
 # These may hold observations as well as forecasts.
 _OBSERVED_NAMES = ("value", "y", "target")
-# These describe a forecast's spread, so they are never taken for a model's name.
-_SPREAD_NAMES = ("sd", "std", "stdev", "se", "sigma", "variance", "lo", "hi", "low", "high", "lower", "upper")
 
 _MODEL = r"(?:(?P<model>.+?)_)??"
 _PERCENT = r"\d{1,2}(?:\.\d+)?"
@@ -56,8 +54,9 @@ def is_point_name(name: str) -> bool:
     return plain(name) in POINT_NAMES + _OBSERVED_NAMES
 
 
-def is_spread_name(name: str) -> bool:
-    return plain(name) in _SPREAD_NAMES
+def is_stated(name: str) -> bool:
+    """Whether the name alone shows a point or a quantile."""
+    return is_point_name(name) or quantile_of(name) is not None
 
 
 def quantile_of(name: str) -> Quantile | None:
@@ -126,10 +125,9 @@ def group_by_model(names: Iterable[str]) -> dict[str, ModelColumns]:
     models: dict[str, ModelColumns] = defaultdict(ModelColumns)
     samples = {name: _SAMPLE_PATTERN.fullmatch(plain(name)) for name in names}
     # GluonTS numbers its samples from 0.
-    if sum(map(str.isdecimal, samples)) > 2 and all(
-        str(at) in samples for at in range(sum(map(str.isdecimal, samples)))
-    ):
-        samples |= {name: _SAMPLE_PATTERN.fullmatch(f"s{name}") for name in samples if name.isdecimal()}
+    numbered = {name for name in samples if name.isdecimal()}
+    if len(numbered) > 2 and numbered == set(map(str, range(len(numbered)))):
+        samples |= {name: _SAMPLE_PATTERN.fullmatch(f"s{name}") for name in numbered}
     # Alone, "S4" is a model and no sample.
     has_samples = sum(sample is not None for sample in samples.values()) > 1
     for name, sample in samples.items():

@@ -56,7 +56,7 @@ def read_forecasts(
 
         with decoding(found):
             contents = from_table(read_table(data, found, limits, sheet, notes), tasks, limits, column)
-    forecasts = assemble(tasks, contents)
+    forecasts = assemble(contents)
     if found in ("csv", "xlsx") and _looks_like_thousands(forecasts, tasks):
         problem = "its points seem to group thousands, since the contexts are 1,000 times as large. Save it ungrouped."
         raise fault(problem, column=contents.outputs.names[0])

@@ -1,6 +1,7 @@
 """Turning the other layouts of a table into the long one, with a row for each series and lead."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -31,9 +32,7 @@ def lengthen(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -
 def _stack_task_columns(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -> None:
     names = [name for name in table.frame.columns if name not in keys.values() and not is_bookkeeping(name)]
     if not any(is_task(tasks, name) for name in names):
-        problem = (
-            f"the file has no column of task ids, only {listed(table.frame.columns)}. Use the columns id, lead, point."
-        )
+        problem = f"the file has no column of task ids, only {listed(table.frame.columns)}. Use id, lead and point."
         raise fault(problem, column="id")
     if "lead" not in keys:
         lead = keys.pop("horizon", None) or next((name for name in table.frame.columns if is_index(name)), None)
@@ -53,6 +52,7 @@ def _find_leads(table: Table, keys: dict[str, str], limits: Limits) -> None:
         _explode(table, keys, lists, limits)
     elif numbered:
         _stack(table, keys, limits, "lead", pl.Series("step", numbered.values()), {"point": list(numbered)})
+        table.notes.append(f"Read a wide table with a column for each lead, from {quoted(next(iter(numbered)))}.")
     elif others and dates.looks_like_dates(dated):
         _stack(table, keys, limits, "lead", dated.alias("timestamp"), {"point": others})
     elif "horizon" not in keys and table.find(["point_forecast"]):
@@ -65,8 +65,6 @@ def _find_leads(table: Table, keys: dict[str, str], limits: Limits) -> None:
     else:
         problem = f"the file does not say which lead each value is for. It has only {listed(table.frame.columns)}."
         raise fault(problem, column="lead")
-    if numbered and not lists:
-        table.notes.append(f"Read a wide table with a column for each lead, from {quoted(next(iter(numbered)))}.")
 
 
 def _explode(table: Table, keys: dict[str, str], names: list[str], limits: Limits) -> None:
@@ -75,67 +73,58 @@ def _explode(table: Table, keys: dict[str, str], names: list[str], limits: Limit
     for column in lists:
         if (uneven := (column.list.len().fill_null(0).to_numpy() != lengths) | (lengths == 0)).any():
             task = str(table.frame[keys["id"]][int(uneven.argmax())])
-            raise fault(
-                f"its list is empty, or differs in length from {quoted(names[0])}.", task=task, column=column.name
-            )
-    limits.check_table(int(lengths.sum()), len(keys) + len(names) + 1)
-    limits.reserve(16 * int(lengths.sum()) * (len(keys) + len(names) + 1))
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    leads = pl.Series("lead", np.arange(len(rows)) - (np.cumsum(lengths) - lengths)[rows] + 1)
-    _replace(table, keys, rows, [leads, *(column.explode() for column in lists)])
+            raise fault(f"its list is empty, or not as long as in {quoted(names[0])}.", task=task, column=column.name)
+    _repeat_rows(table, keys, limits, lengths, len(names))
+    leads = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
+    table.frame = table.frame.with_columns(*(column.explode() for column in lists), lead=leads)
     keys["lead"] = "lead"
     table.notes.append("Read each list as leads 1, 2 and so on.")
 
 
 def _stack_channel_columns(table: Table, keys: dict[str, str], limits: Limits) -> None:
     """Darts and sktime give each channel its own columns: "target_0", "target_0_q0.1"."""
-    models = group_by_model(
-        name for name in table.frame.columns if name not in keys.values() and table.is_numeric(name)
-    )
-    channels = {number: columns for model, columns in models.items() if (number := channel_of(model)) is not None}
-    stacks: dict[str, list[str]] = {}
-    for number, columns in channels.items():
-        outputs = columns.outputs()
-        common = [
-            *(["point"] if outputs.point else []),
-            *(f"q{level}" for level in outputs.levels),
-            *(f"sample_{index}" for index in range(len(outputs.samples))),
-        ]
-        if stacks and common != list(stacks):
-            raise fault(f"channel {number} has other outputs than the first: {listed(outputs.names)}.")
-        for name, column in zip(common, outputs.names, strict=True):
-            stacks.setdefault(name, []).append(column)
-    if stacks:
-        table.notes.append(f"Read a column for each channel: {listed(next(iter(stacks.values())))}.")
-        _stack(table, keys, limits, "channel", pl.Series(list(channels)), stacks)
+    numeric = [name for name in table.frame.columns if name not in keys.values() and table.is_numeric(name)]
+    models = {channel_of(model): columns for model, columns in group_by_model(numeric).items()}
+    if not (channels := {number: columns.outputs() for number, columns in models.items() if number is not None}):
+        return
+    first = next(iter(channels.values()))
+    for number, own in channels.items():
+        if (bool(own.point), own.levels, len(own.samples)) != (bool(first.point), first.levels, len(first.samples)):
+            raise fault(f"channel {number} has other outputs than the first: {listed(own.names)}.")
+    common = ["point"] * bool(first.point) + [f"q{level}" for level in first.levels]
+    common += [f"sample_{index}" for index in range(len(first.samples))]
+    stacks = {name: [own.names[at] for own in channels.values()] for at, name in enumerate(common)}
+    table.notes.append(f"Read a column for each channel: {listed(stacks[common[0]])}.")
+    _stack(table, keys, limits, "channel", pl.Series(list(channels)), stacks)
 
 
 def _stack(
     table: Table, keys: dict[str, str], limits: Limits, role: str, labels: pl.Series, stacks: dict[str, list[str]]
 ) -> None:
     """Give each row a row per label. `stacks` maps each new column to the columns that fill it, one for each label."""
-    height = table.frame.height
-    limits.check_table(height * len(labels), len(keys) + len(stacks) + 1)
-    limits.reserve(16 * height * len(labels) * (len(keys) + len(stacks) + 1))
-    keys_after = keys | {role: labels.name or role}
-    stacked = [labels.gather(np.tile(np.arange(len(labels)), height)).alias(keys_after[role])]
-    for new, names in stacks.items():
+    for names in stacks.values():
         for index, name in enumerate(names):
             if not table.frame[name].dtype.is_numeric():
                 task = str(table.frame[keys["id"]][table.first_fault(name)]) if "id" in keys else name
-                lead = int(labels.arg_sort().arg_sort()[index]) + 1 if role == "lead" else None
+                lead = int(labels.rank("ordinal")[index]) if role == "lead" else None
                 raise fault(table.complaint(name), task=task, lead=lead, column=name)
-        stacked.append(pl.Series(new, table.matrix(names).ravel()))
-    rows = np.repeat(np.arange(height), len(labels))
-    _replace(table, keys, rows, stacked)
-    keys.update(keys_after)
+    wide = replace(table)
+    _repeat_rows(table, keys, limits, np.full(wide.frame.height, len(labels)), len(stacks))
+    keys[role] = labels.name or role
+    stacked = {new: wide.matrix(names).ravel() for new, names in stacks.items()}
+    labels = labels.gather(np.arange(table.frame.height) % len(labels)).alias(keys[role])
+    table.frame = table.frame.with_columns(labels, **stacked)
     if "horizon" in keys and role != "channel":
         # A shorter horizon leaves its later cells empty.
-        table.keep(table.frame["point"].is_not_nan().to_numpy())
+        table.keep(~np.isnan(stacked["point"]))
 
 
-def _replace(table: Table, keys: dict[str, str], rows: np.ndarray, columns: list[pl.Series]) -> None:
+def _repeat_rows(table: Table, keys: dict[str, str], limits: Limits, counts: np.ndarray, added: int) -> None:
+    """Keep only the keys, with each row `counts` times over, and make room for a further key and `added` columns."""
     for name in table.spoiled.keys() & {keys.get("lead"), keys.get("horizon")}:
         raise fault(table.complaint(name), column=name)
-    table.frame = pl.DataFrame([*(table.frame[name].gather(rows) for name in keys.values()), *columns])
+    limits.check_table(height := int(counts.sum()), width := len(keys) + added + 1)
+    limits.reserve(16 * height * width)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    table.frame = pl.DataFrame([table.frame[name].gather(rows) for name in keys.values()])
     table.row_numbers, table.spoiled = table.row_numbers[rows], {}

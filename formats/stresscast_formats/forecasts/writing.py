@@ -6,8 +6,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_formats import npz
-from stresscast_formats.blocks import Block, blocks_of, json_stream
-from stresscast_formats.downloads import json_values
+from stresscast_formats.blocks import blocks_of, json_stream, json_values
 from stresscast_formats.media import DownloadFormat, check_choice
 
 
@@ -25,30 +24,25 @@ def stream_forecasts(
     outputs = {horizon: _outputs(forecasts, horizon) for horizon in sorted({*forecasts.points, *forecasts.quantiles})}
     blocks = blocks_of(tasks, sum(horizon * len(named) for horizon, named in outputs.items()))
 
-    def json_entries(block: Block) -> list[object]:
-        positions = range(len(tasks.ids))[block.positions]
-        return [_entry(tasks, named, position) for position in positions for named in outputs.values()]
+    def entries(position: int) -> list[object]:
+        return [_entry(tasks, named, position) for named in outputs.values()]
 
     if format == "json":
-        return json_stream({} if model is None else {"model": model}, "forecasts", map(json_entries, blocks))
+        return json_stream({} if model is None else {"model": model}, "forecasts", blocks, entries)
     if format == "npz":
         arrays = {
             name if horizon == max(outputs) else f"{name}@{horizon}": npz.by_task(values, tasks.channels)
             for horizon, named in outputs.items()
             for name, values in named.items()
         }
-        return iter([npz.write_arrays({"id": np.array(tasks.ids), **arrays})])
+        return iter([npz.write_arrays({"id": tasks.ids, **arrays})])
     from stresscast_formats.tables import writing
 
-    return writing.encode((writing.forecast_frame(block, outputs) for block in blocks), format)
-
-
-def write_sample(tasks: Tasks, format: DownloadFormat) -> bytes:
-    """A submission that is accepted as it stands: each context's last known value, repeated."""
-    return b"".join(stream_sample(tasks, format))
+    return writing.encode((writing.forecast_frame(tasks, block, outputs) for block in blocks), format)
 
 
 def stream_sample(tasks: Tasks, format: DownloadFormat) -> Iterator[bytes]:
+    """A submission that is accepted as it stands: each context's last known value, repeated."""
     horizon = tasks.horizons[-1]
     steps_back = np.isnan(tasks.values[:, ::-1]).argmin(axis=1, keepdims=True)
     forecasts = Forecasts({horizon: np.take_along_axis(tasks.values, -1 - steps_back, axis=1).repeat(horizon, axis=1)})
@@ -56,11 +50,9 @@ def stream_sample(tasks: Tasks, format: DownloadFormat) -> Iterator[bytes]:
 
 
 def _outputs(forecasts: Forecasts, horizon: int) -> dict[str, Floats]:
-    quantiles = {
-        f"q{np.format_float_positional(level)}": forecasts.quantile(horizon)[index]
-        for index, level in enumerate(forecasts.levels)
-    }
-    return {"point": forecasts.point(horizon), **quantiles}
+    quantiles = forecasts.quantile(horizon) if forecasts.levels else ()
+    names = [f"q{np.format_float_positional(level)}" for level in forecasts.levels]
+    return {"point": forecasts.point(horizon), **dict(zip(names, quantiles, strict=True))}
 
 
 def _entry(tasks: Tasks, outputs: dict[str, Floats], position: int) -> dict[str, object]:
