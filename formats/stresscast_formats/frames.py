@@ -46,11 +46,11 @@ def read_forecast_frame(
     Returns the forecast, the notes on reading it, and what its point is if the frame shows that.
     """
     from stresscast_formats.forecasts.from_table import from_table
-    from stresscast_formats.tables.reading import from_frame
+    from stresscast_formats.tables.reading import read_table
 
     tasks = _as_tasks(contexts, horizon, calendar, starts)
     with decoding("a data frame"):
-        contents = from_table(from_frame(frame), tasks, NO_LIMITS, column)
+        contents = from_table(read_table(frame, None, NO_LIMITS, None, []), tasks, NO_LIMITS, column)
         rows = assemble(contents).at(horizon)
     forecast = rows.map(lambda values: values.reshape(len(contexts), -1, horizon).swapaxes(1, 2))
     return forecast, contents.notes, contents.point

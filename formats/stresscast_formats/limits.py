@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 from stresscast_domain.arrays import Tasks
 from stresscast_domain.errors import TooLargeError
@@ -33,21 +34,18 @@ class Limits:
     trusted: bool = False  # whether the file is the caller's own
 
     @classmethod
-    def for_forecasts(
-        cls, tasks: Tasks, size: int, reserve: Reserve = reserve_nothing, trusted: bool = False
-    ) -> "Limits":
+    def for_forecasts(cls, tasks: Tasks, size: int, reserve: Reserve = reserve_nothing, trusted: bool = False) -> Self:
         """Room for 16 to 256 cells (keys, quantiles, samples, other models) for each value that the batch needs."""
         needed = len(tasks.values) * sum(tasks.horizons)
-        return cls._for_file(
-            size, 16 * needed, min(256 * needed, 128_000_000), reserve, trusted, "quantiles or samples"
-        )
+        most = min(256 * needed, 128_000_000)
+        return cls._for_file(size, 16 * needed, most, reserve, trusted, "quantiles or samples")
 
     @classmethod
-    def for_series(cls, size: int, reserve: Reserve, trusted: bool) -> "Limits":
+    def for_series(cls, size: int, reserve: Reserve, trusted: bool) -> Self:
         return cls._for_file(size, 0, 64_000_000, reserve, trusted, "rows or channels")
 
     @classmethod
-    def _for_file(cls, size: int, least: int, most: int, reserve: Reserve, trusted: bool, parts: str) -> "Limits":
+    def _for_file(cls, size: int, least: int, most: int, reserve: Reserve, trusted: bool, parts: str) -> Self:
         """Between `least` and `most` cells, as far as the file's `size` in bytes justifies them."""
         justified = most if trusted else max(least, _CELLS_PER_FILE_BYTE * size)
         cure = f" Send fewer {parts}"

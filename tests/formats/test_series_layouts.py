@@ -35,6 +35,13 @@ def six_day_weeks():
     return days[days.dayofweek != 4][:ROWS]
 
 
+def spread(coarse, fine):
+    """A row for each place and coarse time, a column for each fine one, and then their mean."""
+    rows = wide(on=coarse, part=fine).melt(["on", "part"]).pivot(index=["variable", "on"], columns="part")["value"]
+    return csv(rows[fine.unique()].assign(mean=rows.mean(axis=1)), index=True)
+
+
+MOIS = ["janv.", "févr.", "mars", "avr.", "mai", "juin", "juil.", "août", "sept.", "oct.", "nov.", "déc."]
 SETTLED = {
     "tsf": (tsf("half_hourly", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]), "30 minutes"),
     "months across": (
@@ -87,6 +94,20 @@ SETTLED = {
         csv(wide(on=DAYS).assign(a=WIDE.a.map("{} €".format), b=WIDE.b.map("£{}".format), c=WIDE.c.map("{}%".format))),
         "1 day",
     ),
+    "French months": (newest_first(mois=[f"{MOIS[time.month - 1]}-{time:%y}" for time in MONTHS]), "1 month"),
+    "digits, day first": (newest_first(Tag=DAYS.strftime("%d%m%Y")), "1 day"),
+    "six digits": (newest_first(date=DAYS.strftime("%y%m%d")), "1 day"),
+    "intervals": (newest_first(unit=[f"{time:%d.%m.%Y %R} - {time:%d.%m.%Y %H}:59" for time in HOURS]), "1 hour"),
+    "year and M01": (csv(wide(year=MONTHS.year, period=MONTHS.strftime("M%m"))), "1 month"),
+    "date and 00 - 01": (
+        csv(wide(on=HOURS.date, span=[f"{hour:02} - {hour + 1:02}" for hour in HOURS.hour])),
+        "1 hour",
+    ),
+    "a logger's title": (b"TOA5,roof,CR1000,1234,v1,main.cr1,55\n" + csv(wide(on=HOURS)), "1 hour"),
+    "numbered ids": (wide(id=np.arange(ROWS) ** 2, on=DAYS).to_parquet(), "1 day"),
+    "a running clock": (csv(wide(at=pd.date_range("2019", periods=ROWS, freq="s").time)), "None"),
+    "a column for each month": (spread(MONTHS.shift(-2).year, MONTHS.shift(-2).strftime("%b")), "1 month"),
+    "a column for each hour": (spread(HOURS.date, HOURS.strftime("%R")), "1 hour"),
     "saved twice over": (csv(pd.concat([wide(on=DAYS)] * 2)), "1 day"),
 }
 
@@ -112,6 +133,16 @@ ASKED = {
     "date_order": (csv(wide(on=MONTHS.strftime("%b-%y")).sample(frac=1, random_state=0)), {"date_order": "mdy"}),
     "keys without times": (csv(LONG.drop(columns="day")), {"keys": ["place"]}),
     "keys to average": (csv(pd.concat([(WIDE + side).assign(on=DAYS) for side in (-0.25, 0.25)])), {"keys": ["none"]}),
+    "time_column that falls": (newest_first(s=np.arange(ROWS) / 2), {"time_column": "s"}),
+    "time_column that is unknown": (csv(wide(at=[f"run {row}" for row in range(ROWS)])), {"time_column": "none"}),
+    "time_column of two tables": (
+        csv(wide(on=DAYS).assign(later=DAYS.shift(9), e=1.5)),
+        {"time_column": "on", "columns": NAMES},
+    ),
+    "start after a short stretch": (
+        csv(pd.concat([wide(on=DAYS.shift(-shift))[:rows] for shift, rows in ((800, 9), (400, 9), (0, ROWS))])),
+        {"start": "2019-01-01"},
+    ),
     "start after gaps": (
         csv(pd.concat([wide(on=DAYS.shift(-shift)) for shift in (800, 400, 0)])),
         {"start": "2019-01-01"},
@@ -135,6 +166,37 @@ def test_a_measurement_named_time_never_sorts_the_rows():
         read_series(csv(frame))
     for series in (read_series(csv(frame), time_column="none"), read_series(csv(frame.assign(on=DAYS)))):
         np.testing.assert_array_equal(series.values, VALUES)
+
+
+def test_machines_joined_end_to_end_are_never_one_series():
+    file = csv(pd.DataFrame({"machine": np.repeat([7, 8, 9, 5], ROWS), "level": LONG.level}))
+    with pytest.raises(InvalidInputError, match=r"'machine'.*'keys'"):
+        read_series(file)
+    np.testing.assert_array_equal(read_series(file, keys="machine").values, VALUES)
+
+
+@pytest.mark.parametrize("tags", [["roof", "cellar"], [1, 2]])
+def test_sensors_that_report_in_turn_are_never_one_series(tags):
+    levels = VALUES[:, :2] + [0, 50]
+    times = pd.date_range("2019", periods=2 * ROWS, freq="30min")
+    file = csv(pd.DataFrame({"at": times, "tag": tags * ROWS, "level": levels.ravel()}))
+    with pytest.raises(InvalidInputError, match=r"'tag'.*'keys'.*take turns"):
+        read_series(file)
+    apart = read_each_series(file, ReadOptions(keys=["tag"]))
+    np.testing.assert_array_equal(np.hstack([one.values for one in apart]), levels)
+
+
+def test_a_series_in_each_of_many_rows_is_never_read_downwards():
+    file = csv(WIDE.add_prefix("week ").assign(product=[f"p{row}" for row in range(ROWS)]))
+    with pytest.raises(InvalidInputError, match=r"'product'.*'transpose'"):
+        read_series(file)
+    np.testing.assert_array_equal(read_series(file, transpose=True).values, VALUES.T)
+
+
+def test_points_that_group_thousands_only_late_in_the_file():
+    sales = [f"{count:,}".replace(",", ".") for count in range(500, 1364, 6)]
+    with pytest.raises(InvalidInputError, match="group thousands"):
+        read_series(csv(wide(on=DAYS).assign(a=sales), sep=";"))
 
 
 def test_a_refusal_repeats_the_reading():

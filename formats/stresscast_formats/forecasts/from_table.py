@@ -74,9 +74,9 @@ def _is_chronos(table: Table) -> bool:
 
 
 def _values(table: Table, name: str, rows: Rows) -> pl.Series:
-    if (column := table.frame.get_column(name, default=None)) is None:
+    if name not in table.frame:
         return pl.repeat(np.nan, table.frame.height, eager=True)
-    if not column.dtype.is_numeric():
+    if not (column := table.frame[name]).dtype.is_numeric():
         raise rows.fault(table.first_fault(name), table.complaint(name), name)
     return column.cast(pl.Float64) if column.dtype.is_decimal() else column
 

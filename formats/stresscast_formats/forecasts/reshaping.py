@@ -74,7 +74,7 @@ def _explode(table: Table, keys: dict[str, str], names: list[str], limits: Limit
         if (uneven := (column.list.len().fill_null(0).to_numpy() != lengths) | (lengths == 0)).any():
             task = str(table.frame[keys["id"]][int(uneven.argmax())])
             raise fault(f"its list is empty, or not as long as in {quoted(names[0])}.", task=task, column=column.name)
-    _repeat_rows(table, keys, limits, lengths, len(names))
+    table.repeat_rows(keys.values(), lengths, len(names) + 1, limits)
     leads = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
     table.frame = table.frame.with_columns(*(column.explode() for column in lists), lead=leads)
     keys["lead"] = "lead"
@@ -109,7 +109,7 @@ def _stack(
                 lead = int(labels.rank("ordinal")[index]) if role == "lead" else None
                 raise fault(table.complaint(name), task=task, lead=lead, column=name)
     wide = replace(table)
-    _repeat_rows(table, keys, limits, np.full(wide.frame.height, len(labels)), len(stacks))
+    table.repeat_rows(keys.values(), np.full(wide.frame.height, len(labels)), len(stacks) + 1, limits)
     keys[role] = labels.name or role
     stacked = {new: wide.matrix(names).ravel() for new, names in stacks.items()}
     labels = labels.gather(np.arange(table.frame.height) % len(labels)).alias(keys[role])
@@ -117,14 +117,3 @@ def _stack(
     if "horizon" in keys and role != "channel":
         # A shorter horizon leaves its later cells empty.
         table.keep(~np.isnan(stacked["point"]))
-
-
-def _repeat_rows(table: Table, keys: dict[str, str], limits: Limits, counts: np.ndarray, added: int) -> None:
-    """Keep only the keys, with each row `counts` times over, and make room for a further key and `added` columns."""
-    for name in table.spoiled.keys() & {keys.get("lead"), keys.get("horizon")}:
-        raise fault(table.complaint(name), column=name)
-    limits.check_table(height := int(counts.sum()), width := len(keys) + added + 1)
-    limits.reserve(16 * height * width)
-    rows = np.repeat(np.arange(len(counts)), counts)
-    table.frame = pl.DataFrame([table.frame[name].gather(rows) for name in keys.values()])
-    table.row_numbers, table.spoiled = table.row_numbers[rows], {}

@@ -43,17 +43,13 @@ def _longest_stretch(series: Observations, slots: Integers) -> Integers:
     edges = [0, *np.flatnonzero(np.diff(slots) > longest_gap(len(np.unique(slots)))) + 1, len(slots)]
     start, stop = max(pairwise(edges), key=lambda ends: ends[1] - ends[0])
     if dropped := len(slots) - (stop - start):
-        ends = (
-            time_texts(series.times[[start, stop - 1]].astype("M8[us]"))
-            if series.dated
-            else slots[[start, stop - 1]] + 1
-        )
-        stretch = f"the longest stretch without a long gap, {ends[0]} to {ends[1]},"
-        if 2 * dropped > len(slots):
-            raise fault(
-                f"{stretch} has only {stop - start:,} of {len(slots):,} rows."
-                " Choose a part with 'start' and 'end', or ignore the gaps with 'as_is'."
-            )
+        rows = [start, stop - 1]
+        first, last = time_texts(series.times[rows].astype("M8[us]")) if series.dated else slots[rows] + 1
+        stretch = f"the longest stretch without a long gap, {first} to {last},"
+        # One outage leaves no doubt about the times or the stretch to keep. Several suggest a misreading.
+        if dropped > SMALL_SHARE * len(slots) and len(edges) > 3:
+            cure = "Choose a part with 'start' and 'end', or ignore the gaps with 'as_is'."
+            raise fault(f"{stretch} has only {stop - start:,} of {len(slots):,} rows. {cure}")
         series.notes.append(f"Kept {stretch} and left out {counted(dropped, 'row')}.")
         series.keep_rows(slice(start, stop))
     return slots[start:stop]

@@ -1,5 +1,7 @@
 """Series in a table: wide, with a column per channel; long, with a row per time and series; or a row per series."""
 
+from itertools import compress
+
 import numpy as np
 import polars as pl
 
@@ -7,17 +9,20 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import counted, fault, listed
-from stresscast_formats.naming import plain, unique_names
+from stresscast_formats.naming import ID_NAMES, plain, unique_names
 from stresscast_formats.series.grid import Times, find_grid
-from stresscast_formats.series.keys import find_keys, find_keys_without_times
+from stresscast_formats.series.keys import check_not_interleaved, find_keys, find_keys_without_times
 from stresscast_formats.series.observations import Observations
-from stresscast_formats.series.time_column import counts_rows, find_times, read_times
+from stresscast_formats.series.time_column import check_without_times, counts_rows, find_times, read_times
+from stresscast_formats.series.time_parts import stack_parts
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table, distinct_cells
 
 
 def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool) -> Observations:
     """`aligned` insists that the series of a long table can be laid side by side."""
+    if options.transpose is None and not options.columns:
+        stack_parts(table, limits)
     frame, notes = table.frame, table.notes
     texts = sum(column.n_unique() for column in frame if column.dtype == pl.String)
     limits.reserve(frame.height * (120 + 12 * frame.width) + 300 * texts)
@@ -30,7 +35,10 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     others = [name for name in frame.columns if name not in (*keys, *counters, *(times.columns if times else ()))]
     if options.keys is None:
         keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
+        if times and not keys:
+            check_not_interleaved(table, others, times.values)
     if times is None:
+        check_without_times(table, [name for name in others if name not in keys and not options.time_column])
         notes.append("Found no times, so the rows count as steps in the file's order.")
     names = _measures(table, [name for name in others if name not in keys], counters, options)
     if keys:
@@ -43,13 +51,14 @@ def _measures(table: Table, columns: list[str], counters: list[str], options: Re
     """Where the user names them, the other columns are not read, so that their faults do not matter."""
     if options.columns and all(table.find([plain(name)]) for name in options.columns):
         return list(dict.fromkeys(table.named(name) for name in options.columns))
+    numeric = [name for name in columns if table.is_numeric(name) and plain(name) not in ID_NAMES]
     left_out = {
-        "that hold no numbers": [name for name in columns if not table.is_numeric(name)],
+        "that hold no measurements": sorted(set(columns) - set(numeric), key=columns.index),
         "that only count the rows or times": counters,
         "that are empty": table.empty_columns,
     }
     table.notes.extend(f"Left out columns {kind}: {listed(names)}." for kind, names in left_out.items() if names)
-    if not (numeric := [name for name in columns if table.is_numeric(name)]):
+    if not numeric:
         raise fault(f"the file has no column of measurements, only {listed(table.frame.columns)}.")
     return numeric
 
@@ -92,14 +101,11 @@ def _pivot(
     labels, owners = _labels(table, keys)
     values: Floats = table.matrix(names)
     # What never changes within a series, such as its latitude, describes it and is no measurement.
-    varies = ~np.isclose(values, values[np.unique(owners, return_index=True)[1]][owners], 0, 0, equal_nan=True).all(
-        axis=0
-    )
-    if varies.any() and not varies.all():
-        table.notes.append(
-            f"Left out columns that are fixed for each series: {listed(np.array(names)[~varies].tolist())}."
-        )
-        names, values = np.array(names)[varies].tolist(), values[:, varies]
+    firsts = values[np.unique(owners, return_index=True)[1]]
+    fixed = np.isclose(values, firsts[owners], 0, 0, equal_nan=True).all(axis=0)
+    if fixed.any() and not fixed.all():
+        table.notes.append(f"Left out columns that are fixed for each series: {listed([*compress(names, fixed)])}.")
+        names, values = [*compress(names, ~fixed)], values[:, ~fixed]
     limits.check_table(0, len(labels) * len(names))
     if times is None and aligned and np.ptp(np.bincount(owners)):
         raise fault("its series differ in length, and the file has no time column to align them.", column=keys[0])

@@ -61,9 +61,8 @@ def read_donor(
     """The one series of a file, or the one that `options.columns` picks."""
     recordings = read_each_series(data, options, reserve=reserve, trusted=trusted)
     if len(recordings) > 1:
-        raise fault(
-            f"the file has the channels {listed([one.names[0] for one in recordings])}. Say which with 'column'."
-        )
+        names = [one.names[0] for one in recordings]
+        raise fault(f"the file has the channels {listed(names)}. Say which with 'column'.")
     return recordings[0]
 
 
@@ -84,16 +83,11 @@ def _observe(
         else:
             from stresscast_formats.series.from_table import from_table
             from stresscast_formats.series.from_tsf import is_tsf, tsf_frame
-            from stresscast_formats.tables.reading import from_frame, read_table
+            from stresscast_formats.tables.reading import read_table
 
             if format == "csv" and is_tsf(data):
                 data, format, options = tsf_frame(data, limits), None, replace(options, keys=["id"])
-            marks = list(map(str, options.missing or ()))
-            table = (
-                read_table(data, format, limits, options.sheet, notes, marks)
-                if format
-                else from_frame(data, notes, marks)
-            )
+            table = read_table(data, format, limits, options.sheet, notes, list(map(str, options.missing or ())))
             series = from_table(table, options, limits, aligned=aligned)
             if options.columns and all(table.find([plain(name)]) for name in options.columns):
                 options = replace(options, columns=None)

@@ -1,6 +1,7 @@
 """Finding when each row of a table was recorded: the column, and the reading of it, that disturbs the data least."""
 
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -36,12 +37,31 @@ def find_times(table: Table, keys: list[str], options: ReadOptions) -> tuple[Tim
     times, *rivals = found
     for rival in rivals:
         name = rival.columns[0]
+        if _has_own_columns(table, rival, times):
+            problem = f"{listed([*times.columns, name])} each give the times of the columns beside them."
+            raise fault(f"{problem} Choose one with 'time_column', and its channels with 'columns'.")
         if (np.diff(rival.values[np.lexsort((rival.values, times.values))]) >= 0).all():
             counters += [name] if rival.count >= times.count and table.is_numeric(name) else []
         elif len(times.columns) == 1 and _kind(table, rival) == _kind(table, times) and _fits_as_well(rival, times):
             raise fault(f"each of {listed([*times.columns, name])} could be the time. Say which with 'time_column'.")
     check_last_part(table, times)
     return times, [name for name in dict.fromkeys(counters) if name not in times.columns]
+
+
+def check_without_times(table: Table, columns: list[str]) -> None:
+    """Refuse a table in which no times were found, if a column could still order its rows or name them."""
+    for name in columns if table.frame.height >= _FEWEST_TIMES and len(columns) > 1 else []:
+        column, most = table.frame[name], 0.9 * table.frame.height
+        if column.dtype == pl.String and not table.is_numeric(name):
+            is_running_clock = column.str.contains(r"^\d\d?:\d\d").all() and (column > column.shift()).sum() > most
+            could_order = column.n_unique() > most and not is_running_clock
+        else:
+            moves = np.diff(table.numbers(name)) if name == columns[0] and column.dtype.is_numeric() else np.zeros(1)
+            could_order = abs(np.sign(moves).sum()) == len(moves) and len(np.unique(moves.round(6))) <= 3
+        if could_order:
+            problem = "it could hold the times. If so, set 'time_column' and perhaps 'time_format'."
+            cure = "If it names series, set 'transpose'. To take the rows as they come, set 'time_column' to 'none'."
+            raise fault(f"{problem} {cure}", column=name)
 
 
 def _chosen(table: Table, chosen: str, columns: list[str], options: ReadOptions) -> Times:
@@ -55,6 +75,15 @@ def _chosen(table: Table, chosen: str, columns: list[str], options: ReadOptions)
 
 def _fits_as_well(rival: Times, best: Times) -> bool:
     return doubt(rival.values, rival.dated) < doubt(best.values, best.dated) + CLEAR_MARGIN
+
+
+def _has_own_columns(table: Table, rival: Times, best: Times) -> bool:
+    """Whether two tables stand side by side, each with its own dates and then its numbers."""
+    names, pair = table.frame.columns, (*best.columns, *rival.columns)
+    if len(pair) > 2 or any(map(table.is_numeric, pair)) or rival.count != best.count:
+        return False
+    followers = [after for name, after in pairwise(names) if name in pair and table.is_numeric(after)]
+    return len(followers) == 2 and bool((np.abs(rival.values - best.values) > np.ptp(best.values) / best.count).any())
 
 
 def counts_rows(table: Table, name: str) -> bool:
@@ -143,9 +172,12 @@ def _is_even(table: Table, times: Times) -> bool:
 
 def read_times(column: pl.Series, row_numbers: Integers, options: ReadOptions) -> Times:
     """The times in a column that is known to hold them."""
-    if column.dtype.is_numeric() and not options.time_format:
-        return _from_numbers(column, row_numbers, options)
-    readings, offsets = dates.read_dates(column, row_numbers, options.date_order, options.time_format)
+    if not column.dtype.is_numeric() or options.time_format:
+        readings, offsets = dates.read_dates(column, row_numbers, options.date_order, options.time_format)
+    elif readings := _as_dates(column, row_numbers, options):
+        offsets = np.zeros(1, np.int64)
+    else:
+        return _as_steps(column, options)
     doubts = {spelling: doubt(times, True) if len(readings) > 1 else 0 for spelling, times in readings.items()}
     spelling = min(doubts, key=doubts.__getitem__)
     local = readings[spelling]
@@ -155,7 +187,7 @@ def read_times(column: pl.Series, row_numbers: Integers, options: ReadOptions) -
         close.append("days without a year")
     if close:
         problem = f"dates such as {quoted(column[-1])} could be {' or '.join([spelling, *close])}."
-        raise fault(f"{problem} Set 'date_order' to 'dmy', 'mdy' or 'ymd'.", column=column.name)
+        raise fault(f"{problem} Set 'date_order' to 'dmy', 'mdy' or 'ymd', or 'time_format'.", column=column.name)
     if np.ptp(offsets):
         # Hours run evenly through a change of the clocks, while days and opening hours follow the clocks.
         steady = local - offsets + offsets[local.argmin()]
@@ -165,13 +197,8 @@ def read_times(column: pl.Series, row_numbers: Integers, options: ReadOptions) -
     return Times([column.name], local, True, "" if spelling == "yyyy-mm-dd" else spelling)
 
 
-def _from_numbers(column: pl.Series, row_numbers: Integers, options: ReadOptions) -> Times:
+def _as_steps(column: pl.Series, options: ReadOptions) -> Times:
     numbers: Floats = column.cast(pl.Float64).to_numpy()
-    if not (finite := np.abs(numbers) < 1e19).all():
-        raise fault(f"the time in row {row_numbers[finite.argmin()]:,} is missing or too large.", column=column.name)
-    if readings := _as_dates(column, numbers, row_numbers):
-        spelling = min(readings, key=lambda spelling: doubt(readings[spelling], True))
-        return Times([column.name], readings[spelling], True, spelling)
     steps = np.rint((numbers - numbers.min()) * min(SECOND, 1e18 / (np.ptp(numbers) + 1))).astype(np.int64)
     if find_grid(steps, False).skipped < CLEAR_MARGIN:
         return Times([column.name], steps, False)
@@ -183,8 +210,11 @@ def _from_numbers(column: pl.Series, row_numbers: Integers, options: ReadOptions
     return Times([column.name], ranks, False)
 
 
-def _as_dates(column: pl.Series, numbers: Floats, row_numbers: Integers) -> dict[str, Integers]:
+def _as_dates(column: pl.Series, row_numbers: Integers, options: ReadOptions) -> dict[str, Integers]:
     """Every way in which numbers of this size could be dates."""
+    numbers: Floats = column.cast(pl.Float64).to_numpy()
+    if not (finite := np.abs(numbers) < 1e19).all():
+        raise fault(f"the time in row {row_numbers[finite.argmin()]:,} is missing or too large.", column=column.name)
     distinct, readings = np.unique(numbers), {}
     low, high, whole = distinct[0], distinct[-1], bool((distinct % 1 == 0).all())
     months = np.floor(12 * (numbers - 1970) + 0.05)
@@ -195,6 +225,13 @@ def _as_dates(column: pl.Series, numbers: Floats, row_numbers: Integers) -> dict
             with suppress(InvalidInputError):
                 cells = 10 * column.cast(pl.Int64) + 1 if "%u" in format else column
                 readings[spelling] = dates.read_dates(cells, row_numbers, format=format)[0][""]
+    if whole and low > 100 and 10_000 < high < 1e8:
+        # The year comes last or has two digits, and a leading zero may be lost.
+        cells = column.cast(pl.Int64).cast(pl.String).str.zfill(6 if high < 1e6 else 8)
+        cells = cells.str.extract(r"^(.{6}|.{4}(?:19|20)..)$").str.replace("(..)(..)", "$1-$2-")
+        with suppress(InvalidInputError):
+            spelt, _ = dates.read_dates(cells, row_numbers, options.date_order)
+            readings |= {spelling.replace("-", ""): times for spelling, times in spelt.items()}
     for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
         if 3e8 * per_second < low <= high < 5e9 * per_second:
             readings[f"{unit} since 1970"] = np.rint(numbers * (SECOND / per_second)).astype(np.int64)

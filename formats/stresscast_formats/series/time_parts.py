@@ -1,5 +1,6 @@
 """Completing a time that is spread over columns, such as year and month, or date and hour."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,8 +11,9 @@ import polars as pl
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_formats.messages import fault, quoted
-from stresscast_formats.naming import DAY, plain
+from stresscast_formats.limits import Limits
+from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.naming import DAY, plain, unique_names
 from stresscast_formats.series.grid import CLEAR_MARGIN, Times, find_grid
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table, distinct_cells
@@ -27,6 +29,8 @@ _PARTS = [
     ({"minute", "min"}, "h", np.timedelta64(1, "m"), 60),
     *(({"period", "interval"}, "D", np.timedelta64(1440 // count, "m"), count) for count in (48, 96, 144, 288)),
 ]
+# What may stand around a part's number, as in "M01", "KW 3" and "00 - 01".
+_AROUND = r"^(?:m|month|k?w|wk|week|h|he|hr|hour)[ _]?(\d+)$|^(q)(?:tr|uarter)? ?0?(\d)$|^(\d\d?) ?- ?\d\d?$|\.$"
 # So many columns are tried as parts, and so many ways of combining them.
 _MOST_PARTS, _MOST_WAYS = 6, 200
 
@@ -56,6 +60,29 @@ def with_parts(table: Table, times: Times, columns: list[str], *, given: bool = 
     return max(islice(refined(times), _MOST_WAYS), key=rank)
 
 
+def stack_parts(table: Table, limits: Limits) -> None:
+    """Where a row is a year with a column for each month, or a day with one for each hour, give each cell a row."""
+    numeric = list(filter(table.is_numeric, table.frame.columns))
+    months = [name for name in numeric if name.lower().rstrip(".") in dates.MONTHS and not name[-1].isdigit()]
+    clocks = [name for name in numeric if re.match(r"\d\d?:\d\d", name)]
+    hours = [name for name in numeric if re.fullmatch(r"(?:h|he|hr|hour)_?\d\d?", plain(name))]
+    # H1 to H24 could be households, so their column gets no name that would vouch for it.
+    part, names = ("month", months) if len(months) == 12 else ("time", clocks) if clocks else ("number", hours)
+    if len(names) < (24 if names is hours else 12) or table.frame.columns[0] in names:
+        return
+    # Numbers after the parts sum them up.
+    summaries = sorted(set(numeric[numeric.index(names[0]) :]) - set(names))
+    labels = table.frame.drop(names + summaries).columns
+    if summaries:
+        table.notes.append(f"Left out the columns {listed(summaries)}.")
+    table.notes.append(f"Read the columns from {quoted(names[0])} on as parts of the time, unless 'transpose' is set.")
+    values, rows = table.matrix(names), table.frame.height
+    table.repeat_rows(labels, np.full(rows, len(names)), 2, limits)
+    part, value = unique_names([*labels, part, "value"])[-2:]
+    cells = pl.Series(part, names).gather(np.tile(np.arange(len(names)), rows))
+    table.frame = table.frame.with_columns(cells, pl.Series(value, values.ravel()))
+
+
 def _is_named(name: str) -> bool:
     return any(plain(name) in words for words, *_ in _PARTS)
 
@@ -72,7 +99,7 @@ def _part(table: Table, name: str) -> np.ndarray | None:
         with suppress(InvalidInputError):
             (clock,) = dates.read_dates("1970-01-01 " + texts, table.row_numbers)[0].values()
             return clock[codes].astype("m8[us]")
-    numbers = texts.to_frame().select(dates.month_number(pl.first().str.to_lowercase())).to_series()
+    numbers = pl.select(dates.month_number(pl.lit(texts).str.to_lowercase().str.replace(_AROUND, "$1$2$3$4")))[:, 0]
     return numbers.to_numpy()[codes] if numbers.is_between(0, 366).fill_null(False).all() else None
 
 

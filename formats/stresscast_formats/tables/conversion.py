@@ -46,6 +46,8 @@ def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
 
 def from_pandas(frame: Any) -> pl.DataFrame:
     """The index counts as columns, unless it only numbers the rows. A period becomes its start."""
+    if not hasattr(frame, "reset_index"):
+        raise fault(f"expected a pandas or polars data frame, not {type(frame).__name__}.")
     frame = frame.to_frame() if frame.ndim == 1 else frame
     is_counter = frame.index.names == [None] and frame.index.dtype.kind in "iu"
     frame = frame.reset_index(drop=is_counter, allow_duplicates=True)

@@ -9,36 +9,30 @@ from stresscast_formats.messages import fault, quoted
 from stresscast_formats.naming import SECOND
 from stresscast_formats.tables.table import distinct_cells
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAMES = (
+    "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "january february march april may june july august september october november december",
+)
+# A name may be cut short after three letters.
+MONTHS = {name[:end]: at for names in _MONTH_NAMES for at, name in enumerate(names.split(), 1) for end in range(3, 10)}
+MONTHS |= {"mrz": 3, "q1": 1, "q2": 4, "q3": 7, "q4": 10}
 # Hours from UTC. They matter only in a column that changes from one name to another.
-_ZONES = {
-    **dict.fromkeys(("z", "utc", "gmt", "wet"), 0),
-    **dict.fromkeys(("bst", "west", "cet", "mez"), 1),
-    "cest": 2,
-    "mesz": 2,
-    "eet": 2,
-    "eest": 3,
-    "aest": 10,
-    "aedt": 11,
-    "nzst": 12,
-    "nzdt": 13,
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "cst": -6,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-}
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "bst": 1, "west": 1, "cet": 1, "mez": 1, "cest": 2, "mesz": 2}
+_ZONES |= {"eet": 2, "eest": 3, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13}
+_ZONES |= {"edt": -4, "est": -5, "cdt": -5, "cst": -6, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
 # Other spellings, rewritten in this order.
 _RESPELLINGS = {
     r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |/\d{4}-\d\d-\d\d$|日": "",  # a weekday; the end of a pandas week
+    r"(\p{L}{3})\.|^(.+:\d\d) - .+:\d\d$": "$1$2",  # the point in "janv."; the end of an interval
     r"^(\d{4})(\d\d)(\d\d)[ t]?(\d\d)(\d\d)(\d\d)?(z?)$": "$1-$2-$3 $4:$5:$6$7",
     r"^(\d{4})(\d\d)(\d\d)(?:(\d\d)$|$|[ t])": "$1-$2-$3 $4",
     r"^(\d{4})m?(\d\d)$|^(\d{4})-?([qw]\d)": "$1$3-$2$4",
 }
-_PART = r"[0-9]{1,4}|[a-z]{3,9}|[qw][0-9]{1,2}"
+_PART = r"[0-9]{1,4}|\p{L}{3,9}|[qw][0-9]{1,2}"
 _MOMENT = (
     rf"^(?<first>{_PART})(?<mark>[-/. 年]) ?(?<middle>{_PART})(?:[-/., 月] ?(?<last>[0-9]{{1,4}}))?[ 月]?"
     r"(?:[t_, ] *(?<hour>[0-9]{1,2})(?:[-:.](?<minute>[0-9]{2})(?:[-:.](?<second>[0-9]{2}(?:\.[0-9]+)?)?)?)?"
@@ -50,7 +44,8 @@ def looks_like_dates(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype in (pl.Date, pl.Datetime)
     sample = _respelt(column.drop_nulls().head(100))
-    is_date = sample.str.contains(_MOMENT) & sample.str.contains(rf"[0-9]{{4}}|[0-9].+[-/.][0-9]|{'|'.join(_MONTHS)}")
+    has_month = sample.str.extract(r"(\p{L}{3,})").is_in(list(MONTHS)).fill_null(False)
+    is_date = sample.str.contains(_MOMENT) & (has_month | sample.str.contains(r"[0-9]{4}|[0-9].+[-/.][0-9]"))
     if sample.str.contains(r"^\d\d\.00\.00$").any():
         return False  # 18.00.00 is a time of day.
     return 2 * (is_date & sample.cast(pl.Float64, strict=False).is_null()).sum() > len(sample)
@@ -58,10 +53,7 @@ def looks_like_dates(column: pl.Series) -> bool:
 
 def month_number(text: pl.Expr) -> pl.Expr:
     """The month that "3", "march" or the quarter "q1" stands for, or null."""
-    names = dict(zip(_MONTHS, range(1, 13), strict=True)) | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
-    return pl.coalesce(
-        text.cast(pl.Int64, strict=False), text.str.head(3).replace_strict(names, default=None, return_dtype=pl.Int64)
-    )
+    return text.cast(pl.Int64, strict=False).fill_null(text.replace_strict(MONTHS, default=None, return_dtype=pl.Int64))
 
 
 def from_serial_days(days: np.ndarray) -> Integers:
@@ -126,7 +118,7 @@ def _readings(texts: pl.Series, order: DateOrder | None) -> tuple[dict[str, pl.S
     parts = days.str.split_exact(" ", 2).struct.unnest()
     # Where dots part a date, the month never comes first.
     orders = [order] if order else ["ymd", "dmy", *([] if (cells["mark"] == ".").all() else ["mdy"])]
-    orders = ["dmy"] if not order and days.str.contains(r"^\d\d? [a-z]+ \d").all() else orders
+    orders = ["dmy"] if not order and days.str.contains(r"^\d\d? \p{L}+ \d").all() else orders
     orders = ["ymd"] if days.str.contains(r"^\d{4}").all() else orders
     if parts[:, 2].is_null().all():
         orders = [letters.replace("d", "") for letters in orders]

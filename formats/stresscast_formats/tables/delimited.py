@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 
@@ -44,11 +45,8 @@ def read_delimited(
     if not any(map(any, head.rows)):
         raise fault(f"the file has nothing in its first {counted(len(lines), 'line')}.")
     width = max(map(len, head.rows))
-    if (
-        head.separator != ","
-        and len(head.rows[0]) == width - 1
-        and [row[:1] for row in head.rows[1:3]] == [["1"], ["2"]]
-    ):
+    is_numbered = [row[:1] for row in head.rows[1:3]] == [["1"], ["2"]]
+    if head.separator != "," and len(head.rows[0]) == width - 1 and is_numbered:
         head.rows[0].insert(0, "")  # R's write.table gives its row names no heading.
     limits.check_table(rows := text.count(b"\n") + 1, width)
     heading = find_heading([row + [""] * (width - len(row)) for row in head.rows], width)
@@ -57,7 +55,7 @@ def read_delimited(
     body = memoryview(text)[sum(map(len, lines[:skipped])) :]
     if head.separator == " ":
         body = memoryview(_single_spaced(bytes(body)))
-    floats = _float_columns(head.rows[heading.start :], names, heading)
+    floats = _float_columns(head.rows[heading.start :], _spread_rows(text, head.separator), names, heading)
     limits.reserve(len(text))
     frame = _read_body(body, head.separator, names, floats, skipped, lambda size: limits.reserve(rows * size))
     return settle(frame, notes, marks, first_row=skipped + 1, semicolons=head.separator == ";")
@@ -125,17 +123,23 @@ def _column_names(head: _Head, heading: Heading, notes: list[str]) -> list[str]:
     return unique_names(heading.names)
 
 
-def _float_columns(rows: list[Row], names: list[str], heading: Heading) -> set[str]:
+def _spread_rows(text: bytes, separator: str) -> list[Row]:
+    """The first cells of up to a hundred lines from all over the file."""
+    starts = {text.rfind(b"\n", 0, at) + 1 for at in range(0, len(text), len(text) // 100 + 1)} - {0}
+    lines = (text[start : text.find(b"\n", start)].decode(errors="ignore") for start in starts)
+    return [[cell.strip(PADDING) for cell in line.split(separator, 64)[:64]] for line in lines]
+
+
+def _float_columns(first: list[Row], spread: list[Row], names: list[str], heading: Heading) -> set[str]:
     """The columns that the first rows show to hold plain numbers. None, if commas leave their meaning open."""
-    if any("," in cell and is_number(cell) for row in rows for cell in row):
+    if any("," in cell and is_number(cell) for row in first for cell in row):
         return set()
-    columns = {
-        name: at for at, name in enumerate(names) if heading.kinds[at] == "number" and plain(name) not in ID_NAMES
-    }
-    for name, at in columns.items():
-        if looks_grouped_by_points([row[at] for row in rows[:40] if at < len(row) and row[at]]):
-            raise fault("its points could be decimal marks or group thousands. Save it without grouping.", column=name)
-    return set(columns)
+    columns = [at for at, name in enumerate(names) if heading.kinds[at] == "number" and plain(name) not in ID_NAMES]
+    for at, rows in product(columns, (first[:40], spread)):
+        if looks_grouped_by_points([row[at] for row in rows if at < len(row) and is_number(row[at])]):
+            problem = "its points could be decimal marks or group thousands. Save it without grouping."
+            raise fault(problem, column=names[at])
+    return {names[at] for at in columns}
 
 
 def _too_many_cells(line: int, cells: int, expected: int) -> InvalidInputError:

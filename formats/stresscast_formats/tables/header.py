@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, dropwhile, takewhile
 from typing import Literal
 
 from stresscast_formats.naming import ID_NAMES, plain
@@ -66,8 +66,7 @@ def find_heading(rows: list[Row], width: int) -> Heading:
     # A measurement shows a row to be data, however spoiled its other cells are.
     start = next((index for index in above if _has_measurement(rows[index], typed)), start)
     above = [index for index in above if index < start]
-    # A title, a row of groups and a row of units all have fewer distinct cells than the names have.
-    header = max(above, key=lambda index: len(set(rows[index]) - {""}), default=None)
+    header = max(above, key=lambda index: _likeness_to_names(rows[index], usual), default=None)
     if header is None or 2 * sum(bool(rows[header][column]) or column == 0 for column in typed) <= len(typed):
         return Heading(None, start, start, usual)
     # Only a row without any value is skipped as a row of units.
@@ -80,15 +79,17 @@ def find_heading(rows: list[Row], width: int) -> Heading:
     return Heading(names, header, start, usual)
 
 
+def _likeness_to_names(row: Row, usual: list[Kind]) -> tuple[int, int]:
+    """A title, a row of groups and a row of units have fewer distinct cells above the data, or more numbers."""
+    cells = {cell for cell, kind in zip(row, usual, strict=True) if cell and kind != "empty"}
+    return len(cells), -sum(map(is_number, cells))
+
+
 def _joined(levels: list[Row], names: Row, usual: list[Kind]) -> Row:
     """Names that repeat need both their levels. A blank cell continues the group to its left."""
-    groups: Row = list(accumulate(levels[0], _cell_or_left))
+    groups: Row = list(accumulate(levels[0], lambda left, cell: cell or left))
     joined = (f"{group}_{name}".strip("_") for group, name in zip(groups, levels[1], strict=True))
     return [both if kind == "number" else name for both, name, kind in zip(joined, names, usual, strict=True)]
-
-
-def _cell_or_left(left: str, cell: str) -> str:
-    return cell or left
 
 
 def _usual_kind(kinds: list[Kind]) -> Kind:
@@ -146,10 +147,5 @@ def _one_way(numbers: list[str]) -> bool:
 
 def _block_above(rows: list[Row], start: int) -> list[int]:
     """The nearest run of rows above `start` with no empty row among them."""
-    block: list[int] = []
-    for index in reversed(range(start)):
-        if any(rows[index]):
-            block.insert(0, index)
-        elif block:
-            break
-    return block
+    upwards = dropwhile(lambda index: not any(rows[index]), reversed(range(start)))
+    return sorted(takewhile(lambda index: any(rows[index]), upwards))

@@ -1,7 +1,6 @@
 """Numbers written as text, with either decimal mark and any grouping of thousands."""
 
 import re
-from typing import NamedTuple
 
 import polars as pl
 
@@ -17,13 +16,6 @@ _WITH_COMMA = rf"^[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[.{_SPACES}][0-9]{{3}
 _NUMBER = re.compile(rf"{_WITH_POINT}|{_WITH_COMMA}|^[-+]?(?i:nan|inf|infinity)$")
 _GROUPED_BY_POINT = re.compile(r"-?(?:[0-9]{1,3}|[1-9][0-9]{0,2}\.[0-9]{3}(?:e0)?)")
 _SAMPLE = 2_000
-
-
-class _Evidence(NamedTuple):
-    """Whether some cell makes sense only with this decimal mark."""
-
-    point: bool
-    comma: bool
 
 
 def is_number(text: str) -> bool:
@@ -47,21 +39,19 @@ def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.S
     Returns the columns that parse whole, the first bad row of each that does not, and whether any decimal mark was
     a comma. A column's own cells settle what "1,234" means; failing that the other columns do, and then semicolons.
     """
-    evidence, columns = {}, [_without_unit(column) for column in columns]
+    shown: dict[str, set[str]] = {}  # the decimal marks with which alone some cell makes sense
+    columns = [_without_unit(column) for column in columns]
     for column in columns:
-        cells = column.drop_nulls()
-        sample = cells.gather_every(len(cells) // _SAMPLE + 1)
+        sample = (cells := column.drop_nulls()).gather_every(len(cells) // _SAMPLE + 1)
         point, comma = sample.str.contains(_WITH_POINT), sample.str.contains(_WITH_COMMA)
-        if (point | comma).any() and 2 * (point | comma).sum() >= len(sample):
-            evidence[column.name] = _Evidence((point & ~comma).any(), (comma & ~point).any())
-    overall = _Evidence(any(own.point for own in evidence.values()), any(own.comma for own in evidence.values()))
+        if 2 * (point | comma).sum() >= max(len(sample), 1):
+            shown[column.name] = {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+    overall = set().union(*shown.values())
     parsed, spoiled, decimal_comma = [], {}, False
-    for column in (column for column in columns if column.name in evidence):
-        marks = evidence[column.name] if any(evidence[column.name]) else overall
-        if not any(marks) and semicolons and column.str.contains(",", literal=True).any():
-            marks = _Evidence(point=False, comma=True)
-        decimal_comma |= marks.comma
-        numbers = _parse(column, marks)
+    for column in (column for column in columns if column.name in shown):
+        marks = shown[column.name] or overall or ({","} if semicolons and column.str.contains(",").any() else set())
+        decimal_comma |= "," in marks
+        numbers = _parse(column, marks == {","}, marks == {"."})
         if numbers.null_count() == column.null_count():
             parsed.append(numbers)
         else:
@@ -70,13 +60,12 @@ def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.S
 
 
 def _without_unit(column: pl.Series) -> pl.Series:
-    """Drop a currency's sign, "%" or "°" from a column that has only one of them."""
-    unit = column.drop_nulls().head(100).str.extract(r"([\p{Sc}%°])").drop_nulls()
-    return column if unit.is_empty() else column.str.replace(f" ?[{unit[0]}] ?", "")
+    """Drop a currency's sign, "%" or "°C" from a column that has only one of them."""
+    unit = column.drop_nulls().head(100).str.extract(r"([A-Z]{0,2}\p{Sc}|%|°[CF]?)").drop_nulls()
+    return column if unit.is_empty() else column.str.replace(f" ?{re.escape(unit[0])} ?", "")
 
 
-def _parse(column: pl.Series, marks: _Evidence) -> pl.Series:
-    only_comma, only_point = marks.comma and not marks.point, marks.point and not marks.comma
+def _parse(column: pl.Series, only_comma: bool, only_point: bool) -> pl.Series:
     if not (only_comma and column.str.contains(".", literal=True).any()):
         simple = column.str.replace(",", ".", literal=True) if only_comma else column
         numbers = simple.cast(pl.Float64, strict=False)

@@ -18,18 +18,24 @@ from stresscast_formats.tables.table import Table, settle
 
 
 def read_table(
-    data: bytes, format: Format, limits: Limits, sheet: str | None, notes: list[str], marks: Sequence[str] = ()
+    data: Any, format: Format | None, limits: Limits, sheet: str | None, notes: list[str], marks: Sequence[str] = ()
 ) -> Table:
-    """Call this under `media.decoding`. `marks` are further texts that stand for a missing value."""
-    if format == "parquet":
-        return from_frame(read_parquet(data, limits), notes, marks)
+    """A file's bytes, or a polars or pandas frame if there is no `format`. Call this under `media.decoding`.
+
+    `marks` are further texts that stand for a missing value.
+    """
+    if format == "csv":
+        return read_delimited(data, limits, notes, marks)
     if format == "xlsx":
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             limits.check_expansion(size := sum(member.file_size for member in archive.infolist()))
         limits.reserve(4 * size)
         with confined.converting("xlsx", data, limits, sheet, notes) as text:
             return read_delimited(text.read_bytes(), limits, notes, marks, separator=",")
-    return read_delimited(data, limits, notes, marks)
+    frame = read_parquet(data, limits) if format else data
+    frame = frame if isinstance(frame, pl.DataFrame) else conversion.from_pandas(frame)
+    columns = [column.alias(name) for column, name in zip(frame, unique_names(frame.columns), strict=True)]
+    return settle(pl.DataFrame(columns), notes, marks)
 
 
 def read_parquet(data: bytes, limits: Limits) -> pl.DataFrame:
@@ -41,13 +47,3 @@ def read_parquet(data: bytes, limits: Limits) -> pl.DataFrame:
     with confined.converting("parquet", data, limits, None, []) as arrow:
         # Mapped, so that the child's output is the table's memory.
         return pl.DataFrame(pl.from_arrow(pa.ipc.open_file(pa.memory_map(str(arrow))).read_all(), rechunk=False))
-
-
-def from_frame(frame: Any, notes: list[str] | None = None, marks: Sequence[str] = ()) -> Table:
-    """`frame` is from polars or pandas."""
-    if not isinstance(frame, pl.DataFrame):
-        if not hasattr(frame, "reset_index"):
-            raise fault(f"expected a pandas or polars data frame, not {type(frame).__name__}.")
-        frame = conversion.from_pandas(frame)
-    columns = [column.alias(name) for column, name in zip(frame, unique_names(frame.columns), strict=True)]
-    return settle(pl.DataFrame(columns), [] if notes is None else notes, marks)

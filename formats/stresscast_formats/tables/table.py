@@ -8,7 +8,7 @@ import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import TooLargeError
-from stresscast_formats.limits import MAX_TEXT_COLUMNS
+from stresscast_formats.limits import MAX_TEXT_COLUMNS, Limits
 from stresscast_formats.messages import counted, fault, listed, quoted
 from stresscast_formats.naming import ID_NAMES, plain
 from stresscast_formats.tables import numerals
@@ -83,6 +83,15 @@ class Table:
         """Drop every row but those where `rows` is true."""
         self.frame, self.row_numbers = self.frame.filter(rows), self.row_numbers[rows]
 
+    def repeat_rows(self, names: Iterable[str], counts: Integers, added: int, limits: Limits) -> None:
+        """Keep only these columns, with each row `counts` times over, if there is room for `added` more."""
+        columns = list(map(self.frame.get_column, names))
+        limits.check_table(height := int(counts.sum()), width := len(columns) + added)
+        limits.reserve(16 * height * width)
+        rows = np.repeat(np.arange(len(counts)), counts)
+        self.frame, self.row_numbers = pl.DataFrame([column.gather(rows) for column in columns]), self.row_numbers[rows]
+        self.spoiled = {name: row for name, row in self.spoiled.items() if name in self.frame}
+
 
 def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     """A column's distinct cells as text in order of appearance, and each row's index into them."""
@@ -100,9 +109,7 @@ def settle(
 ) -> Table:
     """Trim text, read text that holds numbers as numbers, and drop what is empty."""
     if sum(not dtype.is_numeric() for dtype in frame.dtypes) > MAX_TEXT_COLUMNS:
-        raise TooLargeError(
-            f"Past the limit of {MAX_TEXT_COLUMNS:,} columns, all values must be plain numbers such as 1.5."
-        )
+        raise TooLargeError(f"Past the limit of {MAX_TEXT_COLUMNS:,} columns, all must hold plain numbers such as 1.5.")
     frame = pl.DataFrame([_trimmed(column, marks) for column in frame])
     table = Table(frame, np.arange(first_row, first_row + frame.height), notes)
     table.empty_columns = [column.name for column in frame if column.null_count() == frame.height]
