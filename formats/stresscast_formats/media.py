@@ -5,7 +5,6 @@ import io
 import json
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, get_args
@@ -81,19 +80,21 @@ def unpack(data: bytes, limits: Limits, notes: list[str], encoding: str | None =
     if b"\0\0" in text[:1024]:
         raise InvalidInputError(f"The file is in an unknown binary format. {_SEND}")
     # A comment or a code fence is not JSON, but the JSON reader gives the clearer message for it.
-    return text, "json" if re.match(rb'\s*+(?:(?://|```).*+\s*+)?(?:\{|\[\s*+[\[{\]"])', text) else "csv"
+    if re.match(rb'\s*+(?:(?://|```).*+\s*+)?(?:\{|\[\s*+[\[{\]"])', text):
+        return text, "json"
+    if b"\r" in text:
+        limits.reserve(len(text))
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text, "csv"
 
 
 def _gunzip(data: bytes, limits: Limits) -> bytes:
     expanded = io.BytesIO()
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
-            while piece := stream.read(1 << 20):
-                limits.reserve(len(piece))
-                expanded.write(piece)
-                limits.check_expansion(expanded.tell())
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInputError(f"The gzip file is damaged or cut short: {cause(error)}") from error
+    with decoding("gzip"), gzip.GzipFile(fileobj=io.BytesIO(data)) as stream:
+        while piece := stream.read(1 << 20):
+            limits.reserve(len(piece))
+            expanded.write(piece)
+            limits.check_expansion(expanded.tell())
     return expanded.getvalue()
 
 

@@ -44,6 +44,10 @@ def spread(coarse, fine):
 MOIS = ["janv.", "févr.", "mars", "avr.", "mai", "juin", "juil.", "août", "sept.", "oct.", "nov.", "déc."]
 SETTLED = {
     "tsf": (tsf("half_hourly", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]), "30 minutes"),
+    "tsf with carriage returns": (
+        tsf("daily", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]).replace(b"\n", b"\r"),
+        "1 day",
+    ),
     "months across": (
         csv(WIDE.set_index(MONTHS.strftime("%b %Y")).T.assign(lat=[1.5, 2, 3, 4]), index=True),
         "1 month",

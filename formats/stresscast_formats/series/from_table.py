@@ -102,7 +102,7 @@ def _pivot(
     values: Floats = table.matrix(names)
     # What never changes within a series, such as its latitude, describes it and is no measurement.
     firsts = values[np.unique(owners, return_index=True)[1]]
-    fixed = np.isclose(values, firsts[owners], 0, 0, equal_nan=True).all(axis=0)
+    fixed = np.asarray(np.isclose(values, firsts[owners], 0, 0, equal_nan=True).all(axis=0))
     if fixed.any() and not fixed.all():
         table.notes.append(f"Left out columns that are fixed for each series: {listed([*compress(names, fixed)])}.")
         names, values = [*compress(names, ~fixed)], values[:, ~fixed]

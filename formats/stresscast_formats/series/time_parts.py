@@ -20,8 +20,8 @@ from stresscast_formats.tables.table import Table, distinct_cells
 
 # The words that may name a part, the unit that it divides, its own length, and how many of it there are.
 _PARTS = [
-    ({"month", "mo"}, "Y", np.timedelta64(1, "M"), 12),
-    ({"quarter", "qtr"}, "Y", np.timedelta64(3, "M"), 4),
+    ({"month", "mo", "period"}, "Y", np.timedelta64(1, "M"), 12),
+    ({"quarter", "qtr", "period"}, "Y", np.timedelta64(3, "M"), 4),
     ({"week"}, "Y", np.timedelta64(1, "W"), 53),
     ({"day"}, "M", np.timedelta64(1, "D"), 31),
     ({"day", "doy"}, "Y", np.timedelta64(1, "D"), 366),

@@ -36,10 +36,7 @@ class _Head:
 def read_delimited(
     text: bytes, limits: Limits, notes: list[str], marks: Sequence[str], separator: str | None = None
 ) -> Table:
-    """`text` is UTF-8."""
-    if b"\r" in text:
-        limits.reserve(len(text))
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """`text` is UTF-8, and line feeds end its lines."""
     lines = _first_lines(text)
     head = _split(lines, separator) if separator else _guess_separator(lines)
     if not any(map(any, head.rows)):

@@ -87,8 +87,8 @@ def _likeness_to_names(row: Row, usual: list[Kind]) -> tuple[int, int]:
 
 def _joined(levels: list[Row], names: Row, usual: list[Kind]) -> Row:
     """Names that repeat need both their levels. A blank cell continues the group to its left."""
-    groups: Row = list(accumulate(levels[0], lambda left, cell: cell or left))
-    joined = (f"{group}_{name}".strip("_") for group, name in zip(groups, levels[1], strict=True))
+    groups = accumulate(levels[0], lambda left, cell: cell or left, initial="")
+    joined = (f"{group}_{name}".strip("_") for group, name in zip([*groups][1:], levels[1], strict=True))
     return [both if kind == "number" else name for both, name, kind in zip(joined, names, usual, strict=True)]
 
 
