@@ -179,15 +179,22 @@ def test_machines_joined_end_to_end_are_never_one_series():
     np.testing.assert_array_equal(read_series(file, keys="machine").values, VALUES)
 
 
-@pytest.mark.parametrize("tags", [["roof", "cellar"], [1, 2]])
-def test_sensors_that_report_in_turn_are_never_one_series(tags):
+@pytest.mark.parametrize(("tags", "minutes"), [(["roof", "cellar"], 30), ([1, 2], 7)])
+def test_sensors_that_report_in_turn_are_never_one_series(tags, minutes):
     levels = VALUES[:, :2] + [0, 50]
-    times = pd.date_range("2019", periods=2 * ROWS, freq="30min")
+    times = HOURS.repeat(2) + pd.to_timedelta([0, minutes] * ROWS, "min")
     file = csv(pd.DataFrame({"at": times, "tag": tags * ROWS, "level": levels.ravel()}))
     with pytest.raises(InvalidInputError, match=r"'tag'.*'keys'.*take turns"):
         read_series(file)
     apart = read_each_series(file, ReadOptions(keys=["tag"]))
     np.testing.assert_array_equal(np.hstack([one.values for one in apart]), levels)
+
+
+def test_a_weekday_that_explains_the_values_names_no_series():
+    sales = VALUES[:, 0] + 30 * DAYS.dayofweek
+    for weekday in (DAYS.day_name(), DAYS.dayofweek):
+        series = read_series(csv(pd.DataFrame({"on": DAYS, "sales": sales, "weekday": weekday})))
+        np.testing.assert_allclose(series.values[:, 0], sales)
 
 
 def test_a_series_in_each_of_many_rows_is_never_read_downwards():

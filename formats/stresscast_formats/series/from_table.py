@@ -36,7 +36,7 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     if options.keys is None:
         keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
         if times and not keys:
-            check_not_interleaved(table, others, times.values)
+            check_not_interleaved(table, others, times)
     if times is None:
         check_without_times(table, [name for name in others if name not in keys and not options.time_column])
         notes.append("Found no times, so the rows count as steps in the file's order.")

@@ -8,8 +8,8 @@ import polars as pl
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.messages import fault
-from stresscast_formats.naming import ID_NAMES, plain
-from stresscast_formats.series.grid import SMALL_SHARE
+from stresscast_formats.naming import DAY, ID_NAMES, plain
+from stresscast_formats.series.grid import SMALL_SHARE, Times, find_grid
 from stresscast_formats.tables.table import Table, distinct_cells
 
 _MOST_TRIED, _FEWEST_ROWS = 16, 24
@@ -59,13 +59,16 @@ def find_keys_without_times(table: Table, columns: list[str]) -> list[str]:
     return []
 
 
-def check_not_interleaved(table: Table, columns: list[str], times: Integers) -> None:
+def check_not_interleaved(table: Table, columns: list[str], times: Times) -> None:
     """Refuse a column whose values take turns, if every measurement runs far more smoothly under each alone."""
-    order, tried = np.argsort(times, kind="stable"), columns[:_MOST_TRIED]
+    order, tried = np.argsort(times.values, kind="stable"), columns[:_MOST_TRIED]
+    step = find_grid(times.values, times.dated).length
     for column in filter(_could_label, map(table.frame.get_column, tried)):
+        # On even steps, a number such as the hour, or a text such as the weekday, explains the values in the same way.
+        is_label = not step or (step < DAY and not table.is_numeric(column.name))
         codes = distinct_cells(column)[1][order]
         measures = [name for name in tried if name != column.name and table.frame[name].dtype.is_numeric()]
-        is_label = not table.is_numeric(column.name) or 2 * np.bincount(codes).min() > np.bincount(codes).max()
+        is_label &= not table.is_numeric(column.name) or 2 * np.bincount(codes).min() > np.bincount(codes).max()
         if is_label and measures and len(codes) > _FEWEST_ROWS and (np.diff(codes) != 0).mean() > 1 / 3:
             values = np.nan_to_num(table.matrix(measures)[order], posinf=0, neginf=0).clip(-1e30, 1e30)
             mixed = np.abs(np.diff(values, axis=0)).sum(axis=0)

@@ -74,7 +74,8 @@ def _chosen(table: Table, chosen: str, columns: list[str], options: ReadOptions)
 
 
 def _fits_as_well(rival: Times, best: Times) -> bool:
-    return doubt(rival.values, rival.dated) < doubt(best.values, best.dated) + CLEAR_MARGIN
+    is_as_even = doubt(rival.values, rival.dated) < doubt(best.values, best.dated) + CLEAR_MARGIN
+    return is_as_even and 10 * rival.count > best.count
 
 
 def _has_own_columns(table: Table, rival: Times, best: Times) -> bool:

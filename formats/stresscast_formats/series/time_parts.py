@@ -68,7 +68,7 @@ def stack_parts(table: Table, limits: Limits) -> None:
     hours = [name for name in numeric if re.fullmatch(r"(?:h|he|hr|hour)_?\d\d?", plain(name))]
     # H1 to H24 could be households, so their column gets no name that would vouch for it.
     part, names = ("month", months) if len(months) == 12 else ("time", clocks) if clocks else ("number", hours)
-    if len(names) < (24 if names is hours else 12) or table.frame.columns[0] in names:
+    if len(names) < 12 or (names is hours and len(names) != 24) or table.frame.columns[0] in names:
         return
     # Numbers after the parts sum them up.
     summaries = sorted(set(numeric[numeric.index(names[0]) :]) - set(names))
