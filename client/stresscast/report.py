@@ -47,7 +47,9 @@ class Result(Protocol):
     @property
     def id(self) -> str | None: ...
     def about(self) -> dict[str, Any]: ...
-    def figures(self, selection: Selection) -> ReportData: ...
+    def figures(self, selection: Selection) -> ReportData:
+        """The report's figures for a selection."""
+
     def findings(self, selection: Selection, figures: ReportData) -> Findings: ...
     def profiles(self, selection: Selection) -> Profiles: ...
     def sweeps(self, selection: Selection) -> dict[str, Sweep]: ...
@@ -88,6 +90,7 @@ class Report:
 
     @cached_property
     def figures(self) -> ReportData:
+        """All the figures, as one plain object."""
         return self._result.figures(self.selection)
 
     @cached_property
@@ -106,6 +109,7 @@ class Report:
 
     @property
     def mechanisms(self) -> tuple[Attribution, ...]:
+        """Each selected mechanism's attribution."""
         return self.figures.mechanisms
 
     @cached_property
@@ -246,6 +250,7 @@ class Report:
 
 
 def check_save_suffix(path: Path) -> str:
+    """The suffix of a file to save a report in, or a refusal."""
     if path.suffix.lower() not in SAVE_SUFFIXES:
         raise InvalidInputError(f"A report is saved as {', '.join(SAVE_SUFFIXES)}; got {path.name!r}.")
     return path.suffix.lower()

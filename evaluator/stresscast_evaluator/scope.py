@@ -40,10 +40,12 @@ class Part:
 
     @cached_property
     def cell(self) -> Cell:
+        """Its mechanism and horizon."""
         return Cell(self.mechanism.name, self.horizon)
 
     @property
     def weight(self) -> float:
+        """The sum of its leads' weights."""
         return sum((stop - start) * weight for start, stop, weight in self.blocks)
 
     @property
@@ -103,6 +105,7 @@ class Scope:
 
     @cached_property
     def parts_by_mechanism(self) -> dict[str, tuple[Part, ...]]:
+        """Each selected mechanism's parts, by its name."""
         return {name: tuple(parts) for name, parts in groupby(self.parts, lambda part: part.mechanism.name)}
 
     @cached_property
@@ -113,6 +116,7 @@ class Scope:
 
     @property
     def mechanisms(self) -> list[MechanismLayout]:
+        """The selected mechanisms."""
         return [parts[0].mechanism for parts in self.parts_by_mechanism.values()]
 
     @property
@@ -141,6 +145,7 @@ class Scope:
         return np.array([(arm in self.arms) / len(self.arms) for arm in range(len(ARMS))])
 
     def check_both_arms(self) -> None:
+        """Refuse a selection of one arm, which has no change."""
         if len(self.arms) == 1:
             raise InvalidInputError(f"A change is Shift minus Base, so it takes no arm; got {ARMS[self.arms[0]]!r}.")
 
@@ -172,6 +177,7 @@ class Scope:
 
     @property
     def arm_words(self) -> str:
+        """The selected arms, in words."""
         return " and ".join(ARMS[arm].title() for arm in self.arms)
 
 
@@ -217,6 +223,7 @@ def resolve(layout: Layout, selection: Selection, *, longest: bool = False, fail
 
 
 def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """The parts, with weights that sum to one."""
     total = sum(part.weight for part in parts)
     return tuple(
         Part(
@@ -230,10 +237,12 @@ def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
 
 
 def listed(items: Iterable[object]) -> str:
+    """The items with commas between them, or "none"."""
     return ", ".join(map(str, items)) or "none"
 
 
 def lead_words(first: int, last: int) -> str:
+    """A run of leads, in words."""
     return f"lead {first}" if first == last else f"leads {first}–{last}"
 
 

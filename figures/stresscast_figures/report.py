@@ -79,6 +79,7 @@ def charts_of_sweep(sweep: Sweep, first: Diagnosed, second: Diagnosed | None) ->
 
 
 def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
+    """The charts of each mechanism, with Base beside Shift in `metric`."""
     if metric not in METRICS:
         raise InvalidInputError(f"The metric is one of {', '.join(METRICS)}; got {metric[:40]!r}.")
     made = []
@@ -99,6 +100,7 @@ def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Se
 
 
 def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Chart:
+    """Plot the two parts of each mechanism's added error."""
     names = [mechanism.name for mechanism in first.unswept]
     distance = _DISTANCE_SERIES if first.report.overall.delta_expected_risk is not None else Series(VERMILION, "ΔD")
     groups = [(_RISK_SERIES, _RISK, first), (distance, _DISTANCE, first)]

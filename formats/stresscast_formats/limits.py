@@ -42,6 +42,7 @@ class Limits:
 
     @classmethod
     def for_series(cls, size: int, reserve: Reserve, trusted: bool) -> Self:
+        """The limits for a file of series that has `size` bytes."""
         return cls._for_file(size, 0, 64_000_000, reserve, trusted, "rows or channels")
 
     @classmethod
@@ -54,15 +55,18 @@ class Limits:
         return cls(max(min(justified, most), _MIN_CELLS), reserve, f"{cure}.", trusted)
 
     def check_cells(self, cells: int) -> None:
+        """Refuse too many values."""
         if cells > self.cells:
             raise TooLargeError(f"The file holds {cells:,} values, and the limit here is {self.cells:,}.{self.cure}")
 
     def check_table(self, rows: int, columns: int) -> None:
+        """Refuse a table that is too wide or too large."""
         if columns > MAX_COLUMNS:
             raise TooLargeError(f"The file has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
         self.check_cells(rows * columns)
 
     def check_expansion(self, size: int) -> None:
+        """Refuse a file that unpacks to too many bytes."""
         if size > (most := _BYTES_PER_CELL * self.cells):
             raise TooLargeError(f"The file expands past the limit here, which is {most:,} bytes.{self.cure}")
 

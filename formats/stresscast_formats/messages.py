@@ -9,20 +9,24 @@ _LISTED = 12
 
 
 def printable(text: str, length: int = 80) -> str:
+    """Users' text, cut short and without control characters."""
     short = text if len(text) <= length else text[: length - 1] + "…"
     return "".join(character if character.isprintable() else " " for character in short)
 
 
 def quoted(value: object) -> str:
+    """A value as a message may quote it."""
     return f"'{printable(str(value))}'"
 
 
 def listed(values: Collection[object]) -> str:
+    """The first few values, and how many more there are."""
     shown = ", ".join(quoted(value) if isinstance(value, str) else str(value) for value in islice(values, _LISTED))
     return shown + (f" and {len(values) - _LISTED:,} more" if len(values) > _LISTED else "")
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "3 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

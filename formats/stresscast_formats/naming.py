@@ -68,6 +68,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
 
 
 def is_index(name: str) -> bool:
+    """Whether a library gives this name to a column of row numbers."""
     return name == "...1" or _INDEX_NAME.fullmatch(plain(name)) is not None
 
 

@@ -49,12 +49,14 @@ def _stated_size(name: str, stream: IO[bytes]) -> tuple[int, int]:
 
 
 def write_arrays(arrays: Mapping[str, Any]) -> bytes:
+    """An uncompressed npz file of these arrays."""
     stream = io.BytesIO()
     np.savez(stream, **arrays)
     return stream.getvalue()
 
 
 def as_floats(name: str, array: NDArray[Any]) -> Floats:
+    """An array that must hold numbers, as float64."""
     if array.dtype.kind not in "fiu":
         raise fault(f"it holds {printable(array.dtype.name)} values, not numbers.", column=name)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -62,6 +64,7 @@ def as_floats(name: str, array: NDArray[Any]) -> Floats:
 
 
 def as_texts(name: str, array: NDArray[Any]) -> list[str]:
+    """An array that must be a list of text."""
     if array.ndim != 1 or array.dtype.kind not in "US":
         raise fault(f"it must be a list of text, not {printable(array.dtype.name)} {array.shape}.", column=name)
     with decoding("npz"):

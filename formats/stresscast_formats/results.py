@@ -36,6 +36,7 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[Value]]) -> str:
 
 
 def escape_latex(text: str) -> str:
+    """Text that LaTeX prints as it stands."""
     return "".join(character if character.isprintable() else " " for character in text).translate(_LATEX)
 
 

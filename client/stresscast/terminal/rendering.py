@@ -82,6 +82,7 @@ def render_details(figures: ReportData) -> Iterator[RenderableType]:
 
 
 def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
+    """A leaderboard's table and the remarks under it."""
     rows = board.rows
     columns: dict[str, list[Cell]] = {
         "Rank": [row.rank or f"({row.place})" for row in rows],
@@ -107,6 +108,7 @@ def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
 
 
 def show_interval(span: Interval | None) -> str:
+    """An interval as text, with a star if it is unreliable."""
     return MISSING if span is None else interval(span.low, span.high) + "*" * (not span.reliable)
 
 

@@ -120,6 +120,7 @@ def _share_out(fraction: float, interval: Interval | None, added: str, parts: st
 
 
 def moves(change: float, interval: Interval | None, rounding: float) -> str:
+    """How a figure changes, in a few words."""
     if _stays(change, interval, rounding):
         return "stays the same"
     if interval is not None and not interval.sign(rounding):

@@ -48,6 +48,7 @@ def ratio_percentiles(numerators: Floats, denominators: Floats, probabilities: S
 
 
 def percentile_interval(low: float | None, high: float | None) -> Interval | None:
+    """The interval between two percentiles, if both exist."""
     return None if low is None or high is None else Interval(low, high)
 
 

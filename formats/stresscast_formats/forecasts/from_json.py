@@ -52,6 +52,7 @@ _MAX_COMMAS_IN_ARRAY = 1 << 20
 
 
 def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
+    """The forecasts in a JSON file."""
     body = _decode_body(data, tasks, limits)
     if not body.forecasts:
         raise fault("the list of forecasts is empty, and every task needs one.", task=tasks.ids[0], lead=1)

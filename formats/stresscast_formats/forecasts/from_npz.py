@@ -19,6 +19,7 @@ _DOWNLOADED = ("context", "channels", "horizon", "horizons", "group", "history",
 
 
 def read_npz(data: bytes, tasks: Tasks, limits: Limits, column: str | None) -> Contents:
+    """The forecasts in an npz file. `column` picks one of several models."""
     arrays = npz.read_arrays(data, limits)
     id_name = next((name for name, array in arrays.items() if plain(name) in ID_NAMES and array.size), None)
     if id_name is None:

@@ -17,6 +17,7 @@ _OBSERVED = ("y", "target")
 
 
 def from_table(table: Table, tasks: Tasks, limits: Limits, column: str | None) -> Contents:
+    """The forecasts in a table of any layout. `column` picks one of several models."""
     keys = find_keys(table, tasks)
     column = _keep_one_model(table, keys, column)
     lengthen(table, keys, tasks, limits)

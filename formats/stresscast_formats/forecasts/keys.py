@@ -38,6 +38,7 @@ class Rows:
     leads: Integers
 
     def fault(self, row: int | np.integer, problem: str, column: str) -> InvalidInputError:
+        """An error that names a row's task and lead."""
         return fault(problem, task=self.tasks.ids[self.positions[row]], lead=int(self.leads[row]), column=column)
 
 
@@ -50,10 +51,12 @@ def split_id(tasks: Tasks, name: str) -> tuple[str, int | None]:
 
 
 def is_task(tasks: Tasks, name: str) -> bool:
+    """Whether a name is the id of a task, or of one of its channels."""
     return any(split_id(tasks, spelling)[0] in tasks.positions for spelling in (name, name.lower()))
 
 
 def channel_of(name: str) -> int | None:
+    """The channel that a column's name stands for, if any."""
     match = _CHANNEL.fullmatch(plain(name))
     return int(match[1]) if match else None
 
@@ -93,6 +96,7 @@ def is_bookkeeping(name: str) -> bool:
 
 
 def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
+    """Find each row's task, channel and lead."""
     names, codes = table.labels(keys["id"])
     split = [split_id(tasks, name) if is_task(tasks, name) else (name, None) for name in names[: len(tasks.values) * 4]]
     known = np.array([position_of(tasks, task) for task, _ in split])
@@ -110,6 +114,7 @@ def locate_rows(table: Table, keys: dict[str, str], tasks: Tasks) -> Rows:
 
 
 def whole_numbers(table: Table, name: str, tasks: Tasks, positions: Integers) -> Integers:
+    """A column that must hold whole numbers."""
     numbers = table.numbers(name)
     is_whole = (numbers == np.rint(numbers)) & (np.abs(numbers) < 1e15)
     if not is_whole.all():

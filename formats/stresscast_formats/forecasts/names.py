@@ -51,6 +51,7 @@ class Quantile(NamedTuple):
 
 
 def is_point_name(name: str) -> bool:
+    """Whether a column of this name can be a point forecast."""
     return plain(name) in POINT_NAMES + _OBSERVED_NAMES
 
 
@@ -117,6 +118,7 @@ class ModelColumns:
     samples: list[str] = field(default_factory=list)
 
     def outputs(self) -> Outputs:
+        """The columns of its point, quantiles and samples."""
         return Outputs(self.points[0] if self.points else None, levels_of(self.quantiles), self.samples)
 
 

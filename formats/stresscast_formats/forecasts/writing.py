@@ -20,6 +20,7 @@ def write_forecasts(
 def stream_forecasts(
     forecasts: Forecasts, tasks: Tasks, format: DownloadFormat, *, model: str | None = None
 ) -> Iterator[bytes]:
+    """A file of forecasts, in parts."""
     check_choice("format", format, DownloadFormat)
     outputs = {horizon: _outputs(forecasts, horizon) for horizon in sorted({*forecasts.points, *forecasts.quantiles})}
     blocks = blocks_of(tasks, sum(horizon * len(named) for horizon, named in outputs.items()))

@@ -16,6 +16,7 @@ _MAX_LATE_START = 0.1
 
 
 def clean(series: Observations, options: ReadOptions) -> Recording:
+    """Put observations in order on an even grid, and fill what is missing."""
     if options.as_is:
         series.notes.append("Kept the rows as they stand.")
     elif (np.diff(series.times) < 0).any():

@@ -11,6 +11,7 @@ from stresscast_formats.series.observations import Observations
 
 
 def from_arrays(arrays: npz.Arrays, options: ReadOptions, limits: Limits, notes: list[str]) -> Observations:
+    """The series in an npz file's arrays."""
     limits.reserve(sum(20 * array.size for array in arrays.values()))
     stamps = [array for array in arrays.values() if array.dtype.kind == "M" and not np.isnat(array).any()]
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind != "M"}

@@ -12,6 +12,7 @@ _UNITS |= {"quarter": "q", "year": "y"}
 
 
 def is_tsf(text: bytes) -> bool:
+    """Whether a text starts as a Monash .tsf file does."""
     return re.search(rb"(?m)^@attribute .*\n(?:[@#].*\n|\s*\n)*+(?<=\n)", text[: 1 << 16]) is not None
 
 

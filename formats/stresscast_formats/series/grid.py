@@ -73,6 +73,7 @@ class Grid:
 
 
 def find_grid(times: Integers, dated: bool) -> Grid:
+    """Find the step of these times, and each one's row."""
     distinct, rows = np.unique(times, return_inverse=True)
     if not len(gaps := np.diff(distinct)):
         return Grid(rows)

@@ -19,6 +19,7 @@ class Observations:
     dated: bool = False
 
     def keep_rows(self, rows: slice | np.ndarray) -> None:
+        """Drop all other rows."""
         self.values, self.times = self.values[rows], self.times[rows]
 
     def named(self, channels: np.ndarray) -> list[str]:

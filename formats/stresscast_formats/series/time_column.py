@@ -88,6 +88,7 @@ def _has_own_columns(table: Table, rival: Times, best: Times) -> bool:
 
 
 def counts_rows(table: Table, name: str) -> bool:
+    """Whether a column only numbers the rows."""
     column = table.frame[name]
     if not column.dtype.is_numeric() or not (is_index(name) or (column[0] in (0, 1) and len(column) > _FEWEST_TIMES)):
         return False

@@ -18,6 +18,7 @@ from stresscast_formats.naming import unique_names
 
 
 def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
+    """A Parquet file's table, within the limits."""
     # An honest footer gets the file refused at once, and with its size. The process's limits see to the rest.
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     footer = pq.read_metadata(file)

@@ -41,6 +41,7 @@ _MOMENT = (
 
 
 def looks_like_dates(column: pl.Series) -> bool:
+    """Whether a column's first values are dates in a known spelling."""
     if column.dtype != pl.String:
         return column.dtype in (pl.Date, pl.Datetime)
     sample = _respelt(column.drop_nulls().head(100))

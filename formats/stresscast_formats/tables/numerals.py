@@ -19,10 +19,12 @@ _SAMPLE = 2_000
 
 
 def is_number(text: str) -> bool:
+    """Whether a text is a number in a known spelling."""
     return _NUMBER.match(text) is not None
 
 
 def is_ambiguous(text: str) -> bool:
+    """Whether a number reads both with a decimal point and with a decimal comma."""
     return bool(re.match(_WITH_POINT, text) and re.match(_WITH_COMMA, text))
 
 

@@ -39,6 +39,7 @@ class Table:
         return column
 
     def is_numeric(self, name: str) -> bool:
+        """Whether a column holds numbers, perhaps with a few faults."""
         return name in self.spoiled or self.frame[name].dtype.is_numeric()
 
     def first_fault(self, name: str) -> int:
@@ -49,6 +50,7 @@ class Table:
         return column.is_not_null().arg_max() or 0
 
     def complaint(self, name: str) -> str:
+        """Words for the first cell of a column that is no number."""
         row = self.first_fault(name)
         text = str(self.frame[name][row])
         problem = f"{quoted(text)} in row {self.row_numbers[row]:,}"
