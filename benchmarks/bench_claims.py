@@ -92,10 +92,10 @@ def run() -> Iterator[Result]:
 
 
 def _condensed(scores: Scores) -> Scores:
-    """What verdicts read. Risks and distances keep only their mean over origins and leads, to spare memory."""
+    """What verdicts read. Risks and distances keep only their mean over leads, to spare memory."""
 
     def flat(values: Floats) -> Floats:
-        return np.broadcast_to(values.mean(axis=(2, 3), keepdims=True), values.shape)
+        return np.broadcast_to(values.mean(axis=-1, keepdims=True), values.shape)
 
     names = {name for loss in LOSSES.values() for name in loss.stored} - {"mse"}
     errors = {"mse": scores["mse"], "smse": {cell: flat(values) for cell, values in scores["smse"].items()}}
@@ -110,7 +110,7 @@ def _without_change(draws: Iterable[Scores], is_linear: bool) -> Iterator[Scores
         is_known = name == "environmental_risk" or (is_linear and name == "oracle_distance")
         if is_known and cell.mechanism in ("heavy_tails", "garch"):
             return 0.0
-        return float(np.mean([np.diff(scores[name][cell][..., 0, 0], axis=0) for scores in draws]))
+        return float(np.mean([np.diff(scores[name][cell][..., 0], axis=0) for scores in draws]))
 
     names = [name for loss in LOSSES.values() for name in loss.stored[1:]]
     changes: Mapping[str, Mapping[Cell, Floats]] = {

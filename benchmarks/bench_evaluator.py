@@ -12,6 +12,7 @@ from utilsforecast.losses import mse
 
 from benchmarks.harness import Result, format_seconds, speedup, time_side_by_side
 from stresscast_domain.arrays import Draw, Floats, Forecasts, MetricScores
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.bounds import fraction_bounds
@@ -23,6 +24,7 @@ from stresscast_evaluator.stats.bootstrap import PAPER_DRAWS
 from stresscast_generators import builtin_suite, draw_open, draw_sealed
 
 KEY = bytes(range(32))
+FUTURES = 2_048
 QUERIES = 60
 REPEATS = 5
 
@@ -33,6 +35,7 @@ def run() -> Iterator[Result]:
     yield from scoring(opened)
     for pairs in (260, 2_600):
         yield from scoring(draw_sealed(suite, KEY, pairs))
+    yield pinball_split(draw_sealed(suite, KEY))
     yield bootstrap()
     for draw in (opened, draw_sealed(suite, KEY)):
         yield report(draw)
@@ -43,6 +46,35 @@ def noisy_forecasts(draw: Draw, seed: int = 0) -> Forecasts:
     truth = draw.truth
     point = np.random.default_rng(seed).normal(truth.mean, 0.1)
     return Forecasts({point.shape[1]: truth.level[:, None] + truth.scale[:, None] * point})
+
+
+def pinball_split(draw: Draw) -> Result:
+    """Ours gives pinball distance and every other score that needs the laws, as a worker does between submissions.
+
+    The alternative has each task's simulated futures in memory already, and one set serves all tasks. It gives only
+    the expected loss. It is timed on a twentieth of the tasks and scaled up.
+    """
+    scorer, point = Scorer(draw.truth, draw.layout, draw.laws), noisy_forecasts(draw).points
+    quantiles = {horizon: np.add.outer(stats.norm.ppf(DECILES) / 5, values) for horizon, values in point.items()}
+    [own] = quantiles.values()
+    futures = np.random.default_rng(0).standard_normal((FUTURES, own.shape[-1]))
+    excess, part = np.empty_like(futures), own[:, ::20]
+
+    def simulated() -> None:
+        mean = futures.mean(axis=0)
+        for level, by_task in zip(DECILES, part, strict=True):
+            for values in by_task:
+                np.maximum(np.subtract(values, futures, out=excess), 0, out=excess).mean(axis=0) + level * (
+                    mean - values
+                )
+
+    def exact() -> object:
+        return scorer.score([Forecasts(point, DECILES, quantiles)])["pinball_distance"]
+
+    ours, theirs = time_side_by_side(exact, simulated, repeats=3)
+    theirs *= own.shape[1] / part.shape[1]
+    name = f"Pinball split of {own.shape[1]:,} tasks at nine levels, against {FUTURES:,} simulated futures each"
+    return Result(name, theirs / ours, at_least=20, detail=f"{format_seconds(ours)} against {format_seconds(theirs)}")
 
 
 def scoring(draw: Draw) -> Iterator[Result]:

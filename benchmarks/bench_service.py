@@ -19,8 +19,9 @@ from sqlalchemy import func, select
 import stresscast_formats as formats
 from benchmarks.harness import Result, format_seconds, time_side_by_side
 from stresscast_domain.arrays import Forecasts
+from stresscast_domain.forecast import DECILES
 from stresscast_store.submissions import request_scoring
-from stresscast_store.tables import jobs
+from stresscast_store.tables import jobs, uploads, worker_blobs
 from tests.servers.backends import Postgres
 from tests.servers.processes import Process, eventually, free_port
 from tests.servers.services import Embedded, Production, RunningService
@@ -41,6 +42,7 @@ def run() -> Iterator[Result]:
             yield _upload_to_report("embedded", embedded, empty)
             yield from _every_format(embedded)
             yield _ten_times_the_tasks(embedded)
+            yield from _stored_sizes(embedded)
             yield from _leaderboards("embedded", embedded, empty)
         postgres = Postgres()
         stack.callback(postgres.remove)
@@ -115,6 +117,35 @@ def _ten_times_the_tasks(service: RunningService) -> Result:
     small, large = time_side_by_side(*calls, repeats=3)
     detail = f"{format_seconds(large)} against {format_seconds(small)}"
     return Result("Upload to report per task, 20,000 tasks over 2,000", large / small / 10, at_most=1.25, detail=detail)
+
+
+def _stored_sizes(service: RunningService) -> Iterator[Result]:
+    """What a submission adds to the database. Its forecasts are random, so no two values are alike."""
+    batch, entrant, random = service.create_batch(forecasters=[]), service.account(), np.random.default_rng(0)
+    tasks, sent = tasks_of(entrant, batch), {}
+    points = last_value(tasks) + random.normal(size=(len(tasks.ids), 192))
+    quantiles = points + np.sort(random.normal(size=(len(DECILES), *points.shape)), axis=0)
+    for name, most, forecasts in (
+        ("points", 8, Forecasts({192: points})),
+        ("nine levels", 45, Forecasts({192: points}, DECILES, {192: quantiles})),
+    ):
+        file = formats.write_forecasts(forecasts, tasks, "npz")
+        accepted = entrant.post(f"/v1/batches/{batch}/submissions?model=m{most}", content=file).raise_for_status()
+        sent[accepted.json()["id"]] = name, most
+    service.close_batch(batch)
+    for submission, (name, most) in sent.items():
+        with service.database.read() as connection:
+            own = [
+                select(func.sum(func.length(table.c.data))).where(table.c.key.contains(submission))
+                for table in (uploads, worker_blobs)
+            ]
+            size = sum(connection.scalar(query) for query in own)
+        start = time.perf_counter()
+        entrant.get(f"/v1/submissions/{submission}").raise_for_status()
+        detail = f"its first report takes {format_seconds(time.perf_counter() - start)}"
+        yield Result(
+            f"Stored submission of {len(tasks.ids):,} tasks, {name}", size / 1e6, "MB", at_most=most, detail=detail
+        )
 
 
 def _leaderboards(mode: str, service: RunningService, empty: httpx.Client) -> Iterator[Result]:

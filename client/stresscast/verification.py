@@ -137,9 +137,12 @@ def _stored_runs(client: Client, submission: str, tasks: Tasks) -> list[Forecast
 
 def _check_scores(client: Client, submission: str, runs: list[Forecasts], scorer: Scorer) -> Check:
     report, layout, scores = client.report(submission), scorer.layout, scorer.score(runs)
-    # The first evaluator knew one loss.
+    # The first evaluator knew one loss, and no widths.
     known = LOSSES if report.about["evaluator_version"] > 1 else [DEFAULT_LOSS]
     losses = [name for name in known if LOSSES[name].stored[2] in scores]
+    if known is not LOSSES:
+        later = ("expected_coverage", "interval_width", "oracle_width")
+        scores = {name: scores[name] for name in scores if name not in later}
     ours, theirs = [], []
     for loss in losses:
         ours += mechanism_records(build_report(scores, layout, Selection(loss=loss), levels=runs[0].levels).mechanisms)

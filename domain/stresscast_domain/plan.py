@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, StrictBool
 from stresscast_domain.declarations import MAX_SEEDS, Seed, expand_seeds, load_declaration
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import DEFAULT_PAIRS, NAME_PATTERN, BatchKind
-from stresscast_domain.selection import parse_leads
+from stresscast_domain.selection import DEFAULT_LOSS, parse_leads
 from stresscast_domain.validation import (
     Between,
     Entries,
@@ -118,6 +118,7 @@ class Contrast(_PlanTable):
     direction: Direction
     family: _Name = "primary"
     metric: _Name = "oracle_distance"
+    loss: _Name = DEFAULT_LOSS
     terms: Annotated[tuple[Term, ...], Entries(1, MAX_ITEMS)]
 
     @property
@@ -144,8 +145,13 @@ class Plan(_PlanTable):
 
     @property
     def definition(self) -> str:
-        """Canonical JSON, with every default written out. Comments, spacing and key order do not change it."""
-        return json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+        """Canonical JSON, with every default but the loss written out. Comments and layout do not change it."""
+        plan = asdict(self)
+        for contrast in plan["contrasts"]:
+            # Plans that were locked before there were other losses keep their hashes.
+            if contrast["loss"] == DEFAULT_LOSS:
+                del contrast["loss"]
+        return json.dumps(plan, sort_keys=True, separators=(",", ":"))
 
     @property
     def sha256(self) -> str:

@@ -172,8 +172,7 @@ def _remove_submission(connection: Connection, submission: Submission) -> None:
     for table in (jobs, counted, shares, runs):
         connection.execute(delete(table).where(table.c.submission == submission.id))
     scores.remove_result(connection, submission.batch, submission.id)
-    table, key = documents.forecasts_place(submission.id, submission.source)
-    blobs.remove(connection, table, [key])
+    blobs.remove(connection, *documents.forecasts_place(submission.id, submission.source))
     if submission.source == "forecaster":
         blobs.remove_under(connection, worker_blobs, documents.pieces_key(submission.id))
     connection.execute(delete(submissions).where(submissions.c.id == submission.id))

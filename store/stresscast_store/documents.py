@@ -1,5 +1,6 @@
 """Where each stored document lives, and how it becomes a domain type again."""
 
+from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -75,20 +76,37 @@ def truth_from(document: dict[str, Any]) -> Truth:
     return Truth(**{**document, "keys": _pairing_keys(document["keys"])})
 
 
-def forecasts_place(submission: str, source: Source) -> tuple[Table, str]:
-    """The table and key of a submission's forecasts, which an account sent or a worker made."""
-    return uploads if source == "forecasts" else worker_blobs, f"forecasts/{submission}"
+def forecasts_place(submission: str, source: Source) -> tuple[Table, tuple[str, str]]:
+    """The table of a submission's forecasts, which an account sent or a worker made, and the keys of their two parts.
+
+    The quantiles are the second, so that points can be read alone. Release 0.1.0 kept everything in the first.
+    """
+    key = f"forecasts/{submission}"
+    return uploads if source == "forecasts" else worker_blobs, (key, f"{key}/quantiles")
+
+
+def forecasts_size(connection: Connection, submission: str, source: Source) -> int:
+    """The bytes of a submission's stored forecasts."""
+    table, keys = forecasts_place(submission, source)
+    return sum(blobs.size(connection, table, key) for key in keys)
 
 
 def write_forecasts(connection: Connection, submission: str, source: Source, runs: list[Forecasts]) -> None:
     """Store a submission's forecasts, one run for each training seed."""
-    table, key = forecasts_place(submission, source)
-    blobs.write(connection, table, {key: runs})
+    table, (points, quantiles) = forecasts_place(submission, source)
+    parts: dict[str, object] = {points: [replace(run, quantiles={}) for run in runs]}
+    if runs[0].levels:
+        parts[quantiles] = [run.quantiles for run in runs]
+    blobs.write(connection, table, parts)
 
 
-def read_forecasts(connection: Connection, submission: str, source: Source) -> list[Forecasts]:
-    """What `write_forecasts` stored."""
-    return [Forecasts(**_with_tuples(run)) for run in blobs.read(connection, *forecasts_place(submission, source))]
+def read_forecasts(connection: Connection, submission: str, source: Source, quantiles: bool = True) -> list[Forecasts]:
+    """What `write_forecasts` stored. Without `quantiles`, the runs may lack theirs."""
+    table, keys = forecasts_place(submission, source)
+    runs = [Forecasts(**_with_tuples(run)) for run in blobs.read(connection, table, keys[0])]
+    if not quantiles or not runs[0].levels or runs[0].quantiles:
+        return runs
+    return [replace(run, quantiles=own) for run, own in zip(runs, blobs.read(connection, table, keys[1]), strict=True)]
 
 
 def pieces_key(submission: str) -> str:

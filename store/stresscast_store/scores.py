@@ -1,12 +1,13 @@
 """Stored scores: for each metric, its values by replicate and its per-lead means, with nothing kept twice."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, insert
 
-from stresscast_domain.arrays import MetricScores, Scores
+from stresscast_domain.arrays import SHARE_STEPS, Floats, MetricScores, Scores
 from stresscast_domain.layout import Cell
 from stresscast_store import blobs
 from stresscast_store.batches import change_state
@@ -14,6 +15,7 @@ from stresscast_store.tables import results, worker_blobs
 
 Form = Literal["scores", "means"]
 _FORMS: tuple[Form, Form] = ("scores", "means")
+_MOST_SINGLE = float(np.finfo(np.float32).max)
 _DROP_RESULT = (
     delete(results)
     .where(results.c.submission == bindparam("submission"))
@@ -54,9 +56,19 @@ def write_result(
     # This locks the batch's row, so that only its first submission writes what they all share.
     change_state(connection, scoring.batch)
     for metric in filter(scoring.shares, means):
-        if not blobs.exists(connection, worker_blobs, scoring.key("scores", metric)):
+        if not blobs.exists(connection, worker_blobs, scoring.key("means", metric)):
             _write(connection, scoring, scores, means, [metric])
     return size
+
+
+def read_result(connection: Connection, scoring: Scoring, metrics: Sequence[str]) -> tuple[Scores, Scores]:
+    """The scores and the means that are stored of these metrics."""
+
+    def read(form: Form) -> Scores:
+        names = {scoring.key(form, metric): metric for metric in metrics}
+        return {names[key]: cells for key, cells in read_scores(connection, names)}
+
+    return read("scores"), read("means")
 
 
 def remove_result(connection: Connection, batch: str, submission: str) -> None:
@@ -76,7 +88,7 @@ def remove_shared(connection: Connection, batch: str) -> None:
 def read_scores(connection: Connection, keys: Iterable[str]) -> Iterator[tuple[str, MetricScores]]:
     """The metrics that exist under `keys`. A shorter horizon's scores are views of the longest's where they can be."""
     for key, cells in blobs.read_many(connection, worker_blobs, list(keys)):
-        whole = {Cell(*cell): None if values is None else np.asarray(values, np.float64) for cell, values in cells}
+        whole = {Cell(*cell): None if values is None else _widened(values) for cell, values in cells}
         longest = _longest(whole)
         yield (
             key,
@@ -109,9 +121,22 @@ def _without_prefixes(cells: MetricScores) -> list[tuple[Cell, Any]]:
     return [(cell, None if is_prefix(cell) else _narrowed(values)) for cell, values in cells.items()]
 
 
-def _narrowed(values: Any) -> Any:
-    """Scores that are all 0 or 1, as a coverage's are, take a byte each."""
-    return flags if np.array_equal(flags := values.astype(np.bool_), values) else values
+def _narrowed(values: Floats) -> Any:
+    """The smallest form that gives scores back exactly: flags, shares in two bytes, or single precision."""
+    forms: tuple[Callable[[Floats], Any], ...] = (
+        lambda some: some.astype(np.bool_),
+        lambda some: np.rint(some.clip(0, 1) * SHARE_STEPS).astype(np.uint16),
+        lambda some: some.clip(-_MOST_SINGLE, _MOST_SINGLE).astype(np.float32),
+    )
+    # In any of them a value has at most 24 binary or 5 decimal digits, so one value rules out most scores.
+    last = values.item(-1)
+    if math.frexp(last)[0] * 2**24 % 1 and round(last, 5) != last:
+        return values
+    return next((narrow for form in forms if np.array_equal(_widened(narrow := form(values)), values)), values)
+
+
+def _widened(values: Any) -> Floats:
+    return np.asarray(values / SHARE_STEPS if values.dtype == np.uint16 else values, np.float64)
 
 
 def _longest(cells: Mapping[Cell, Any]) -> dict[str, Any]:

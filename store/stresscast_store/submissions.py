@@ -11,7 +11,7 @@ from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import Source, SubmissionState
-from stresscast_store import blobs, documents, ledger
+from stresscast_store import documents, ledger
 from stresscast_store.batches import Batch
 from stresscast_store.tables import batch_states, counted, jobs, results, runs, submissions
 
@@ -130,7 +130,7 @@ def request_scoring(connection: Connection, batch: str, submission: str, account
 
 def record_size(connection: Connection, submission: Submission, score_bytes: int) -> int:
     """Charge the account for the submission's stored forecasts and `score_bytes`, and return that sum."""
-    size = score_bytes + blobs.size(connection, *documents.forecasts_place(submission.id, submission.source))
+    size = score_bytes + documents.forecasts_size(connection, submission.id, submission.source)
     connection.execute(_SET_SIZE, {"sized": submission.id, "size": size})
     return size
 

@@ -195,6 +195,7 @@ def test_a_board_has_the_documented_fields_and_its_rows_describe_their_entries()
         "high",
         "tied_with_leader",
         "failed",
+        "levels",
     }
     assert_round_trips(Leaderboard("spring", "mse", withheld=True))
 
@@ -205,7 +206,7 @@ def test_protocols_filter_and_quantile_metrics_rank_only_the_deciles():
     entries = [Entry(id=name, model=name, protocol="frozen", levels=DECILES) for name in ("second", "first")]
     entries += [
         Entry(id=name, model=name, protocol="trained", levels=levels)
-        for name, levels in (("other-levels", (0.4, 0.6)), ("point", ()))
+        for name, levels in (("other-levels", (0.45, 0.55)), ("point", ()))
     ]
     ranking = Ranking(LAYOUT, entries, Service(models))
     assert [row.model for row in ranking.leaderboard(metric="pinball").rows] == ["first", "second"]

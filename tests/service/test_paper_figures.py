@@ -58,7 +58,10 @@ def test_an_entrants_naive_forecast_scores_as_the_reference_does(service):
     for chosen in ({}, selection):
         mine = report(entrant, answer.json()["id"], **chosen)
         assert mine["state"] == "scored"
-        assert mine["summary"] == reference_report(service, "naive", **chosen)["summary"]
+        # The reference also has quantiles.
+        theirs = reference_report(service, "naive", **chosen)["summary"]
+        for name, span in mine["summary"]["intervals"].items():
+            assert (mine["summary"][name], span) == (theirs[name], theirs["intervals"][name])
         row = leaderboard(entrant, "discovery", **chosen)["mine"]
         interval = mine["summary"]["intervals"]["oracle_distance"]
         expected = mine["summary"]["oracle_distance"], interval["low"], interval["high"]

@@ -100,3 +100,6 @@ def test_a_released_submission_gains_the_other_losses(released):
 
     distances = eventually(rescored, "the scores of the new evaluator", 60)
     assert distances["oracle"] < 1e-12 < distances["bands"]
+    rows = released.anonymous.get("/v1/batches/closed/leaderboard").json()["rows"]
+    [bands] = (row["submission"] for row in rows if row["model"] == "bands")
+    assert 0 < released.anonymous.get(f"/v1/submissions/{bands}").json()["summary"]["expected_coverage"] < 1

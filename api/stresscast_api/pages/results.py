@@ -129,7 +129,7 @@ def _draw_fractions(
         best = rankings.show_leaderboard(
             viewer, batch, Selection(loss=selection.loss), DEFAULT_METRIC, Paging(limit=2 * DISTINCT)
         ).rows
-        chosen = [row.submission for row in best if row.submission in models][:DISTINCT]
+        chosen = [row.submission for row in best if row.submission in models and not row.levels][:DISTINCT]
     if not chosen:
         return {"groups": []}
     bounds = Inference(viewer, batch).bounds(chosen, selection, by_origin=by_origin)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from sqlalchemy import Connection, Table
 
@@ -13,8 +13,11 @@ from stresscast_domain.arrays import Floats, Forecasts, MetricScores, Scores, Se
 from stresscast_domain.errors import ConflictError, NotFoundError, UnavailableError
 from stresscast_domain.layout import Layout, PairingKey
 from stresscast_domain.selection import Selection
+from stresscast_domain.views import Source
 from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
 from stresscast_evaluator.scope import resolve
+from stresscast_evaluator.scoring.metrics import WITHOUT_LAWS
+from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_evaluator.scoring.storage import DERIVED, derive, metric_bytes, shares_risks
 from stresscast_store import blobs, documents
 from stresscast_store.batches import Batch
@@ -29,6 +32,8 @@ Value = TypeVar("Value")
 # The evaluator reads one metric of one submission at a time, and works within a few times its size.
 _METRICS_KEPT = 4
 _METRICS_AT_WORK = 8
+# On a sealed batch it may also hold the truth, and a point with nine quantiles.
+_METRICS_AT_WORK_IF_SEALED = 19
 _LEAST_WORKING_BYTES = 128 * MEBIBYTE
 # As a Python float in a tuple, and then as JSON.
 _BYTES_PER_ANSWERED_NUMBER = 64
@@ -58,7 +63,7 @@ def require_scores(batch: Batch) -> Batch:
 def result_id(submission: Submission) -> str:
     """Names one submission's scores. It changes when the submission is scored again."""
     version = submission.evaluator_version or 0
-    return f"{submission.id}/{version}/{shares_risks(tuple(submission.levels or ()), version):d}"
+    return f"{submission.id}/{version}/{shares_risks(tuple(submission.levels or ()), version):d}/{submission.source}"
 
 
 def reserve_for_curves(viewer: Viewer, layout: Layout, selection: Selection, curves: int) -> None:
@@ -73,7 +78,8 @@ class BatchArrays:
     def __init__(self, viewer: Viewer, batch: Batch) -> None:
         self._viewer, self.batch = viewer, require_built(batch)
         # Even where the cache is too small or too busy to keep them, a request reads a metric once.
-        self._metric = lru_cache(_METRICS_KEPT)(StoredScores(viewer.database, viewer.cache, batch.identity).scores)
+        source = StoredScores(viewer.database, viewer.cache, batch.identity, forecasts_kept=1)
+        self._metric = lru_cache(_METRICS_KEPT)(source.scores)
 
     def layout(self) -> Layout:
         """The batch's layout."""
@@ -100,7 +106,9 @@ class BatchArrays:
 
     def forecasts(self, submission: Submission) -> list[Forecasts]:
         """A submission's stored forecasts, one run for each training seed."""
-        self._reserve(*documents.forecasts_place(submission.id, submission.source))
+        table, keys = documents.forecasts_place(submission.id, submission.source)
+        for key in keys:
+            self._reserve(table, key)
         with self._viewer.database.read() as connection:
             return documents.read_forecasts(connection, submission.id, submission.source)
 
@@ -118,9 +126,9 @@ class BatchArrays:
     def reserve_for_scores(self) -> None:
         """Reserve what the evaluator needs to work on the batch's scores."""
         layout = self.layout()
-        self._viewer.reserve(
-            "scores", max(_LEAST_WORKING_BYTES, _METRICS_AT_WORK * metric_bytes(layout, layout.horizons)), or_all=True
-        )
+        metrics = _METRICS_AT_WORK_IF_SEALED if layout.kind == "sealed" else _METRICS_AT_WORK
+        size = max(_LEAST_WORKING_BYTES, metrics * metric_bytes(layout, layout.horizons))
+        self._viewer.reserve("scores", size, or_all=True)
 
     def _document(self, name: documents.BatchDocument, read: Callable[[Connection, str], Value]) -> Value:
         # Even a cached one is reserved, since the request keeps it alive after the cache has dropped it.
@@ -142,29 +150,50 @@ class BatchArrays:
 class StoredScores:
     """One batch's scores by `result_id`, as the evaluator's `ScoreSource`."""
 
-    def __init__(self, database: Database, cache: Cache, batch: tuple[str, object]) -> None:
+    def __init__(self, database: Database, cache: Cache, batch: tuple[str, object], forecasts_kept: int = 0) -> None:
         self._database, self._cache, self._batch = database, cache, batch
+        self._forecasts = lru_cache(forecasts_kept)(partial(_read_forecasts, database))
 
     def means(self, ids: Sequence[str], metric: str) -> Iterable[MetricScores]:
         """Each result's means over replicates."""
         return self._load("means", ids, metric)
 
     def scores(self, id: str, metric: str) -> MetricScores:
-        """One result's scores by replicate, which are derived from its others where they were not stored."""
+        """One result's scores by replicate, derived from its others or its forecasts where they were not stored."""
 
         def load() -> MetricScores:
             try:
                 return self._load("scores", [id], metric)[0]
             except UnavailableError:
-                if metric not in DERIVED:
+                if metric in DERIVED:
+                    return derive(metric, partial(self.scores, id))
+                if (scores := self._from_forecasts(id, metric)) is None:
                     raise
-                return derive(metric, partial(self.scores, id))
+                return scores
 
         return self._cache.remember((self._batch, self._key("scores", id, metric)), load)
 
     def remember(self, key: Hashable, make: Callable[[], Floats]) -> Floats:
         """An array that the evaluator derived from these scores."""
         return self._cache.remember((self._batch, "derived", key), make)
+
+    def _from_forecasts(self, id: str, name: str) -> MetricScores | None:
+        """Scores against the truth that a closed batch has published. None if they need more, or it has not."""
+
+        def load() -> tuple[Truth, Scorer]:
+            with self._database.read() as connection:
+                truth = documents.read_revealed_truth(connection, self._batch[0])
+                # The cache cannot see that the scorer holds the truth.
+                return truth, Scorer(truth, documents.read_layout(connection, self._batch[0]))
+
+        submission, _, _, source = id.split("/")
+        if (metric := WITHOUT_LAWS.get(name)) is None:
+            return None
+        try:
+            _, scorer = self._cache.remember((self._batch, "scorer"), load)
+            return scorer.score_metric(self._forecasts(submission, source, metric.loss.of_quantiles), metric)
+        except NotFoundError:
+            return None
 
     def _load(self, form: Form, ids: Sequence[str], metric: str) -> list[MetricScores]:
         keys = [self._key(form, one, metric) for one in ids]
@@ -175,8 +204,13 @@ class StoredScores:
         return [found[key] for key in keys]
 
     def _key(self, form: Form, result: str, metric: str) -> str:
-        submission, version, shares = result.split("/")
+        submission, version, shares, _ = result.split("/")
         return Scoring(self._batch[0], submission, int(version), shares == "1").key(form, metric)
+
+
+def _read_forecasts(database: Database, submission: str, source: str, quantiles: bool) -> list[Forecasts]:
+    with database.read() as connection:
+        return documents.read_forecasts(connection, submission, cast(Source, source), quantiles)
 
 
 @dataclass(frozen=True, eq=False)

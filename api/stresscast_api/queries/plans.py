@@ -9,9 +9,11 @@ from stresscast_api.queries.batches import summarise
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import visible_results
 from stresscast_domain.errors import NotFoundError
+from stresscast_domain.forecast import DECILES
 from stresscast_domain.plan import Plan, parse_plan
 from stresscast_domain.views import BatchSummary, Page, PlanSummary
 from stresscast_evaluator.inference.plans import PlanResult, evaluate_plan
+from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.tables import plans
 
@@ -54,9 +56,12 @@ def view_plan(connection: Connection, viewer: Viewer, name: str) -> PlanView:
 
 def _judge(viewer: Viewer, plan: Plan, shown: list[Batch]) -> PlanResult:
     models = {model for contrast in plan.contrasts for model in contrast.models}
-    layouts, scores = {}, {}
+    layouts, scores, with_deciles = {}, {}, set()
     for batch in shown:
         visible, arrays = visible_results(viewer, batch), BatchArrays(viewer, batch)
         layouts[batch.name] = visible.layout
-        scores[batch.name] = {model: arrays.scores(found) for model in models if (found := visible.timely(model))}
-    return evaluate_plan(plan, layouts, scores)
+        timely = {model: found for model in models if (found := visible.timely(model))}
+        scores[batch.name] = {model: arrays.scores(found) for model, found in timely.items()}
+        levels = {model: scored_levels(tuple(found.levels or ())) for model, found in timely.items()}
+        with_deciles |= {(batch.name, model) for model in timely if levels[model] == DECILES}
+    return evaluate_plan(plan, layouts, scores, with_deciles)

@@ -12,6 +12,7 @@ from stresscast_domain.layout import Layout
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry
 from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.scoring.metrics import LEVEL_PINBALL
 from stresscast_evaluator.scoring.shocks import FAILED
 from stresscast_evaluator.scoring.storage import has_laws
 from stresscast_store.batches import Batch
@@ -80,6 +81,7 @@ class VisibleResults:
                 levels=tuple(one.levels or ()),
                 with_laws=has_laws(one.metrics or ()),
                 has_failures=FAILED in (one.metrics or ()),
+                by_level=LEVEL_PINBALL.name in (one.metrics or ()),
             )
             for one in chosen
         ]

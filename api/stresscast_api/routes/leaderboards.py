@@ -12,6 +12,7 @@ from stresscast_api.http.routing import api_router
 from stresscast_api.queries import rankings
 from stresscast_api.queries.arrays import require_scores
 from stresscast_api.queries.viewer import Paging
+from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.sweeps import SweepsByModel
@@ -43,13 +44,16 @@ def show_leaderboard(
     )
     if format == "json":
         return answer(board)
-    header = ["rank", "model", "account", "protocol", board.metric, "low", "high", "note"]
+    stem, figure = f"{name}-leaderboard", board.metric
+    if board.loss != DEFAULT_LOSS:
+        stem, figure = f"{stem}-{board.loss}", f"{figure} ({board.loss} loss)"
+    header = ["rank", "model", "account", "protocol", figure, "low", "high", "note"]
     cells = [
         [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row)] for row in board.rows
     ]
     if format == "csv":
-        return download(formats.write_csv(header, cells), f"{name}-leaderboard.csv", "text/csv")
-    return download(formats.write_latex(header, cells), f"{name}-leaderboard.tex", "text/x-tex")
+        return download(formats.write_csv(header, cells), f"{stem}.csv", "text/csv")
+    return download(formats.write_latex(header, cells), f"{stem}.tex", "text/x-tex")
 
 
 @router.get("/batches/{name}/reordering")
@@ -75,4 +79,6 @@ def show_atlas(viewer: Anyone, name: Name, selection: Selected, protocol: Repeat
 
 
 def _note(row: Row) -> str | None:
-    return "; ".join(filter(None, ["failed a gap" * row.failed, row.unranked or row.reduction])) or None
+    return (
+        "; ".join(filter(None, ["failed a gap" * row.failed, row.unranked or row.reduction, row.levels_note])) or None
+    )

@@ -124,7 +124,7 @@ def _sentences(by_name: Iterable[tuple[str, str]]) -> Table:
 
 
 def _row_note(row: Row, leader: str | None) -> str:
-    notes = [row.reduction] if row.reduction else []
+    notes = [note for note in (row.reduction, row.levels_note) if note]
     if row.tied_with_leader and not (row.rank == 1 and row.model == leader):
         notes.append("tied with leader")
     if row.failed:

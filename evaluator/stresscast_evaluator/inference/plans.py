@@ -1,7 +1,7 @@
 """Testing a locked plan's contrasts on each of its batches and on their pool (Table 3)."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, NamedTuple
@@ -12,16 +12,17 @@ from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Layout
 from stresscast_domain.plan import Contrast, Direction, Plan, Term
-from stresscast_domain.selection import Selection
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
-from stresscast_evaluator.scoring.metrics import METRICS, Measure
+from stresscast_evaluator.scoring.losses import find_loss
+from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
 from stresscast_evaluator.stats.replicates import Interval, estimate_mean, rounding_error, simple_sample
 from stresscast_evaluator.stats.significance import holm, sign_flip_test, t_test
 
 Verdict = Literal["supported", "opposite", "batch-limited", "not replicated", "not run"]
 
 # Every submission has these, so a plan can be locked before anyone knows what its models will send.
-PLAN_METRICS = ("oracle_distance", "mse", "smse", "expected_risk")
+PLAN_METRICS = ("oracle_distance", "mse", "smse", "expected_risk", "realized_loss")
 
 
 @dataclass(frozen=True)
@@ -76,10 +77,27 @@ def check_plan(plan: Plan, layouts: Mapping[str, Layout]) -> None:
             _scopes(contrast, batch, layout)
 
 
-def evaluate_plan(plan: Plan, layouts: Mapping[str, Layout], scores: Mapping[str, Mapping[str, Scores]]) -> PlanResult:
-    """Evaluate with `scores[batch][model]`. Batches and models that have no scores yet may be left out."""
+def evaluate_plan(
+    plan: Plan,
+    layouts: Mapping[str, Layout],
+    scores: Mapping[str, Mapping[str, Scores]],
+    with_deciles: Container[tuple[str, str]] = (),
+) -> PlanResult:
+    """Evaluate with `scores[batch][model]`. Batches and models that have no scores yet may be left out.
+
+    A contrast of pinball loss runs only on the `(batch, model)` pairs that are `with_deciles`.
+    """
     by_batch = {batch.name: scores.get(batch.name, {}) if batch.name in layouts else {} for batch in plan.batches}
-    measured = [_measure(plan.contrasts, batch, layouts, models) for batch, models in by_batch.items()]
+
+    def lacks(contrast: Contrast, batch: str, model: str) -> bool:
+        metric = _metric(contrast)
+        has_levels = not metric.min_levels or (batch, model) in with_deciles
+        return not (model in by_batch[batch] and has_levels and metric.is_in(by_batch[batch][model]))
+
+    measured = []
+    for batch, models in by_batch.items():
+        ready = [each for each in plan.contrasts if not any(lacks(each, batch, model) for model in each.models)]
+        measured.append(_measure(ready, batch, layouts, models))
     tests: list[list[ContrastTest]] = []  # [contrast][batch, then the pool]
     for contrast in plan.contrasts:
         values = [by_contrast.get(contrast.name) for by_contrast in measured]
@@ -97,7 +115,7 @@ def evaluate_plan(plan: Plan, layouts: Mapping[str, Layout], scores: Mapping[str
             direction=contrast.direction,
             family=contrast.family,
             verdict=_verdict(batches, pool, contrast.direction, plan.alpha),
-            missing=tuple(model for model in contrast.models if any(model not in each for each in by_batch.values())),
+            missing=tuple(model for model in contrast.models if any(lacks(contrast, each, model) for each in by_batch)),
             batches=tuple(batches),
             pool=pool,
         )
@@ -110,12 +128,18 @@ def _scopes(contrast: Contrast, batch: str, layout: Layout) -> list[Scope]:
     try:
         if contrast.metric not in PLAN_METRICS:
             raise InvalidInputError(f"The metric must be one of {listed(PLAN_METRICS)}; got {contrast.metric!r}.")
+        if _metric(contrast).loss.name != contrast.loss:
+            raise InvalidInputError(f"{contrast.metric} is always squared. Use realized_loss with another loss.")
         scopes = [resolve(layout, _selection(term), longest=True) for term in contrast.terms]
         for scope in scopes:
-            scope.check(Measure(METRICS[contrast.metric], is_change=False))
+            scope.check(Measure(_metric(contrast), is_change=False))
     except InvalidInputError as error:
         raise InvalidInputError(f"Contrast {contrast.name!r} does not fit batch {batch!r}. {error}") from None
     return scopes
+
+
+def _metric(contrast: Contrast) -> Metric:
+    return METRICS_BY_LOSS[find_loss(contrast.loss)][contrast.metric]
 
 
 def _selection(term: Term) -> Selection:
@@ -128,18 +152,17 @@ def _selection(term: Term) -> Selection:
 
 
 def _measure(
-    contrasts: Sequence[Contrast], batch: str, layouts: Mapping[str, Layout], models: Mapping[str, Scores]
+    ready: Sequence[Contrast], batch: str, layouts: Mapping[str, Layout], models: Mapping[str, Scores]
 ) -> dict[str, _Values]:
     """The values of the contrasts whose models are all scored, by name. Each model's metric is read once for them all.
 
     A plan sets each batch's seeds or pairs, so all its mechanisms have the same replicates.
     """
-    ready = [contrast for contrast in contrasts if all(model in models for model in contrast.models)]
     scopes = {contrast.name: _scopes(contrast, batch, layouts[batch]) for contrast in ready}
     uses = defaultdict(list)  # (model, stored metric) -> the terms that read it
     for contrast in ready:
         for number, term in enumerate(contrast.terms):
-            for model, metric in product(term.models, METRICS[contrast.metric].stored):
+            for model, metric in product(term.models, _metric(contrast).stored):
                 uses[model, metric].append((contrast.name, number, term))
 
     changes: dict[str, Floats] = {}
@@ -154,7 +177,7 @@ def _measure(
         contrast.name: _Values(
             changes[contrast.name],
             rounding_error(float(sizes[contrast.name].max())),
-            all(scope.is_reliable(METRICS[contrast.metric]) for scope in scopes[contrast.name]),
+            all(scope.is_reliable(_metric(contrast)) for scope in scopes[contrast.name]),
         )
         for contrast in ready
     }
@@ -207,7 +230,8 @@ def _verdict(batches: Sequence[ContrastTest], pool: ContrastTest, direction: Dir
 def _formula(contrast: Contrast) -> str:
     terms = " ".join(map(_term_words, contrast.terms)).removeprefix("+ ")
     relation = {"positive": ">", "negative": "<", "two-sided": "≠"}[contrast.direction]
-    return f"{terms} {relation} 0, where Δ is Shift minus Base in {METRICS[contrast.metric].label}"
+    loss = "" if contrast.loss == DEFAULT_LOSS else f" under {contrast.loss} loss"
+    return f"{terms} {relation} 0, where Δ is Shift minus Base in {_metric(contrast).label}{loss}"
 
 
 def _term_words(term: Term) -> str:

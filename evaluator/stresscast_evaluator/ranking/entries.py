@@ -29,6 +29,7 @@ class Entry:
     levels: tuple[float, ...] = ()  # of the quantiles that it sent
     with_laws: bool = True  # False if it was scored against the oracle's mean and variance alone
     has_failures: bool = False  # whether it left some task with a gap unanswered
+    by_level: bool = True  # False if its quantiles were scored without keeping their levels apart
 
 
 class ScoreSource(Protocol):

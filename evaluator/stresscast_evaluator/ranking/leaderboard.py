@@ -1,7 +1,7 @@
 """Ranking a batch's submissions by any metric on any selection."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Layout, PointKind
-from stresscast_domain.selection import Selection
+from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_domain.views import Record
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
+from stresscast_evaluator.ranking.levels import splits_by_level, values_by_level
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
-from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
-from stresscast_evaluator.scoring.losses import scored_levels
+from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
+from stresscast_evaluator.scoring.losses import scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.scoring.shocks import FAILED, FAILURE_DEVIATIONS
 from stresscast_evaluator.stats.replicates import Replicates, rounding_error
@@ -55,6 +56,13 @@ class Row:
     unranked: str | None
     # Whether it gave no answer to some selected task with a gap. It then stands below every entry that answered all.
     failed: bool = False
+    # The deciles that it is compared on, if it lacks some. It then has no interval, and moves no other row's rank.
+    levels: tuple[float, ...] | None = None
+
+    @property
+    def levels_note(self) -> str | None:
+        """What a table says of `levels`."""
+        return f"ranked on level{'s' * (len(self.levels) > 1)} {listed(self.levels)} only" if self.levels else None
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Leaderboard(Record):
     offset: int = 0
     withheld: bool = False
     caveat: str | None = None  # what a reader should know before trusting the order
+    loss: str = DEFAULT_LOSS
 
 
 class Order(NamedTuple):
@@ -157,10 +166,14 @@ class Ranking:
         formula = f"{scope.formula(measure)} {_order_words(measure)}"
         ranking = self.comparable(measure)
         positions = ranking.positions(protocols)
-        leader, rows = ranking._page(scope, measure, positions, slice(offset, offset + limit))
+        guests = self._guests(ranking, positions, scope, measure, protocols)
+        leader, rows = ranking._page(scope, measure, positions, range(offset, offset + limit), guests)
         formula += _FAILURE_WORDS * any(row.failed for row in rows)
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
-        return Leaderboard(self.batch, metric, rows, label, formula, reliable, leader, len(positions), offset)
+        total = len(positions) + len(guests)
+        return Leaderboard(
+            self.batch, metric, rows, label, formula, reliable, leader, total, offset, loss=selection.loss
+        )
 
     def distances(
         self, selection: Selection, levels: tuple[float, ...], failed: Collection[str] = ()
@@ -172,12 +185,48 @@ class Ranking:
         measure, whole = find_measure(DEFAULT_METRIC, self.layout, selection.loss), resolve(self.layout, selection)
         scope, has_failed = resolve(self.layout, selection, failed=failed), not set(failed).isdisjoint(whole.names)
         ranking = self._with_laws if measure.metric.needs_law else self
-        if measure.metric.min_levels and scored_levels(levels) != DECILES:
-            return {}
         ranking = ranking._with_deciles if measure.metric.min_levels else ranking
-        values = ranking._values(scope, measure, ranking.positions(()))[0]
+        if not measure.metric.min_levels or scored_levels(levels) == DECILES:
+            values = ranking._values(scope, measure, ranking.positions(()))[0]
+        elif ranking.entries and len(deciles := shared_deciles(levels)) == len(levels):
+            values = ranking._by_decile(scope, measure)[:, np.isin(DECILES, deciles)].mean(axis=1)
+        else:
+            return {}
         values[ranking.failed(whole) != has_failed] = -np.inf if has_failed else np.inf
         return dict(zip((entry.model for entry in ranking.entries), values.tolist(), strict=True))
+
+    def _guests(
+        self, hosts: "Ranking", positions: Integers, scope: Scope, measure: Measure, protocols: Collection[str]
+    ) -> list[Row]:
+        """The rows of entries that lack some deciles, each placed among the ranked `hosts` on those that it has."""
+        if not splits_by_level(measure) or not all(entry.by_level for entry in hosts.entries):
+            return []
+        guests = [
+            entry
+            for entry in self._with_some_deciles
+            if (entry.with_laws or not measure.metric.needs_law) and (not protocols or entry.protocol in protocols)
+        ]
+        if not guests:
+            return []
+        ranked = positions[hosts._is_ranked[positions]]
+        rivals, rivals_failed, rows = hosts._by_decile(scope, measure)[ranked], hosts.failed(scope)[ranked], []
+        for entry, failed in zip(
+            guests, Ranking(self.layout, guests, self._source).failed(scope).tolist(), strict=True
+        ):
+            deciles = shared_deciles(entry.levels)
+            value = float(values_by_level([Chunk([entry.id], self._source)], scope, measure).mean())
+            is_better = rivals[:, np.isin(DECILES, deciles)].mean(axis=1) < value - rounding_error(abs(value))
+            place = 1 + int(np.where(rivals_failed == failed, is_better, failed).sum())
+            rows.append(replace(_row(entry, place, value, None, None, None, failed), levels=deciles))
+        return sorted(rows, key=lambda row: row.place)
+
+    def _by_decile(self, scope: Scope, measure: Measure) -> Floats:
+        chunks = split_into_chunks([entry.id for entry in self.entries], self.layout, self._source, len(DECILES))
+        return values_by_level(chunks, scope, measure) if chunks else np.empty((0, len(DECILES)))
+
+    @cached_property
+    def _with_some_deciles(self) -> list[Entry]:
+        return [one for one in self.entries if one.by_level and 0 < len(shared_deciles(one.levels)) < len(DECILES)]
 
     @cached_property
     def _with_laws(self) -> "Ranking":
@@ -202,11 +251,20 @@ class Ranking:
         values = levels @ scope.arm_weights(measure.is_change)
         return values[positions], rounding_error(np.maximum(*levels.T)[positions])
 
-    def _page(self, scope: Scope, measure: Measure, positions: Integers, page: slice) -> tuple[str | None, list[Row]]:
+    def _page(
+        self, scope: Scope, measure: Measure, positions: Integers, page: range, guests: Sequence[Row]
+    ) -> tuple[str | None, list[Row]]:
         """The leader's name, and the page's rows. Equal entries keep their order."""
         order, is_ranked = self.order(scope, measure, positions), self._is_ranked[positions]
         best_first = np.lexsort((order.keys, order.failed))
-        shown, leaders = best_first[page], best_first[is_ranked[best_first]][:1]
+        ranked = np.flatnonzero(is_ranked[best_first])
+        # A guest's line comes just before that of the ranked entry in its place.
+        lines = [
+            number + int(ranked[row.place - 1] if row.place <= len(ranked) else len(best_first))
+            for number, row in enumerate(guests)
+        ]
+        start, stop = (end - sum(line < end for line in lines) for end in (page.start, page.stop))
+        shown, leaders = best_first[start:stop], best_first[ranked[:1]]
         lows = highs = ties = [None] * len(shown)
         if len(shown) and (half_widths := self._half_widths(scope, measure, positions[shown], positions[leaders])):
             of_values, of_gaps = half_widths
@@ -217,7 +275,11 @@ class Ranking:
         entries = (self.entries[position] for position in positions[shown].tolist())
         places, values = order.places(is_ranked)[shown].tolist(), order.values[shown].tolist()
         leader = self.entries[positions[leaders[0]]].model if len(leaders) else None
-        return leader, list(map(_row, entries, places, values, lows, highs, ties, order.failed[shown].tolist()))
+        rows = list(map(_row, entries, places, values, lows, highs, ties, order.failed[shown].tolist()))
+        for line, guest in zip(lines, guests, strict=True):
+            if line in page:
+                rows.insert(line - page.start, guest)
+        return leader, rows
 
     def _half_widths(
         self, scope: Scope, measure: Measure, shown: Integers, leaders: Integers
@@ -275,6 +337,8 @@ def _order_words(measure: Measure) -> str:
     words = measure.ranked_by_words or "Lowest ranks first."
     if measure.ranked_by.is_change:
         words += " A change can be lowered by doing worse on Base, so read it as a diagnosis."
-    if measure.metric.min_levels:
+    if splits_by_level(measure):
+        words += " An entry that lacks some of the nine deciles is placed by comparing all on those that it has."
+    elif measure.metric.min_levels:
         words += " Only entries with all nine deciles are shown."
     return words

@@ -49,8 +49,8 @@ class Chunk:
         return self._source.remember(("levels", self._key, metric, scope.key), add_up)
 
 
-def split_into_chunks(ids: Sequence[str], layout: Layout, source: ScoreSource) -> list[Chunk]:
-    """Split entries, in their order, into chunks whose stacked means are of bounded size."""
-    entry_bytes = 8 * len(ARMS) * sum(len(each.origins) * sum(each.horizons) for each in layout.mechanisms)
+def split_into_chunks(ids: Sequence[str], layout: Layout, source: ScoreSource, levels: int = 1) -> list[Chunk]:
+    """Split entries, in their order, into chunks whose stacked means, at so many `levels`, are of bounded size."""
+    entry_bytes = 8 * levels * len(ARMS) * sum(len(each.origins) * sum(each.horizons) for each in layout.mechanisms)
     size = max(1, min(_CHUNK_ENTRIES, _CHUNK_BYTES // entry_bytes))
     return [Chunk(ids[start : start + size], source) for start in range(0, len(ids), size)]

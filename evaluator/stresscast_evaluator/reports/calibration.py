@@ -57,8 +57,9 @@ def _where(cases: list[tuple[Attribution, Levels]], mechanisms: int) -> str:
     stressed = [mechanism for mechanism, arm in cases if arm is mechanism.shift]
     if not stressed:
         return f"in the Base of {listed_stresses((mechanism for mechanism, _ in cases), most=2)}"
-    also = " and without stress" if len(cases) - len(stressed) > mechanisms / 2 else ""
-    return f"under {listed_stresses(stressed, most=3)}{also}"
+    if len(cases) - len(stressed) > mechanisms / 2:
+        return f"even without stress, and under {listed_stresses(stressed, most=2)}"
+    return f"under {listed_stresses(stressed, most=3)}"
 
 
 def _figures(levels: Levels) -> str:

@@ -204,6 +204,8 @@ def _metrics(loss: Loss) -> dict[str, Metric]:
 METRICS_BY_LOSS: Mapping[Loss, Mapping[str, Metric]] = {loss: _metrics(loss) for loss in LOSSES.values()}
 # Under the default loss. Names and labels are the same under every other.
 METRICS = METRICS_BY_LOSS[SQUARED]
+# What forecasts and a batch's truth give, by stored name.
+WITHOUT_LAWS = {metric.stored[0]: metric for metric in METRICS.values() if metric.score and not metric.needs_law}
 
 
 def _by_level(name: str, score: Score | None, needs_law: bool) -> Metric:

@@ -11,6 +11,8 @@ from stresscast_domain.law import Law
 
 # The square of Eq. 19's floor on the oracle's standard deviation.
 MIN_VARIANCE = 1e-16
+# Beyond this many values a law is read one level at a time, so that its working arrays stay in the cache.
+_CACHED_VALUES = 32_768
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class Distribution:
 
     def shortfall(self, values: Floats) -> Floats:
         """E max(value − Y, 0)."""
+        if values.ndim > self.mean.ndim and values.size > _CACHED_VALUES:
+            return np.array([self.shortfall(level) for level in values])
         return self._deviation * self._law.shortfall((values - self.mean) / self._deviation)
 
     @cached_property

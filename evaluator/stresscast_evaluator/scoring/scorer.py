@@ -68,10 +68,9 @@ class Scorer:
         scores.get(SQUARED.stored[0])
         return scores
 
-    def score_metric(self, runs: Sequence[Forecasts], name: str) -> MetricScores:
+    def score_metric(self, runs: Sequence[Forecasts], metric: Metric) -> MetricScores:
         """One stored metric of `score`, and no other."""
-        [metric] = (each for each in stored_metrics(self.layout, runs[0].levels) if each.stored == (name,))
-        return self._score([metric], lambda loss: runs)[name]
+        return self._score([metric], lambda loss: runs)[metric.stored[0]]
 
     def score_oracle(self, offset: float = 0.0) -> Scores:
         """Score, under each loss, that loss's best forecast plus `offset` in the suite's units."""

@@ -32,6 +32,8 @@ class StudentLaw(Law):
     df: float
 
     def cdf(self, z: Floats) -> Floats:
+        if self.df == 3:  # the usual choice, whose closed form is ten times faster
+            return np.asarray(0.5 + (np.arctan(z) + z / (1 + z**2)) / math.pi)
         return np.asarray(_special().stdtr(self.df, z * math.sqrt(self.df / (self.df - 2))))
 
     def shortfall(self, z: Floats) -> Floats:

@@ -11,6 +11,7 @@ S is kept with its slope, the cdf, and is read between grid points as a cubic, w
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class _Points:
     reach: float
     count: int
 
-    @property
+    @cached_property
     def values(self) -> Floats:
         return self.unit * np.sinh(np.linspace(-1, 1, self.count) * math.asinh(self.reach / self.unit))
 
@@ -74,9 +75,10 @@ class _Points:
         points, inside = self.values, x.clip(-self.reach, self.reach)
         place = (np.arcsinh(inside / self.unit) / math.asinh(self.reach / self.unit) + 1) * (self.count // 2)
         left = np.minimum(place.astype(np.int64), self.count - 2)
-        width = np.diff(points)[left]
-        along, at = (inside - points[left]) / width, rows * self.count + left
-        start, end, first, last = (curve.take(at + side) for curve in curves for side in (0, 1))
+        low, at = points.take(left), rows * self.count + left
+        width = points[1:].take(left) - low
+        along = (inside - low) / width
+        start, end, first, last = (curve.ravel()[side:].take(at) for curve in curves for side in (0, 1))
         chord = (end - start) / width
         square, cube = 3 * chord - 2 * first - last, first + last - 2 * chord
         if slope:
