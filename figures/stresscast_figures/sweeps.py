@@ -26,7 +26,7 @@ def breaking_points_chart(models: Mapping[str, Sweeps], width: int = WIDE) -> Ch
     """One row for each sweep, with each model's breaking point on that sweep's own scale. Further right is better."""
     rows = {name: sweep for sweeps in models.values() for name, sweep in sweeps.items()}
     labels = [f"{name} (√B)" if sweep.unit else name for name, sweep in rows.items()]
-    height = len(rows) * (30 + 4 * len(models))
+    height = len(rows) * (28 + 6 * len(models))
     plot = Plot(
         Axis(domain=(_WORST - 0.08, _BEST + 0.07), hidden=True), Axis(labels=labels), height=height, width=width
     )
@@ -40,7 +40,7 @@ def breaking_points_chart(models: Mapping[str, Sweeps], width: int = WIDE) -> Ch
         texts = [*(_short(strength) for strength in sweep.strengths), *ends]
         plot.texts([*places, _WORST, _BEST], [row + 0.34] * len(texts), texts, fill=MUTED, fontSize=9.5)
     for position, (model, sweeps) in enumerate(models.items()):
-        offset = -0.1 + 0.5 * ((position + 0.5) / len(models) - 0.5)
+        offset = -0.11 + 0.62 * ((position + 0.5) / len(models) - 0.5)
         own = [(row, sweeps[name]) for row, name in enumerate(rows) if name in sweeps]
         series = nth_series(position, model) if len(models) > 1 else Series(VERMILION)
         places, tips = [_breaking_place(sweep) for _, sweep in own], [f"{model}: {one.sentence}" for _, one in own]

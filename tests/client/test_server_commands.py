@@ -30,7 +30,7 @@ def test_from_download_to_report(cli, user, tmp_path):
     assert (submitted["model"], submitted["protocol"]) == ("discovery-sample", "frozen")
     assert submitted["summary"]["mse"] == pytest.approx(0.4464, abs=1e-4)
     assert submitted["id"] in cli("submissions")
-    assert "+0.2538" in cli("report", "--mechanism", "switching")
+    assert "+0.2538" in cli("report", "--mechanism", "switching", "--details")
     assert [one["name"] for one in cli.json("report", submitted["id"], "--mechanism", "garch,trend")["mechanisms"]] == [
         "trend",
         "garch",
