@@ -18,7 +18,7 @@ WIDTH = 480
 _FONT = "Helvetica Neue, Helvetica, Arial, Liberation Sans, sans-serif"
 _CHARACTER_WIDTH = 5.6
 _LABEL_LIMIT = 190
-_ROOT_TICKS: Spec = {"values": [0, 1, *(4**power for power in range(1, 40))], "tickCount": 50, "labelOverlap": "greedy"}
+_ROOT_TICKS: Spec = {"values": [0, *(4.0**power for power in range(40))], "tickCount": 50, "labelOverlap": "greedy"}
 _CONFIG = {
     "background": "white",
     "aria": False,

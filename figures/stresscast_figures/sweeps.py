@@ -103,8 +103,8 @@ def _response_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None) -> Chart | 
         return None
     plot = _by_strength(sweep, Axis("Response", format=".0%"))
     is_spike = sweep.shock == "spike"
-    plot.rule("y", is_spike)
-    plot.rule("y", not is_spike, Series(BLUE, "The oracle", (4, 3), width=1.2))
+    plot.rule("y", float(is_spike))
+    plot.rule("y", float(not is_spike), Series(BLUE, "The oracle", (4, 3), width=1.2))
     _draw(plot, Series(VERMILION, "The model"), sweep, sweep.points, "response", 1)
     if overlay:
         _draw(plot, Series(GREEN, overlay[0], (5, 3)), sweep, overlay[1].points, "response", 1)

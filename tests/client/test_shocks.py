@@ -155,6 +155,7 @@ def test_shocks_are_swept_in_python_and_charted():
         "holes-example",
     ]
     assert reports["4"].to_frame(by="strength")["response"].tolist() == pytest.approx([0.5, 0.5])
+    assert reports["4"].to_html(against=reports["8"]).count("<img") == 5
     assert "fails" in stresscast.breaking_points(reports).render().decode()
 
 
