@@ -19,7 +19,7 @@ TRADE_OFF = "A new level shift and a spike look alike, so no model wins both."
 # Where a row of breaking points has the results that are no strength. The strengths tried lie from 0 to 1.
 _WORST, _BEST = -0.3, 1.14
 _EXAMPLE_STEPS = 96
-WIDE = 760
+WIDE, _THIRD = 760, 350
 
 
 def breaking_points_chart(models: Mapping[str, Sweeps], width: int = WIDE) -> Chart:
@@ -120,7 +120,7 @@ def _by_strength(sweep: Sweep, y: Axis) -> Plot:
         if sweep.unit
         else "Strength"
     )
-    return Plot(Axis(title, labels=[_short(strength) for strength in sweep.strengths]), y, height=170)
+    return Plot(Axis(title, labels=[_short(strength) for strength in sweep.strengths]), y, height=170, width=_THIRD)
 
 
 def _draw(plot: Plot, series: Series, sweep: Sweep, points: Sequence[SweepPoint], field: str, unit: float) -> None:
@@ -144,7 +144,7 @@ def _example_chart(sweep: Sweep, examples: Sequence[Example]) -> Chart | None:
     context = example.context[-max(_EXAMPLE_STEPS, age * 3 // 2) :]
     horizon = len(example.forecast or example.oracle or ()) or _EXAMPLE_STEPS // 4
     past, leads = range(1 - len(context), 1), range(1, horizon + 1)
-    plot = Plot(Axis("Step", domain=(past[0], horizon), whole=True), Axis(), height=170)
+    plot = Plot(Axis("Step", domain=(past[0], horizon), whole=True), Axis(), height=170, width=_THIRD)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
     if age:
         plot.rule("x", 0.5 - age, Series(INK, "Shock", (2, 2), width=1))

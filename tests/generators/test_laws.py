@@ -166,3 +166,23 @@ def test_a_stored_batch_gets_its_laws_back_unless_the_draw_differs(kind):
         z = np.full((*rows.shape, 192), 0.5)
         assert np.array_equal(rows, same_rows) and np.array_equal(law.cdf(z), same_law.cdf(z))
     assert redraw_laws(suite, draw.layout, replace(draw.truth, future=draw.truth.future + 1e-6), KEY, "1") == ()
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"innovation": {"kind": "student_t", "df": 3}},
+        {"scale": {"kind": "garch", "omega": 0.05, "alpha": 0.2, "beta": 0.75}},
+    ],
+)
+def test_a_table_with_memory_has_the_risk_of_simulated_futures(parts):
+    process, generator, paths = process_from({"memory": [0.7], **parts}), np.random.default_rng(0), 400_000
+    # At the path's first step the noise has no past, and GARCH is at its long-run variance.
+    _, variances, law = process.simulate(SeededStreams([1]), 8).oracle(0, 8)
+    variance, noise = variances[0, 0, 0], 0.0
+    for _ in range(8):
+        draws = generator.standard_t(3, paths) / 3**0.5 if "innovation" in parts else generator.standard_normal(paths)
+        shock = np.sqrt(variance) * draws
+        noise = 0.7 * noise + shock
+        variance = variance if "innovation" in parts else 0.05 + 0.2 * shock**2 + 0.75 * variance
+    assert pinball_risk(law, 8)[0, -1] * variances[0, 0, -1] ** 0.5 == pytest.approx(sampled_risk(noise), rel=0.005)
