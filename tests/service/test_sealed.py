@@ -12,6 +12,7 @@ from sqlalchemy import delete
 import stresscast_formats as formats
 from stresscast_store import blobs, vault
 from tests.servers.processes import eventually
+from tests.servers.services import Embedded
 from tests.service.forecasting import (
     by_name,
     constant,
@@ -72,7 +73,9 @@ def every_answer(service, clients, names):
 
 
 def test_overwriting_the_vault_changes_no_answer_while_the_batch_accepts(service):
-    batch = service.create_batch(suite="wild", pairs=2, forecasters=["naive"])
+    # One suite in each mode, since a worker takes some seconds over the laws of wild.
+    suite = "wild" if isinstance(service, Embedded) else "discovery"
+    batch = service.create_batch(suite=suite, pairs=2, forecasters=["naive"])
     owner = service.account()
     tasks = tasks_of(owner, batch)
     earlier = submit(owner, batch, tasks, last_value(tasks))
