@@ -61,7 +61,7 @@ def run_study(
 ) -> Study:
     """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
 
-    No score includes the values that `filled[row, channel]` marks. `notes` are repeated in the report, and in any
+    Values marked in `filled[row, channel]` serve only as history. `notes` are repeated in the report, and in any
     refusal of the series. `model` is measured beside the reference forecasters, under the name `model`.
     With bounded support, `keep_model` receives each horizon's supported model of the first seed. `oracle` is that of
     the system that drew the values, if it is known.

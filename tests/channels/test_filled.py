@@ -1,11 +1,18 @@
-"""Values that only stand in for missing ones are never scored, and no finding rests on them."""
+"""Values that only stand in for missing ones are never fitted or scored, and no finding rests on them."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from stresscast_channels import run_study
+from stresscast_channels.data.features import fit_ridge
+from stresscast_channels.data.series import stopping_rows
+from stresscast_channels.measures.predictors import EVERY_TARGET, NO_CHANNELS
+from stresscast_channels.measures.useful import SourceSelection
 from stresscast_domain.errors import InvalidInputError
-from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, last_value
+from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, last_value, matrix, prepared, whole_panel
+from tests.channels.test_useful import ridge
 
 VALUES = coupled()
 
@@ -32,6 +39,58 @@ def test_no_figure_depends_on_filled_values_that_are_never_history(networks):
     filled[-6:, 1:4] = True
     first, second = (run_study(VALUES + shift * filled, None, settings, filled=filled) for shift in (0, 500))
     assert first.to_dict() == second.to_dict()
+
+
+def test_a_ridge_is_the_least_squares_fit_on_each_outputs_observed_rows():
+    rng = np.random.default_rng(0)
+    inputs, labels = rng.normal(3, 1, (200, 6)), rng.normal(5, 1, (200, 4))
+    filled = rng.random(labels.shape) < [0, 0.1, 0.9, 1]
+    weights, intercept = fit_ridge(inputs.T, np.where(filled, 1e6, labels), filled, 0.5)
+    expected = [ridge(inputs[rows], labels[rows, output], 0.5)(inputs) for output, rows in enumerate(~filled.T[:3])]
+    np.testing.assert_allclose(
+        (inputs @ weights + intercept).T, np.array([*expected, np.zeros(200)]), rtol=0, atol=1e-9
+    )
+
+
+def test_interpolated_outages_teach_no_persistence_and_hide_no_driver():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((8000, 4))
+    values[2:, 3] += values[:-2, 2]
+    rows = np.arange(len(values))
+    out = np.repeat(rng.random(200) < 0.25, 40)
+    values = np.column_stack([np.interp(rows, rows[~out], column[~out]) for column in values.T])
+    settings = QUICK | {"horizons": [2], "windows": 1024, "gates": False, "models": ["ridge"]}
+    (result,) = run_study(values, None, settings, filled=np.tile(out[:, None], 4)).horizons
+    own = next(group for group in result.used[0].groups if group.group == "own")
+    assert np.mean(own.by_target[:3]) < 1
+    assert np.mean([target.own_mse for target in result.useful.ridge.by_target[:3]]) < 1.03
+    # The driver explains half of its target's variance.
+    assert matrix(result, "useful:endpoint")[3, 2] == pytest.approx(50, abs=5)
+    assert matrix(result, "used:ridge:endpoint")[3, 2] == pytest.approx(200, abs=30)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_network_learns_from_a_label_unless_it_is_filled(marked):
+    pytest.importorskip("torch")
+    from stresscast_channels.neural.experiments import Experiments
+
+    recipes = {"all": {"epochs": 1, "batch": 1024, "width": 16, "layers": 1}}
+    series, settings = prepared(VALUES[:, :2], horizons=[6], gates=False, mlp_seeds=1, recipes=recipes)
+    filled = np.zeros(series.values.shape, dtype=bool)
+    end = series.training_end - stopping_rows(6, series.training_end)
+    filled[end - 6 : end, 0] = True  # the last rows that a reference network learns from, so never its history
+    series = replace(series, filled=filled & marked)
+    outcomes = []
+    for shift in (0, 500):
+        selection = SourceSelection(series, settings)
+        selection.training.labels[:, 0, :50] += shift
+        selection.training.filled[:, 0, :50] = marked
+        shifted = replace(series, values=series.values + shift * filled)
+        experiments = Experiments(shifted, settings, selection, whole_panel(2), lambda: None)
+        origins = np.arange(720, 730)
+        forecasts = experiments.predictor("dlinear", 6).at(origins)(NO_CHANNELS, origins, EVERY_TARGET)
+        outcomes.append((forecasts.tolist(), experiments.confirm(0)))
+    assert [first == second for first, second in zip(*outcomes, strict=True)] == [marked, marked]
 
 
 def test_a_dead_sensor_is_left_out_with_the_reason():

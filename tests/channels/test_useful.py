@@ -32,9 +32,11 @@ def ridge(inputs, labels, penalty, intercept=True):
 
 
 def errors_before_and_after(own, other, labels):
+    """Rows with a label that is NaN are not fitted."""
     cut = int(0.7 * len(own) + 1e-9)
-    residuals, left = (part - ridge(own[:cut], part[:cut], 1e-3)(own) for part in (labels, other))
-    corrected = residuals - ridge(left[:cut], residuals[:cut], 1e-2, intercept=False)(left)
+    rows = np.flatnonzero(~np.isnan(labels[:cut]).reshape(cut, -1).any(axis=1))
+    residuals, left = (part - ridge(own[rows], part[rows], 1e-3)(own) for part in (labels, other))
+    corrected = residuals - ridge(left[rows], residuals[rows], 1e-2, intercept=False)(left)
     return residuals[cut:], corrected[cut:]
 
 
@@ -59,9 +61,8 @@ def test_utility_matches_a_loop_of_fits_even_for_a_duplicate_channel(targets, fi
     for row, target in enumerate(targets):
         assert np.isnan(endpoint[:, row, target]).all()
         for source in set(range(5)) - {target}:
-            labels = training[origins[:, None] + np.arange(40), target]
-            errors = np.array(errors_before_and_after(features[target], features[source], labels))
-            errors[:, filled[origins[-errors.shape[1] :, None] + np.arange(40), target]] = np.nan
+            labels = np.where(filled[: len(training)], np.nan, training)[origins + np.arange(40)[:, None], target]
+            errors = np.stack([errors_before_and_after(features[target], features[source], one) for one in labels], -1)
             at = row, source
             assert endpoint[1][at] == pytest.approx(saving(errors[..., 5], 2), abs=1e-7)
             assert by_lead.at_offset(3)[at] == pytest.approx(saving(errors[..., 2], 2), abs=1e-7)

@@ -1,6 +1,7 @@
 """The four numbers by which the controlled predictors know a history, and the ridge that they share."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
 
@@ -36,11 +37,30 @@ def design(features: Floats, channels: Integers) -> Floats:
     return features[channels].reshape(*channels.shape[:-1], -1, features.shape[-1])
 
 
-def fit_ridge(inputs: Floats, labels: Floats, penalty: float = RIDGE_PENALTY) -> tuple[Floats, Floats]:
-    """Weights `[input, output]` and a free intercept `[output]` for `inputs[input, n]` and `labels[n, output]`."""
+def fit_ridge(
+    inputs: Floats, labels: Floats, filled: NDArray[np.bool_], penalty: float = RIDGE_PENALTY
+) -> tuple[Floats, Floats]:
+    """Weights `[input, output]` and a free intercept `[output]` for `inputs[input, n]` and `labels[n, output]`.
+
+    Each output is fitted on its labels that are not `filled`. One that has none is forecast as zero.
+    """
     means = inputs.mean(axis=1)
     centred = inputs - means[:, None]
     gram = centred @ centred.T
     gram[np.diag_indices_from(gram)] += penalty
-    weights = np.linalg.solve(gram, centred @ labels)
-    return weights, labels.mean(axis=0) - means @ weights
+    if not filled.any():
+        weights = np.linalg.solve(gram, centred @ labels)
+        return weights, labels.mean(axis=0) - means @ weights
+
+    counts = np.maximum((~filled).sum(axis=0), 1)
+    levels = labels.sum(axis=0, where=~filled) / counts
+    products = centred @ np.where(filled, 0, labels - levels)
+    weights, shifts = np.linalg.solve(gram, products), np.zeros(products.shape)
+    rows = np.ascontiguousarray(centred.T)
+    for output in np.flatnonzero(filled.any(axis=0)):
+        # Take the filled rows out of the shared Gram matrix, and centre it on the rows that remain.
+        gone = rows[filled[:, output]]
+        shifts[:, output] = shift = -gone.sum(axis=0) / counts[output]
+        remaining = gram - gone.T @ gone - np.outer(counts[output] * shift, shift)
+        weights[:, output] = np.linalg.solve(remaining, products[:, output])
+    return weights, levels - (shifts * weights).sum(axis=0) - means @ weights

@@ -35,7 +35,7 @@ class SplitSeries:
     columns: Integers  # [channel], the columns that vary over the training rows
     names: tuple[str, ...]  # [channel]
     values: Floats  # [row, channel], scaled
-    filled: NDArray[np.bool_]  # [row, channel]: the value only stands in for a missing one, so it is never scored
+    filled: NDArray[np.bool_]  # [row, channel]: it stands in for a missing value, so is never fitted or scored
     centre: Floats  # [column]
     scale: Floats  # [column]
     training_end: int
@@ -102,7 +102,7 @@ def prepare_series(
     if unscored := [labels[column] for column in np.flatnonzero(unknown)]:
         notes.append(f"Left out as missing in over half of the training or the test rows: {list_names(unscored)}.")
     if count := np.count_nonzero(mask := mask[:test_end, columns]):
-        notes.append(f"Every score leaves out the {count:,} filled values. Forecasters still see them as history.")
+        notes.append(f"Every fit and score leaves out the {count:,} filled values, except as a forecast's history.")
     if constant := [labels[column] for column in np.flatnonzero(~varies & ~unknown)]:
         notes.append(f"Left out as constant over the training rows: {list_names(constant)}.")
     if len(columns) < 2:

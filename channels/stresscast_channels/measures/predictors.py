@@ -70,8 +70,15 @@ class RidgePredictor(Predictor):
         self._position = _positions(panel.sources, len(series.names))
         self._values = series.values.take(panel.sources, axis=1)
         inputs = design(history_features(self._values, origins), np.arange(len(panel.sources)))
-        futures = (series.futures(origins, horizon, target)[:, 0] for target in panel.targets[:, None])
-        fits = [fit_ridge(inputs, labels, _PENALTY_PER_ORIGIN * len(origins)) for labels in futures]
+        fits = [
+            fit_ridge(
+                inputs,
+                series.futures(origins, horizon, target)[:, 0],
+                series.filled_futures(origins, horizon, target)[:, 0],
+                _PENALTY_PER_ORIGIN * len(origins),
+            )
+            for target in panel.targets[:, None]
+        ]
         weights = np.stack([weights for weights, _ in fits], axis=1).astype(np.float32)
         self._weights = weights.reshape(len(panel.sources), FEATURES, len(panel.targets), horizon)
         self._intercept = np.stack([intercept for _, intercept in fits]).astype(np.float32)

@@ -110,10 +110,11 @@ def ridge_losses(fitting: Endpoints, judging: Endpoints, sets: SourceSets) -> Fl
     by_target = []
     for position, target in enumerate(sets.targets):
         losses: dict[bytes, Floats] = {}  # one fit serves every horizon and policy that reads the same channels
+        labels, filled = fitting.labels[:, target].T, fitting.filled[:, target].T
         scored = score_weights(judging.filled[:, target])
         for channels in (policy[position] for policies in inputs for policy in policies):
             if channels.tobytes() not in losses:
-                weights, intercept = fit_ridge(design(fitting.features, channels), fitting.labels[:, target].T)
+                weights, intercept = fit_ridge(design(fitting.features, channels), labels, filled)
                 errors = weights.T @ design(judging.features, channels) + intercept[:, None] - judging.labels[:, target]
                 losses[channels.tobytes()] = time_blocks(np.square(errors) * scored)
         by_target.append([[losses[policy[position].tobytes()][h] for policy in inputs[h]] for h in range(horizons)])

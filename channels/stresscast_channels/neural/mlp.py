@@ -10,6 +10,7 @@ from stresscast_channels.data.features import FEATURE_ROWS, FEATURES, design, fe
 from stresscast_channels.data.series import evenly_spaced
 from stresscast_channels.measures.estimates import score_weights, time_blocks
 from stresscast_channels.measures.useful import SUBSET_TARGETS, Endpoints, SourceSelection, compare_policies
+from stresscast_channels.neural.masked import MaskedNetwork, with_mask
 from stresscast_channels.neural.recipes import MlpConfig, config_for, recipe_for
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_domain.arrays import Floats, Integers
@@ -98,7 +99,11 @@ def _losses(trainer: Trainer, selection: SourceSelection, channels: Integers, in
     origins = len(selection.origins)
     split = Split(range(origins * 4 // 5), range(origins * 4 // 5, origins))
     recipe = recipe_for("mlp", trainer.settings, 1)
-    fit_together(networks, table(selection.training), split, recipe, seed=seed, on_epoch=lambda _: trainer.tick())
+    training, filled = table(selection.training), selection.training.filled[index, channels[:, 0]]
+    learners: list[Network] = [MaskedNetwork(network) if filled.any() else network for network in networks]
+    if filled.any():
+        training = with_mask(training, torch.from_numpy(~filled[..., None]))
+    fit_together(learners, training, split, recipe, seed=seed, on_epoch=lambda _: trainer.tick())
     with torch.no_grad():
         tests = zip(networks, table(selection.test), strict=True)
         errors = torch.stack([network.forecast((rows[:, :-1],))[:, 0] - rows[:, -1] for network, rows in tests])

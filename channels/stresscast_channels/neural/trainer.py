@@ -9,6 +9,7 @@ from torch import Tensor
 
 from stresscast_channels.data.series import SplitSeries, stopping_rows
 from stresscast_channels.measures.predictors import windows_per_call
+from stresscast_channels.neural.masked import MaskedNetwork, with_mask
 from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
 from stresscast_channels.settings import StudySettings
@@ -43,13 +44,16 @@ class Trainer:
         return Split.at(end - held, held, lookback)
 
     def fit(self, training: str, network: Network, split: Split, seed: int, channels: Integers | None = None) -> None:
-        """Train in place by the recipe named `training`. The trainer is handed no row past the split's end."""
-        seen = self.values[: split.validation.stop, slice(None) if channels is None else channels.tolist()]
+        """Train in place by the recipe named `training`, on no filled label and no row past the split's end."""
+        cells = slice(split.validation.stop), slice(None) if channels is None else channels.tolist()
+        seen, observed = self.values[cells], self._scored[cells]
         lookback, horizon, _ = network.shape
         recipe = recipe_for(training, self.settings, network.shape.channels)
         if self.device.type == "cpu":
             require_room(training, network, seen[None, :lookback].clone(), recipe.batch_size)
         try:
+            if not observed.all():
+                network, seen = MaskedNetwork(network), with_mask(seen, observed)
             network.to(self.device)
             fit(
                 network,
