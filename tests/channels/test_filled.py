@@ -43,10 +43,11 @@ def test_no_figure_depends_on_filled_values_that_are_never_history(networks):
 
 def test_a_ridge_is_the_least_squares_fit_on_each_outputs_observed_rows():
     rng = np.random.default_rng(0)
-    inputs, labels = rng.normal(3, 1, (200, 6)), rng.normal(5, 1, (200, 4))
-    filled = rng.random(labels.shape) < [0, 0.1, 0.9, 1]
+    inputs, labels = rng.normal(3, 1, (200, 6)), rng.normal(5, 1, (200, 5))
+    inputs[:, 5] = inputs[:, 0]
+    filled = rng.permutation(200)[:, None] < [0, 3, 20, 180, 200]
     weights, intercept = fit_ridge(inputs.T, np.where(filled, 1e6, labels), filled, 0.5)
-    expected = [ridge(inputs[rows], labels[rows, output], 0.5)(inputs) for output, rows in enumerate(~filled.T[:3])]
+    expected = [ridge(inputs[rows], labels[rows, output], 0.5)(inputs) for output, rows in enumerate(~filled.T[:4])]
     np.testing.assert_allclose(
         (inputs @ weights + intercept).T, np.array([*expected, np.zeros(200)]), rtol=0, atol=1e-9
     )

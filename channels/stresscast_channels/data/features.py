@@ -55,12 +55,20 @@ def fit_ridge(
     counts = np.maximum((~filled).sum(axis=0), 1)
     levels = labels.sum(axis=0, where=~filled) / counts
     products = centred @ np.where(filled, 0, labels - levels)
-    weights, shifts = np.linalg.solve(gram, products), np.zeros(products.shape)
-    rows = np.ascontiguousarray(centred.T)
+    # In these coordinates the Gram matrix of all rows is the identity.
+    whitening = np.linalg.inv(np.linalg.cholesky(gram))
+    rows, weights, shifts = centred.T @ whitening.T, whitening @ products, np.zeros(products.shape)
     for output in np.flatnonzero(filled.any(axis=0)):
-        # Take the filled rows out of the shared Gram matrix, and centre it on the rows that remain.
+        # Take the filled rows out of that matrix. One more row centres it on those that remain.
         gone = rows[filled[:, output]]
         shifts[:, output] = shift = -gone.sum(axis=0) / counts[output]
-        remaining = gram - gone.T @ gone - np.outer(counts[output] * shift, shift)
-        weights[:, output] = np.linalg.solve(remaining, products[:, output])
-    return weights, levels - (shifts * weights).sum(axis=0) - means @ weights
+        weights[:, output] = _solve_without(np.vstack([gone, np.sqrt(counts[output]) * shift]), weights[:, output])
+    return whitening.T @ weights, levels - (shifts * weights).sum(axis=0) - means @ whitening.T @ weights
+
+
+def _solve_without(rows: Floats, side: Floats) -> Floats:
+    """Solve (I - R'R) x = `side` for R = `rows`. With few rows, Woodbury's identity gives a smaller system."""
+    count, width = rows.shape
+    if count < width:
+        return np.asarray(side + np.linalg.solve(np.eye(count) - rows @ rows.T, rows @ side) @ rows)
+    return np.asarray(np.linalg.solve(np.eye(width) - rows.T @ rows, side))
