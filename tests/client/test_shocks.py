@@ -8,6 +8,9 @@ import pytest
 import stresscast
 import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts
+from stresscast_domain.plan import parse_plan
+from stresscast_evaluator.inference.plans import evaluate_plan
+from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
 from stresscast_generators import builtin_suite, draw_open
@@ -99,6 +102,30 @@ def test_the_command_takes_a_context_a_horizon_and_a_sweep(cli):
     words = "evaluate naive --suite shocks --seeds 1,2 --context 16 --horizon 3 --sweep spike --strength 2,4"
     [spike] = cli.json(*words.split())["sweeps"].values()
     assert (spike["strengths"], spike["breaking_point"]) == ([2, 4], pytest.approx(1))
+
+
+def test_the_command_says_when_a_horizon_replaces_the_suites_own(cli):
+    words = ["evaluate", "naive", "--seeds", "1", "--horizon"]
+    assert "horizon 69 in place of the suite's own 1, 24, 96, 192" in cli.run(*words, "69").stderr
+    assert "in place of" not in cli.run(*words, "96").stderr
+
+
+def test_a_shock_that_is_moved_into_a_short_context_says_its_new_age():
+    sweeps = stresscast.evaluate(mean_of_last(4), only("noise", "level_shift"), seeds=SEEDS, context=16).sweeps
+    assert sweeps["noise"].description.endswith("it began 8 steps ago instead of 96.")
+    assert sweeps["level_shift"].description == "The level moved for good, six steps ago."
+
+
+def test_a_plan_gives_no_verdict_on_a_gap_that_its_model_failed():
+    plan = f'name = "mine"\nbatches = [{{ name = "a", suite = "shocks", kind = "open", seeds = {SEEDS} }}]\n'
+    for name in ("gap_6", "spike_32_up"):
+        terms = f'[{{ models = ["naive"], mechanism = "{name}" }}]'
+        plan += f'[[contrasts]]\nname = "{name}"\ndirection = "two-sided"\nterms = {terms}\n'
+    draw = draw_open(only("spike", "gap"), SEEDS)
+    scores = Scorer(draw.truth, draw.layout).score(run_forecaster(registry.load("naive"), draw.tasks, None))
+    gap, spike = evaluate_plan(parse_plan(plan), {"a": draw.layout}, {"a": {"naive": scores}}).contrasts
+    assert (gap.verdict, gap.pool.effect, gap.failed, gap.missing) == ("not run", None, ("naive",), ())
+    assert (spike.verdict, spike.failed) == ("supported", ())
 
 
 def test_a_failure_never_ranks_above_an_answer():

@@ -14,6 +14,7 @@ from stresscast.cli.report import Presenter, report_options
 from stresscast.http.connection import Server
 from stresscast.selections import Narrowing, narrow
 from stresscast_domain.errors import InvalidInputError
+from stresscast_evaluator.scope import listed
 
 
 @click.command()
@@ -69,4 +70,7 @@ def _new_horizons(suite: str | None, narrowing: Narrowing) -> tuple[int, ...] | 
     from stresscast.local import find_suite
 
     asked = narrow(**narrowing).horizons
-    return None if not asked or set(asked) <= set(find_suite(suite or evaluation.DEFAULT_SUITE).horizons) else asked
+    if not asked or set(asked) <= set(own := find_suite(suite or evaluation.DEFAULT_SUITE).horizons):
+        return None
+    note(f"This run forecasts horizon {listed(asked)} in place of the suite's own {listed(own)}.")
+    return asked

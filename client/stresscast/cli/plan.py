@@ -109,6 +109,8 @@ def _print_contrast(contrast: ContrastResult) -> None:
     parts: list[RenderableType] = [remark(contrast.description or contrast.formula)]
     if contrast.missing:
         parts.append(remark(f"No scores yet for {', '.join(contrast.missing)}."))
+    if contrast.failed:
+        parts.append(remark(f"It cannot run, because {', '.join(contrast.failed)} failed a gap that it tests."))
     rows = [
         (
             one.name,

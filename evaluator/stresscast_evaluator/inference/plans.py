@@ -16,6 +16,7 @@ from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
+from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.replicates import Interval, estimate_mean, rounding_error, simple_sample
 from stresscast_evaluator.stats.significance import holm, sign_flip_test, t_test
 
@@ -52,6 +53,7 @@ class ContrastResult:
     missing: tuple[str, ...]  # models without scores in some batch
     batches: tuple[ContrastTest, ...]
     pool: ContrastTest
+    failed: tuple[str, ...] = ()  # models that gave no answer to a task with a gap that one of their terms needs
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def evaluate_plan(
     """Evaluate with `scores[batch][model]`. Batches and models that have no scores yet may be left out.
 
     A contrast of pinball loss runs only on the `(batch, model)` pairs that are `with_deciles`.
+    None runs on a mechanism that its model failed, since the scores there only stand in for forecasts.
     """
     by_batch = {batch.name: scores.get(batch.name, {}) if batch.name in layouts else {} for batch in plan.batches}
 
@@ -94,9 +97,20 @@ def evaluate_plan(
         has_levels = not metric.min_levels or (batch, model) in with_deciles
         return not (model in by_batch[batch] and has_levels and metric.is_in(by_batch[batch][model]))
 
+    failures = {
+        (batch, model): failed_mechanisms(own) for batch, models in by_batch.items() for model, own in models.items()
+    }
+
+    def fails(contrast: Contrast, batch: str, model: str) -> bool:
+        failed = failures.get((batch, model), ())
+        return any(model in term.models and term.mechanism in failed for term in contrast.terms)
+
+    def can_run(contrast: Contrast, batch: str) -> bool:
+        return not any(lacks(contrast, batch, model) or fails(contrast, batch, model) for model in contrast.models)
+
     measured = []
     for batch, models in by_batch.items():
-        ready = [each for each in plan.contrasts if not any(lacks(each, batch, model) for model in each.models)]
+        ready = [each for each in plan.contrasts if can_run(each, batch)]
         measured.append(_measure(ready, batch, layouts, models))
     tests: list[list[ContrastTest]] = []  # [contrast][batch, then the pool]
     for contrast in plan.contrasts:
@@ -118,6 +132,7 @@ def evaluate_plan(
             missing=tuple(model for model in contrast.models if any(lacks(contrast, each, model) for each in by_batch)),
             batches=tuple(batches),
             pool=pool,
+            failed=tuple(model for model in contrast.models if any(fails(contrast, each, model) for each in by_batch)),
         )
         for contrast, (*batches, pool) in zip(plan.contrasts, tests, strict=True)
     )

@@ -33,7 +33,11 @@ def resized(suite: Suite, context: int | None = None, horizon: int | Iterable[in
 
 def _within(mechanism: Mechanism, context: int) -> Mechanism:
     shock: Any = mechanism.shock
-    return replace(mechanism, shock=replace(shock, age=context // 2)) if shock and shock.age >= context else mechanism
+    if not shock or shock.age < context:
+        return mechanism
+    age = context // 2
+    description = f"{mechanism.description} To fit this context, it began {age} steps ago instead of {shock.age}."
+    return replace(mechanism, shock=replace(shock, age=age), description=description.strip())
 
 
 def _sweeps_age(suite: Suite, mechanism: Mechanism) -> bool:
