@@ -16,7 +16,7 @@ from stresscast_evaluator.reports.report import Attribution, build_report
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_forecasters.statistical import forecast_autoregression
 
-DRAWS, SEEDS, FIRST_SEED, HORIZON = 200, 10, 20_000, 192
+DRAWS, SEEDS, FIRST_SEED, HORIZON = 200, 10, 30_000, 192
 VERDICTS = {"environment", "distance", "mixed", "opposed", "improved"}
 
 

@@ -22,6 +22,10 @@ _MOST_UNSEEN = 9.0
 # Errors are uneven if their mean square is this many times their squared mean size, and as many times the other
 # arm's. It is 1.57 for normal noise and 2.47 for t3. Unlike kurtosis, it exists for both.
 _UNEVEN, _MORE_UNEVEN = 1.7, 1.1
+# A calm Base has uneven errors too where a model is right until a rare change of regime. Outliers give more.
+_UNEVEN_BASE = 2.5
+# Risk is steady if its deviation among replicates is below this share of it.
+_STEADY = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +52,14 @@ def measure_roughness(
 ) -> Roughness:
     """From a mechanism's `unevenness`, and its estimates `[arm]` of risk and distance under a loss that `squares`."""
     heavy = (uneven > _UNEVEN) & (uneven > _MORE_UNEVEN * uneven[::-1])
+    heavy[0] &= uneven[0] > _UNEVEN_BASE or not mechanism.finite_fourth_moment
     # The layout does not say which arm lacks the moment.
     heavy[1] |= not (mechanism.finite_fourth_moment or heavy[0])
     # Risk differs among replicates where volatility does.
-    base, shift = np.linalg.norm(risks[:, 1:], axis=-1)
-    rounding = rounding_error(risks[:, 0].max())
-    base_is_rough = base > shift + rounding or (heavy[0] and shift <= rounding)
-    skewness = SKEWNESS * bool(base_is_rough), SKEWNESS * bool(heavy[1] or shift > rounding)
+    base, shift = np.linalg.norm(risks[:, 1:], axis=-1) * np.sqrt(len(mechanism.replicates))
+    steady = _STEADY * risks[:, 0].max()
+    base_is_rough = base > shift + steady or (heavy[0] and shift <= steady)
+    skewness = SKEWNESS * bool(base_is_rough), SKEWNESS * bool(heavy[1] or shift > steady)
     return Roughness(skewness, heavy * distances[:, 0] * (squares and not mechanism.finite_fourth_moment))
 
 
