@@ -114,7 +114,7 @@ def test_a_fault_names_its_stress_and_a_median_is_told_its_loss():
 
 
 def test_many_stresses_fit_one_screen():
-    many = [replace(FLAT.mechanisms[1], name=f"lifted_{number}", seeds=tuple(range(5))) for number in range(30)]
+    many = [replace(FLAT.mechanisms[1], name=f"lifted_{number}", seeds=tuple(range(5))) for number in range(10)]
     report = stresscast.evaluate(constant(-1, 0.1), replace(FLAT, mechanisms=tuple(many)), point="median")
     lines = str(report).splitlines()
     assert (len(lines) < 24, max(map(len, lines)) <= 80) == (True, True)

@@ -26,7 +26,7 @@ def responding(layout: Layout) -> list[MechanismLayout]:
 
 def failed_mechanisms(scores: Scores) -> set[str]:
     """The mechanisms in which a submission failed some task."""
-    return {cell.mechanism for cell in scores.get(FAILED, ())}
+    return {cell.mechanism for cell in scores[FAILED]} if FAILED in scores else set()
 
 
 def with_failures_as_misses(values: Floats, truth: Truth, rows: Integers | slice) -> Floats:
