@@ -63,6 +63,16 @@ def test_a_bad_model_reads_as_bad_even_where_its_error_falls():
     assert lifted == "Error falls 3.8%. It ends 2,401% above the best possible (2,500% without the stress)."
 
 
+def test_the_future_is_not_blamed_for_a_rise_that_is_mostly_distance():
+    def extrapolate(contexts, horizon):
+        return (2 * contexts[:, -1:] - contexts[:, -2:-1]).repeat(horizon, axis=1)
+
+    report = stresscast.evaluate(extrapolate, "discovery").select(mechanism="outlier_feedback")
+    [finding], figures = report.findings.stresses, report["outlier_feedback"]
+    assert (figures.fraction > 0.75, finding.is_weakness) == (True, False)
+    assert f"the model may cause {figures.fraction:.0%} of that" in finding.sentence
+
+
 def test_a_sweep_is_one_stress_and_weaknesses_come_first():
     findings = stresscast.evaluate(last_value(0), FLAT).findings
     [louder] = findings.stresses

@@ -70,6 +70,14 @@ def test_a_model_is_placed_on_the_levels_that_it_shares(ranking, metric):
     assert pages == [board.rows[offset : offset + 2] for offset in range(7)]
 
 
+def test_of_two_models_with_the_same_levels_and_place_the_better_comes_first():
+    levels = (0.1, 0.5, 0.9)
+    scores = {"biased": scores_of(levels, 5), "exact": scores_of(levels)}
+    entries = [Entry(id=name, model=name, levels=levels) for name in scores]
+    board = Ranking(DRAW.layout, entries, ScoresInMemory(scores)).leaderboard(PINBALL)
+    assert [row.model for row in board.rows] == ["exact", "biased"]
+
+
 def test_a_report_ranks_against_distances_at_its_own_levels(ranking):
     outer = build_report(scores_of((0.1, 0.9), 0.05), DRAW.layout, PINBALL).summary.oracle_distance
     assert ranking.distances(PINBALL, (0.1, 0.9))["near"] == pytest.approx(outer)

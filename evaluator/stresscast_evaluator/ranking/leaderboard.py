@@ -218,7 +218,8 @@ class Ranking:
             is_better = rivals[:, np.isin(DECILES, deciles)].mean(axis=1) < value - rounding_error(abs(value))
             place = 1 + int(np.where(rivals_failed == failed, is_better, failed).sum())
             rows.append(replace(_row(entry, place, value, None, None, None, failed), levels=deciles))
-        return sorted(rows, key=lambda row: row.place)
+        # Values compare only at equal levels.
+        return sorted(rows, key=lambda row: (row.place, row.failed, row.levels, row.value))
 
     def _by_decile(self, scope: Scope, measure: Measure) -> Floats:
         chunks = split_into_chunks([entry.id for entry in self.entries], self.layout, self._source, len(DECILES))

@@ -159,6 +159,8 @@ def _describe_stress(mechanism: Attribution) -> str:
         change = f"Error falls {size(-total)}"
     elif not direction:
         change = "The model comes closer"
+    elif not _is_weakness(mechanism) and own > (1 - _MOSTLY) * total > 0:
+        change = f"Error rises {size(total)}, and the model may cause {min(own / total, 1):.0%} of that"
     elif not _is_weakness(mechanism):
         change = f"Error rises {size(total)}" + ", as the future is less predictable" * _is_harder(mechanism)
     elif _is_harder(mechanism) and own < 0.995 * total:
