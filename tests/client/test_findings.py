@@ -8,6 +8,7 @@ from scipy import stats
 
 import stresscast
 from stresscast_domain.forecast import DECILES
+from stresscast_evaluator.reports.findings import build_findings
 from stresscast_generators import parse_suite
 
 FLAT = parse_suite("""
@@ -61,6 +62,13 @@ def test_a_bad_model_reads_as_bad_even_where_its_error_falls():
     assert (findings.rank, findings.ranked, findings.unchanged) == (5, 5, ("same",))
     lifted = next(each.sentence for each in findings.stresses if each.stress == "lifted")
     assert lifted == "Error falls 3.8%. It ends 2,401% above the best possible (2,500% without the stress)."
+
+
+def test_a_bad_model_is_not_called_first_because_the_references_fail_a_gap():
+    figures = stresscast.evaluate(constant(5), FLAT).figures
+    first, last = (build_findings(figures, {"ar": distance}).headline for distance in (np.inf, -np.inf))
+    assert "1st" not in first and "its rank says nothing of its error" in first
+    assert "2nd of 2" in last
 
 
 def test_the_future_is_not_blamed_for_a_rise_that_is_mostly_distance():

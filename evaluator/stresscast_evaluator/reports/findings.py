@@ -106,8 +106,10 @@ def _describe_rank(better: Sequence[str], references: Mapping[str, float], risk:
         return ""
     place = f" It ranks {ordinal(len(better) + 1)} of {len(references) + 1} with the references"
     rival = min(references, key=references.__getitem__)
-    if math.isinf(references[rival]):
-        return f"{place}, {'behind those that answer' if better else 'which all fail'} a gap."
+    if references[rival] == math.inf:
+        return " The references all fail a gap, so its rank says nothing of its error."
+    if references[rival] == -math.inf:
+        return f"{place}, behind those that answer a gap."
     theirs = f" ({size(references[rival] / risk)} above)" if risk else ""
     if better:
         return f"{place}; the best is {rival}{theirs}."
