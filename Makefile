@@ -17,7 +17,7 @@ install: .venv/.everything
 install-lowest: $(LOWEST)/.installed
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-browser: install
 	$(BIN)/pytest -m browser

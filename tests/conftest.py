@@ -11,6 +11,11 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
+def pytest_collection_modifyitems(items):
+    """Start with the service's tests, which are the longest, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "service")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of published series, which the project does not ship."""

@@ -46,7 +46,7 @@ def test_the_demo_explains_a_model_and_leaves_only_its_report(cli, monkeypatch, 
     monkeypatch.setenv("STRESSCAST_URL", "http://stresscast.invalid")
     before = set(psutil.Process().children(recursive=True))
     text = cli("demo")
-    assert "is a less predictable future" in text
+    assert "above the best possible" in text
     assert re.search(r"\n +\d +straight-line +demo ", text)
     assert re.search(r"\n +1 +ar +statistical .* 0\.0159 ", text)
     assert [path.name for path in tmp_path.iterdir()] == ["stresscast-demo.html"]

@@ -12,10 +12,10 @@ from sqlalchemy import text
 
 from stresscast_store import clock
 from stresscast_store.database import Database
+from tests.servers.backends import PASSWORDS
 from tests.servers.install import program
 from tests.servers.processes import Process, eventually, free_port
-from tests.servers.services import STRESSCAST, Embedded, Production, environment
-from tests.service.forecasting import leaderboard
+from tests.servers.services import STRESSCAST, Embedded, environment
 
 
 def migrate(postgres, database, **passwords):
@@ -34,17 +34,22 @@ def test_two_databases_on_one_server_are_independent(production):
         psycopg.connect(postgres.url(first), user=f"{second}_worker", password="second-worker")
 
 
-def test_migrating_a_restored_dump_grants_the_rights_again(production, tmp_path):
+def test_migrating_a_restored_dump_grants_the_rights_again(production):
     postgres = production.postgres
     restored = postgres.new_database()
-    dump = [program("pg_dump"), "--no-privileges", postgres.url(production.database_name)]
+    dump = [
+        program("pg_dump"),
+        "--no-privileges",
+        "--exclude-table-data=*.(published|uploads|truths)",
+        postgres.url(production.database_name),
+    ]
     script = subprocess.run(dump, capture_output=True, check=True).stdout
     subprocess.run([program("psql"), "--quiet", postgres.url(restored)], input=script, capture_output=True, check=True)
-    service = Production(tmp_path, postgres, database_name=restored)
-    try:
-        assert leaderboard(service.anonymous, "discovery") == leaderboard(production.anonymous, "discovery")
-    finally:
-        service.stop()
+    migrate(postgres, restored, api_password=PASSWORDS["api"])
+    with psycopg.connect(postgres.url(restored, "api")) as connection:
+        assert ("discovery",) in connection.execute("SELECT name FROM batches").fetchall()
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            connection.execute("SELECT * FROM vault.keys")
 
 
 def test_the_options_in_a_database_url_are_kept(production):

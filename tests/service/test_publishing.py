@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import text
 
-from stresscast_store.database import Database, location
-from tests.servers.backends import PASSWORDS, Postgres
+from stresscast_migrations import migrate
+from stresscast_store.batches import BatchRequest, get_batch, request_batch
+from stresscast_store.database import Database, embedded_url
+from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
-from tests.servers.services import STRESSCAST, Embedded, Production, environment
+from tests.servers.services import STRESSCAST, environment
 from tests.service.forecasting import constant, leaderboard, post, small_sealed, submit
 
 
@@ -60,44 +62,38 @@ def test_a_restored_copy_holds_its_sealed_batches_until_an_admin_acts(start, tmp
     assert leaderboard(entrant, closed)["mine"]["submission"] == entry["id"]
 
 
-def test_a_copy_made_with_other_tools_is_held_too_and_a_restart_is_no_copy(mode, start, tmp_path, request):
-    original = start()
-    batch, _ = small_sealed(original)
-    original.stop()
-    for name in ("copy", "again"):
-        (tmp_path / name).mkdir()
-    if mode == "embedded":
-        shutil.copytree(original.data_dir, tmp_path / "copy" / "data")
-        copy = Embedded(tmp_path / "copy")
-        request.addfinalizer(copy.stop)
-        again = Embedded(tmp_path / "again", data_dir=original.data_dir)
-    else:
-        postgres, name = original.postgres, original.database_name
-        copy = Production(tmp_path / "copy", postgres, database_name=postgres.new_database(f"TEMPLATE {name}"))
-        request.addfinalizer(copy.stop)
-        again = Production(tmp_path / "again", postgres, database_name=name)
-    request.addfinalizer(again.stop)
-    assert_publishes_nothing(copy, batch)
-    assert state_of(again, batch) == "accepting"
+def is_held(url, *, draw=False):
+    """Whether the sealed batch of this database is held. With `draw`, the database and the batch are made first."""
+    database = Database(url, vault=True)
+    if draw:
+        with database.alter() as connection:
+            migrate(connection)
+            request_batch(
+                connection, BatchRequest("b", "wild", "sealed", None, 2, False, [], None, None, None, False), "admin"
+            )
+    with database.read() as connection:
+        held = get_batch(connection, "b").held
+    database.close()
+    return held
 
 
-def test_a_base_backup_is_a_copy_and_a_crash_is_not(request):
-    def location_in(server):
-        database = Database(server.url(name, "api"))
-        with database.read() as connection:
-            found = location(connection)
-        database.close()
-        return found
+def test_a_copied_folder_is_held_and_a_renamed_one_is_not(tmp_path):
+    (original := tmp_path / "original").mkdir()
+    assert not is_held(embedded_url(original), draw=True)
+    assert is_held(embedded_url(shutil.copytree(original, tmp_path / "copy")))
+    assert not is_held(embedded_url(original.rename(tmp_path / "renamed")))
 
+
+def test_a_template_or_a_base_backup_is_held_and_a_crash_holds_nothing(request):
     request.addfinalizer((original := Postgres()).remove)
     name = original.new_database()
-    settings = environment(database_url=original.url(name), api_password=PASSWORDS["api"])
-    subprocess.run([*STRESSCAST, "migrate"], env=settings, check=True)
-    home = location_in(original)
+    assert not is_held(original.url(name), draw=True)
+    assert is_held(original.url(original.new_database(f"TEMPLATE {name}")))
     original.crash()
     original.start()
+    assert not is_held(original.url(name))
     request.addfinalizer((copy := Postgres(copy_of=original)).remove)
-    assert location_in(original) == home != location_in(copy)
+    assert is_held(copy.url(name))
 
 
 def test_a_time_without_a_zone_is_utc_everywhere_and_a_moved_deadline_is_audited(service):

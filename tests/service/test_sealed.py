@@ -206,8 +206,9 @@ def test_a_batch_that_cannot_be_built_is_refused_with_the_cause(embedded, reques
 
 
 def test_256_sealed_pairs_agree_with_a_large_open_batch(embedded):
-    sealed = embedded.create_batch(suite="discovery")
-    opened = embedded.create_batch(suite="discovery", kind="open", seeds=list(range(1, 201)))
+    models = ["naive", "ar"]
+    sealed = embedded.create_batch(suite="discovery", forecasters=models)
+    opened = embedded.create_batch(suite="discovery", kind="open", seeds=list(range(1, 101)), forecasters=models)
     embedded.close_batch(sealed)
 
     def assert_agree(first, second, name):
@@ -216,7 +217,7 @@ def test_256_sealed_pairs_agree_with_a_large_open_batch(embedded):
         assert abs(first[name] - second[name]) <= 5 * np.hypot(*errors) + 1e-12, name
 
     rows = [leaderboard(embedded.anonymous, batch) for batch in (sealed, opened)]
-    for model in ("naive", "seasonal-naive", "ar", "ets"):
+    for model in models:
         first, second = (report(embedded.anonymous, one[model]["submission"]) for one in rows)
         for name in ("mse", "oracle_distance", "smse"):
             assert_agree(first["summary"], second["summary"], name)

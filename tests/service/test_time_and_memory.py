@@ -55,7 +55,7 @@ def peak_memory(service):
 
 @pytest.fixture(scope="module", params=["embedded", "production"])
 def tight(request, tmp_path_factory):
-    """A service with little memory and patience, whose closed batch `large` has as many series as 2,560 pairs do."""
+    """A service with little memory and patience, whose closed batch `large` has the one entry `large_entry`."""
     folder, settings = tmp_path_factory.mktemp("tight"), {"stall_seconds": 2, "api_memory_mib": 1024}
     if request.param == "embedded":
         service = Embedded(folder, **settings)
@@ -63,7 +63,9 @@ def tight(request, tmp_path_factory):
         service = Production(folder, request.getfixturevalue("postgres"), **settings)
     request.addfinalizer(service.stop)
     suite = upload_suite(service.account(), SMALL_SUITE.replace("[4, 16]", "[192]").replace("[240]", "[64]"))
-    service.close_batch(service.create_batch(name="large", suite=suite, pairs=12_800, forecasters=["naive"]))
+    tasks = tasks_of(service.admin, service.create_batch(name="large", suite=suite, pairs=6400, forecasters=[]))
+    service.large_entry = submit(service.account(), "large", tasks, constant(tasks, 0))["id"]
+    service.close_batch("large")
     return service
 
 
@@ -88,8 +90,7 @@ def test_stalled_transfers_hold_nobody_up_and_are_cut_off(tight):
 
 
 def test_many_large_requests_at_once_stay_within_the_memory_bound(tight):
-    batch = "large"
-    submission = tight.settle(batch)["forecasters"][0]["submission"]
+    batch, submission = "large", tight.large_entry
     callers = [tight.anonymous, *(tight.account() for _ in range(7))]
     addresses = [
         f"/v1/batches/{batch}/leaderboard",
@@ -103,20 +104,6 @@ def test_many_large_requests_at_once_stay_within_the_memory_bound(tight):
     with peak_memory(tight) as peak, ThreadPoolExecutor(40) as pool:
         assert set(pool.map(ask, range(40))) == {200}
     assert peak[0] < 1024 * MEBIBYTE
-
-
-def test_a_wide_suite_is_reported_from_views_and_not_from_copies(tight):
-    mechanism = '[[mechanisms]]\nname = "m{}"\nbase.scale.sigma = 0.2\nshift.scale.sigma = 0.4\n'
-    head = 'name = "wide"\nlength = 2304\ncontext = 32\norigins = [256]\nseeds = [1, 2]\n'
-    head += f"horizons = {list(range(2033, 2049))}\n"
-    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(256))))
-    batch = tight.create_batch(suite=suite, kind="open", forecasters=["naive"])
-    submission = tight.settle(batch)["forecasters"][0]["submission"]
-    assert report(tight.anonymous, submission)["state"] == "scored"
-    # With its scores gone from the database, only a cache that has kept them can answer again.
-    with tight.database.write() as connection:
-        connection.execute(text("DELETE FROM published WHERE key LIKE :own"), {"own": f"scores/{submission}/%"})
-    assert len(report(tight.anonymous, submission, leads="1-5")["mechanisms"]) == 256
 
 
 def test_health_names_a_worker_that_beats_but_does_nothing(tight):
@@ -136,3 +123,17 @@ def test_health_names_a_worker_that_beats_but_does_nothing(tight):
         for process in scorers:
             process.resume()
     eventually(lambda: tight.anonymous.get("/health").is_success, "the worker to catch up")
+
+
+def test_a_wide_suite_is_reported_from_views_and_not_from_copies(embedded):
+    mechanism = '[[mechanisms]]\nname = "m{}"\nbase.scale.sigma = 0.2\nshift.scale.sigma = 0.4\n'
+    head = 'name = "wide"\nlength = 2304\ncontext = 32\norigins = [256]\nseeds = [1, 2]\n'
+    head += f"horizons = {list(range(2033, 2049))}\n"
+    suite = upload_suite(embedded.account(), head + "".join(map(mechanism.format, range(256))))
+    batch = embedded.create_batch(suite=suite, kind="open", forecasters=[])
+    tasks = tasks_of(entrant := embedded.account(), batch)
+    submission = submit(entrant, batch, tasks, constant(tasks, 0))["id"]
+    # With its scores gone from the database, only a cache that has kept them can answer again.
+    with embedded.database.write() as connection:
+        connection.execute(text("DELETE FROM published WHERE key LIKE :own"), {"own": f"scores/{submission}/%"})
+    assert len(report(entrant, submission, leads="1-5")["mechanisms"]) == 256

@@ -7,13 +7,12 @@ from sqlalchemy import Connection, bindparam, select
 from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves
 from stresscast_api.queries.viewer import Paging, Viewer
-from stresscast_api.queries.visibility import VisibleResults, is_public
+from stresscast_api.queries.visibility import VisibleResults, is_public, why_unranked
 from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Page, SubmissionView
-from stresscast_evaluator.ranking.entries import UNRANKED_SOURCES
 from stresscast_evaluator.reports.examples import Examples, pick_examples
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
@@ -87,7 +86,7 @@ class SubmissionReader:
         arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
         informed = next((arrays.scores(one) for one in references if one.source == "informed"), None)
         report = build_report(arrays.scores(submission), arrays.layout(), selection, levels=levels, informed=informed)
-        rivals = [one for one in references if one.source not in UNRANKED_SOURCES and one.id != submission.id]
+        rivals = [one for one in references if why_unranked(one, batch) is None and one.id != submission.id]
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
         ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
         distances = ranking.distances(selection, levels, failed_mechanisms(arrays.scores(submission)))

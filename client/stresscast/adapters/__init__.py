@@ -35,6 +35,7 @@ class Model:
     point: PointKind | None = None
     reduction: str | None = None
     frames: FrameReader = field(default_factory=FrameReader)
+    is_reference: bool = False
 
     @property
     def several_runs(self) -> bool:
@@ -119,7 +120,12 @@ def _open_named(name: str) -> Iterator[Model]:
     else:
         choice = registry.parse(name)
         yield Model(
-            choice.name, registry.load(name), choice.reference.protocol, choice.reference.point, choice.reduction
+            choice.name,
+            registry.load(name),
+            choice.reference.protocol,
+            choice.reference.point,
+            choice.reduction,
+            is_reference=True,
         )
 
 
