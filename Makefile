@@ -23,10 +23,11 @@ test-browser: install
 	$(BIN)/pytest -m browser
 
 # The demo and the numeric tests at the lower bounds of pyproject.toml, and sealed batches between the two ends.
+# ONLY="evaluator formats" names the folders of numeric tests.
 test-lowest: install-lowest .venv/.plain
 	$(LOWEST)/bin/stresscast demo > /dev/null
 	$(LOWEST)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not reproduction" \
-		$(addprefix tests/,lowest channels evaluator formats generators statistical)
+		$(addprefix tests/,lowest $(or $(ONLY),channels evaluator formats generators statistical))
 
 lint: install
 	$(BIN)/ruff check .

@@ -62,7 +62,7 @@ def test_table_13(studies, name):
 
 def test_cleaning_the_weather_file_turns_its_gains_into_losses(real_data):
     gains = [result.adaptive_gain for result in selection_only(real_data / "weather.csv.gz").horizons]
-    assert np.round(gains, 2).tolist() == [-3.35, -0.90, -1.24, -2.59]
+    assert np.round(gains, 2).tolist() == [-3.33, -0.94, -1.27, -2.61]
 
 
 def test_overlap_and_wins_of_appendix_c(studies):

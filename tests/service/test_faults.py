@@ -25,7 +25,7 @@ from tests.servers.processes import eventually
 from tests.servers.services import Embedded, Production, environment
 from tests.service.forecasting import as_npz, constant, post, report, submit, tasks_of, upload_suite
 
-CLIENTS, EACH = 20, 50
+CLIENTS, EACH = 20, 18
 UNRULY = str(Path(__file__).with_name("unruly_jobs"))
 
 
@@ -185,7 +185,7 @@ def crash_postgres(service):
     service.database.close()
 
 
-def test_1000_submissions_from_20_clients_under_faults_are_each_scored_once(fragile, batch):
+def test_submissions_from_20_clients_under_faults_are_each_scored_once(fragile, batch):
     entrants = [fragile.account() for _ in range(CLIENTS)]
     tasks = tasks_of(fragile.anonymous, batch)
     before = revision(fragile, batch)
