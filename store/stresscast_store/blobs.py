@@ -62,7 +62,12 @@ def size(connection: Connection, table: Table, key: str) -> int:
 
 def exists(connection: Connection, table: Table, key: str) -> bool:
     """Whether a document has this key."""
-    return connection.scalar(select(table.c.part).where(table.c.key == key, table.c.part == 0)) is not None
+    return size(connection, table, key) > 0
+
+
+def existing(connection: Connection, table: Table, keys: list[str]) -> set[str]:
+    """Those of a few keys that a document has."""
+    return set(connection.scalars(select(table.c.key).where(table.c.key.in_(keys))))
 
 
 def remove(connection: Connection, table: Table, keys: Iterable[str]) -> None:

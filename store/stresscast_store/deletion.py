@@ -31,6 +31,10 @@ from stresscast_store.tables import (
     worker_blobs,
 )
 
+_PENDING_DELETIONS = select(jobs.c.payload).where(
+    ledger.PENDING, jobs.c.queue == "score", jobs.c.kind.in_(("delete_model", "delete_submission"))
+)
+
 
 def why_submission_stays(submission: Submission, batch: Batch, by_admin: bool) -> str | None:
     """The reason why a submission cannot be deleted on its own, if there is one."""
@@ -57,10 +61,7 @@ def why_suite_stays(connection: Connection, name: str) -> str | None:
 
 def is_under_way(connection: Connection, account: str, model: str) -> bool:
     """Whether a worker has yet to delete this model, or one of its submissions."""
-    pending = select(jobs.c.payload).where(
-        ledger.PENDING, jobs.c.queue == "score", jobs.c.kind.in_(("delete_model", "delete_submission"))
-    )
-    return any((one["account"], one["model"]) == (account, model) for one in connection.scalars(pending))
+    return any((one["account"], one["model"]) == (account, model) for one in connection.scalars(_PENDING_DELETIONS))
 
 
 def request_tidying(connection: Connection, account: str) -> None:

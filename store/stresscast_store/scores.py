@@ -55,9 +55,9 @@ def write_result(
     connection.execute(insert(results), {"submission": scoring.submission, **result})
     # This locks the batch's row, so that only its first submission writes what they all share.
     change_state(connection, scoring.batch)
-    for metric in filter(scoring.shares, means):
-        if not blobs.exists(connection, worker_blobs, scoring.key("means", metric)):
-            _write(connection, scoring, scores, means, [metric])
+    shared = {scoring.key("means", metric): metric for metric in means if scoring.shares(metric)}
+    written = blobs.existing(connection, worker_blobs, list(shared))
+    _write(connection, scoring, scores, means, [metric for key, metric in shared.items() if key not in written])
     return size
 
 

@@ -14,7 +14,8 @@ from stresscast_formats import MEDIA_TYPES
 
 FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}}
 
-_FIRST_PAUSE_SECONDS = 0.002
+# A look takes a millisecond or two from the very worker that is waited for.
+_FIRST_PAUSE_SECONDS = 0.004
 _LONGEST_PAUSE_SECONDS = 0.25
 
 
@@ -49,5 +50,5 @@ async def wait_for(look: Callable[[], View], seconds: float) -> View:
     deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     while (view := await current_work.get().run(look)).pending and time.monotonic() < deadline:
         await anyio.sleep(pause)
-        pause = min(1.1 * pause, _LONGEST_PAUSE_SECONDS)
+        pause = min(1.05 * pause, _LONGEST_PAUSE_SECONDS)
     return view
