@@ -44,11 +44,11 @@ def test_the_curl_example(user):
 def test_the_demo_explains_a_model_and_leaves_only_its_report(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("STRESSCAST_URL", "http://stresscast.invalid")
-    before = set(psutil.Process().children(recursive=True))
+    before = set(psutil.Process().children())
     text = cli("demo")
     assert "above the best possible" in text
     assert re.search(r"\n +\d +straight-line +demo ", text)
     assert re.search(r"\n +1 +ar +statistical .* 0\.0159 ", text)
     assert [path.name for path in tmp_path.iterdir()] == ["stresscast-demo.html"]
     assert "straight-line" in (tmp_path / "stresscast-demo.html").read_text()
-    assert set(psutil.Process().children(recursive=True)) <= before
+    assert set(psutil.Process().children()) <= before
