@@ -85,7 +85,8 @@ def evaluate(
             )
 
     if runs_here((suite, seeds, context, horizon), batch, bool(client)):
-        from stresscast.local import LocalBatch, LocalResult, find_suite
+        from stresscast.local import LocalBatch, find_suite
+        from stresscast.local_result import LocalResult
         from stresscast_generators import resized
 
         local = LocalBatch.of(resized(find_suite(suite or DEFAULT_SUITE), context, horizon), seeds)
