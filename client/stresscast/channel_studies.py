@@ -179,7 +179,7 @@ def channels(
         if system is not None:
             return study_system(system, options, rows=DEFAULT_ROWS if rows is None else rows, **common)
         series = read_own_series(data, reading)
-        common |= {"notes": (series.reading().summary, *series.notes), "step": series.step and series.step.seconds}
+        common |= {"notes": (series.reading().summary, *series.notes), "step": series.step_seconds}
         labels = series.names if names is None else names
         return run_study(series.values, labels, settings, filled=series.filled, **common)
 

@@ -1,4 +1,4 @@
-"""When a batch's values were measured, and which seasons they have."""
+"""Time steps, written as in "15min", and the calendar that gives each step of a series its time."""
 
 import re
 from dataclasses import dataclass
@@ -8,9 +8,22 @@ from numpy.typing import ArrayLike, NDArray
 
 from stresscast_domain.errors import InvalidInputError
 
-_SECONDS = {"s": 1, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+MONTH_SECONDS = 2_629_746  # the mean
+# Each unit's name and usual length in microseconds, from the longest down.
+_UNITS = {
+    "y": ("year", 12 * MONTH_SECONDS * 10**6),
+    "mo": ("month", MONTH_SECONDS * 10**6),
+    "w": ("week", 604_800 * 10**6),
+    "d": ("day", 86_400 * 10**6),
+    "bd": ("business day", 86_400 * 10**6),
+    "h": ("hour", 3_600 * 10**6),
+    "min": ("minute", 60 * 10**6),
+    "s": ("second", 10**6),
+    "ms": ("millisecond", 1_000),
+    "us": ("microsecond", 1),
+}
 _MONTHS = {"mo": 1, "y": 12}
-STEP_PATTERN = f"([1-9][0-9]{{0,3}})({'|'.join(_SECONDS | _MONTHS)})"
+STEP_PATTERN = f"([1-9][0-9]{{0,17}})({'|'.join(_UNITS)})"
 DEFAULT_START, DEFAULT_STEP = "2000-01-01T00:00:00", "1h"
 
 _DAY = np.timedelta64(1, "D")
@@ -22,7 +35,8 @@ class Calendar:
 
     Attributes:
         start: The time of step 0, in ISO 8601 without a zone.
-        step: The time between two values, such as "15min", "1h", "1d", "1w" or "3mo".
+        step: The time between two values, such as "15min", "1h", "1d", "1w" or "3mo". "1bd" is a business day,
+            Monday to Friday, and moves a start at the weekend to the Monday after.
         seasons: The seasons' lengths in steps, the main one first.
     """
 
@@ -34,8 +48,11 @@ class Calendar:
         """The time of each of `steps`. Monthly steps keep the start's day, or the month's end if it is one."""
         count, unit = _split(self.step)
         start, units = np.datetime64(self.start, "us"), count * np.asarray(steps, np.int64)
-        if unit in _SECONDS:
-            return start + units * np.timedelta64(_SECONDS[unit], "s")
+        if unit == "bd":
+            day = start.astype("datetime64[D]")
+            return np.asarray(np.busday_offset(day, units, roll="forward") + (start - day))
+        if unit not in _MONTHS:
+            return start + units * np.timedelta64(_UNITS[unit][1], "us")
         month = start.astype("datetime64[M]")
         if (start + _DAY).astype(month.dtype) > month:
             month += 1
@@ -47,19 +64,41 @@ class Calendar:
     def steps_at(self, times: NDArray[np.datetime64]) -> NDArray[np.int64]:
         """The step of each of `times`. One that is the time of no step gets a step nearby."""
         count, unit = _split(self.step)
-        kind, length = ("datetime64[M]", _MONTHS[unit]) if unit in _MONTHS else ("datetime64[s]", _SECONDS[unit])
+        if unit == "bd":
+            return np.asarray(np.busday_count(self.times(0).astype("M8[D]"), times.astype("M8[D]")) // count)
+        kind, length = ("datetime64[M]", _MONTHS[unit]) if unit in _MONTHS else ("datetime64[us]", _UNITS[unit][1])
         elapsed = times.astype(kind) - np.datetime64(self.start).astype(kind)
         return np.asarray(elapsed.astype(np.int64) // (count * length))
+
+
+def step_lasting(microseconds: int) -> str:
+    """A step of this length, in the longest unit that divides it."""
+    return next(f"{microseconds // length}{unit}" for unit, (_, length) in _UNITS.items() if microseconds % length == 0)
+
+
+def step_seconds(step: str) -> float:
+    """A step's usual length."""
+    count, unit = _split(step)
+    return count * _UNITS[unit][1] / 10**6
+
+
+def step_in_words(step: str) -> str:
+    """A step as a sentence has it, such as "15 minutes"."""
+    count, unit = _split(step)
+    return f"{count} {_UNITS[unit][0]}{'' if count == 1 else 's'}"
 
 
 def usual_seasons(step: str) -> tuple[float, ...]:
     """The shortest of a day, a week and a year that holds at least two steps, as a whole number of them."""
     count, unit = _split(step)
-    lengths = [12 / _MONTHS[unit]] if unit in _MONTHS else [days * 86_400 / _SECONDS[unit] for days in (1, 7, 365)]
+    if unit in _MONTHS:
+        lengths = [12 / _MONTHS[unit]]
+    else:
+        lengths = [days * _UNITS["d"][1] / _UNITS[unit][1] for days in ((5, 261) if unit == "bd" else (1, 7, 365))]
     return tuple(float(round(length / count)) for length in lengths if length >= 2 * count)[:1]
 
 
 def _split(step: str) -> tuple[int, str]:
     if not (match := re.fullmatch(STEP_PATTERN, step)):
-        raise InvalidInputError(f"A step is written as in 30s, 15min, 1h, 1d, 1w, 3mo or 1y; got {step[:40]!r}.")
+        raise InvalidInputError(f"A step is written as in 30s, 15min, 1h, 1d, 1bd, 1w, 3mo or 1y; got {step[:40]!r}.")
     return int(match[1]), match[2]

@@ -5,22 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from stresscast_domain.calendar import step_in_words
 from stresscast_domain.errors import InvalidInputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
-StepUnit = Literal["month", "week", "business day", "day", "hour", "minute", "second"]
 
 # As `time_column`, one of `keys` or one of `missing`, this says that the file has none.
 NONE = "none"
-UNIT_SECONDS: dict[StepUnit, int] = {
-    "month": 2_629_746,  # the mean
-    "week": 604_800,
-    "day": 86_400,
-    "business day": 86_400,
-    "hour": 3600,
-    "minute": 60,
-    "second": 1,
-}
 _SHOWN_CHANNELS = 24
 
 
@@ -53,22 +44,6 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
-class Step:
-    """The time from one row to the next, in the calendar's units: a quarter is `Step(3, "month")`."""
-
-    count: float
-    unit: StepUnit
-
-    @property
-    def seconds(self) -> float:
-        """Its usual length."""
-        return float(self.count * UNIT_SECONDS[self.unit])
-
-    def __str__(self) -> str:
-        return f"{self.count:g} {self.unit}{'' if self.count == 1 else 's'}"
-
-
-@dataclass(frozen=True)
 class ChannelReading:
     """A channel, and the share of its rows in which the file gives no value."""
 
@@ -89,7 +64,7 @@ class Reading:
     """How a file of series was read. `step`, `start` and `end` are None without dates, and `step` with uneven ones."""
 
     rows: int
-    step: Step | None
+    step: str | None  # as in suite files, such as "15min"
     start: str | None
     end: str | None
     period: int | None  # rows in a day; for slower series, in a week or a year
@@ -101,7 +76,7 @@ class Reading:
     def summary(self) -> str:
         """The rows, channels, step and span in one sentence."""
         count = len(self.channels)
-        step = f", {self.step} apart" if self.step else ""
+        step = f", {step_in_words(self.step)} apart" if self.step else ""
         span = f", from {self.start} to {self.end}" if self.start else ", without dates"
         return f"Read {self.rows:,} rows of {count:,} channel{'' if count == 1 else 's'}{step}{span}."
 

@@ -1,12 +1,14 @@
 """A user's own series, as the reader hands them to channel studies and donors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.reading import ChannelReading, Reading, RowReading, Step
+from stresscast_domain.calendar import Calendar, step_seconds
+from stresscast_domain.reading import ChannelReading, Reading, RowReading
 
 _FIRST_ROWS = 5
 
@@ -19,9 +21,30 @@ class Recording:
     filled: NDArray[np.bool_]  # [row, channel]: the file gives no value, so the last earlier one stands in
     names: tuple[str, ...]
     times: NDArray[np.datetime64] | None  # [row], on the file's own clock. None without dates.
-    step: Step | None  # None without dates, or if they are uneven
+    step: str | None  # as `Calendar.step`. None without dates, or if they are uneven
     period: int | None  # rows in a day; for slower series, in a week or a year
     notes: tuple[str, ...]
+
+    @property
+    def step_seconds(self) -> float | None:
+        """The usual time from one row to the next."""
+        return step_seconds(self.step) if self.step else None
+
+    def calendar(self, seasons: Sequence[float] | None = None) -> Calendar:
+        """A calendar that starts at the first row and has its step, with `seasons` or else its `period`.
+
+        Undated and uneven series get the default start and step. A calendar runs on through hours that a file
+        always skips, such as nights, so its later times are then earlier than the file's.
+        """
+        if seasons is None:
+            seasons = [self.period] if self.period else []
+        if self.times is None or self.step is None:
+            return Calendar(seasons=tuple(map(float, seasons)))
+        start, day = self.times[0], np.timedelta64(1, "D")
+        month = start.astype("datetime64[M]")
+        if self.step.endswith(("mo", "y")) and (start + day).astype(month.dtype) == month:
+            start -= max((start - month) // day - 27, 0) * day  # not every month has a 29th
+        return Calendar(str(start.astype("datetime64[s]")), self.step, tuple(map(float, seasons)))
 
     def reading(self) -> Reading:
         """Describe it, for a user to check."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stresscast_domain.arrays import SeriesTable, Tasks
-from stresscast_domain.calendar import Calendar
+from stresscast_domain.calendar import Calendar, step_seconds
 from stresscast_formats import npz
 from stresscast_formats.blocks import blocks_of, json_stream, json_values
 from stresscast_formats.limits import NO_LIMITS
@@ -53,7 +53,7 @@ def _table_fields(arrays: npz.Arrays, name: str) -> dict[str, Any]:
     if "path_start" not in arrays:
         return fields
     calendar = Calendar(arrays["path_start"].item(), arrays["step"].item(), tuple(arrays["seasons"].tolist()))
-    starts = calendar.steps_at(arrays["start"].astype("datetime64[s]"))
+    starts = calendar.steps_at(arrays["start"].astype("datetime64[us]"))
     return fields | {"calendar": calendar, "starts": starts if starts.any() else None}
 
 
@@ -71,7 +71,9 @@ def _stream(
     # Hourly series from 2000 say nothing of it, so their files stay as every release has written them.
     if (calendar := table.calendar) != Calendar() or table.starts is not None:
         starts = calendar.times(table.starts_of(np.arange(len(table.ids))))
-        details = details | {"start": np.datetime_as_string(starts, "s").tolist()}
+        details = details | {
+            "start": np.datetime_as_string(starts, "us" if step_seconds(calendar.step) % 1 else "s").tolist()
+        }
         shared = shared | {"path_start": calendar.start, "step": calendar.step, "seasons": list(calendar.seasons)}
     if format == "npz":
         arrays = {"id": table.ids, values_name: npz.by_task(table.values, table.channels), "channels": table.channels}

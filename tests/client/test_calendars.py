@@ -32,6 +32,8 @@ SUITE = parse_suite(FILE)
         ("2021-03-01T09:30", "15min", pd.offsets.Minute(15), (96,)),
         ("2021-03-01", "1h", pd.offsets.Hour(), (24,)),
         ("2021-03-01", "1d", pd.offsets.Day(), (7,)),
+        ("2021-03-06T16:00", "1bd", pd.offsets.BusinessDay(), (5,)),
+        ("2021-03-01", "250ms", pd.offsets.Milli(250), (345_600,)),
         ("2021-03-01", "1w", pd.offsets.Week(), (52,)),
         ("2021-03-15T12:00", "1mo", pd.DateOffset(months=1), (12,)),
         ("2021-03-31", "3mo", pd.offsets.QuarterEnd(), (4,)),
@@ -43,6 +45,16 @@ def test_times_are_pandas_own(start, step, offset, seasons):
     assert np.array_equal(calendar.times(steps), pd.date_range(start, periods=60, freq=offset).to_numpy())
     assert np.array_equal(calendar.steps_at(calendar.times(steps)), steps)
     assert usual_seasons(step) == seasons
+    frame = pd.DataFrame({"time": calendar.times(steps), "level": np.sin(steps)})
+    found = formats.read_series(frame).calendar()
+    assert (found.step, found.seasons) == (step, seasons)
+    assert np.array_equal(found.times(steps), frame["time"].to_numpy())
+
+
+def test_a_recording_without_a_calendar_of_its_own_gets_a_usable_one():
+    assert formats.read_series(np.sin(np.arange(60))).calendar([7]) == Calendar(seasons=(7.0,))
+    thirtieths = pd.DataFrame({"time": [pd.Timestamp("2021-01-30") + pd.DateOffset(months=n) for n in range(60)]})
+    assert formats.read_series(thirtieths.assign(level=np.sin(np.arange(60)))).calendar().start[:10] == "2021-01-28"
 
 
 def test_the_references_and_a_forecaster_get_the_season():

@@ -52,7 +52,7 @@ SAVED = {
 def test_saved_file_reads_as_the_clean_one(name):
     series = read_series(SAVED[name])
     np.testing.assert_array_equal(series.values, VALUES)
-    assert (series.names, str(series.step), series.period) == (("a", "b"), "1 hour", 24)
+    assert (series.names, str(series.step), series.period) == (("a", "b"), "1h", 24)
 
 
 def saved_by(save, **options):

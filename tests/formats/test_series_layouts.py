@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.reading import ReadOptions, Step
+from stresscast_domain.reading import ReadOptions
 from stresscast_formats import read_each_series
 from tests.formats.batches import csv, npz, read_series
 
@@ -43,52 +43,52 @@ def spread(coarse, fine):
 
 MOIS = ["janv.", "févr.", "mars", "avr.", "mai", "juin", "juil.", "août", "sept.", "oct.", "nov.", "déc."]
 SETTLED = {
-    "tsf": (tsf("half_hourly", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]), "30 minutes"),
+    "tsf": (tsf("half_hourly", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]), "30min"),
     "tsf with carriage returns": (
         tsf("daily", [(name, "2019-03-01 00-00-00", WIDE[name]) for name in NAMES]).replace(b"\n", b"\r"),
-        "1 day",
+        "1d",
     ),
     "months across": (
         csv(WIDE.set_index(MONTHS.strftime("%b %Y")).T.assign(lat=[1.5, 2, 3, 4]), index=True),
-        "1 month",
+        "1mo",
     ),
-    "years across, newest first": (csv(WIDE.set_index(np.arange(ROWS) + 1870)[::-1].T, index=True), "12 months"),
-    "milliseconds": (newest_first(ms=HOURS.as_unit("ms").asi8), "1 hour"),
-    "years": (newest_first(anno=np.arange(ROWS) + 1850), "12 months"),
-    "decimal years": (newest_first(t=(2019 + np.arange(ROWS) / 12).round(3)), "1 month"),
-    "years in the index": (csv(WIDE.set_index(np.arange(ROWS) + 1850)[::-1], index=True), "12 months"),
+    "years across, newest first": (csv(WIDE.set_index(np.arange(ROWS) + 1870)[::-1].T, index=True), "1y"),
+    "milliseconds": (newest_first(ms=HOURS.as_unit("ms").asi8), "1h"),
+    "years": (newest_first(anno=np.arange(ROWS) + 1850), "1y"),
+    "decimal years": (newest_first(t=(2019 + np.arange(ROWS) / 12).round(3)), "1mo"),
+    "years in the index": (csv(WIDE.set_index(np.arange(ROWS) + 1850)[::-1], index=True), "1y"),
     "a count that falls": (newest_first(n=np.arange(ROWS) + 500), "None"),
     "zone names": (
         newest_first(at=HOURS.shift(120).tz_localize("UTC").tz_convert("US/Eastern").strftime("%F %R %Z")),
-        "1 hour",
+        "1h",
     ),
-    "one unknown zone": (newest_first(at=HOURS.strftime("%F %R IST")), "1 hour"),
-    "hours from 1": (csv(wide(Dato=HOURS.strftime("%F"), HE=HOURS.hour + 1)), "1 hour"),
-    "half hours": (csv(wide(day=DAYS[np.arange(ROWS) // 48], SP=np.arange(ROWS) % 48 + 1)), "30 minutes"),
-    "year and quarter": (newest_first(year=QUARTERS.year, quarter=QUARTERS.quarter), "3 months"),
+    "one unknown zone": (newest_first(at=HOURS.strftime("%F %R IST")), "1h"),
+    "hours from 1": (csv(wide(Dato=HOURS.strftime("%F"), HE=HOURS.hour + 1)), "1h"),
+    "half hours": (csv(wide(day=DAYS[np.arange(ROWS) // 48], SP=np.arange(ROWS) % 48 + 1)), "30min"),
+    "year and quarter": (newest_first(year=QUARTERS.year, quarter=QUARTERS.quarter), "3mo"),
     "year and week": (
         csv(wide(**pd.date_range("2019", periods=ROWS, freq="W").isocalendar().iloc[:, :2].reset_index(drop=True))),
-        "1 week",
+        "1w",
     ),
-    "quarters": (newest_first(q=[f"{time.year} Q{time.quarter}" for time in QUARTERS]), "3 months"),
-    "quarter first": (newest_first(q=[f"Q{time.quarter}-{time.year}" for time in QUARTERS]), "3 months"),
-    "statistics office": (newest_first(m=MONTHS.strftime("%YM%m")), "1 month"),
-    "two digits across 2000": (csv(wide(on=QUARTERS.shift(-200).strftime("%m/%d/%y"))), "3 months"),
-    "periods": (wide(p=MONTHS.to_period()).to_parquet(), "1 month"),
-    "weekly periods as text": (csv(wide(p=pd.period_range("2019", periods=ROWS, freq="W"))), "1 week"),
+    "quarters": (newest_first(q=[f"{time.year} Q{time.quarter}" for time in QUARTERS]), "3mo"),
+    "quarter first": (newest_first(q=[f"Q{time.quarter}-{time.year}" for time in QUARTERS]), "3mo"),
+    "statistics office": (newest_first(m=MONTHS.strftime("%YM%m")), "1mo"),
+    "two digits across 2000": (csv(wide(on=QUARTERS.shift(-200).strftime("%m/%d/%y"))), "3mo"),
+    "periods": (wide(p=MONTHS.to_period()).to_parquet(), "1mo"),
+    "weekly periods as text": (csv(wide(p=pd.period_range("2019", periods=ROWS, freq="W"))), "1w"),
     "weekdays in Auckland": (
         csv(wide(on=pd.bdate_range("2019", periods=ROWS, tz="Pacific/Auckland"))),
-        "1 business day",
+        "1bd",
     ),
-    "months in Berlin, saved in UTC": (csv(wide(on=MONTHS.tz_localize("Europe/Berlin").tz_convert("UTC"))), "1 month"),
-    "closed on Fridays": (csv(wide(on=six_day_weeks())), "1 day"),
-    "start and end": (csv(wide(opened=HOURS, closed=HOURS.shift(1), exported="2020-01-01")), "1 hour"),
-    "a label that changes once": (csv(wide(on=DAYS, id=["old"] * 100 + ["new"] * 44)), "1 day"),
-    "filtered index": (wide(on=DAYS).set_index(np.arange(ROWS) ** 2).to_parquet(), "1 day"),
-    "index that restarts": (csv(LONG.set_index(np.tile(np.arange(ROWS), 4)), index=True), "1 day"),
+    "months in Berlin, saved in UTC": (csv(wide(on=MONTHS.tz_localize("Europe/Berlin").tz_convert("UTC"))), "1mo"),
+    "closed on Fridays": (csv(wide(on=six_day_weeks())), "1d"),
+    "start and end": (csv(wide(opened=HOURS, closed=HOURS.shift(1), exported="2020-01-01")), "1h"),
+    "a label that changes once": (csv(wide(on=DAYS, id=["old"] * 100 + ["new"] * 44)), "1d"),
+    "filtered index": (wide(on=DAYS).set_index(np.arange(ROWS) ** 2).to_parquet(), "1d"),
+    "index that restarts": (csv(LONG.set_index(np.tile(np.arange(ROWS), 4)), index=True), "1d"),
     "long, with traits": (
         csv(LONG.assign(lat=np.repeat([1.5, 2.5, 3.5, 4.5], ROWS), code=np.repeat([7, 8, 9, 5], ROWS))),
-        "1 day",
+        "1d",
     ),
     "long, by steps": (
         csv(LONG.assign(day=np.tile(np.arange(ROWS), 4)).rename(columns={"day": "k"})[::-1].sort_values("place")),
@@ -96,23 +96,23 @@ SETTLED = {
     ),
     "signs": (
         csv(wide(on=DAYS).assign(a=WIDE.a.map("{} €".format), b=WIDE.b.map("£{}".format), c=WIDE.c.map("{}%".format))),
-        "1 day",
+        "1d",
     ),
-    "French months": (newest_first(mois=[f"{MOIS[time.month - 1]}-{time:%y}" for time in MONTHS]), "1 month"),
-    "digits, day first": (newest_first(Tag=DAYS.strftime("%d%m%Y")), "1 day"),
-    "six digits": (newest_first(date=DAYS.strftime("%y%m%d")), "1 day"),
-    "intervals": (newest_first(unit=[f"{time:%d.%m.%Y %R} - {time:%d.%m.%Y %H}:59" for time in HOURS]), "1 hour"),
-    "year and M01": (csv(wide(year=MONTHS.year, period=MONTHS.strftime("M%m"))), "1 month"),
+    "French months": (newest_first(mois=[f"{MOIS[time.month - 1]}-{time:%y}" for time in MONTHS]), "1mo"),
+    "digits, day first": (newest_first(Tag=DAYS.strftime("%d%m%Y")), "1d"),
+    "six digits": (newest_first(date=DAYS.strftime("%y%m%d")), "1d"),
+    "intervals": (newest_first(unit=[f"{time:%d.%m.%Y %R} - {time:%d.%m.%Y %H}:59" for time in HOURS]), "1h"),
+    "year and M01": (csv(wide(year=MONTHS.year, period=MONTHS.strftime("M%m"))), "1mo"),
     "date and 00 - 01": (
         csv(wide(on=HOURS.date, span=[f"{hour:02} - {hour + 1:02}" for hour in HOURS.hour])),
-        "1 hour",
+        "1h",
     ),
-    "a logger's title": (b"TOA5,roof,CR1000,1234,v1,main.cr1,55\n" + csv(wide(on=HOURS)), "1 hour"),
-    "numbered ids": (wide(id=np.arange(ROWS) ** 2, on=DAYS).to_parquet(), "1 day"),
+    "a logger's title": (b"TOA5,roof,CR1000,1234,v1,main.cr1,55\n" + csv(wide(on=HOURS)), "1h"),
+    "numbered ids": (wide(id=np.arange(ROWS) ** 2, on=DAYS).to_parquet(), "1d"),
     "a running clock": (csv(wide(at=pd.date_range("2019", periods=ROWS, freq="s").time)), "None"),
-    "a column for each month": (spread(MONTHS.shift(-2).year, MONTHS.shift(-2).strftime("%b")), "1 month"),
-    "a column for each hour": (spread(HOURS.date, HOURS.strftime("%R")), "1 hour"),
-    "saved twice over": (csv(pd.concat([wide(on=DAYS)] * 2)), "1 day"),
+    "a column for each month": (spread(MONTHS.shift(-2).year, MONTHS.shift(-2).strftime("%b")), "1mo"),
+    "a column for each hour": (spread(HOURS.date, HOURS.strftime("%R")), "1h"),
+    "saved twice over": (csv(pd.concat([wide(on=DAYS)] * 2)), "1d"),
 }
 
 
@@ -306,7 +306,7 @@ def test_each_series_keeps_its_own_span():
     ]
     first, second = read_each_series(tsf("monthly", lines))
     assert (first.values.ravel().tolist(), first.filled.ravel().tolist()) == ([1, 1, 3, 4], [False, True, False, False])
-    assert (second.names, second.step, second.period, len(second.values)) == (("b",), Step(1, "month"), 12, 30)
+    assert (second.names, second.step, second.period, len(second.values)) == (("b",), "1mo", 12, 30)
     assert (first.times[0], second.times[-1]) == (np.datetime64("2019-01-31"), np.datetime64("1992-11-01"))
     assert any("Left out 'c'" in note for note in first.notes)
     ragged = csv(pd.DataFrame({"id": ["x"] * 9 + ["y"] * 5, "v": VALUES[:14, 0]}))

@@ -48,7 +48,7 @@ async def upload_dataset(
         identity, reading = f"d{secrets.token_hex(10)}", recording.reading()
         size = recording.values.nbytes + recording.filled.nbytes + len(msgspec.json.encode(reading))
         change.check_quota(connection, size)
-        described = {"names": recording.names, "step_seconds": recording.step and recording.step.seconds}
+        described = {"names": recording.names, "step_seconds": recording.step_seconds}
         description = {"rows": reading.rows, "notes": reading.notes, "reading": asdict(reading), **described}
         row = {"id": identity, "account": change.caller.name, "name": name, "size": size, "description": description}
         connection.execute(insert(datasets), row)

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from stresscast_domain.arrays import Integers
-from stresscast_domain.reading import UNIT_SECONDS, Step, StepUnit
+from stresscast_domain.calendar import MONTH_SECONDS, step_lasting, usual_seasons
 from stresscast_formats.naming import DAY, SECOND
 
 # The share of the data that a reading may average or move without asking.
 SMALL_SHARE = 0.05
 # Of two readings, one is clearly better if it invents or reorders this much less of the data.
 CLEAR_MARGIN = 0.25
-_WEEK, _MONTH = 7 * DAY, UNIT_SECONDS["month"] * SECOND
+_WEEK, _MONTH = 7 * DAY, MONTH_SECONDS * SECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +58,16 @@ class Grid:
         elapsed = slots * self.length
         return first + (elapsed // DAY * DAY if self.length % _MONTH == 0 else elapsed)
 
-    def step(self, times: Integers) -> tuple[Step, int | None]:
-        """The step between dates, and how many make a day; or for slower series, a week or a year."""
-        steps = self.times(0, np.arange(self.cycle)) if self.open is not None else None
-        if self.length == DAY and steps is not None and np.is_busday(times.astype("M8[us]").astype("M8[D]")).all():
-            return Step(1, "business day"), len(np.unique(steps % _WEEK))
-        unit: StepUnit = next(
-            (unit for unit, size in UNIT_SECONDS.items() if self.length % (size * SECOND) == 0), "second"
-        )
-        season = DAY if self.length < DAY else _WEEK if self.length == DAY else 12 * _MONTH
-        period = season // self.length if season % self.length == 0 or self.length == _WEEK else 0
-        period = period if steps is None else len(np.unique(steps % season))
-        return Step(self.length / (UNIT_SECONDS[unit] * SECOND), unit), period if period > 1 else None
+    def step(self, times: Integers) -> tuple[str, int | None]:
+        """The step between dates, and how many rows make its usual season, if that is a whole number."""
+        step = step_lasting(self.length)
+        whole = DAY % self.length == 0 or step in ("1w", "1mo", "2mo", "3mo", "4mo", "6mo")
+        period = int(usual_seasons(step)[0]) if whole else 1
+        if self.open is not None:
+            period = len(np.unique(self.open % period))
+            if step == "1d" and np.is_busday(times.astype("M8[us]").astype("M8[D]")).all():
+                step = "1bd"
+        return step, period if period > 1 else None
 
 
 def find_grid(times: Integers, dated: bool) -> Grid:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.calendar import DEFAULT_START, DEFAULT_STEP, STEP_PATTERN, Calendar, usual_seasons
+from stresscast_domain.calendar import DEFAULT_START, DEFAULT_STEP, STEP_PATTERN, Calendar, step_seconds, usual_seasons
 from stresscast_domain.declarations import MAX_SEEDS, Seed
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm, MechanismLayout
@@ -38,7 +38,7 @@ def _iso_time(value: object) -> str:
 
 
 Start = Annotated[str | date, BeforeValidator(_iso_time), Must("a date or time such as 2024-01-31 or 2024-01-31T09:30")]
-Step = Annotated[str, matches(STEP_PATTERN, "a time step such as 30s, 15min, 1h, 1d, 1w, 3mo or 1y")]
+Step = Annotated[str, matches(STEP_PATTERN, "a time step such as 30s, 15min, 1h, 1d, 1bd, 1w, 3mo or 1y")]
 
 
 @dataclass(frozen=True)
@@ -188,8 +188,9 @@ class Suite(Table):
                         f"The sweep {mechanism.sweep} needs one base and one list of seeds; {other} and "
                         f"{mechanism.name} differ."
                     )
-        end = self.calendar.times(self.length if self.start else self.context + self.horizons[-1])
-        if not np.datetime64(self.calendar.start) < end < np.datetime64("10000"):
+        steps = self.length if self.start else self.context + self.horizons[-1]
+        # The first test keeps the second from overflowing.
+        if steps * step_seconds(self.step) > 1e12 or self.calendar.times(steps) >= np.datetime64("10000"):
             raise InvalidInputError(f"Steps of {self.step} run past the year 9999. Use a shorter length or step.")
 
     def _check_fits(self, mechanism: Mechanism) -> None:
