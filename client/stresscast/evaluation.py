@@ -18,6 +18,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 
 if TYPE_CHECKING:
     from stresscast.http.client import Client
+    from stresscast.local import LocalBatch
     from stresscast_generators import Suite
 
 DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
@@ -25,7 +26,7 @@ DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
 
 def evaluate(
     model: Any,
-    suite: "str | PathLike[str] | Suite | None" = None,
+    suite: "str | PathLike[str] | Suite | LocalBatch | None" = None,
     *,
     loss: str | None = None,
     seeds: Iterable[int] | None = None,
@@ -85,11 +86,9 @@ def evaluate(
             )
 
     if runs_here((suite, seeds, context, horizon), batch, bool(client)):
-        from stresscast.local import LocalBatch, find_suite
         from stresscast.local_result import LocalResult
-        from stresscast_generators import resized
 
-        local = LocalBatch.of(resized(find_suite(suite or DEFAULT_SUITE), context, horizon), seeds)
+        local = draw_batch(suite, seeds, context, horizon)
         local.require(selection.loss)
         with declared() as ready:
             report = Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
@@ -109,6 +108,21 @@ def evaluate(
     for note in notes:
         print(note, file=sys.stderr)
     return report
+
+
+def draw_batch(
+    suite: "str | PathLike[str] | Suite | LocalBatch | None",
+    seeds: Iterable[int] | None,
+    context: int | None,
+    horizon: int | Iterable[int] | None,
+) -> "LocalBatch":
+    """The tasks that `evaluate` and `compare` run in this process. A batch that is already drawn stays as it is."""
+    from stresscast.local import LocalBatch, find_suite
+    from stresscast_generators import resized
+
+    if isinstance(suite, LocalBatch):
+        return suite
+    return LocalBatch.of(resized(find_suite(suite or DEFAULT_SUITE), context, horizon), seeds)
 
 
 def runs_here(local_options: Iterable[object], batch: str | None, server_given: bool) -> bool:

@@ -1,8 +1,13 @@
 """A model's result on a batch of this process."""
 
+import platform
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache, partial
+from importlib.metadata import version
 from typing import Any
+
+import numpy as np
 
 import stresscast_evaluator
 import stresscast_generators as generators
@@ -61,6 +66,11 @@ class LocalResult:
             "seeds": {mechanism.name: list(mechanism.replicates) for mechanism in batch.draw.layout.mechanisms},
             "generators_version": generators.VERSION,
             "evaluator_version": stresscast_evaluator.VERSION,
+            "stresscast_version": version("stresscast"),
+            "created_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "environment": {"python": platform.python_version(), "numpy": np.__version__},
+            "identity": model.identity,
+            "options": {"context": batch.suite.context, "horizons": list(batch.suite.horizons), **model.options},
         }
 
     def about(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from stresscast.adapters.calling import Inputs, Method
 from stresscast.adapters.outputs import FrameReader
 from stresscast.adapters.wrappers import FittedPerHistory, Function
+from stresscast.identity import identify
 from stresscast.loading import load_object, short_name
 from stresscast.terminal.progress import progress_bar
 from stresscast_domain.arrays import Forecasts, SeriesTable, Tasks
@@ -36,6 +37,9 @@ class Model:
     reduction: str | None = None
     frames: FrameReader = field(default_factory=FrameReader)
     is_reference: bool = False
+    # What a report records so that its run can be repeated.
+    identity: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
 
     @property
     def several_runs(self) -> bool:
@@ -57,6 +61,13 @@ def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool =
     if inspect.isclass(model):
         model = _instantiate(model)
     name = name or getattr(model, "__name__", type(model).__name__).strip("<>_")
+    identity = identify(model)
+    with _open(model, name, inputs, longest_only) as opened:
+        yield replace(opened, identity=identity, options={"inputs": inputs, "longest_only": longest_only})
+
+
+@contextmanager
+def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> Iterator[Model]:
     # A module can only exist once torch is imported, so nobody else pays for importing it.
     torch = sys.modules.get("torch")
 
