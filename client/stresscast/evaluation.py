@@ -39,6 +39,8 @@ def evaluate(
     longest_only: bool = False,
     protocol: ModelProtocol | None = None,
     point: PointKind | None = None,
+    jobs: int = 1,
+    resume: str | PathLike[str] | None = None,
     late: bool = False,
     progress: bool = True,
 ) -> Report:
@@ -54,6 +56,8 @@ def evaluate(
             a function `(df, horizon) -> df` on a long data frame;
             a torch module, called like the function; a `Forecaster`;
             an object with `fit(history)` and `predict(contexts, horizon)`, copied and fitted for each path;
+            a model of statsforecast, mlforecast, neuralforecast, Darts, sktime, GluonTS or AutoGluon, a Chronos or
+            TimesFM pipeline, or a Time-Series-Library module, which is never changed;
             "module:name" or "file.py:name" for any of those;
             the path of an `.onnx` file; or a reference forecaster's name, such as "ar" or "dlinear@epochs=5".
         suite: A built-in suite's name, the path of a suite file, or a `Suite`. The default is "discovery".
@@ -71,6 +75,8 @@ def evaluate(
         longest_only: Ask only for the longest horizon, and score its start for the shorter ones.
         protocol: How the model was made, for leaderboards' filters.
         point: Whether the point forecast is a "mean" or a "median".
+        jobs: The processes that forecast side by side, or -1 for one on each core. The figures are the same.
+        resume: A folder that keeps the run's finished pieces. The same model on the same tasks goes on from them.
         late: Accept an unranked report from a batch that has closed.
         progress: Show progress bars in terminals and notebooks.
     """
@@ -80,7 +86,7 @@ def evaluate(
 
     @contextmanager
     def declared() -> Iterator[Model]:
-        with open_model(model, inputs=inputs, longest_only=longest_only) as opened:
+        with open_model(model, inputs=inputs, longest_only=longest_only, jobs=jobs, resume=resume) as opened:
             yield replace(
                 opened, name=name or opened.name, protocol=protocol or opened.protocol, point=point or opened.point
             )
@@ -163,8 +169,9 @@ def _submit(
                 f"A submission holds one run, and {model.name} trains with several seeds. Add the setting seeds=1, "
                 "or have the server run it: stresscast batch add."
             )
-        histories = client.histories(batch) if model.forecaster.needs_histories else None
-        forecasts, *others = model.run(tasks, histories, progress)
+        histories = client.histories(batch) if model.wants_histories(state.histories) else None
+        forecasts, *others = model.run(tasks, histories, progress, state.layout)
+        fitting = model.describe_fitting(tasks, histories, state.layout)
     if others:
         raise InvalidInputError(f"A submission holds one run, and {model.name} made {1 + len(others)}.")
     file = write_forecasts(forecasts, tasks, "npz")
@@ -176,7 +183,8 @@ def _submit(
         with NamedTemporaryFile(prefix="stresscast-forecasts-", suffix=".npz", delete=False) as kept:
             kept.write(file)
         raise type(error)(f"{error} The forecasts are kept in {kept.name}, for `stresscast submit`.") from None
-    return client.report(str(sent.id)), model.frames.notes + sent.about["reading"]["notes"]
+    notes = [*filter(None, [fitting]), *model.frames.notes, *sent.about["reading"]["notes"]]
+    return client.report(str(sent.id)), notes
 
 
 def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:

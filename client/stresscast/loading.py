@@ -7,6 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from stresscast_domain.errors import InvalidInputError
 
 
@@ -55,6 +57,8 @@ def _import_file(path: Path) -> ModuleType:
         raise InvalidInputError(f"There is no file {path}.")
     module = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(module)
+    # No other process can import it by that name, so jobs are sent its code.
+    cloudpickle.register_pickle_by_value(module)
     return module
 
 

@@ -59,7 +59,7 @@ class LocalBatch:
 
     def forecast(self, model: Model, progress: bool) -> list[Forecasts]:
         """Run a model on every task."""
-        return model.run(self.draw.tasks, self.draw.histories, progress)
+        return model.run(self.draw.tasks, self.draw.histories, progress, self.draw.layout)
 
     def score(self, runs: Sequence[Forecasts]) -> Scores:
         """Score a model's runs."""

@@ -61,6 +61,7 @@ class LocalResult:
             "point": point or "mean",
             "reading": {"notes": notes},
             "reduction": model.reduction,
+            "fitting": model.describe_fitting(batch.draw.tasks, batch.draw.histories, batch.draw.layout),
             "provenance": model.forecaster.provenance(),
             "suite_sha256": batch.suite.fingerprint,
             "seeds": {mechanism.name: list(mechanism.replicates) for mechanism in batch.draw.layout.mechanisms},

@@ -211,6 +211,8 @@ class Report:
         yield heading(f"{self.title} (submission {about['id']})" if about["id"] else self.title)
         if about["reduction"]:
             yield remark(f"Reduced from the paper's setting: {about['reduction']}")
+        if about.get("fitting"):
+            yield remark(about["fitting"])
         if about["state"] != "scored":
             yield remark(_UNSCORED.get(about["state"]) or f"It failed: {about['error']}")
             return
@@ -243,6 +245,7 @@ class Report:
 
         about = self.about
         line = ", ".join(about[key] for key in ("batch", "protocol", "reduction") if about[key])
+        line = ". ".join(filter(None, [line, about.get("fitting")]))
         examples = self._result.examples(self.selection)
         return Diagnosed(
             about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps

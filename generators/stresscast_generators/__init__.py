@@ -1,6 +1,6 @@
 """Processes with exact oracles, suites of them, and open and sealed draws."""
 
-from stresscast_generators.draw.open import draw_open, open_layout
+from stresscast_generators.draw.open import base_groups, draw_open, open_layout
 from stresscast_generators.draw.sealed import KEY_BYTES, draw_sealed, sealed_layout
 from stresscast_generators.draw.verification import Verification, commitment, redraw_laws, verify_sealed
 from stresscast_generators.draw.versions import VERSION, draw_format
@@ -28,6 +28,7 @@ __all__ = [
     "Suite",
     "VectorAutoregression",
     "Verification",
+    "base_groups",
     "builtin_suite",
     "builtin_suites",
     "commitment",

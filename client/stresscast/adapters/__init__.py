@@ -4,66 +4,55 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from stresscast.adapters.calling import Inputs, Method
-from stresscast.adapters.outputs import FrameReader
+from stresscast.adapters.model import Model
 from stresscast.adapters.wrappers import FittedPerHistory, Function
 from stresscast.identity import identify
 from stresscast.loading import load_object, short_name
-from stresscast.terminal.progress import progress_bar
-from stresscast_domain.arrays import Forecasts, SeriesTable, Tasks
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_forecasters import registry
 from stresscast_forecasters.interface import Forecaster
-from stresscast_forecasters.runner import run_forecaster
+
+__all__ = ["Model", "is_onnx", "open_model"]
 
 _PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".joblib")
-
-
-@dataclass(frozen=True)
-class Model:
-    """A forecaster, with what reports and leaderboards say about it."""
-
-    name: str
-    forecaster: Forecaster
-    protocol: ModelProtocol | None = None
-    # None leaves a server's earlier declaration as it is, and otherwise stands for a mean.
-    point: PointKind | None = None
-    reduction: str | None = None
-    frames: FrameReader = field(default_factory=FrameReader)
-    is_reference: bool = False
-    # What a report records so that its run can be repeated.
-    identity: dict[str, Any] = field(default_factory=dict)
-    options: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def several_runs(self) -> bool:
-        """Whether it forecasts once for each of several training seeds."""
-        return self.forecaster.runs > 1
-
-    def run(self, tasks: Tasks, histories: SeriesTable | None, progress: bool) -> list[Forecasts]:
-        """Forecast every task, once for each training seed, with a progress bar if `progress`."""
-        with progress_bar(f"Forecasting with {self.name}", progress) as advance:
-            return run_forecaster(self.forecaster, tasks, histories, advance)
+_PER_HISTORY = "A fresh copy was fitted on each path's history."
+_WITHIN_A_CALL = (
+    "Related contexts never share a call, so a global model that is fitted inside this function learns from at most "
+    "{count:,} of them. Pass the library's model itself to have it fitted once on Base's histories."
+)
 
 
 @contextmanager
-def open_model(model: Any, *, inputs: Inputs | None = None, longest_only: bool = False) -> Iterator[Model]:
+def open_model(
+    model: Any,
+    *,
+    inputs: Inputs | None = None,
+    longest_only: bool = False,
+    jobs: int = 1,
+    resume: str | PathLike[str] | None = None,
+) -> Iterator[Model]:
     """Wrap anything that `stresscast.evaluate` accepts, and release or restore it afterwards."""
+    if isinstance(jobs, bool) or not isinstance(jobs, Integral) or not (jobs >= 1 or jobs == -1):
+        raise InvalidInputError(f"jobs is a number of processes from 1 up, or -1 for one on each core; got {jobs!r}.")
+    if resume is not None and not (isinstance(resume, str | PathLike) and resume and not Path(resume).is_file()):
+        raise InvalidInputError(f"resume names a folder for the finished pieces of a run; got {resume!r}.")
     name = None
     if isinstance(model, str) and ":" in model and not is_onnx(model):
         model, name = load_object(model), short_name(model)
     if inspect.isclass(model):
         model = _instantiate(model)
     name = name or getattr(model, "__name__", type(model).__name__).strip("<>_")
-    identity = identify(model)
+    identity, options = identify(model), {"inputs": inputs, "longest_only": longest_only}
+    folder = Path(resume).expanduser() if resume else None
     with _open(model, name, inputs, longest_only) as opened:
-        yield replace(opened, identity=identity, options={"inputs": inputs, "longest_only": longest_only})
+        yield replace(opened, identity=identity, options=options, jobs=int(jobs), resume=folder)
 
 
 @contextmanager
@@ -86,7 +75,7 @@ def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> I
         yield Model(name, model)
     elif hasattr(model, "fit") and hasattr(model, "predict"):
         fitted = FittedPerHistory(model, inputs, longest_only)
-        yield Model(name, fitted, "trained", frames=fitted.frames)
+        yield Model(name, fitted, "trained", frames=fitted.frames, fitting=_PER_HISTORY)
     elif torch and isinstance(model, torch.nn.Module):
         from stresscast.adapters.torch_modules import evaluating
 
@@ -94,7 +83,8 @@ def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> I
             yield Model(name, Function(method, longest_only))
     elif callable(function := getattr(model, "predict", model)):
         method = Method.of(function, inputs)
-        yield Model(name, Function(method, longest_only), frames=method.frames)
+        fitting = _WITHIN_A_CALL if method.may_fit else None
+        yield Model(name, Function(method, longest_only), frames=method.frames, fitting=fitting)
     else:
         raise InvalidInputError(
             "A model is a function, a torch module, a Forecaster, an object with fit and predict, an ONNX file or a "

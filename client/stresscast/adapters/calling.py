@@ -1,6 +1,7 @@
 """How contexts and a horizon are handed to a user's code."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, Self, get_args
@@ -19,6 +20,7 @@ Inputs = Literal["arrays", "univariate", "multivariate", "nixtla", "autogluon", 
 _FRAME_STYLES: Final = ("nixtla", "autogluon", "chronos")
 _HORIZON_NAMES = {"horizon", "h", "H", "forecast_horizon", "prediction_length", "pred_len", "steps", "n_steps"}
 _FRAME_NAMES = {"df", "frame", "data_frame", "dataframe"}
+_FITTING_NAMES = {"fit", "fit_predict", "partial_fit", "train", "backward"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Method:
         return cls(
             function,
             inputs or ("nixtla" if takes_frame else "arrays"),
-            wants_polars="polars" in annotation or "pl.DataFrame" in annotation,
+            wants_polars=_names_polars_alone(annotation),
             horizon_keyword=keyword,
         )
 
@@ -69,6 +71,12 @@ class Method:
     def takes_horizon(self) -> bool:
         """Whether the callable is told the horizon."""
         return self.horizon_keyword is not None
+
+    @property
+    def may_fit(self) -> bool:
+        """Whether it looks as if it trains something: it takes a data frame, or its code calls `fit` or the like."""
+        code = getattr(inspect.unwrap(getattr(self.function, "func", self.function)), "__code__", None)
+        return self.inputs in _FRAME_STYLES or bool(code and _FITTING_NAMES.intersection(code.co_names))
 
     def call(self, data: Any, horizon: int) -> Any:
         """Call it on `data`, with the horizon if it takes one."""
@@ -103,6 +111,11 @@ class Method:
 def join_channels(rows: Forecast, count: int) -> Forecast:
     """Turn a forecast with a row for each channel of each of `count` contexts into one with a channel axis."""
     return rows.map(lambda values: values.reshape(count, -1, values.shape[1]).swapaxes(1, 2))
+
+
+def _names_polars_alone(annotation: str) -> bool:
+    """A parameter that takes either kind of frame gets pandas, which every library handles best."""
+    return bool(re.search(r"polars|\bpl[._]", annotation)) and not re.search(r"pandas|\bpd\.", annotation)
 
 
 def _horizon_keyword(first: inspect.Parameter, others: list[inspect.Parameter]) -> str | None:

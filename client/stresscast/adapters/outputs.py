@@ -27,11 +27,16 @@ class FrameReader:
         from stresscast_formats import read_forecast_frame
 
         try:
-            forecast, notes, self.point = read_forecast_frame(
+            forecast, notes, point = read_forecast_frame(
                 frame, contexts, horizon, calendar=background.calendar, starts=background.starts
             )
         except InvalidInputError as error:
             message = f"The model's data frame for horizon {horizon} cannot be used. {error}"
             raise ForecastFailedError(message, task=error.task, lead=error.lead, column=error.column) from None
-        self.notes += [note for note in notes if note not in self.notes]
+        self.add(notes, point)
         return forecast
+
+    def add(self, notes: list[str], point: PointKind | None) -> None:
+        """Remember how some frames were read, here or in another process."""
+        self.notes += [note for note in notes if note not in self.notes]
+        self.point = point or self.point

@@ -26,6 +26,8 @@ from stresscast_evaluator.scope import listed
 @click.option("--name", help="The model's name in reports and on leaderboards.")
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
 @click.option("--longest-only", is_flag=True, help="Score the start of the longest forecast for shorter horizons.")
+@click.option("--jobs", type=int, default=1, help="Processes that forecast side by side; -1 is one on each core.")
+@click.option("--resume", metavar="FOLDER", help="Keep finished pieces here, and go on from any that it holds.")
 @declaration_options
 @selection_options
 @click.option("--rank", is_flag=True, help="Also show the model's place among the reference forecasters.")
@@ -42,7 +44,8 @@ def evaluate(
     """Run MODEL under each stress and explain its error.
 
     MODEL is module:function, file.py:function, an .onnx file, or a reference forecaster such as ar or
-    dlinear@epochs=5. The function may also be a torch module, or an object with fit and predict.
+    dlinear@epochs=5. In place of the function, name a torch module, an object with fit and predict, or a model of
+    statsforecast, mlforecast, neuralforecast, Darts, sktime, GluonTS, AutoGluon, Chronos or TimesFM.
 
     In this process, a --horizon that the suite lacks takes the place of the suite's own horizons.
     """

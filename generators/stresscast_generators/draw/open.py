@@ -60,6 +60,13 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
     return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
 
 
+def base_groups(layout: Layout) -> list[int]:
+    """The groups of an open batch that hold Base tasks alone."""
+    keys = pairing_keys(layout)
+    groups, is_base = _groups(layout, keys), np.array([key.arm == "base" for key in keys])
+    return sorted(set(groups[is_base].tolist()) - set(groups[~is_base].tolist()))
+
+
 class _Simulations:
     """Simulates a process from seeds, and keeps the last two results, since a sweep's shocks all strike one Base."""
 
