@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from stresscast.evaluation import evaluate
     from stresscast.http.client import Client
     from stresscast.inspection import inspect
+    from stresscast.references import reference
     from stresscast.report import Report
     from stresscast.sweep_charts import breaking_points
     from stresscast_domain.forecast import Forecast
@@ -60,6 +61,7 @@ __all__ = [
     "evaluate",
     "inspect",
     "load_supported_model",
+    "reference",
     "sweep",
 ]
 
@@ -69,6 +71,7 @@ _MODULES = {
     "stresscast.evaluation": ("evaluate",),
     "stresscast.http.client": ("Client",),
     "stresscast.inspection": ("inspect",),
+    "stresscast.references": ("reference",),
     "stresscast.report": ("Report",),
     "stresscast.sweep_charts": ("breaking_points",),
     "stresscast_domain.forecast": ("Forecast",),

@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import cast
 
 import stresscast_generators as generators
 from stresscast.adapters import Model
 from stresscast_domain.arrays import Draw, Forecasts, Scores
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError, NotFoundError
-from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_name
-from stresscast_evaluator.inference.controls import OFFSETS
+from stresscast_domain.references import REFERENCE_ACCOUNT, oracle_offset
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry, ScoresInMemory
 from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.ranking.published import PAPER_SUITE
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import missing_laws
 from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_evaluator.scoring.shocks import FAILED
 from stresscast_forecasters import registry
 from stresscast_forecasters.runner import run_forecaster
+from stresscast_forecasters.shipped import read_shipped
+from stresscast_worker.reference_rows import ReferenceRow, baseline_rows, forecaster_row, shipped_rows
 
 
 def find_suite(suite: str | PathLike[str] | generators.Suite) -> generators.Suite:
@@ -80,40 +83,39 @@ class LocalBatch:
     @cached_property
     def references(self) -> dict[Entry, Scores]:
         """The rows that a service puts on a new batch's leaderboard."""
+        forecasters = [*map(forecaster_row, registry.STATISTICAL_NAMES), *shipped_rows(self.draw.tasks)]
         found = {}
-
-        def enter(
-            name: str,
-            scores: Scores,
-            protocol: str = UNDECLARED,
-            unranked: str | None = None,
-            levels: tuple[float, ...] = (),
-        ) -> None:
-            entry = Entry(
-                id=f"reference/{name}",
-                model=name,
-                account=REFERENCE_ACCOUNT,
-                protocol=protocol,
-                unranked=unranked,
-                models_entered=len(registry.STATISTICAL_NAMES),
-                levels=levels,
-                has_failures=FAILED in scores,
-            )
-            found[entry] = scores
-
-        for offset in OFFSETS if self.suite.name == "controls" else (0.0,):
-            scores, levels = self._scorer.score_oracle(offset), self._scorer.oracle_levels
-            enter(oracle_name(offset), scores, unranked=UNRANKED_SOURCES["oracle"], levels=levels)
-        if self.informed is not None:
-            enter("informed", self.informed, unranked=UNRANKED_SOURCES["informed"])
-        for name in registry.STATISTICAL_NAMES:
+        for row in baseline_rows(self.suite) + forecasters:
             # As on a server, one that fails on these contexts has no row.
             with suppress(ForecastFailedError):
-                runs = run_forecaster(registry.load(name), self.draw.tasks, None)
-                enter(name, self.score(runs), "statistical", levels=runs[0].levels)
+                scores, levels = self._score_reference(row)
+                entry = Entry(
+                    id=f"{REFERENCE_ACCOUNT}/{row.model}",
+                    model=row.model,
+                    account=REFERENCE_ACCOUNT,
+                    protocol=row.protocol or UNDECLARED,
+                    point=row.point,
+                    reduction=row.reduction,
+                    unranked=UNRANKED_SOURCES.get(row.source),
+                    models_entered=len(forecasters),
+                    levels=levels,
+                    has_failures=FAILED in scores,
+                )
+                found[entry] = scores
         return found
+
+    def _score_reference(self, row: ReferenceRow) -> tuple[Scores, tuple[float, ...]]:
+        """A row's scores, and the levels of its quantiles."""
+        if row.source == "oracle":
+            return self._scorer.score_oracle(oracle_offset(row.model)), self._scorer.oracle_levels
+        if row.source == "informed":
+            return cast(Scores, self.informed), ()
+        forecaster = read_shipped()[row.model] if row.source == "shipped" else registry.load(row.model)
+        runs = run_forecaster(forecaster, self.draw.tasks, None)
+        return self.score(runs), runs[0].levels
 
     def rank(self, entries: Mapping[Entry, Scores]) -> Ranking:
         """A ranking of these entries."""
         source = ScoresInMemory({entry.id: scores for entry, scores in entries.items()})
-        return Ranking(self.draw.layout, entries, source, batch=self.suite.name)
+        is_papers = self.suite == generators.builtin_suite(PAPER_SUITE)
+        return Ranking(self.draw.layout, entries, source, batch=self.suite.name, is_papers_suite=is_papers)

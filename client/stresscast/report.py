@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
 import msgspec
 from rich.console import RenderableType
 
+from stresscast.leaderboard import Leaderboard
 from stresscast.records import lead_records, mechanism_records, strength_records
 from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings
@@ -17,7 +18,7 @@ from stresscast.terminal.sweep_text import render_sweep
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
-from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.ranking.leaderboard import Leaderboard as LeaderboardData
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.profiles import Profile, Profiles
@@ -54,7 +55,7 @@ class Result(Protocol):
     def profiles(self, selection: Selection) -> Profiles: ...
     def sweeps(self, selection: Selection) -> dict[str, Sweep]: ...
     def examples(self, selection: Selection) -> list[Example]: ...
-    def leaderboard(self, selection: Selection, metric: str) -> Leaderboard: ...
+    def leaderboard(self, selection: Selection, metric: str) -> LeaderboardData: ...
 
 
 class Report:
@@ -143,7 +144,7 @@ class Report:
 
     def leaderboard(self, metric: str = DEFAULT_METRIC) -> Leaderboard:
         """The model among the reference forecasters, on this report's selection. Its `rows` are best first."""
-        return self._result.leaderboard(self.selection, metric)
+        return Leaderboard(**vars(self._result.leaderboard(self.selection, metric)))
 
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}

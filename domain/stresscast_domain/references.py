@@ -11,3 +11,8 @@ def oracle_name(offset: float = 0.0) -> str:
 def oracle_offset(name: str) -> float:
     """The inverse of `oracle_name`."""
     return float(name.partition("+")[2] or 0)
+
+
+def stem_of(name: str) -> str:
+    """A reference forecaster's name without its settings."""
+    return name.partition("@")[0]

@@ -13,7 +13,7 @@ from stresscast_domain.study import Study
 
 BatchState = Literal["building", "accepting", "held", "closed", "failed"]
 SubmissionState = Literal["queued", "scoring", "withheld", "replaced", "scored", "failed"]
-Source = Literal["forecasts", "onnx", "forecaster", "informed", "oracle"]
+Source = Literal["forecasts", "onnx", "forecaster", "shipped", "informed", "oracle"]
 SuiteState = Literal["checking", "ready", "refused"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Queue = Literal["score", "cpu", "gpu", "cpu-study", "gpu-study"]

@@ -177,7 +177,7 @@ submissions = Table(
     Column("model", Text, nullable=False),
     Column("protocol", Text),
     Column("point", Text, nullable=False),
-    # forecasts, onnx, forecaster, informed or oracle.
+    # forecasts, onnx, forecaster, shipped, informed or oracle.
     Column("source", Text, nullable=False),
     Column("reduction", Text),
     Column("sha256", Text),

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import stresscast
+from stresscast_forecasters.shipped import read_shipped
 from tests.client.models import with_band
 
 
@@ -67,16 +68,23 @@ def test_a_wrong_selection_is_refused(narrowing, report):
 
 def test_an_own_model_is_ranked_among_the_references(report):
     board = report.leaderboard()
-    assert (board["batch"], board["leader"], board["total"], board["withheld"]) == ("discovery", "ar", 7, False)
-    assert {row["model"]: (row["rank"], row["protocol"], row["unranked"]) for row in board["rows"]} == {
-        "oracle": (None, "undeclared", "It is the oracle."),
-        "informed": (None, "undeclared", "It knows the suite's processes."),
-        "ar": (1, "statistical", None),
-        "ets": (2, "statistical", None),
-        "naive": (3, "statistical", None),
-        "with_band": (3, "undeclared", None),
-        "seasonal-naive": (5, "statistical", None),
-    }
+    assert (board["batch"], board["leader"], board["withheld"]) == ("discovery", "ar", False)
+    rows = {row["model"]: (row["rank"], row["protocol"], row["unranked"]) for row in board["rows"]}
+    # Every shipped reference lies between `ar` and `naive`.
+    shipped = len(read_shipped())
+    assert board["total"] == len(rows) == 7 + shipped
+    assert (
+        rows.items()
+        >= {
+            "oracle": (None, "undeclared", "It is the oracle."),
+            "informed": (None, "undeclared", "It knows the suite's processes."),
+            "ar": (1, "statistical", None),
+            "chronos-2-mean": (2, "frozen", None),
+            "naive": (3 + shipped, "statistical", None),
+            "with_band": (3 + shipped, "undeclared", None),
+            "seasonal-naive": (5 + shipped, "statistical", None),
+        }.items()
+    )
 
 
 def test_a_model_that_shares_a_references_name_keeps_its_own_row(small_suite):
@@ -123,6 +131,7 @@ def test_the_public_names_are_few_and_all_there():
         "evaluate",
         "inspect",
         "load_supported_model",
+        "reference",
     }
     assert all(callable(getattr(stresscast, name)) for name in stresscast.__all__)
     assert all(issubclass(getattr(stresscast, name), stresscast.StresscastError) for name in errors)

@@ -70,7 +70,9 @@ def test_an_entrants_naive_forecast_scores_as_the_reference_does(service):
 
 def test_references_are_ranked_by_distance_and_the_oracle_is_not(service):
     ranks = {model: row["rank"] for model, row in leaderboard(service.anonymous, "discovery").items()}
-    assert ranks == {"oracle": None, "informed": None, "ar": 1, "ets": 2, "naive": 3, "seasonal-naive": 4}
+    assert [ranks[model] for model in ("oracle", "informed", "ar", "seasonal-naive")] == [None, None, 1, len(ranks) - 2]
+    in_table_14 = ["ar", "chronos-2", "timesfm", "dlinear@seeds=1", "ttm", "ets", "naive"]
+    assert sorted(in_table_14, key=ranks.get) == in_table_14
 
 
 def test_environmental_risk_of_the_relation_shifts(service):

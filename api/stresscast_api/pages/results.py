@@ -47,7 +47,7 @@ def show_leaderboard(
         return rankings.show_leaderboard(viewer, name, parse_selection(), metric, page, weights, protocols)
 
     board = visit.attempt(lambda: rank(chosen.name)) if chosen and chosen.shows_scores else None
-    ends = [end for row in board.rows for end in (row.value, row.low, row.high) if end is not None] if board else []
+    ends = [end for row in board.lines for end in (row.value, row.low, row.high) if end is not None] if board else []
     ruler = ruler_for(ends) if ends else None
     return visit.show(
         "leaderboard",

@@ -30,14 +30,15 @@ def show_batch(viewer: Viewer, name: str) -> BatchView:
 
 def view_batch(connection: Connection, viewer: Viewer, name: str) -> BatchView:
     """`show_batch`, within a transaction."""
-    batch, runs = get_batch(connection, name), []
+    batch, runs = get_batch(connection, name), {}
     for run in find_submissions(connection, submissions.c.batch == name, submissions.c.account == REFERENCE_ACCOUNT):
         status = status_of(connection, run, batch)
-        runs.append(ReferenceRun(run.model, run.id, status.state, status.progress, status.error))
+        # A reference that is run afresh takes the place of its shipped forecasts.
+        runs[run.model] = ReferenceRun(run.model, run.id, status.state, status.progress, status.error)
     layout = BatchArrays(viewer, batch).layout() if batch.built and not batch.secret_suite else None
     return BatchView(
         **vars(summarise(connection, batch)),
-        forecasters=runs,
+        forecasters=list(runs.values()),
         layout=layout,
         metrics=metric_choices(layout) if layout else {},
         weights=preset_choices(layout) if layout else {},

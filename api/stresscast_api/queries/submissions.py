@@ -28,7 +28,7 @@ _REFERENCES = SELECT_SUBMISSIONS.where(
     submissions.c.batch == bindparam("batch"),
     submissions.c.account == REFERENCE_ACCOUNT,
     results.c.submission.is_not(None),
-)
+).order_by(submissions.c.number)
 # Base, Shift and their change, each with the two ends of its band.
 _CURVES_PER_METRIC = 9
 
@@ -86,7 +86,9 @@ class SubmissionReader:
         arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
         informed = next((arrays.scores(one) for one in references if one.source == "informed"), None)
         report = build_report(arrays.scores(submission), arrays.layout(), selection, levels=levels, informed=informed)
-        rivals = [one for one in references if why_unranked(one, batch) is None and one.id != submission.id]
+        # A reference that was run afresh stands in for its shipped forecasts, and is no rival of its own.
+        ranked = {(one.account, one.model): one for one in references if why_unranked(one, batch) is None}
+        rivals = [one for name, one in ranked.items() if name != (submission.account, submission.model)]
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
         ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
         distances = ranking.distances(selection, levels, failed_mechanisms(arrays.scores(submission)))

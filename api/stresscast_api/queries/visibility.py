@@ -12,6 +12,7 @@ from stresscast_domain.layout import Layout
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.entries import UNDECLARED, UNRANKED_SOURCES, Entry
 from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.ranking.published import PAPER_SUITE
 from stresscast_evaluator.scoring.metrics import LEVEL_PINBALL
 from stresscast_evaluator.scoring.shocks import FAILED
 from stresscast_evaluator.scoring.storage import has_laws
@@ -85,7 +86,8 @@ class VisibleResults:
             )
             for one in chosen
         ]
-        return Ranking(self.layout, entries, self.source, batch=self.batch.name)
+        is_papers = self.batch.suite == PAPER_SUITE
+        return Ranking(self.layout, entries, self.source, batch=self.batch.name, is_papers_suite=is_papers)
 
     def lookup(self, name: str) -> Submission | None:
         """By model name (the caller's own, then a reference), by id or `account/model`, or by a name that is unique."""

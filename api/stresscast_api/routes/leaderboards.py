@@ -49,7 +49,8 @@ def show_leaderboard(
         stem, figure = f"{stem}-{board.loss}", f"{figure} ({board.loss} loss)"
     header = ["rank", "model", "account", "protocol", figure, "low", "high", "note"]
     cells = [
-        [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row)] for row in board.rows
+        [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row)]
+        for row in board.lines
     ]
     if format == "csv":
         return download(formats.write_csv(header, cells), f"{stem}.csv", "text/csv")

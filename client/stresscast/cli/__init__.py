@@ -15,6 +15,7 @@ SECTIONS = {
     "Evaluate a model": {
         "demo": ("demo", "Start a service, submit an example model and explain its result."),
         "evaluate": ("evaluate", "Run a model on a suite or a server's batch, and explain its error."),
+        "reference": ("reference", "Show a reference forecaster's report without running it."),
         "download": ("files", "Save a batch's tasks, histories or a sample submission."),
         "submit": ("files", "Send a file of forecasts or an ONNX model."),
         "delete": ("delete", "Delete a submission, model, batch or anything else that is stored."),

@@ -12,6 +12,7 @@ import stresscast_formats as formats
 from stresscast.data_folder import find_server
 from stresscast.http.remote import RemoteResult, failure_of
 from stresscast.http.transport import Document, Session, route, typed
+from stresscast.leaderboard import Leaderboard
 from stresscast.report import Report
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.progress import progress_bar
@@ -20,7 +21,6 @@ from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.layout import BatchKind, ModelProtocol, PointKind
 from stresscast_domain.views import BatchView, DryRun, JobView
 from stresscast_evaluator.inference.comparison import PairedComparison
-from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
 File = bytes | str | PathLike[str]

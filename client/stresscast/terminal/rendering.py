@@ -83,28 +83,42 @@ def render_details(figures: ReportData) -> Iterator[RenderableType]:
 
 def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
     """A leaderboard's table and the remarks under it."""
-    rows = board.rows
+    columns = leaderboard_columns(board)
+    yield table(list(columns), zip(*columns.values(), strict=True))
+    yield ""
+    yield from map(remark, leaderboard_remarks(board))
+    if board.caveat:
+        yield Text(plain(board.caveat))
+
+
+def leaderboard_columns(board: Leaderboard) -> dict[str, list[Cell]]:
+    """A leaderboard's cells by header, without the columns that are empty."""
+    rows = board.lines
     columns: dict[str, list[Cell]] = {
         "Rank": [row.rank or f"({row.place})" for row in rows],
         "Model": [row.model for row in rows],
         "Account\n(models)": [_account(row) for row in rows],
         "Protocol": [row.protocol if row.protocol in get_args(ModelProtocol) else "" for row in rows],
         fill(capitalised(board.label), _FIGURE_WIDTH, break_long_words=False): [row.value for row in rows],
-        "95% interval": [interval(row.low, row.high) + "*" * (not board.reliable) for row in rows],
-        "Note": [_row_note(row, board.leader) for row in rows],
+        "95% interval": [
+            interval(row.low, row.high) + "*" * (row.low is not None and not board.reliable) for row in rows
+        ],
+        "Note": [_row_note(row, board) for row in rows],
     }
-    shown = {header: cells for header, cells in columns.items() if any(cells) or header == "Model" or 0 in cells}
-    yield table(list(shown), zip(*shown.values(), strict=True))
-    yield ""
-    if len(rows) < board.total:
-        yield remark(f"{len(rows)} of {board.total} entries.")
-    if any(row.rank is None for row in rows):
-        yield remark("A place in parentheses is where an unranked entry would stand.")
-    yield remark(board.formula)
-    if board.caveat:
-        yield Text(plain(board.caveat))
+    return {header: cells for header, cells in columns.items() if any(cells) or header == "Model" or 0 in cells}
+
+
+def leaderboard_remarks(board: Leaderboard) -> Iterator[str]:
+    """The sentences that explain a leaderboard's table."""
+    if len(board.rows) < board.total:
+        yield f"{len(board.rows)} of {board.total} entries."
+    if any(row.rank is None for row in board.lines):
+        yield "A place in parentheses is where an unranked entry would stand."
+    if board.published_note:
+        yield board.published_note
+    yield board.formula
     if not board.reliable:
-        yield remark(_UNRELIABLE)
+        yield _UNRELIABLE
 
 
 def show_interval(span: Interval | None) -> str:
@@ -123,9 +137,9 @@ def _sentences(by_name: Iterable[tuple[str, str]]) -> Table:
     return grid
 
 
-def _row_note(row: Row, leader: str | None) -> str:
-    notes = [note for note in (row.reduction, row.levels_note) if note]
-    if row.tied_with_leader and not (row.rank == 1 and row.model == leader):
+def _row_note(row: Row, board: Leaderboard) -> str:
+    notes = [note for note in (row in board.published and row.unranked, row.reduction, row.levels_note) if note]
+    if row.tied_with_leader and not (row.rank == 1 and row.model == board.leader):
         notes.append("tied with leader")
     if row.failed:
         notes.append("failed a gap")

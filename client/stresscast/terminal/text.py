@@ -55,7 +55,7 @@ def as_text(parts: Iterable[RenderableType], width: int = 110) -> str:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     """Columns of figures are set to the right. A narrow terminal folds a cell rather than cutting it."""
-    cells = [[_cell_text(cell) for cell in row] for row in rows]
+    cells = [[cell_text(cell) for cell in row] for row in rows]
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, header in enumerate(headers):
         numeric = all(_looks_numeric(row[column]) for row in cells)
@@ -65,7 +65,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     return made
 
 
-def _cell_text(cell: Cell) -> str:
+def cell_text(cell: Cell) -> str:
+    """A table's cell as one line of text."""
     if cell is None or isinstance(cell, float):
         return figure(cell)
     return plain(str(cell)).replace("\n", r"\n")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from heapq import merge
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,13 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.layout import ARMS, Layout, PointKind
+from stresscast_domain.references import REFERENCE_ACCOUNT, stem_of
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_domain.views import Record
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.levels import splits_by_level, values_by_level
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
+from stresscast_evaluator.ranking.published import AS_PUBLISHED, published_values
 from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
 from stresscast_evaluator.scoring.losses import scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
@@ -81,6 +84,20 @@ class Leaderboard(Record):
     withheld: bool = False
     caveat: str | None = None  # what a reader should know before trusting the order
     loss: str = DEFAULT_LOSS
+    # The paper's own figures for reference forecasters without a row, where they mean the same and fall on this page.
+    # They have no submission, rank or interval, and `total` does not count them.
+    published: list[Row] = field(default_factory=list)
+
+    @property
+    def lines(self) -> list[Row]:
+        """What a table shows: `rows`, with the `published` ones in their places."""
+        return list(merge(self.rows, self.published, key=lambda row: row.value))
+
+    @property
+    def published_note(self) -> str | None:
+        """What a table says of its `published` rows."""
+        words = f'A figure "{AS_PUBLISHED}" is from Table 14 of the stress-test paper, and was not computed here.'
+        return words if self.published else None
 
 
 class Order(NamedTuple):
@@ -103,15 +120,23 @@ class Ranking:
 
     It is immutable and holds no scores. Keep it until the entries change, since only making it loops over them.
     Ordering reads lead means alone; scores by replicate are read only for the rows shown and the leader.
+    On the paper's own suite, its leaderboards also hold the figures that the paper published.
     """
 
     def __init__(
-        self, layout: Layout, entries: Iterable[Entry], source: ScoreSource, *, batch: str | None = None
+        self,
+        layout: Layout,
+        entries: Iterable[Entry],
+        source: ScoreSource,
+        *,
+        batch: str | None = None,
+        is_papers_suite: bool = False,
     ) -> None:
         self.layout = layout
         self.entries = tuple(entries)
         self.batch = batch or layout.suite
         self._source = source
+        self._is_papers_suite = is_papers_suite
         self._is_ranked = np.array([entry.unranked is None for entry in self.entries], dtype=np.bool_)
         self._with_failures = [position for position, entry in enumerate(self.entries) if entry.has_failures]
         self._protocols = np.array([entry.protocol for entry in self.entries], dtype=np.str_)
@@ -167,12 +192,24 @@ class Ranking:
         ranking = self.comparable(measure)
         positions = ranking.positions(protocols)
         guests = self._guests(ranking, positions, scope, measure, protocols)
-        leader, rows = ranking._page(scope, measure, positions, range(offset, offset + limit), guests)
+        page = range(offset, offset + limit)
+        leader, rows = ranking._page(scope, measure, positions, page, guests)
+        published = self._published(scope, measure, protocols, page) if self._is_papers_suite and rows else []
         formula += _FAILURE_WORDS * any(row.failed for row in rows)
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         total = len(positions) + len(guests)
         return Leaderboard(
-            self.batch, metric, rows, label, formula, reliable, leader, total, offset, loss=selection.loss
+            self.batch,
+            metric,
+            rows,
+            label,
+            formula,
+            reliable,
+            leader,
+            total,
+            offset,
+            loss=selection.loss,
+            published=published,
         )
 
     def distances(
@@ -220,6 +257,30 @@ class Ranking:
             rows.append(replace(_row(entry, place, value, None, None, None, failed), levels=deciles))
         # Values compare only at equal levels.
         return sorted(rows, key=lambda row: (row.place, row.failed, row.levels, row.value))
+
+    def _published(self, scope: Scope, measure: Measure, protocols: Collection[str], page: range) -> list[Row]:
+        """The paper's rows that belong on a page: each goes with the last entry that is no worse, or with the first."""
+        if not (values := published_values(self.layout, scope, measure)):
+            return []
+        positions, rows = self.positions(protocols), []
+        own, is_ranked = self._values(scope, measure, positions)[0], self._is_ranked[positions]
+        for one, value in sorted(values.items(), key=lambda pair: pair[1]):
+            is_wanted = one.model not in self._reference_stems and (not protocols or one.protocol in protocols)
+            if is_wanted and max(0, int((own <= value).sum()) - 1) in page:
+                entry = Entry(
+                    id="",
+                    model=one.model,
+                    protocol=one.protocol,
+                    point=one.point,
+                    account=REFERENCE_ACCOUNT,
+                    unranked=one.remark,
+                )
+                rows.append(_row(entry, 1 + int((own[is_ranked] < value).sum()), value, None, None, None, False))
+        return rows
+
+    @cached_property
+    def _reference_stems(self) -> set[str]:
+        return {stem_of(entry.model) for entry in self.entries if entry.account == REFERENCE_ACCOUNT}
 
     def _by_decile(self, scope: Scope, measure: Measure) -> Floats:
         chunks = split_into_chunks([entry.id for entry in self.entries], self.layout, self._source, len(DECILES))

@@ -10,6 +10,8 @@ JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "estimate": estimate.estimate,
     "build": build.build,
     "add_forecasters": references.add_forecasters,
+    "add_shipped": references.add_shipped,
+    "load_shipped": forecast.load_shipped,
     "forecast": forecast.forecast,
     "piece": forecast.forecast_piece,
     "assemble": forecast.assemble,

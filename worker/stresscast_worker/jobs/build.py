@@ -9,7 +9,7 @@ from stresscast_store.batches import find_batches, hold_together, publish_suite,
 from stresscast_store.closing import stop_accepting
 from stresscast_store.tables import batch_states, batches
 from stresscast_worker.context import JobContext, Outcome
-from stresscast_worker.jobs.references import enter_baselines, enter_forecasters
+from stresscast_worker.jobs.references import enter_baselines, enter_forecasters, request_shipped
 from stresscast_worker.loaders import suite_named
 
 
@@ -48,6 +48,7 @@ def build(context: JobContext) -> Outcome:
             publish_suite(connection, batch.suite)
         enter_baselines(connection, batch, suite)
         enter_forecasters(connection, batch.name, batch.forecasters)
+        request_shipped(connection, batch)
         # Built after the rest of its plan began to close, it must never accept.
         if any(other.cutoff is not None for other in together):
             stop_accepting(connection, batch.name)

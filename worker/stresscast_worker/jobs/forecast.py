@@ -13,6 +13,7 @@ from stresscast_domain.views import Queue
 from stresscast_evaluator.scoring.storage import score_bytes
 from stresscast_forecasters import registry, runner
 from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.shipped import read_shipped
 from stresscast_store import blobs, documents, ledger
 from stresscast_store.batches import hold_batch
 from stresscast_store.database import lock
@@ -80,6 +81,12 @@ def assemble(context: JobContext) -> Outcome:
         )
 
     return Outcome(deliver_and_tidy)
+
+
+def load_shipped(context: JobContext) -> Outcome:
+    """Take a reference forecaster's forecasts from those that ship with Stresscast."""
+    forecaster, tasks = read_shipped()[context.submission().model], tasks_of(context.database, context.batch())
+    return _deliver(context, runner.run_forecaster(forecaster, tasks, None), forecaster.provenance())
 
 
 def run_informed(context: JobContext) -> Outcome:

@@ -18,11 +18,13 @@ from stresscast_store.logs import log
 from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.settings import Settings
 from stresscast_store.tables import answers, batch_states, batches, results, submissions
+from stresscast_worker.jobs.references import request_shipped
 
 _ROUND_SECONDS = 0.5
 _RESCORE_EVERY_SECONDS = 600
 _MOST_NOTICES_PER_ROUND = 200
 _ANSWERS_KEPT_FOR = timedelta(days=1)
+_ACCEPTED = (batch_states.c.commitment.is_not(None), batch_states.c.cutoff.is_(None))
 
 
 def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callable[[Database], None]) -> None:
@@ -38,6 +40,7 @@ def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callab
             if time.monotonic() >= next_rescore:
                 with database.write() as connection:
                     rescore_outdated(connection)
+                    offer_shipped(connection)
                     # They can quote what has since been deleted.
                     connection.execute(delete(answers).where(answers.c.created_at < now() - _ANSWERS_KEPT_FOR))
                 next_rescore = time.monotonic() + _RESCORE_EVERY_SECONDS
@@ -52,8 +55,7 @@ def run_schedule(settings: Settings, stop: threading.Event, *extra_steps: Callab
 
 def close_overdue(connection: Connection) -> None:
     """Enqueue the closing of the batches whose deadline has passed. A copy's deadlines close nothing."""
-    accepted = (batch_states.c.commitment.is_not(None), batch_states.c.cutoff.is_(None))
-    for batch in find_batches(connection, batches.c.closes_at <= now(), *accepted):
+    for batch in find_batches(connection, batches.c.closes_at <= now(), *_ACCEPTED):
         # Under the lock, a deadline that an admin is moving right now has either moved or not.
         if not batch.held and hold_batch(connection, batch.name).overdue:
             request_close(connection, batch)
@@ -74,6 +76,12 @@ def rescore_outdated(connection: Connection) -> None:
             submission=submission,
             payload={"evaluator_version": version},
         )
+
+
+def offer_shipped(connection: Connection) -> None:
+    """Give the shipped references to the batches that an earlier release built. A closed ranking is final."""
+    for batch in find_batches(connection, batches.c.kind == "open", *_ACCEPTED):
+        request_shipped(connection, batch)
 
 
 def notify_waiting_jobs(notifier: CeleryNotifier, database: Database) -> None:
