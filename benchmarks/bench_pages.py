@@ -8,11 +8,13 @@ from pathlib import Path
 import httpx
 
 from benchmarks.harness import Result, format_seconds, time_side_by_side
+from stresscast_forecasters.registry import STATISTICAL_NAMES
+from stresscast_forecasters.shipped import read_shipped
 from tests.servers.services import Embedded
 from tests.service.forecasting import last_value, leaderboard, post, tasks_of
 
-REFERENCE_FORECASTERS = 4
-FEW, MANY = 4, 100
+REFERENCE_FORECASTERS = len(STATISTICAL_NAMES) + len(read_shipped())
+FEW, MANY = REFERENCE_FORECASTERS, 100
 
 
 def run() -> Iterator[Result]:

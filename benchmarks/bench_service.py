@@ -28,7 +28,6 @@ from tests.servers.services import Embedded, Production, RunningService
 from tests.service.forecasting import last_value, post, submit, tasks_of
 
 MECHANISMS = ("trend", "heavy_tails", "garch", "switching", "outlier_feedback")
-REFERENCE_ROWS = 6
 UNLIMITED = {"max_queued_jobs": 10**6}
 
 
@@ -150,9 +149,10 @@ def _stored_sizes(service: RunningService) -> Iterator[Result]:
 
 def _leaderboards(mode: str, service: RunningService, empty: httpx.Client) -> Iterator[Result]:
     tasks, random = tasks_of(service.anonymous, "discovery"), Random(0)
+    reference_rows = service.anonymous.get("/v1/batches/discovery/leaderboard").json()["total"]
     entrants = {count: service.account() for count in (25, 1000)}
     for count, entrant in entrants.items():
-        for number in range(count - REFERENCE_ROWS):
+        for number in range(count - reference_rows):
             post(entrant, "discovery", tasks, last_value(tasks, random.random()), f"m{number}").raise_for_status()
     service.settle("discovery")
 

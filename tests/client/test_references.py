@@ -47,12 +47,17 @@ def test_a_plain_install_ranks_and_plots_against_them():
 import sys
 sys.modules["torch"] = None
 import stresscast
+try:
+    stresscast.evaluate("dlinear", "discovery")
+except stresscast.UnavailableError as error:
+    print(error)
 mine, theirs = stresscast.evaluate("ar", "discovery"), stresscast.reference("dlinear")
 print(mine.findings.headline, theirs, "dlinear@seeds=1" in mine.to_html(against=theirs))
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert f"1st of {4 + len(read_shipped())} with the references; the next is chronos-2-mean" in printed
     assert "Reduced from the paper's setting: seeds 1 (paper: 3)" in printed
+    assert printed.startswith("dlinear cannot run here, but stresscast.reference('dlinear')")
     assert printed.endswith("True\n")
 
 

@@ -15,9 +15,11 @@ from stresscast.adapters.model import Model
 from stresscast.adapters.wrappers import FittedPerHistory, Function
 from stresscast.identity import identify
 from stresscast.loading import load_object, short_name
-from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.errors import InvalidInputError, UnavailableError
+from stresscast_domain.references import stem_of
 from stresscast_forecasters import registry
 from stresscast_forecasters.interface import Forecaster
+from stresscast_forecasters.shipped import read_shipped
 
 __all__ = ["Model", "is_onnx", "open_model"]
 
@@ -122,12 +124,24 @@ def _open_named(name: str) -> Iterator[Model]:
         choice = registry.parse(name)
         yield Model(
             choice.name,
-            registry.load(name),
+            _load_reference(choice),
             choice.reference.protocol,
             choice.reference.point,
             choice.reduction,
             is_reference=True,
         )
+
+
+def _load_reference(choice: registry.Choice) -> Forecaster:
+    try:
+        return registry.load(choice.name)
+    except UnavailableError as error:
+        if (stem := choice.reference.name) not in map(stem_of, read_shipped()):
+            raise
+        raise UnavailableError(
+            f"{choice.name} cannot run here, but stresscast.reference({stem!r}) and `stresscast reference {stem}` give "
+            f"its report on discovery. {error}"
+        ) from error
 
 
 def _check_predict(forecaster: Forecaster) -> None:
