@@ -22,6 +22,8 @@ from stresscast_domain.errors import (
 
 if TYPE_CHECKING:
     from stresscast.channel_studies import channels, load_supported_model
+    from stresscast.comparing import compare
+    from stresscast.comparison import Comparison
     from stresscast.evaluation import evaluate
     from stresscast.http.client import Client
     from stresscast.inspection import inspect
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Client",
+    "Comparison",
     "ConflictError",
     "ForbiddenError",
     "Forecast",
@@ -58,6 +61,7 @@ __all__ = [
     "UnavailableError",
     "breaking_points",
     "channels",
+    "compare",
     "evaluate",
     "inspect",
     "load_supported_model",
@@ -68,6 +72,8 @@ __all__ = [
 # Imported on first use, so that `import stresscast` and the command line start at once.
 _MODULES = {
     "stresscast.channel_studies": ("channels", "load_supported_model"),
+    "stresscast.comparing": ("compare",),
+    "stresscast.comparison": ("Comparison",),
     "stresscast.evaluation": ("evaluate",),
     "stresscast.http.client": ("Client",),
     "stresscast.inspection": ("inspect",),

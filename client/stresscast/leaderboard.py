@@ -2,8 +2,11 @@
 
 from dataclasses import asdict, fields
 from html import escape
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from stresscast.saving import as_json, save_as
 from stresscast.terminal.rendering import leaderboard_columns, leaderboard_remarks, render_leaderboard
 from stresscast.terminal.text import as_text, cell_text, heading
 from stresscast_evaluator.ranking import leaderboard
@@ -21,6 +24,24 @@ class Leaderboard(leaderboard.Leaderboard):
 
         columns = [field.name for field in fields(leaderboard.Row)]
         return pd.DataFrame(map(asdict, self.lines), columns=columns).astype({"rank": "Int64"})
+
+    def to_latex(self) -> str:
+        """Its table, for a document that loads `booktabs`."""
+        from stresscast_figures.paper import leaderboard_latex
+
+        return leaderboard_latex(self)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the leaderboard as `.json`, `.csv` or `.tex`."""
+        from stresscast_figures.paper import leaderboard_csv
+
+        return save_as(
+            path,
+            "A leaderboard",
+            json=lambda: as_json(dict(self)),
+            csv=lambda: leaderboard_csv(self),
+            tex=self.to_latex,
+        )
 
     @property
     def _title(self) -> str:

@@ -13,8 +13,10 @@ import stresscast_evaluator
 import stresscast_generators as generators
 from stresscast.adapters import Model
 from stresscast.local import LocalBatch
+from stresscast.saved_reports import DrawnTasks
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.selection import Selection
+from stresscast_evaluator.inference.replicate_errors import ReplicateErrors, replicate_errors, rough_arms
 from stresscast_evaluator.ranking.entries import UNDECLARED, Entry
 from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard, Ranking
 from stresscast_evaluator.reports.examples import Example, pick_examples
@@ -22,11 +24,14 @@ from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
+from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.shocks import FAILED, failed_mechanisms
 from stresscast_formats import check_scale
 
 # There are no accounts in this process, so the user's model is entered under a fixed one.
 _OWN_ACCOUNT = "local"
+# A longer list in a suite's definition is somebody's data, such as a series' residuals.
+_LONGEST_LIST = 256
 
 
 class LocalResult:
@@ -35,7 +40,7 @@ class LocalResult:
     id = None
 
     def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
-        self._batch = batch
+        self.batch = batch
         self._first_run = runs[0]
         # A reference undoes its own scaling, though one that is barely trained can look as if it had not.
         notes = model.frames.notes + ([] if model.is_reference else check_scale(runs[0], batch.draw.tasks))
@@ -55,7 +60,6 @@ class LocalResult:
         self._about = {
             "id": None,
             "state": "scored",
-            "batch": batch.suite.name,
             "model": model.name,
             "protocol": model.protocol,
             "point": point or "mean",
@@ -63,48 +67,87 @@ class LocalResult:
             "reduction": model.reduction,
             "fitting": model.describe_fitting(batch.draw.tasks, batch.draw.histories, batch.draw.layout),
             "provenance": model.forecaster.provenance(),
-            "suite_sha256": batch.suite.fingerprint,
-            "seeds": {mechanism.name: list(mechanism.replicates) for mechanism in batch.draw.layout.mechanisms},
-            "generators_version": generators.VERSION,
+            **describe_tasks(batch),
             "evaluator_version": stresscast_evaluator.VERSION,
             "stresscast_version": version("stresscast"),
             "created_at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
             "environment": {"python": platform.python_version(), "numpy": np.__version__},
             "identity": model.identity,
-            "options": {"context": batch.suite.context, "horizons": list(batch.suite.horizons), **model.options},
+            "options": model.options,
         }
 
     def about(self) -> dict[str, Any]:
         return self._about
 
     def figures(self, selection: Selection) -> ReportData:
-        layout, levels = self._batch.draw.layout, self._entry.levels
-        return build_report(self._scores, layout, selection, levels=levels, informed=self._batch.informed)
+        layout, levels = self.batch.draw.layout, self._entry.levels
+        return build_report(self._scores, layout, selection, levels=levels, informed=self.batch.informed)
 
     def findings(self, selection: Selection, figures: ReportData) -> Findings:
         # A reference that is run here is no rival of its own.
         rivals = {
             entry: scores
-            for entry, scores in self._batch.references.items()
+            for entry, scores in self.batch.references.items()
             if not entry.unranked and (entry.model, entry.protocol) != (self._entry.model, self._entry.protocol)
         }
-        distances = self._batch.rank(rivals).distances(selection, self._entry.levels, failed_mechanisms(self._scores))
+        distances = self.batch.rank(rivals).distances(selection, self._entry.levels, failed_mechanisms(self._scores))
         return build_findings(figures, distances, self._entry.point, self.sweeps(selection).values())
 
     def profiles(self, selection: Selection) -> Profiles:
-        return build_profiles(self._scores, self._batch.draw.layout, selection)
+        return build_profiles(self._scores, self.batch.draw.layout, selection)
 
     def sweeps(self, selection: Selection) -> dict[str, Sweep]:
         return self._sweeps(selection)
 
     def examples(self, selection: Selection) -> list[Example]:
-        draw = self._batch.draw
+        draw = self.batch.draw
         return pick_examples(draw.layout, draw.tasks, draw.truth.keys, draw.truth, self._first_run, selection).items
 
     def leaderboard(self, selection: Selection, metric: str) -> Leaderboard:
-        self._batch.require(selection.loss)
+        self.batch.require(selection.loss)
         return self._ranking.leaderboard(selection, metric, limit=REPORT_ROWS)
+
+    def errors(self, selection: Selection) -> ReplicateErrors:
+        self.batch.require(selection.loss)
+        return replicate_errors(self._scores, self.batch.draw.layout, selection, self._entry.levels, self._entry.model)
+
+    @cached_property
+    def tasks(self) -> DrawnTasks:
+        draw = self.batch.draw
+        return DrawnTasks(draw.layout, rough_arms(draw.truth, draw.layout))
+
+    @property
+    def losses(self) -> list[str]:
+        return [name for name, loss in LOSSES.items() if all(stored in self._scores for stored in loss.stored)]
 
     @cached_property
     def _ranking(self) -> Ranking:
-        return self._batch.rank(self._batch.references | {self._entry: self._scores})
+        return self.batch.rank(self.batch.references | {self._entry: self._scores})
+
+
+def describe_tasks(batch: LocalBatch) -> dict[str, Any]:
+    """What is needed to draw a batch again, and to tell it from another.
+
+    A suite is defined in full unless it is built in or holds data. Reports get published, and data may be private.
+    """
+    suite = batch.suite
+    is_builtin = suite.name in generators.BUILTIN_SUITES and suite == generators.builtin_suite(suite.name)
+    return {
+        "batch": suite.name,
+        "suite_sha256": suite.fingerprint,
+        "suite_definition": None if is_builtin or _holds_data(definition := suite.definition()) else definition,
+        "seeds": {mechanism.name: list(mechanism.replicates) for mechanism in batch.draw.layout.mechanisms},
+        "context": suite.context,
+        "horizons": list(suite.horizons),
+        "generators_version": generators.VERSION,
+        # Unlike a hash, it survives the last digits that differ between machines.
+        "tasks_checksum": float(np.nanmean(np.log1p(np.abs(batch.draw.tasks.values)))),
+    }
+
+
+def _holds_data(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_data, value.values()))
+    if isinstance(value, list):
+        return (len(value) > _LONGEST_LIST and isinstance(value[0], float | list)) or any(map(_holds_data, value))
+    return isinstance(value, str) and len(value) > 4 * _LONGEST_LIST

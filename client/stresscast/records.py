@@ -1,12 +1,15 @@
-"""A report's figures as flat rows, for data frames and spreadsheets."""
+"""Reports' and comparisons' figures as flat rows, for data frames and spreadsheets."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from stresscast_domain.layout import ARMS
+from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.profiles import Profile
 from stresscast_evaluator.reports.report import Attribution
 from stresscast_evaluator.reports.sweeps import Sweep
+
+_LAST_COLUMNS = ("replicates", "cells", "diagnosis", "sentence")
 
 
 def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]:
@@ -22,7 +25,7 @@ def mechanism_records(mechanisms: Iterable[Attribution]) -> list[dict[str, Any]]
             levels = vars(getattr(mechanism, arm)).items()
             record |= {f"{arm}_{name}": value for name, value in levels if isinstance(value, float)}
         record["intervals_reliable"] = all(span.reliable for span in mechanism.intervals.values())
-        records.append(record | {name: getattr(mechanism, name) for name in ("replicates", "diagnosis", "sentence")})
+        records.append(record | {name: getattr(mechanism, name) for name in _LAST_COLUMNS})
     return records
 
 
@@ -51,3 +54,16 @@ def lead_records(profiles: Iterable[Profile]) -> list[dict[str, Any]]:
         labels = {"mechanism": profile.name, "horizon": profile.horizon}
         records += [labels | dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return records
+
+
+def difference_records(choice: Choice) -> list[dict[str, Any]]:
+    """For the best model against each other one, a row overall and one for each condition."""
+    return [
+        {"model": pairing.model, "against": pairing.against, "stress": found.stress, "strength": found.strength}
+        | {"error": found.error, "other_error": found.other_error, "difference": found.difference}
+        | {f"difference_{end}": found.interval and getattr(found.interval, end) for end in ("low", "high")}
+        | {"interval_reliable": found.interval and found.interval.reliable, "better": pairing.better(found)}
+        | {"loss": choice.loss, "selection": choice.formula}
+        for pairing in choice.pairings
+        for found in (pairing.overall, *pairing.conditions)
+    ]

@@ -38,7 +38,15 @@ def reference_report(batch: LocalBatch, name: str, progress: bool = True) -> Rep
     """
     if forecaster := _find_shipped(batch, name):
         about = forecaster.description
-        model = Model(about.name, forecaster, about.protocol, about.point, about.reduction, is_reference=True)
+        model = Model(
+            about.name,
+            forecaster,
+            about.protocol,
+            about.point,
+            about.reduction,
+            is_reference=True,
+            identity={"reference": about.name, "shipped": True},
+        )
         return Report(LocalResult(batch, model, batch.forecast(model, progress=False)))
     with open_model(registry.parse(name).name) as model:
         return Report(LocalResult(batch, model, batch.forecast(model, progress)))

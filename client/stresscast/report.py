@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
+from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Unpack, cast
 
-import msgspec
 from rich.console import RenderableType
 
 from stresscast.leaderboard import Leaderboard
 from stresscast.records import lead_records, mechanism_records, strength_records
+from stresscast.report_parts import ProfileList, SweepDict
+from stresscast.saved_reports import FIELD, Comparable, pack_replicates
+from stresscast.saving import as_csv, as_json, save_as
 from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings
 from stresscast.terminal.sweep_text import render_sweep
@@ -31,8 +34,6 @@ if TYPE_CHECKING:
 
     from stresscast_figures.chart import Chart
     from stresscast_figures.report import Diagnosed
-
-SAVE_SUFFIXES = (".html", ".json", ".csv")
 
 _UNSCORED = {
     "queued": "It is waiting for a worker.",
@@ -116,12 +117,12 @@ class Report:
     @cached_property
     def profiles(self) -> tuple[Profile, ...]:
         """Each mechanism's figures lead by lead, at the longest horizon unless one is selected."""
-        return self._result.profiles(self.selection).mechanisms
+        return ProfileList(self._result.profiles(self.selection).mechanisms)
 
     @cached_property
     def sweeps(self) -> dict[str, Sweep]:
         """Each sweep by name, with its `points`, `breaking_point` and `sentence`."""
-        return self._result.sweeps(self.selection)
+        return SweepDict(self._result.sweeps(self.selection))
 
     def __iter__(self) -> Iterator[Attribution]:
         return iter(self.mechanisms)
@@ -159,11 +160,7 @@ class Report:
         """
         import pandas as pd
 
-        if by == "strength":
-            return pd.DataFrame(strength_records(self.sweeps.values()))
-        if by not in ("mechanism", "lead"):
-            raise InvalidInputError(f"A report's rows are by 'mechanism', 'lead' or 'strength'; got {by!r}.")
-        return pd.DataFrame(mechanism_records(self.mechanisms) if by == "mechanism" else lead_records(self.profiles))
+        return pd.DataFrame(self._records(by))
 
     def to_html(self, against: "Report | None" = None, *, notebook: bool = False) -> str:
         """One page with charts that needs no server and no network. Another model's report may be laid over it."""
@@ -185,22 +182,34 @@ class Report:
 
         return save_charts(self.charts(against).values(), Path(folder), format)
 
-    def save(self, path: str | PathLike[str], against: "Report | None" = None) -> Path:
-        """Write the report as `.html`, `.json` or `.csv`. Only the page shows the report it is set `against`."""
-        path = Path(path)
-        match check_save_suffix(path):
-            case ".html":
-                text = self.to_html(against)
-            case ".json":
-                text = msgspec.json.format(msgspec.json.encode(self.to_dict())).decode()
-            case _:
-                from stresscast_formats import write_csv
+    def to_latex(self) -> str:
+        """Its tables, for a document that loads `booktabs`."""
+        from stresscast_figures.paper import report_latex
 
-                records = mechanism_records(self.mechanisms)
-                header = list(dict.fromkeys(name for record in records for name in record))
-                text = write_csv(header, [[record.get(name) for name in header] for record in records])
-        path.write_text(text, encoding="utf-8", newline="")
-        return path
+        return report_latex(self._diagnosed())
+
+    def save(self, path: str | PathLike[str], against: "Report | None" = None) -> Path:
+        """Write the report as `.html`, `.json`, `.csv` or `.tex`. Only the page shows the report it is set `against`.
+
+        `stresscast.compare` takes the `.json` of a run in this process in place of its model.
+        """
+        return save_as(
+            path,
+            "A report",
+            html=lambda: self.to_html(against),
+            json=lambda: as_json(self._saved_document()),
+            csv=lambda: as_csv(self._records("mechanism")),
+            tex=self.to_latex,
+        )
+
+    def comparable(self) -> Comparable:
+        """Its replicates, for `stresscast.compare`."""
+        if self.id is not None:
+            raise InvalidInputError(
+                f"{self.title} was scored on a server, which keeps its replicates. Compare it there, with "
+                "Client.compare, or evaluate the model on a suite."
+            )
+        return cast(Comparable, self._result)
 
     def details(self) -> str:
         """The printed report, followed by its tables and a sentence for every mechanism."""
@@ -234,6 +243,19 @@ class Report:
     def _repr_html_(self) -> str | None:
         return self.to_html(notebook=True) if self.state == "scored" else None
 
+    def _records(self, by: str) -> list[dict[str, Any]]:
+        if by == "lead":
+            return lead_records(self.profiles)
+        if by not in ("mechanism", "strength"):
+            raise InvalidInputError(f"A report's rows are by 'mechanism', 'lead' or 'strength'; got {by!r}.")
+        records = mechanism_records(self.mechanisms) if by == "mechanism" else strength_records(self.sweeps.values())
+        return [record | {"loss": self.figures.loss, "selection": self.figures.formula} for record in records]
+
+    def _saved_document(self) -> dict[str, Any]:
+        if self.id is None:
+            return self.to_dict() | {FIELD: pack_replicates(self.comparable(), self.selection)}
+        return self.to_dict() | {"stresscast_version": version("stresscast")}
+
     def _diagnosed_with(self, other: "Report | None") -> "tuple[Diagnosed, Diagnosed | None]":
         if other is None:
             return self._diagnosed(), None
@@ -251,10 +273,3 @@ class Report:
         return Diagnosed(
             about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps
         )
-
-
-def check_save_suffix(path: Path) -> str:
-    """The suffix of a file to save a report in, or a refusal."""
-    if path.suffix.lower() not in SAVE_SUFFIXES:
-        raise InvalidInputError(f"A report is saved as {', '.join(SAVE_SUFFIXES)}; got {path.name!r}.")
-    return path.suffix.lower()

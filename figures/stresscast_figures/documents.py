@@ -1,17 +1,20 @@
 """Reports as HTML: a file that stands alone, a notebook's output, and the templates that the pages share."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from stresscast_domain.study import Study
+from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
-from stresscast_figures import numerals, report, study
+from stresscast_figures import comparison_tables, numerals, report, study
 from stresscast_figures.chart import Chart
+from stresscast_figures.comparison import differences_chart
 from stresscast_figures.report import Diagnosed
 
 
@@ -26,6 +29,17 @@ def study_html(study: Study, name: str = "", *, loss: str = "mse", notebook: boo
     """A channel study of the data set `name`, likewise."""
     title = f"Channels of {name}" if name else "Channel study"
     return _document("study.html", title, notebook, study=study, loss=loss)
+
+
+def comparison_html(choice: Choice, title: str, notes: list[str], *, notebook: bool = False) -> str:
+    """A comparison of models, likewise."""
+    content = {"choice": choice, "chart": differences_chart(choice), "notes": notes, "tables": comparison_tables}
+    return _document("comparison.html", title, notebook, **content)
+
+
+def charts_html(charts: Sequence[Chart], sentences: Sequence[tuple[str, str]], note: str = "") -> str:
+    """Some charts for a notebook, after any sentences under their names."""
+    return _document("charts.html", "", True, charts=charts, sentences=sentences, note=note)
 
 
 def environment(*packages: str, live: bool) -> Environment:

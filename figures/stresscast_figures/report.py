@@ -142,6 +142,11 @@ def _draw(plot: Plot, series: Series, profile: Profile, curve: Curve) -> None:
     plot.line(series, profile.leads, curve.values, curve.low, curve.high)
 
 
+def profile_chart(profile: Profile) -> Chart:
+    """What one mechanism's stress adds at each lead, under its name."""
+    return replace(_change_chart(profile, None), title=f"{profile.name}, horizon {profile.horizon}")
+
+
 def _change_chart(profile: Profile, overlay: tuple[str, Profile] | None) -> Chart:
     plot = _by_lead(profile, "Shift − Base")
     if has_oracle := _RISK in profile.change:

@@ -4,11 +4,12 @@ from stresscast_formats.downloads import read_histories, read_tasks, stream_hist
 from stresscast_formats.forecasts.reading import Upload, check_scale, read_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts
 from stresscast_formats.frames import contexts_frame, read_forecast_frame
+from stresscast_formats.latex import write_latex
 from stresscast_formats.limits import MAX_MODEL_BYTES, Reserve
 from stresscast_formats.media import MEDIA_TYPES, DownloadFormat, Format
 from stresscast_formats.naming import Style
 from stresscast_formats.onnx_model import check_onnx
-from stresscast_formats.results import write_csv, write_latex
+from stresscast_formats.results import write_csv
 from stresscast_formats.series.reading import read_donor, read_each_series, read_series
 from stresscast_formats.truth import read_truth, write_truth
 

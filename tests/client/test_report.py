@@ -128,6 +128,7 @@ def test_the_public_names_are_few_and_all_there():
         *("Process", "Simulation", "Oracle", "Law", "NormalLaw", "StudentLaw"),
         "Report",
         "channels",
+        *("compare", "Comparison"),
         "evaluate",
         "inspect",
         "load_supported_model",

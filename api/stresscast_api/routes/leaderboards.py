@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
-import stresscast_formats as formats
 from stresscast_api.http.auth import Anyone
 from stresscast_api.http.parameters import Count, Name, Repeatable, Selected, Text, WeightsText, parse_protocols
 from stresscast_api.http.responses import answer, download
@@ -14,8 +13,9 @@ from stresscast_api.queries.arrays import require_scores
 from stresscast_api.queries.viewer import Paging
 from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering
-from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
+from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.reports.sweeps import SweepsByModel
+from stresscast_figures.paper import leaderboard_csv, leaderboard_latex
 
 router = api_router("leaderboards")
 
@@ -44,17 +44,10 @@ def show_leaderboard(
     )
     if format == "json":
         return answer(board)
-    stem, figure = f"{name}-leaderboard", board.metric
-    if board.loss != DEFAULT_LOSS:
-        stem, figure = f"{stem}-{board.loss}", f"{figure} ({board.loss} loss)"
-    header = ["rank", "model", "account", "protocol", figure, "low", "high", "note"]
-    cells = [
-        [row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row)]
-        for row in board.lines
-    ]
+    stem = f"{name}-leaderboard" + f"-{board.loss}" * (board.loss != DEFAULT_LOSS)
     if format == "csv":
-        return download(formats.write_csv(header, cells), f"{stem}.csv", "text/csv")
-    return download(formats.write_latex(header, cells), f"{stem}.tex", "text/x-tex")
+        return download(leaderboard_csv(board), f"{stem}.csv", "text/csv")
+    return download(leaderboard_latex(board), f"{stem}.tex", "text/x-tex")
 
 
 @router.get("/batches/{name}/reordering")
@@ -77,9 +70,3 @@ def compare_sweeps(
 def show_atlas(viewer: Anyone, name: Name, selection: Selected, protocol: Repeatable = None) -> Atlas:
     """Each model's change in oracle distance, by mechanism and lead."""
     return rankings.show_atlas(viewer, name, selection, parse_protocols(protocol))
-
-
-def _note(row: Row) -> str | None:
-    return (
-        "; ".join(filter(None, ["failed a gap" * row.failed, row.unranked or row.reduction, row.levels_note])) or None
-    )

@@ -11,7 +11,7 @@ from stresscast.cli.report import Presenter
 from stresscast.evaluation import evaluate
 from stresscast.http.client import Client
 from stresscast.http.transport import route
-from stresscast.report import check_save_suffix
+from stresscast.saving import format_of
 from stresscast.serve.demo import straight_line, temporary_service
 
 
@@ -20,7 +20,7 @@ from stresscast.serve.demo import straight_line, temporary_service
 @json_option
 def demo(save: Path, as_json: bool) -> None:
     """Start a temporary service, submit an example model over HTTP, and explain its result."""
-    check_save_suffix(save)
+    format_of(save, "A report")
     # Being terminated then stops the service too, as an interrupt does.
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))

@@ -52,7 +52,7 @@ def evaluate(
     narrow(**narrowing)
     local_options = [options[name] for name in ("suite", "seeds", "context")]
     if here := evaluation.runs_here(local_options, options["batch"], bool(server.url)):
-        options["horizon"] = _new_horizons(options["suite"], narrowing)
+        options["horizon"] = new_horizons(options["suite"], narrowing)
     # What the model prints would otherwise break the JSON.
     with redirect_stdout(sys.stderr):
         client = None if here else server.connect()
@@ -68,7 +68,7 @@ def evaluate(
     present(report, rank=rank)
 
 
-def _new_horizons(suite: str | None, narrowing: Narrowing) -> tuple[int, ...] | None:
+def new_horizons(suite: str | None, narrowing: Narrowing) -> tuple[int, ...] | None:
     """The selected horizons, unless the suite has them all."""
     from stresscast.local import find_suite
 

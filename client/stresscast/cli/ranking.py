@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from stresscast.cli.options import NewFile, batch_argument, batch_option, selection_options, server_options, stacked
+from stresscast.cli.options import NewFile, batch_argument, selection_options, server_options, stacked
 from stresscast.cli.output import json_option, note, print_json, say, show
 from stresscast.http.connection import Server
 from stresscast.http.transport import route, typed
@@ -22,7 +22,7 @@ from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures.numerals import figure
 from stresscast_figures.sweeps import breaking_points_chart
 
-_measure_options = stacked(
+measure_options = stacked(
     click.option("--metric", help=f"Such as mse, smse, pinball or delta_oracle_distance.  [default: {DEFAULT_METRIC}]"),
     click.option("--weights", help="A preset that `batch show` lists, or your own, such as switching:3,trend:1."),
 )
@@ -30,7 +30,7 @@ _measure_options = stacked(
 
 @click.command()
 @batch_argument
-@_measure_options
+@measure_options
 @selection_options
 @click.option("--protocol", type=click.Choice(get_args(ModelProtocol)), multiple=True, help="Only these protocols.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True, help="At most so many rows.")
@@ -83,25 +83,17 @@ def sweeps(
         note(f"Wrote {breaking_points_chart(models).save(save)}")
 
 
-@click.command()
-@click.argument("first")
-@click.argument("second")
-@batch_option
-@_measure_options
-@selection_options
-@json_option
-@server_options
-def compare(
-    first: str,
-    second: str,
+def print_paired(
+    server: Server,
     batch: str,
+    names: tuple[str, ...],
     metric: str | None,
     weights: str | None,
     narrowing: Narrowing,
     as_json: bool,
-    server: Server,
 ) -> None:
-    """Give the paired difference, FIRST minus SECOND. Each is a model, account/model or a submission's id."""
+    """Print the paired difference between two submissions to a server's batch."""
+    first, second = names
     with server.connect() as client:
         comparison = client.compare(batch, first, second, metric or DEFAULT_METRIC, weights=weights, **narrowing)
     if as_json:

@@ -11,7 +11,8 @@ import click
 from stresscast.cli.options import Command, NewFile, limit_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, print_list, say, show
 from stresscast.http.connection import Server
-from stresscast.report import Report, check_save_suffix
+from stresscast.report import Report
+from stresscast.saving import format_of
 from stresscast.selections import Narrowing
 from stresscast.terminal.rendering import render_leaderboard
 from stresscast_domain.errors import NotFoundError
@@ -19,7 +20,7 @@ from stresscast_domain.errors import NotFoundError
 
 def _checked(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
     for path in paths:
-        check_save_suffix(path)
+        format_of(path, "A report")
     return paths
 
 
@@ -64,7 +65,7 @@ def report_options(command: Command) -> Command:
         type=NewFile(),
         multiple=True,
         callback=_checked,
-        help="Also write the report as .html, .json or .csv.",
+        help="Also write the report as .html, .json, .csv or .tex.",
     )
     @click.option(
         "--figures", type=click.Path(file_okay=False, path_type=Path), help="Write each chart to this folder."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from stresscast_domain.layout import ARMS, PointKind
 from stresscast_evaluator.reports.calibration import describe_intervals
+from stresscast_evaluator.reports.printing import findings_text
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.reports.wording import above_best, listed_stresses, ordinal, size, stress_of
@@ -42,6 +43,9 @@ class Findings:
     stresses: tuple[Finding, ...] = ()  # weaknesses first, each kind worst first
     unchanged: tuple[str, ...] = ()  # the stresses without a clear change of 1% or more
     closing: str = ""  # one line for those
+
+    def __repr__(self) -> str:
+        return findings_text(self)
 
 
 def build_findings(

@@ -9,7 +9,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.scope import EVERYTHING, Part, resolve
+from stresscast_evaluator.scope import EVERYTHING, Part, lead_words, resolve
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, Metric, distance_name
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
@@ -21,6 +21,9 @@ class Curve:
     low: tuple[float, ...] | None
     high: tuple[float, ...] | None
     reliable: bool
+
+    def __repr__(self) -> str:
+        return f"<Curve of {len(self.values)} leads, from {self.values[0]:.4g} to {self.values[-1]:.4g}>"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Profile:
     base: dict[str, Curve]
     shift: dict[str, Curve]
     change: dict[str, Curve]
+
+    def __repr__(self) -> str:
+        leads = lead_words(self.leads[0], self.leads[-1])
+        return f"<Profile of {self.name}, {leads} of {self.horizon}: {len(self.base)} curves in base, shift and change>"
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from stresscast_domain.arrays import Floats, MetricScores, Scores
-from stresscast_domain.layout import Layout, MechanismLayout
+from stresscast_domain.layout import ARMS, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose, directions
 from stresscast_evaluator.reports.foresight import describe_foresight, origin_means
+from stresscast_evaluator.reports.printing import attribution_text, levels_text
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
@@ -64,6 +65,9 @@ class Levels:
     removable_share: float | None = None
     intervals: dict[str, Interval]
 
+    def __repr__(self) -> str:
+        return levels_text(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution:
@@ -80,6 +84,8 @@ class Attribution:
     strength: float | None = None
     distance_name: str
     replicates: int
+    # The (arm, horizon) cells behind it, which are its weight in a mean over mechanisms.
+    cells: int | None = None
     delta_mse: float
     delta_environmental_risk: float | None = None
     delta_oracle_distance: float
@@ -92,6 +98,9 @@ class Attribution:
     intervals: dict[str, Interval]
     base: Levels
     shift: Levels
+
+    def __repr__(self) -> str:
+        return attribution_text(self)
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,9 @@ class ReportData:
     foresight: str | None
     # The share of the point's squared distance that is noise it chases. The rest is systematic.
     noise_share: float | None
+
+    def __repr__(self) -> str:
+        return f"<ReportData of {len(self.mechanisms)} mechanisms: see .summary, .overall and .mechanisms>"
 
 
 _CHANGES = [
@@ -230,6 +242,7 @@ class _Estimates:
         self._reliable = {name: scope.is_reliable(metrics[name]) for name in compress(names, kept)}
         self._estimates = estimates[kept]
         self._sample = sample
+        self._cells = len(ARMS) * len(scope.parts)
 
     def levels(self, arm_weights: Floats) -> Levels:
         values, intervals = self._read(arm_weights @ self._estimates)
@@ -274,6 +287,7 @@ class _Estimates:
             diagnosis=diagnosis,
             distance_name=distance_name(self._has_oracle),
             replicates=self._sample.size,
+            cells=self._cells,
             **changes,
             fraction=fraction,
             intervals=intervals,

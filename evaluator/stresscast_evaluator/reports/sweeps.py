@@ -11,6 +11,7 @@ import numpy as np
 from stresscast_domain.arrays import Scores
 from stresscast_domain.layout import Cell, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
+from stresscast_evaluator.reports.printing import sweep_text
 from stresscast_evaluator.reports.report import Attribution, build_report
 from stresscast_evaluator.reports.sweep_wording import describe_sweep
 from stresscast_evaluator.scope import EVERYTHING, resolve
@@ -22,7 +23,7 @@ _ADDITIVE = ("level_shift", "trend_break", "spike")
 _UNBROKEN = 1 - 1e-9
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class SweepPoint(Attribution):
     """One strength: the mean over its `mechanisms`, which are usually the two signs."""
 
@@ -59,6 +60,9 @@ class Sweep:
     def breaking_size(self) -> float | None:
         """The breaking point in the data's units, where it is in units of √B."""
         return self.breaking_point and self.unit and self.breaking_point * self.unit
+
+    def __repr__(self) -> str:
+        return sweep_text(self)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ SKEWNESS = 6.0
 _MOST_UNSEEN = 9.0
 # Errors are uneven if their mean square is this many times their squared mean size, and as many times the other
 # arm's. It is 1.57 for normal noise and 2.47 for t3. Unlike kurtosis, it exists for both.
-_UNEVEN, _MORE_UNEVEN = 1.7, 1.1
+UNEVEN, _MORE_UNEVEN = 1.7, 1.1
 # A calm Base has uneven errors too where a model is right until a rare change of regime. Outliers give more.
 _UNEVEN_BASE = 2.5
 # Risk is steady if its deviation among replicates is below this share of it.
@@ -51,7 +51,7 @@ def measure_roughness(
     mechanism: MechanismLayout, uneven: Floats, risks: Floats, distances: Floats, squares: bool
 ) -> Roughness:
     """From a mechanism's `unevenness`, and its estimates `[arm]` of risk and distance under a loss that `squares`."""
-    heavy = (uneven > _UNEVEN) & (uneven > _MORE_UNEVEN * uneven[::-1])
+    heavy = (uneven > UNEVEN) & (uneven > _MORE_UNEVEN * uneven[::-1])
     heavy[0] &= uneven[0] > _UNEVEN_BASE or not mechanism.finite_fourth_moment
     # The layout does not say which arm lacks the moment.
     heavy[1] |= not (mechanism.finite_fourth_moment or heavy[0])

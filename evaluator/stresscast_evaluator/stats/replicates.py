@@ -71,10 +71,12 @@ class Sample:
         shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
         return np.sqrt(total[..., 0]), 1 / (np.square(shares) / self.freedoms).sum(axis=-1)
 
-    def half_widths(self, estimates: Floats, skewness: float = 0.0) -> Floats:
+    def half_widths(self, estimates: Floats, skewness: float = 0.0, confidence: float = CONFIDENCE) -> Floats:
         """Half the width of the t intervals, widened for a `skewness`. Only for a sample that has a spread."""
         error, freedom = self.spread(estimates)
-        quantile = _cached_t_quantile(freedom) if isinstance(freedom, int) else _t_quantile(freedom)
+        quantile = (
+            _cached_t_quantile(freedom, confidence) if isinstance(freedom, int) else _t_quantile(freedom, confidence)
+        )
         return error * (self._allow_for(skewness, quantile) if skewness else quantile)
 
     def _allow_for(self, skewness: float, quantile: Floats) -> Floats:
