@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.validation import Between, Table, read
+from stresscast_domain.validation import Between, Declaration, read
 
 MAX_NESTING = 16
 MAX_TOML_BYTES = 2**20
@@ -22,7 +22,7 @@ _DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*
 
 
 @dataclass(frozen=True)
-class _SeedRange(Table):
+class _SeedRange(Declaration):
     first: Seed
     last: Seed
 

@@ -15,9 +15,9 @@ from stresscast_domain.layout import DEFAULT_PAIRS, NAME_PATTERN, BatchKind
 from stresscast_domain.selection import DEFAULT_LOSS, parse_leads
 from stresscast_domain.validation import (
     Between,
+    Declaration,
     Entries,
     Must,
-    Table,
     matches,
     read,
     refuse_repeats,
@@ -60,7 +60,7 @@ _Leads = Annotated[
 ]
 
 
-class _PlanTable(Table):
+class _PlanPart(Declaration):
     """A table in which a null key takes its default."""
 
     @classmethod
@@ -71,7 +71,7 @@ class _PlanTable(Table):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanBatch(_PlanTable):
+class PlanBatch(_PlanPart):
     """A batch that is built once the plan is locked."""
 
     name: _Name
@@ -93,7 +93,7 @@ class PlanBatch(_PlanTable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Term(_PlanTable):
+class Term(_PlanPart):
     """`weight` times the mean, over `models` and `leads`, of Shift minus Base at one mechanism and horizon."""
 
     weight: Annotated[float, Between(-1e6, 1e6)] = 1.0
@@ -110,7 +110,7 @@ class Term(_PlanTable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contrast(_PlanTable):
+class Contrast(_PlanPart):
     """A sum of terms. Holm's correction runs over the contrasts of one family."""
 
     name: _Name
@@ -128,7 +128,7 @@ class Contrast(_PlanTable):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(_PlanTable):
+class Plan(_PlanPart):
     """Batches, and the contrasts that are tested on them at the level `alpha`."""
 
     name: _Name

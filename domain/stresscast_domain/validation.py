@@ -72,7 +72,7 @@ class Entries:
         return value
 
 
-class Table:
+class Declaration:
     """Base of a dataclass that is read from a table with no other keys than its fields."""
 
     @classmethod

@@ -10,7 +10,7 @@ from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes, Reord
 from stresscast_figures.chart import Chart
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.numerals import NEGLIGIBLE, figure, percent
-from stresscast_figures.palette import GRID, INK, ORANGE, TEAL_TO_BROWN, THRESHOLD, Series, nth_series, protocol_series
+from stresscast_figures.palette import GRID, INK, ORANGE, TEAL_TO_BROWN, THRESHOLD, Pen, nth_pen, protocol_pen
 from stresscast_figures.plot import Axis, Plot
 from stresscast_figures.ruler import within_reach
 
@@ -96,10 +96,10 @@ def portraits(atlas: Atlas) -> list[Chart]:
         plot = _change_plane(panel.distance_name)
         shown, left_out = _on_scale(atlas, panel.early, panel.late)
         for protocol, members in _by_protocol([model.protocol for model in atlas.models]).items():
-            series, rows = protocol_series(protocol), sorted(set(members).intersection(shown))
+            pen, rows = protocol_pen(protocol), sorted(set(members).intersection(shown))
             early, late = (_coordinates(changes, rows) for changes in (panel.early, panel.late))
-            plot.segments(replace(series, width=1.1), *early, *late, opacity=0.45)
-            looks = (replace(series, label="", hollow=True), series)
+            plot.segments(replace(pen, width=1.1), *early, *late, opacity=0.45)
+            looks = (replace(pen, label="", hollow=True), pen)
             for look, end, when in zip(looks, (early, late), _ends(panel), strict=True):
                 tips = [f"{atlas.models[row].model}, leads {when}" for row in rows]
                 plot.points(look, *end, tips, size=42 if len(shown) <= 30 else 22)
@@ -133,21 +133,21 @@ def _fraction_plots(rows: list[FractionBound], models: list[str], margin: float)
     for plot in (parts, fractions):
         plot.rule("x")
         for row in range(1, len(mechanisms)):
-            plot.rule("y", row - 0.5, Series(GRID, width=1))
+            plot.rule("y", row - 0.5, Pen(GRID, width=1))
     risks = list({row.mechanism: row.delta_environmental_risk for row in rows}.values())
     tips = [f"ΔB {figure(risk, signed=True)}" for risk in risks]
-    parts.points(Series(INK, "ΔB", shape="square", hollow=True), risks, range(len(risks)), tips, size=110)
+    parts.points(Pen(INK, "ΔB", shape="square", hollow=True), risks, range(len(risks)), tips, size=110)
     for place, model in enumerate(models):
-        series, shift = nth_series(place, model), 0.7 * (place - (len(models) - 1) / 2) / len(models)
+        pen, shift = nth_pen(place, model), 0.7 * (place - (len(models) - 1) / 2) / len(models)
         own = {mechanisms.index(row.mechanism) + shift: row for row in rows if row.model == model}
         tips = [f"{model}: ΔD {figure(row.delta_oracle_distance, signed=True)}" for row in own.values()]
-        parts.points(series, [row.delta_oracle_distance for row in own.values()], list(own), tips)
+        parts.points(pen, [row.delta_oracle_distance for row in own.values()], list(own), tips)
         defined = {y: (row.fraction, row.upper_bound) for y, row in own.items() if row.fraction is not None}
         bounded = {y: (share, bound) for y, (share, bound) in defined.items() if bound is not None}
         starts, ends = ([pair[side] for pair in bounded.values()] for side in (0, 1))
-        fractions.segments(series, starts, list(bounded), ends, list(bounded))
+        fractions.segments(pen, starts, list(bounded), ends, list(bounded))
         tips = [f"{model}: f {percent(share)}, at most {percent(bound)}" for share, bound in defined.values()]
-        fractions.points(series, [share for share, _ in defined.values()], list(defined), tips)
+        fractions.points(pen, [share for share, _ in defined.values()], list(defined), tips)
     fractions.rule("x", margin, replace(THRESHOLD, label=f"{margin:.0%} margin"))
     return parts, fractions
 
@@ -183,7 +183,7 @@ def _scatter(
 ) -> None:
     for protocol, rows in _by_protocol(protocols).items():
         across, up = [x[row] for row in rows], [y[row] for row in rows]
-        plot.points(protocol_series(protocol), across, up, [tips[row] for row in rows])
+        plot.points(protocol_pen(protocol), across, up, [tips[row] for row in rows])
     _name_points(plot, names, x, y)
 
 

@@ -1,4 +1,4 @@
-"""Colours, from Okabe and Ito's set for colour-blind readers. Series also differ in dash or shape."""
+"""Colours, from Okabe and Ito's set for colour-blind readers. Pens also differ in dash or shape."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ ORANGE_TO_BLUE = ("#b35806", "#f1a340", "#f7f8fa", "#6baed6", "#08519c")
 
 
 @dataclass(frozen=True)
-class Series:
+class Pen:
     """How one thing is drawn. It enters the legend if it has a label."""
 
     colour: str
@@ -30,8 +30,8 @@ class Series:
     hollow: bool = False
 
 
-GUIDE = Series(GREY, width=1)
-THRESHOLD = Series(MUTED, dash=(4, 3), width=1)
+GUIDE = Pen(GREY, width=1)
+THRESHOLD = Pen(MUTED, dash=(4, 3), width=1)
 
 _KINDS = (
     (BLUE, "circle"),
@@ -46,12 +46,12 @@ _PROTOCOLS = ("statistical", "trained", "frozen", "adapted", "undeclared")
 DISTINCT = len(_KINDS)
 
 
-def nth_series(position: int, label: str) -> Series:
-    """Once the colours run out they return with other shapes, which keeps 49 series apart."""
+def nth_pen(position: int, label: str) -> Pen:
+    """Once the colours run out they return with other shapes, which keeps 49 pens apart."""
     turn, place = divmod(position, DISTINCT)
-    return Series(_KINDS[place][0], label, shape=_KINDS[(place + turn) % DISTINCT][1])
+    return Pen(_KINDS[place][0], label, shape=_KINDS[(place + turn) % DISTINCT][1])
 
 
-def protocol_series(protocol: str) -> Series:
+def protocol_pen(protocol: str) -> Pen:
     """The colour and mark of a protocol, which are the same in every chart."""
-    return nth_series(_PROTOCOLS.index(protocol) if protocol in _PROTOCOLS else len(_PROTOCOLS), protocol)
+    return nth_pen(_PROTOCOLS.index(protocol) if protocol in _PROTOCOLS else len(_PROTOCOLS), protocol)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from stresscast_evaluator.inference.plans import ContrastResult
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import figure
-from stresscast_figures.palette import BLUE, GREEN, GREY, INK, Series
+from stresscast_figures.palette import BLUE, GREEN, GREY, INK, Pen
 from stresscast_figures.plot import Axis, Plot
 
 # Multiples of the golden ratio spread points evenly, and the same way every time.
@@ -24,14 +24,14 @@ def contrast_chart(contrast: ContrastResult) -> Chart:
         if outcome.effect is None:
             continue
         if outcome is contrast.pool:
-            series = Series(INK, "Pooled mean", shape="diamond")
+            pen = Pen(INK, "Pooled mean", shape="diamond")
         else:
-            series, values = Series(BLUE, "Batch mean"), outcome.values[:_MOST_POINTS]
+            pen, values = Pen(BLUE, "Batch mean"), outcome.values[:_MOST_POINTS]
             spread = [column - 0.34 + 0.24 * (index * _SPREAD % 1) for index in range(len(values))]
-            plot.points(Series(GREY, "Replicate"), spread, values, size=24 if len(values) <= 40 else 10)
+            plot.points(Pen(GREY, "Replicate"), spread, values, size=24 if len(values) <= 40 else 10)
         if span := outcome.interval:
-            plot.segments(replace(series, width=2), [column], [span.low], [column], [span.high])
-        plot.points(series, [column], [outcome.effect], [f"{outcome.name}: {figure(outcome.effect, signed=True)}"], 110)
+            plot.segments(replace(pen, width=2), [column], [span.low], [column], [span.high])
+        plot.points(pen, [column], [outcome.effect], [f"{outcome.name}: {figure(outcome.effect, signed=True)}"], 110)
     locked = "" if contrast.direction == "two-sided" else " The shaded side is the locked direction."
     return Chart(
         f"contrast-{contrast.name}", f"{contrast.name} by batch", plot.spec(), f"Lines are 95% intervals.{locked}"

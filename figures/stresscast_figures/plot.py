@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from stresscast_figures.chart import Spec, printable
 from stresscast_figures.numerals import NEGLIGIBLE
-from stresscast_figures.palette import GRID, GUIDE, INK, MUTED, Series
+from stresscast_figures.palette import GRID, GUIDE, INK, MUTED, Pen
 
 Values = Sequence[float]
 Direction = Literal["x", "y"]
@@ -54,42 +54,42 @@ class Plot:
     def __init__(self, x: Axis, y: Axis, *, height: int = 190, width: int = WIDTH) -> None:
         self._axes: dict[Direction, Axis] = {"x": x, "y": y}
         self._seen: dict[str, list[float]] = {"x": [], "y": []}
-        self._keys: dict[str, tuple[Series, str]] = {}
+        self._keys: dict[str, tuple[Pen, str]] = {}
         self._size = {"width": width, "height": height}
         self.parts: dict[str, list[Spec]] = {"data": [], "marks": [], "scales": [], "legends": []}
         # What a page shows under the pointer.
         self.readout: Spec = {"along": x.title, "lines": []}
 
-    def line(self, series: Series, x: Values, y: Values, low: Values | None = None, high: Values | None = None) -> None:
+    def line(self, pen: Pen, x: Values, y: Values, low: Values | None = None, high: Values | None = None) -> None:
         """Add a line, with a band from `low` to `high` if they are given."""
         if len(x) == 1:
             if low and high:
-                self.segments(series, x, low, x, high)
-            self.points(series, x, y, [f"{series.label}: {y[0]:.4g}"])
+                self.segments(pen, x, low, x, high)
+            self.points(pen, x, y, [f"{pen.label}: {y[0]:.4g}"])
             return
         if low and high:
-            self._draw("area", {"fill": series.colour, "fillOpacity": 0.14}, x=x, y=low, y2=high)
-        source = self._draw("line", _stroke(series) | {"strokeJoin": "round"}, x=x, y=y)
-        self._key(series, "stroke")
-        self.readout["lines"].append({"label": series.label, "colour": series.colour, "data": source})
+            self._draw("area", {"fill": pen.colour, "fillOpacity": 0.14}, x=x, y=low, y2=high)
+        source = self._draw("line", _stroke(pen) | {"strokeJoin": "round"}, x=x, y=y)
+        self._key(pen, "stroke")
+        self.readout["lines"].append({"label": pen.label, "colour": pen.colour, "data": source})
 
-    def points(self, series: Series, x: Values, y: Values, tips: Sequence[str] = (), size: float = 55) -> None:
+    def points(self, pen: Pen, x: Values, y: Values, tips: Sequence[str] = (), size: float = 55) -> None:
         """Add symbols, which show their `tips` under the pointer."""
-        style = {"shape": series.shape, "size": size, "fill": series.colour, "stroke": "white", "strokeWidth": 0.6}
-        if series.hollow:
-            style |= {"fill": "white", "stroke": series.colour, "strokeWidth": 1.2}
+        style = {"shape": pen.shape, "size": size, "fill": pen.colour, "stroke": "white", "strokeWidth": 0.6}
+        if pen.hollow:
+            style |= {"fill": "white", "stroke": pen.colour, "strokeWidth": 1.2}
         self._draw("symbol", style, {"tooltip": tips}, x=x, y=y)
-        self._key(series, series.shape)
+        self._key(pen, pen.shape)
 
-    def segments(self, series: Series, x: Values, y: Values, x2: Values, y2: Values, opacity: float = 1) -> None:
+    def segments(self, pen: Pen, x: Values, y: Values, x2: Values, y2: Values, opacity: float = 1) -> None:
         """Add a straight line from each (x, y) to its (x2, y2)."""
-        self._draw("rule", _stroke(series) | {"opacity": opacity}, x=x, y=y, x2=x2, y2=y2)
+        self._draw("rule", _stroke(pen) | {"opacity": opacity}, x=x, y=y, x2=x2, y2=y2)
 
-    def bars(self, series: Series, rows: Values, lengths: Values, thickness: float, tips: Sequence[str]) -> None:
+    def bars(self, pen: Pen, rows: Values, lengths: Values, thickness: float, tips: Sequence[str]) -> None:
         """Add horizontal bars from zero."""
         top, bottom = ([row + side * thickness / 2 for row in rows] for side in (-1, 1))
-        self._draw("rect", {"fill": series.colour}, {"tooltip": tips}, x=[0] * len(rows), x2=lengths, y=top, y2=bottom)
-        self._key(series, "square")
+        self._draw("rect", {"fill": pen.colour}, {"tooltip": tips}, x=[0] * len(rows), x2=lengths, y=top, y2=bottom)
+        self._key(pen, "square")
 
     def texts(self, x: Values, y: Values, texts: Sequence[str], **style: object) -> None:
         """Add texts centred on their points. `style` takes the properties of Vega's text mark."""
@@ -106,7 +106,7 @@ class Plot:
             {"type": "text", "from": {"data": points}, "encode": {"enter": encode}, "transform": [place]}
         )
 
-    def rule(self, direction: Direction, value: float = 0, series: Series = GUIDE) -> None:
+    def rule(self, direction: Direction, value: float = 0, pen: Pen = GUIDE) -> None:
         """A line across the whole plot, where that axis has this value."""
         across, length = ("y", "height") if direction == "x" else ("x", "width")
         self._seen[direction].append(value)
@@ -115,8 +115,8 @@ class Plot:
             across: {"value": 0},
             f"{across}2": {"signal": length},
         }
-        self.parts["marks"].append({"type": "rule", "encode": {"update": _literals(_stroke(series)) | place}})
-        self._key(series, "stroke")
+        self.parts["marks"].append({"type": "rule", "encode": {"update": _literals(_stroke(pen)) | place}})
+        self._key(pen, "stroke")
 
     def shade(self, colour: str, **edges: float | str) -> None:
         """A tint behind later marks. An edge (x, x2, y, y2) is a value, or `0`, `width` or `height` as text."""
@@ -169,9 +169,9 @@ class Plot:
         )
         return source
 
-    def _key(self, series: Series, shape: str) -> None:
-        if series.label:
-            self._keys.setdefault(series.label, (series, shape))
+    def _key(self, pen: Pen, shape: str) -> None:
+        if pen.label:
+            self._keys.setdefault(pen.label, (pen, shape))
 
     def _scale(self, direction: Direction, axis: Axis) -> Spec:
         scale = {"name": direction, "range": "width" if direction == "x" else "height", "zero": False}
@@ -198,15 +198,15 @@ def _guide(direction: Direction, axis: Axis) -> Spec:
     return guide | {"encode": {"labels": {"update": {"text": {"scale": f"{direction}Label", "field": "value"}}}}}
 
 
-def _legend(keys: list[tuple[Series, str]], indent: float) -> tuple[list[Spec], Spec]:
-    labels = [printable(series.label) for series, _ in keys]
+def _legend(keys: list[tuple[Pen, str]], indent: float) -> tuple[list[Spec], Spec]:
+    labels = [printable(pen.label) for pen, _ in keys]
     looks: dict[str, list[Any]] = {
-        "stroke": [series.colour for series, _ in keys],
-        "fill": ["white" if series.hollow else series.colour for series, _ in keys],
+        "stroke": [pen.colour for pen, _ in keys],
+        "fill": ["white" if pen.hollow else pen.colour for pen, _ in keys],
         "shape": [shape for _, shape in keys],
         "size": [260 if shape == "stroke" else 55 for _, shape in keys],
         "strokeWidth": [2 if shape == "stroke" else 1 for _, shape in keys],
-        "strokeDash": [list(series.dash) or [1, 0] for series, _ in keys],
+        "strokeDash": [list(pen.dash) or [1, 0] for pen, _ in keys],
     }
     widths = [min(len(label) * _CHARACTER_WIDTH, _LABEL_LIMIT) + 30 for label in labels]
     room = f"outerWidth - {indent:.0f}"
@@ -226,8 +226,8 @@ def _lookup(name: str, values: list[Any]) -> Spec:
     return {"name": name, "type": "ordinal", "domain": list(range(len(values))), "range": values}
 
 
-def _stroke(series: Series) -> Spec:
-    return {"stroke": series.colour, "strokeWidth": series.width, "strokeDash": list(series.dash)}
+def _stroke(pen: Pen) -> Spec:
+    return {"stroke": pen.colour, "strokeWidth": pen.width, "strokeDash": list(pen.dash)}
 
 
 def _literals(style: Spec) -> Spec:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from stresscast_figures.chart import Chart
-from stresscast_figures.palette import BLUE, GREY, MUTED, VERMILION, Series
+from stresscast_figures.palette import BLUE, GREY, MUTED, VERMILION, Pen
 from stresscast_figures.plot import Axis, Plot
 
 _CONTEXT, _HORIZON, _NOISE = 72, 72, 0.3
@@ -22,16 +22,16 @@ def primer_chart() -> Chart:
 
     plot = Plot(Axis("Step", domain=(1 - _CONTEXT, _HORIZON), whole=True), Axis(domain=(-2.1, 2.1)), height=240)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
-    plot.line(Series(MUTED, "Context", width=1.1), steps[:_CONTEXT].tolist(), path[:_CONTEXT].tolist())
-    plot.line(Series(GREY, "Future", width=0.9), leads, path[_CONTEXT:].tolist())
-    plot.line(Series(BLUE, "Oracle"), leads, oracle.tolist(), (oracle - _NOISE).tolist(), (oracle + _NOISE).tolist())
-    plot.line(Series(VERMILION, "Forecast"), leads, forecast.tolist())
+    plot.line(Pen(MUTED, "Context", width=1.1), steps[:_CONTEXT].tolist(), path[:_CONTEXT].tolist())
+    plot.line(Pen(GREY, "Future", width=0.9), leads, path[_CONTEXT:].tolist())
+    plot.line(Pen(BLUE, "Oracle"), leads, oracle.tolist(), (oracle - _NOISE).tolist(), (oracle + _NOISE).tolist())
+    plot.line(Pen(VERMILION, "Forecast"), leads, forecast.tolist())
     for colour, lead, ends, letter, at in (
         (BLUE, 12, (oracle[11] - _NOISE, oracle[11] + _NOISE), "B: the future's spread", (30, 1.85)),
         (VERMILION, 44, (oracle[43], forecast[43]), "D: the forecast's gap", (38, -1.85)),
     ):
-        plot.segments(Series(colour, width=3), [lead], [float(ends[0])], [lead], [float(ends[1])])
-        plot.segments(Series(colour, dash=(2, 2), width=1), [lead], [float(ends[0])], [lead], [at[1] * 0.9])
+        plot.segments(Pen(colour, width=3), [lead], [float(ends[0])], [lead], [float(ends[1])])
+        plot.segments(Pen(colour, dash=(2, 2), width=1), [lead], [float(ends[0])], [lead], [at[1] * 0.9])
         plot.texts([at[0]], [at[1]], [letter], fill=colour, fontWeight="bold", fontSize=12)
     return Chart(
         "primer",

@@ -13,13 +13,13 @@ from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
 from stresscast_figures.numerals import capitalised, figure, interval
-from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series
+from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Pen
 from stresscast_figures.plot import Axis, Plot
 from stresscast_figures.sweeps import WIDE, Sweeps, breaking_points_chart, broken_line, sweep_charts
 
 _RISK, _DISTANCE = "delta_environmental_risk", "delta_oracle_distance"
-_RISK_SERIES = Series(BLUE, "ΔB, less predictable future")
-_DISTANCE_SERIES = Series(VERMILION, "ΔD, farther from the oracle")
+_RISK_PEN = Pen(BLUE, "ΔB, less predictable future")
+_DISTANCE_PEN = Pen(VERMILION, "ΔD, farther from the oracle")
 _SECOND_DASH = (5, 3)
 
 
@@ -102,23 +102,23 @@ def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Se
 def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Chart:
     """Plot the two parts of each mechanism's added error."""
     names = [mechanism.name for mechanism in first.unswept]
-    distance = _DISTANCE_SERIES if first.report.overall.delta_expected_risk is not None else Series(VERMILION, "ΔD")
-    groups = [(_RISK_SERIES, _RISK, first), (distance, _DISTANCE, first)]
+    distance = _DISTANCE_PEN if first.report.overall.delta_expected_risk is not None else Pen(VERMILION, "ΔD")
+    groups = [(_RISK_PEN, _RISK, first), (distance, _DISTANCE, first)]
     if second:
-        groups.append((Series(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
+        groups.append((Pen(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
     height = round((18 + 17 * len(groups)) * max(len(names), 1.5))
     plot = Plot(Axis(f"Change in expected {first.report.loss} error, Shift − Base"), Axis(labels=names), height=height)
     thickness = 0.66 / len(groups)
-    for place, (series, field, model) in enumerate(groups):
+    for place, (pen, field, model) in enumerate(groups):
         shown = [one for one in model.report.mechanisms if one.name in names and getattr(one, field) is not None]
         if not shown:
             continue
         rows = {one.name: names.index(one.name) + (place - (len(groups) - 1) / 2) * thickness for one in shown}
-        tips = [f"{one.name}: {series.label} {_with_interval(one, field)}" for one in shown]
-        plot.bars(series, list(rows.values()), [getattr(one, field) for one in shown], thickness * 0.9, tips)
+        tips = [f"{one.name}: {pen.label} {_with_interval(one, field)}" for one in shown]
+        plot.bars(pen, list(rows.values()), [getattr(one, field) for one in shown], thickness * 0.9, tips)
         spans = {rows[one.name]: one.intervals[field] for one in shown if field in one.intervals}
         lows, highs = [span.low for span in spans.values()], [span.high for span in spans.values()]
-        plot.segments(Series(INK, width=1.2), lows, list(spans), highs, list(spans))
+        plot.segments(Pen(INK, width=1.2), lows, list(spans), highs, list(spans))
     plot.rule("x")
     caption = "Lines are 95% intervals."
     distances = {one.name: one.intervals[_DISTANCE] for one in first.unswept if _DISTANCE in one.intervals}
@@ -138,8 +138,8 @@ def _by_lead(profile: Profile, title: str) -> Plot:
     return plot
 
 
-def _draw(plot: Plot, series: Series, profile: Profile, curve: Curve) -> None:
-    plot.line(series, profile.leads, curve.values, curve.low, curve.high)
+def _draw(plot: Plot, pen: Pen, profile: Profile, curve: Curve) -> None:
+    plot.line(pen, profile.leads, curve.values, curve.low, curve.high)
 
 
 def profile_chart(profile: Profile) -> Chart:
@@ -150,10 +150,10 @@ def profile_chart(profile: Profile) -> Chart:
 def _change_chart(profile: Profile, overlay: tuple[str, Profile] | None) -> Chart:
     plot = _by_lead(profile, "Shift − Base")
     if has_oracle := _RISK in profile.change:
-        _draw(plot, replace(_RISK_SERIES, label="ΔB, environmental risk"), profile, profile.change[_RISK])
-    _draw(plot, Series(VERMILION, f"ΔD, {profile.distance_name}"), profile, profile.change[_DISTANCE])
+        _draw(plot, replace(_RISK_PEN, label="ΔB, environmental risk"), profile, profile.change[_RISK])
+    _draw(plot, Pen(VERMILION, f"ΔD, {profile.distance_name}"), profile, profile.change[_DISTANCE])
     if overlay:
-        _draw(plot, Series(GREEN, f"ΔD of {overlay[0]}", _SECOND_DASH), overlay[1], overlay[1].change[_DISTANCE])
+        _draw(plot, Pen(GREEN, f"ΔD of {overlay[0]}", _SECOND_DASH), overlay[1], overlay[1].change[_DISTANCE])
     title = "What the stress adds, by lead" if has_oracle else "Change in centre distance, by lead"
     return Chart(f"{profile.name}-change", title, plot.spec(), _caveat(profile.change[_DISTANCE]))
 
@@ -163,12 +163,12 @@ def _level_chart(profile: Profile, overlay: tuple[str, Profile] | None, metric: 
     plot = _by_lead(profile, label)
     if metric == "coverage" and report.nominal_coverage:
         plot.rule("y", report.nominal_coverage, replace(THRESHOLD, label="Nominal"))
-    _draw(plot, Series(MUTED, "Base", (2, 2)), profile, profile.base[metric])
-    _draw(plot, Series(VERMILION, "Shift"), profile, profile.shift[metric])
+    _draw(plot, Pen(MUTED, "Base", (2, 2)), profile, profile.base[metric])
+    _draw(plot, Pen(VERMILION, "Shift"), profile, profile.shift[metric])
     if overlay and metric in overlay[1].base:
         model, other = overlay
-        plot.line(Series(GREEN, f"Base, {model}", (2, 2), width=1.2), other.leads, other.base[metric].values)
-        plot.line(Series(GREEN, f"Shift, {model}", _SECOND_DASH), other.leads, other.shift[metric].values)
+        plot.line(Pen(GREEN, f"Base, {model}", (2, 2), width=1.2), other.leads, other.base[metric].values)
+        plot.line(Pen(GREEN, f"Shift, {model}", _SECOND_DASH), other.leads, other.shift[metric].values)
     return Chart(f"{profile.name}-{metric}", f"{label}, Base beside Shift", plot.spec(), _caveat(profile.shift[metric]))
 
 
@@ -194,17 +194,17 @@ def _example_chart(example: Example, second: Diagnosed | None, attribution: Attr
     leads = range(1, horizon + 1)
     plot = Plot(Axis("Step", domain=(1 - len(context), horizon), whole=True), Axis(), height=150)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
-    broken_line(plot, Series(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
+    broken_line(plot, Pen(MUTED, "Context", width=0.9), range(1 - len(context), 1), context)
     if future := example.future:
-        plot.line(Series(GREY, "Future", width=0.9), leads, future)
+        plot.line(Pen(GREY, "Future", width=0.9), leads, future)
     if oracle := example.oracle:
         has_oracle = attribution.delta_expected_risk is not None
         deviation = (has_oracle and example.oracle_deviation) or ()
         low, high = ([mean + side * sd for mean, sd in zip(oracle, deviation, strict=False)] for side in (-1, 1))
-        plot.line(Series(BLUE, "Oracle ± 1 SD" if has_oracle else "Centre"), leads, oracle, low, high)
+        plot.line(Pen(BLUE, "Oracle ± 1 SD" if has_oracle else "Centre"), leads, oracle, low, high)
     if forecast := example.forecast:
-        plot.line(Series(VERMILION, "Forecast"), leads, forecast)
+        plot.line(Pen(VERMILION, "Forecast"), leads, forecast)
     same_task = [one for one in second.examples if one.task == example.task] if second else []
     if second and same_task and (theirs := max(same_task, key=_horizon_of).forecast):
-        plot.line(Series(GREEN, f"Forecast of {second.model}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
+        plot.line(Pen(GREEN, f"Forecast of {second.model}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
     return Chart(f"{attribution.name}-example-{example.arm}", f"One task under {example.arm.title()}", plot.spec())

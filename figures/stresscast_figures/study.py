@@ -7,7 +7,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Estimate, Grid, HorizonStudy, Study, Used
 from stresscast_figures.chart import Chart, Spec
 from stresscast_figures.heatmap import heatmap
-from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Series, nth_series
+from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Pen, nth_pen
 from stresscast_figures.plot import Axis, Plot
 
 LOSSES = {"mse": "MSE", "mae": "MAE", "endpoint": "MSE at the last lead"}
@@ -104,12 +104,12 @@ def _estimates(horizons: Sequence[str], by_label: Mapping[str, Sequence[Estimate
     plot = Plot(Axis("Horizon", horizons), Axis(title), height=170)
     plot.rule("y")
     for place, (label, estimates) in enumerate(by_label.items()):
-        series = nth_series(place, label)
+        pen = nth_pen(place, label)
         x = [column + (place - (len(by_label) - 1) / 2) * 0.18 for column in range(len(horizons))]
         value, low, high = zip(*map(astuple, estimates), strict=True)
-        plot.segments(series, x, low, x, high)
+        plot.segments(pen, x, low, x, high)
         tips = [f"{label}: {one.value:.3g} [{one.low:.3g}, {one.high:.3g}]" for one in estimates]
-        plot.points(series, x, value, tips)
+        plot.points(pen, x, value, tips)
     return plot
 
 
@@ -122,12 +122,12 @@ def _target_gains(horizon: HorizonStudy) -> Plot:
         down, rows = Axis(labels=names), range(len(targets))
     plot = Plot(Axis("Fall in endpoint MSE, %"), down, height=max(110, 18 * len(targets)) if named else 260)
     plot.rule("x")
-    for gains, series in (
-        ([one.adaptive_over_own for one in targets], Series(BLUE, "Adaptive over own")),
-        ([one.adaptive_gain for one in targets], Series(VERMILION, "Adaptive over Shared", shape="square")),
+    for gains, pen in (
+        ([one.adaptive_over_own for one in targets], Pen(BLUE, "Adaptive over own")),
+        ([one.adaptive_gain for one in targets], Pen(VERMILION, "Adaptive over Shared", shape="square")),
     ):
-        tips = [f"{name}: {series.label} {gain:+.2f}%" for name, gain in zip(names, gains, strict=True)]
-        plot.points(series, gains, rows, tips, size=50 if named else 16)
+        tips = [f"{name}: {pen.label} {gain:+.2f}%" for name, gain in zip(names, gains, strict=True)]
+        plot.points(pen, gains, rows, tips, size=50 if named else 16)
     return plot
 
 

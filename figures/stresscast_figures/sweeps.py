@@ -10,7 +10,7 @@ import numpy as np
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.sweeps import Sweep, SweepPoint
 from stresscast_figures.chart import Chart
-from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Series, nth_series
+from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Pen, nth_pen
 from stresscast_figures.plot import Axis, Plot
 
 Sweeps = Mapping[str, Sweep]
@@ -35,16 +35,16 @@ def breaking_points_chart(models: Mapping[str, Sweeps], width: int = WIDE) -> Ch
             plot.shade(GREY, x="0", x2="width", y=row - 0.5, y2=row + 0.5)
         places = [_place(sweep, strength) for strength in sweep.strengths]
         count = len(places)
-        plot.segments(Series("#d5d9df", width=1), places, [row - 0.4] * count, places, [row + 0.2] * count)
+        plot.segments(Pen("#d5d9df", width=1), places, [row - 0.4] * count, places, [row + 0.2] * count)
         ends = ["never" if sweep.is_recovery else "fails" * (sweep.shock == "gap"), "holds" * (not sweep.is_recovery)]
         texts = [*(_short(strength) for strength in sweep.strengths), *ends]
         plot.texts([*places, _WORST, _BEST], [row + 0.34] * len(texts), texts, fill=MUTED, fontSize=9.5)
     for position, (model, sweeps) in enumerate(models.items()):
         offset = -0.11 + 0.62 * ((position + 0.5) / len(models) - 0.5)
         own = [(row, sweeps[name]) for row, name in enumerate(rows) if name in sweeps]
-        series = nth_series(position, model) if len(models) > 1 else Series(VERMILION)
+        pen = nth_pen(position, model) if len(models) > 1 else Pen(VERMILION)
         places, tips = [_breaking_place(sweep) for _, sweep in own], [f"{model}: {one.sentence}" for _, one in own]
-        plot.points(series, places, [row + offset for row, _ in own], tips, size=60)
+        plot.points(pen, places, [row + offset for row, _ in own], tips, size=60)
     caption = (
         "A model breaks where its own added error, ΔD, reaches the best possible error without the stress, B. "
         "Each row has its own scale, and further right is better."
@@ -71,8 +71,8 @@ def trade_off_chart(models: Mapping[str, Sweeps]) -> Chart | None:
         height=260,
     )
     spikes, shifts = ([pair[at] or 0.0 for pair in found.values()] for at in (0, 1))
-    plot.points(Series(BLUE, "The oracle", hollow=True), [0], [1])
-    plot.points(Series(VERMILION), spikes, shifts, list(found))
+    plot.points(Pen(BLUE, "The oracle", hollow=True), [0], [1])
+    plot.points(Pen(VERMILION), spikes, shifts, list(found))
     plot.names(spikes, shifts, list(found))
     return Chart("trade-off", "Following a shift, or ignoring a spike", plot.spec(), TRADE_OFF)
 
@@ -89,12 +89,10 @@ def curve_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None = None) -> Chart
     plot.rule("y")
     plot.rule("y", 1, replace(THRESHOLD, label="Breaks"))
     risk = sweep.points[0].base.environmental_risk or 1.0
-    _draw(plot, Series(BLUE, "ΔB"), sweep, sweep.points, "delta_environmental_risk", risk)
-    _draw(plot, Series(VERMILION, "ΔD"), sweep, sweep.points, "delta_oracle_distance", risk)
+    _draw(plot, Pen(BLUE, "ΔB"), sweep, sweep.points, "delta_environmental_risk", risk)
+    _draw(plot, Pen(VERMILION, "ΔD"), sweep, sweep.points, "delta_oracle_distance", risk)
     if overlay:
-        _draw(
-            plot, Series(GREEN, f"ΔD of {overlay[0]}", (5, 3)), sweep, overlay[1].points, "delta_oracle_distance", risk
-        )
+        _draw(plot, Pen(GREEN, f"ΔD of {overlay[0]}", (5, 3)), sweep, overlay[1].points, "delta_oracle_distance", risk)
     return Chart(f"{sweep.name}-curve", "What the stress adds, by strength", plot.spec())
 
 
@@ -104,10 +102,10 @@ def _response_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None) -> Chart | 
     plot = _by_strength(sweep, Axis("Response", format=".0%"))
     is_spike = sweep.shock == "spike"
     plot.rule("y", float(is_spike))
-    plot.rule("y", float(not is_spike), Series(BLUE, "The oracle", (4, 3), width=1.2))
-    _draw(plot, Series(VERMILION, "The model"), sweep, sweep.points, "response", 1)
+    plot.rule("y", float(not is_spike), Pen(BLUE, "The oracle", (4, 3), width=1.2))
+    _draw(plot, Pen(VERMILION, "The model"), sweep, sweep.points, "response", 1)
     if overlay:
-        _draw(plot, Series(GREEN, overlay[0], (5, 3)), sweep, overlay[1].points, "response", 1)
+        _draw(plot, Pen(GREEN, overlay[0], (5, 3)), sweep, overlay[1].points, "response", 1)
     title = "The share that is " + ("passed on" if is_spike else "followed")
     return Chart(f"{sweep.name}-response", title, plot.spec(), TRADE_OFF if is_spike else "")
 
@@ -123,14 +121,14 @@ def _by_strength(sweep: Sweep, y: Axis) -> Plot:
     return Plot(Axis(title, labels=[_short(strength) for strength in sweep.strengths]), y, height=170, width=_THIRD)
 
 
-def _draw(plot: Plot, series: Series, sweep: Sweep, points: Sequence[SweepPoint], field: str, unit: float) -> None:
+def _draw(plot: Plot, pen: Pen, sweep: Sweep, points: Sequence[SweepPoint], field: str, unit: float) -> None:
     shown = [point for point in points if getattr(point, field) is not None and point.strength in sweep.strengths]
     if not shown:
         return
     x, y = [sweep.strengths.index(point.strength) for point in shown], [getattr(one, field) / unit for one in shown]
     spans = [point.intervals[field] for point in shown if field in point.intervals]
-    plot.line(series, x, y, [span.low / unit for span in spans], [span.high / unit for span in spans])
-    plot.points(Series(series.colour), x, y, [f"{series.label}: {value:.3g}" for value in y], size=24)
+    plot.line(pen, x, y, [span.low / unit for span in spans], [span.high / unit for span in spans])
+    plot.points(Pen(pen.colour), x, y, [f"{pen.label}: {value:.3g}" for value in y], size=24)
 
 
 def _example_chart(sweep: Sweep, examples: Sequence[Example]) -> Chart | None:
@@ -147,25 +145,25 @@ def _example_chart(sweep: Sweep, examples: Sequence[Example]) -> Chart | None:
     plot = Plot(Axis("Step", domain=(past[0], horizon), whole=True), Axis(), height=170, width=_THIRD)
     plot.shade(GREY, x=0, x2="width", y="0", y2="height")
     if age:
-        plot.rule("x", 0.5 - age, Series(INK, "Shock", (2, 2), width=1))
+        plot.rule("x", 0.5 - age, Pen(INK, "Shock", (2, 2), width=1))
         if example.is_paired and "base" in by_arm:
             broken_line(
-                plot, Series("#b9c0c9", "Without it", width=0.9), past[-age - 1 :], by_arm["base"].context[-age - 1 :]
+                plot, Pen("#b9c0c9", "Without it", width=0.9), past[-age - 1 :], by_arm["base"].context[-age - 1 :]
             )
-    broken_line(plot, Series(MUTED, "Context", width=1.1), past, context)
+    broken_line(plot, Pen(MUTED, "Context", width=1.1), past, context)
     if (oracle := example.oracle) and example.oracle_deviation:
         low, high = (np.add(oracle, np.multiply(side, example.oracle_deviation)).tolist() for side in (-1, 1))
-        plot.line(Series(BLUE, "Oracle ± 1 SD"), leads, oracle, low, high)
-    broken_line(plot, Series(VERMILION, "Forecast"), leads, example.forecast or ())
+        plot.line(Pen(BLUE, "Oracle ± 1 SD"), leads, oracle, low, high)
+    broken_line(plot, Pen(VERMILION, "Forecast"), leads, example.forecast or ())
     title = f"One task at {'age' if sweep.is_recovery else 'strength'} {_short(strength)}"
     return Chart(f"{sweep.name}-example", title, plot.spec())
 
 
-def broken_line(plot: Plot, series: Series, x: Sequence[int], y: Sequence[float | None]) -> None:
+def broken_line(plot: Plot, pen: Pen, x: Sequence[int], y: Sequence[float | None]) -> None:
     """A line that is broken wherever a value is missing."""
     for is_known, run in groupby(zip(x, y, strict=False), lambda point: point[1] is not None):
         if is_known:
-            plot.line(series, *map(list, zip(*run, strict=True)))
+            plot.line(pen, *map(list, zip(*run, strict=True)))
 
 
 def _mean_response(sweeps: Sweeps, shock: str) -> float | None:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from stresscast_domain.layout import SUITE_NAME_PATTERN
-from stresscast_domain.validation import Between, Table, adapter, matches, refuse_unknown
+from stresscast_domain.validation import Between, Declaration, adapter, matches, refuse_unknown
 
 Real = Annotated[float, Between(-1e6, 1e6)]
 Positive = Annotated[float, Between(1e-6, 1e6)]
@@ -24,7 +24,7 @@ Text = Annotated[
 ]
 
 
-class Variant(Table):
+class Variant(Declaration):
     """One of several dataclasses that can fill a role, such as a process or its scale. A file picks it by `kind`."""
 
     kind: ClassVar[str]

@@ -207,7 +207,7 @@ def test_vega_is_bundled_once_if_it_can_be_kept_and_each_time_if_not(tmp_path, m
 
 
 def test_series_beyond_the_palette_still_differ():
-    assert len({palette.nth_series(position, "") for position in range(49)}) == 49
+    assert len({palette.nth_pen(position, "") for position in range(49)}) == 49
 
 
 def _as_seen(colour, projection):

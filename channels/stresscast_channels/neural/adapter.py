@@ -9,7 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from stresscast_forecasters.trained.attention import Block
+from stresscast_forecasters.trained.attention import EncoderBlock
 from stresscast_forecasters.trained.layers import Dropout, Linear
 from stresscast_forecasters.trained.network import Features, Network
 from stresscast_forecasters.trained.networks.patchtst import PatchTST
@@ -56,7 +56,7 @@ class SupportedNetwork(Network):
     def __init__(self, base: PatchTST) -> None:
         super().__init__(base.shape)
         self.base = base.requires_grad_(False).eval()
-        self.mixing = Block(base.config, fused=False)
+        self.mixing = EncoderBlock(base.config, fused=False)
         self.dropout = Dropout(base.config.dropout)
         self.head = _zeroed(base.patches * base.config.width, self.shape.horizon)
         self.gates = _Gates(self.shape.channels, -(-self.shape.horizon // CHUNK))

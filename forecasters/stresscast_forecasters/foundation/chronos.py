@@ -43,7 +43,7 @@ class SparseProjection(Projection):
         return sums.view(*input.shape[:-1], -1)
 
 
-class Block(nn.Module):
+class ChronosBlock(nn.Module):
     """Attention over time, attention over one context's channels, and a ReLU perceptron."""
 
     def __init__(self, configuration: Configuration) -> None:
@@ -125,17 +125,17 @@ class Chronos(FoundationNetwork):
 
         self.embedding = SkipPerceptron(3 * self.patch, hidden, width, functional.relu)
         self.special_tokens = nn.Parameter(torch.randn(2, width))
-        self.blocks = nn.ModuleList(Block(configuration) for _ in range(configuration["num_layers"]))
+        self.blocks = nn.ModuleList(ChronosBlock(configuration) for _ in range(configuration["num_layers"]))
         self.norm = Norm(width, configuration["layer_norm_epsilon"])
         self.head = SkipPerceptron(width, hidden, len(self.trained_levels) * self.patch, functional.relu)
 
     def simplify(self) -> None:
         for block in self.blocks:
-            cast(Block, block).simplify()
+            cast(ChronosBlock, block).simplify()
 
     def freeze(self) -> None:
         for block in self.blocks:
-            cast(Block, block).freeze()
+            cast(ChronosBlock, block).freeze()
 
     def forecast(self, contexts: Tensor, horizon: int) -> Tensor:
         quantiles, centre, spread = self._quantiles(contexts, horizon)

@@ -23,7 +23,7 @@ ROTATED = HEAD_WIDTH // 2
 EPSILON = 1e-5
 
 
-class Block(nn.Module):
+class MoiraiBlock(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.attention_norm, self.perceptron_norm = Norm(width, EPSILON), Norm(width, EPSILON)
@@ -72,7 +72,9 @@ class Moirai(FoundationNetwork):
         self.patch: int = configuration["patch_size"]
         self.stride: int = configuration["num_predict_token"] * self.patch
         self.embedding = SkipPerceptron(2 * self.patch, width, width, functional.silu)
-        self.blocks = nn.ModuleList(Block(width, configuration["d_ff"]) for _ in range(configuration["num_layers"]))
+        self.blocks = nn.ModuleList(
+            MoiraiBlock(width, configuration["d_ff"]) for _ in range(configuration["num_layers"])
+        )
         self.norm = Norm(width, EPSILON)
         self.head = SkipPerceptron(width, width, len(DECILES) * self.stride, functional.silu)
 

@@ -41,7 +41,7 @@ class Experts(nn.Module):
         return total.view(states.shape)
 
 
-class Block(nn.Module):
+class TimeMoEBlock(nn.Module):
     def __init__(self, configuration: Configuration) -> None:
         super().__init__()
         width, heads = configuration["hidden_size"], configuration["num_attention_heads"]
@@ -92,7 +92,7 @@ class TimeMoE(FoundationNetwork):
         self.head_width: int = width // configuration["num_attention_heads"]
         self.rotation_base: float = configuration["rope_theta"]
         self.embedding, self.embedding_gate = nn.Linear(1, width, bias=False), nn.Linear(1, width, bias=False)
-        self.blocks = nn.ModuleList(Block(configuration) for _ in range(configuration["num_hidden_layers"]))
+        self.blocks = nn.ModuleList(TimeMoEBlock(configuration) for _ in range(configuration["num_hidden_layers"]))
         self.norm = Norm(width, configuration["rms_norm_eps"])
         self.heads = nn.ModuleList(nn.Linear(width, stride, bias=False) for stride in self.strides)
         self._frozen = False

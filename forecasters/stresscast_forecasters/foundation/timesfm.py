@@ -29,7 +29,7 @@ ROWS = 1 + len(DECILES)
 MIRRORED_ROWS = [MEAN_ROW, *range(ROWS - 1, 0, -1)]
 
 
-class Block(nn.Module):
+class TimesFMBlock(nn.Module):
     """Attention and a perceptron, each with a norm before it and another after."""
 
     def __init__(self, configuration: Configuration) -> None:
@@ -87,7 +87,7 @@ class TimesFM(FoundationNetwork):
         self.longest_horizon: int = configuration["quantile_horizon_length"]
         self.head_width: int = configuration["head_dim"]
         self.embedding = SkipPerceptron(2 * self.patch, width, width, functional.silu)
-        self.blocks = nn.ModuleList(Block(configuration) for _ in range(configuration["num_hidden_layers"]))
+        self.blocks = nn.ModuleList(TimesFMBlock(configuration) for _ in range(configuration["num_hidden_layers"]))
         self.step_head = SkipPerceptron(width, width, self.stride * ROWS, functional.silu, bias=False)
         self.spread_head = SkipPerceptron(width, width, self.longest_horizon * ROWS, functional.silu, bias=False)
 

@@ -54,7 +54,7 @@ class Attention(Projections):
         return self.output(read.transpose(1, 2).flatten(2))
 
 
-class Block(Layer):
+class EncoderBlock(Layer):
     """Attention, then a feed-forward network, each added to its input and normalised."""
 
     def __init__(self, config: TransformerConfig, *, fused: bool = True) -> None:

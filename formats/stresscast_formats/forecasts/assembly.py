@@ -53,7 +53,7 @@ class Outputs:
         )
 
 
-class Block(NamedTuple):
+class HorizonValues(NamedTuple):
     """The forecasts made for one horizon."""
 
     values: Floats  # [output, series, lead]
@@ -69,19 +69,19 @@ class Contents:
     outputs: Outputs
     keys: dict[str, str]  # role -> the column that played it
     notes: list[str] = field(default_factory=list)
-    blocks: dict[int, Block] = field(default_factory=dict)
+    blocks: dict[int, HorizonValues] = field(default_factory=dict)
     model: str | None = None
     protocol: ModelProtocol | None = None
     point: PointKind | None = None
 
-    def block(self, horizon: int) -> Block:
+    def block(self, horizon: int) -> HorizonValues:
         """A horizon's block. A new one counts in full, since the longest fills in what a file omits."""
         if horizon not in self.blocks:
             series, count, samples = len(self.tasks.values), len(self.outputs.names), len(self.outputs.samples)
             self.limits.check_cells(count * series * (horizon + sum(self.blocks)))
             # Samples are copied to be sorted into deciles, and a reader holds about two more outputs as it works.
             self.limits.reserve(8 * series * horizon * (count + 2 + (samples + 40 if samples else 0)))
-            self.blocks[horizon] = Block(np.zeros((count, series, horizon)), np.zeros(series, dtype=bool))
+            self.blocks[horizon] = HorizonValues(np.zeros((count, series, horizon)), np.zeros(series, dtype=bool))
         return self.blocks[horizon]
 
     def claim(self, position: int, horizon: int, name: str) -> Floats:
@@ -146,7 +146,7 @@ def assemble(contents: Contents) -> Forecasts:
     return Forecasts.of({horizon: outputs.as_forecast(block.values) for horizon, block in blocks})
 
 
-def _complete_longest(tasks: Tasks, blocks: Mapping[int, Block]) -> Block:
+def _complete_longest(tasks: Tasks, blocks: Mapping[int, HorizonValues]) -> HorizonValues:
     horizon = tasks.horizons[-1]
     absent = np.flatnonzero(~blocks[horizon].given) if horizon in blocks else np.arange(len(tasks.values))
     if not absent.size:

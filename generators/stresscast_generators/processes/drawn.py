@@ -11,7 +11,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.law import Law
-from stresscast_domain.validation import Between, Entries, Table, read, refuse_repeats
+from stresscast_domain.validation import Between, Declaration, Entries, read, refuse_repeats
 from stresscast_generators.limits import MAX_RANGES, MAX_TABLES
 from stresscast_generators.processes.process import Oracle, Process, Simulation
 from stresscast_generators.schema import Parameter, Real
@@ -19,7 +19,7 @@ from stresscast_generators.streams import Streams, derive
 
 
 @dataclass(frozen=True)
-class Range(Table):
+class Range(Declaration):
     """A parameter such as `scale.sigma` or `memory.0`, uniform from `low` to `high`.
 
     With `log`, its logarithm is uniform. With `points`, it takes one of so many evenly spaced values.

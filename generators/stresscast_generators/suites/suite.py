@@ -16,7 +16,7 @@ from stresscast_domain.calendar import DEFAULT_START, DEFAULT_STEP, STEP_PATTERN
 from stresscast_domain.declarations import MAX_SEEDS, Seed
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm, MechanismLayout
-from stresscast_domain.validation import Between, Entries, Must, Table, matches, read, refuse_repeats
+from stresscast_domain.validation import Between, Declaration, Entries, Must, matches, read, refuse_repeats
 from stresscast_generators import limits
 from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.composed import Composed
@@ -42,7 +42,7 @@ Step = Annotated[str, matches(STEP_PATTERN, "a time step such as 30s, 15min, 1h,
 
 
 @dataclass(frozen=True)
-class Mechanism(Table):
+class Mechanism(Declaration):
     """One stress: two processes that differ in one respect.
 
     Attributes:
@@ -131,7 +131,7 @@ class Mechanism(Table):
 
 
 @dataclass(frozen=True)
-class Suite(Table):
+class Suite(Declaration):
     """Mechanisms, and the windows that are cut from their paths.
 
     Attributes:

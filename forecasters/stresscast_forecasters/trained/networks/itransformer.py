@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stresscast_forecasters.trained.attention import Block
+from stresscast_forecasters.trained.attention import EncoderBlock
 from stresscast_forecasters.trained.configs import ITransformerConfig, Shape
 from stresscast_forecasters.trained.layers import MARKS, Dropout, LayerNorm, Linear, TimeMarks, restore, standardise
 from stresscast_forecasters.trained.network import Features, Network
@@ -20,7 +20,7 @@ class ITransformer(Network):
         self.calendar = TimeMarks(shape.lookback)
         self.embedding = Linear(shape.lookback, config.width)
         self.dropout = Dropout(config.dropout)
-        self.blocks = nn.ModuleList(Block(config, fused=False) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(EncoderBlock(config, fused=False) for _ in range(config.layers))
         self.norm = LayerNorm(config.width)
         self.head = Linear(config.width, shape.horizon)
         self.register_buffer("channel_mask", None, persistent=False)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stresscast_forecasters.trained.attention import Attention, Block
+from stresscast_forecasters.trained.attention import Attention, EncoderBlock
 from stresscast_forecasters.trained.configs import NonstationaryConfig, Shape
 from stresscast_forecasters.trained.layers import (
     CircularConvolution,
@@ -48,7 +48,7 @@ class DecoderBlock(Layer):
         super().__init__()
         self.attention = Attention(config)
         self.norm = LayerNorm(config.width)
-        self.reader = Block(config)
+        self.reader = EncoderBlock(config)
 
     def forward(self, tokens: Tensor, encoded: Tensor, causal: Tensor, bias: Tensor, sharpness: Tensor) -> Tensor:
         tokens = self.norm(tokens + self.reader.dropout(self.attention(tokens, tokens, causal, sharpness)))
@@ -70,7 +70,7 @@ class NonstationaryTransformer(Network):
         self.log_sharpness = Projector(shape, config.projector, 1)
         self.shift = Projector(shape, config.projector, lookback)
         self.encoder_embedding = StepEmbedding(channels, config.width, config.dropout, positions=lookback)
-        self.encoder = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.encoder = nn.ModuleList(EncoderBlock(config) for _ in range(config.layers))
         self.encoder_norm = LayerNorm(config.width)
         self.decoder_embedding = StepEmbedding(channels, config.width, config.dropout, positions=decoded)
         self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.decoder_layers))

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_forecasters.trained.attention import Block
+from stresscast_forecasters.trained.attention import EncoderBlock
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.layers import Dropout, Linear, restore, sinusoids, standardise
 from stresscast_forecasters.trained.network import Features, Network
@@ -22,7 +22,7 @@ class PatchTST(Network):
         self.embedding = Linear(config.patch, config.width, bias=False)
         self.register_buffer("positions", sinusoids(self.patches, config.width), persistent=False)
         self.dropout = Dropout(config.dropout)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(EncoderBlock(config) for _ in range(config.layers))
         self.norm = nn.BatchNorm1d(config.width)
         self.head = Linear(self.patches * config.width, shape.horizon)
         self.head_dropout = Dropout(config.head_dropout)
