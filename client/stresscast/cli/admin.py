@@ -2,10 +2,11 @@
 
 import click
 
-from stresscast.cli.options import limit_option, server_options
-from stresscast.cli.output import json_option, note, print_item, print_json, print_list, say
+from stresscast.cli.options import client_options, limit_option, server_options
+from stresscast.cli.output import note, print_item, print_json, print_list, say
+from stresscast.http.client import Client
 from stresscast.http.connection import Server
-from stresscast.http.transport import Document, Session, route
+from stresscast.http.transport import Document, route
 
 _JOB_COLUMNS = ["id", "kind", "batch", "model", "account", "queue", "state", "progress", "created_at", "error"]
 
@@ -21,32 +22,26 @@ def jobs() -> None:
 @click.option("--batch", help="Only this batch's.")
 @click.option("--state", type=click.Choice(["queued", "running", "done", "failed", "cancelled"]))
 @limit_option
-@json_option
-@server_options
-def list_jobs(batch: str | None, state: str | None, limit: int, as_json: bool, server: Server) -> None:
+@client_options
+def list_jobs(batch: str | None, state: str | None, limit: int, as_json: bool, client: Client) -> None:
     """List jobs, newest first."""
-    with server.connect() as client:
-        print_list(client.items(route("jobs"), limit, batch=batch, state=state), _JOB_COLUMNS, as_json)
+    print_list(client.items(route("jobs"), limit, batch=batch, state=state), _JOB_COLUMNS, as_json)
 
 
 @jobs.command("cancel")
 @click.argument("job", type=int)
-@json_option
-@server_options
-def cancel_job(job: int, as_json: bool, server: Server) -> None:
+@client_options
+def cancel_job(job: int, as_json: bool, client: Client) -> None:
     """Cancel JOB, with the other pieces of its submission."""
-    with server.connect() as client:
-        print_item(client.post(route("jobs", job, "cancel")), _JOB_COLUMNS, as_json)
+    print_item(client.post(route("jobs", job, "cancel")), _JOB_COLUMNS, as_json)
 
 
 @jobs.command("retry")
 @click.argument("job", type=int)
-@json_option
-@server_options
-def retry_job(job: int, as_json: bool, server: Server) -> None:
+@client_options
+def retry_job(job: int, as_json: bool, client: Client) -> None:
     """Run a failed or cancelled JOB again."""
-    with server.connect() as client:
-        print_item(client.post(route("jobs", job, "retry")), _JOB_COLUMNS, as_json)
+    print_item(client.post(route("jobs", job, "retry")), _JOB_COLUMNS, as_json)
 
 
 @click.group()
@@ -57,30 +52,24 @@ def accounts() -> None:
 @accounts.command("create")
 @click.argument("name")
 @click.option("--admin", is_flag=True, help="Make it an admin.")
-@json_option
-@server_options
-def create_account(name: str, admin: bool, as_json: bool, server: Server) -> None:
+@client_options
+def create_account(name: str, admin: bool, as_json: bool, client: Client) -> None:
     """Create the account NAME, and print its first token."""
-    with server.connect() as client:
-        _print_token(client.post(route("accounts"), {"name": name, "is_admin": admin}), as_json)
+    _print_token(client.post(route("accounts"), {"name": name, "is_admin": admin}), as_json)
 
 
 @accounts.command("list")
-@json_option
-@server_options
-def list_accounts(as_json: bool, server: Server) -> None:
+@client_options
+def list_accounts(as_json: bool, client: Client) -> None:
     """List all accounts."""
-    with server.connect() as client:
-        print_list(client.items(route("accounts")), ["name", "is_admin", "created_at"], as_json)
+    print_list(client.items(route("accounts")), ["name", "is_admin", "created_at"], as_json)
 
 
 @accounts.command("me")
-@json_option
-@server_options
-def show_own_account(as_json: bool, server: Server) -> None:
+@client_options
+def show_own_account(as_json: bool, client: Client) -> None:
     """Show whose token you are using, and how much of its quota is taken."""
-    with server.connect() as client:
-        me = client.get(route("me"))
+    me = client.get(route("me"))
     print_item(me, list(me), as_json)
 
 
@@ -92,22 +81,18 @@ def tokens() -> None:
 @tokens.command("create")
 @click.option("--label", default="token", help="What the token is for.")
 @_account_option
-@json_option
-@server_options
-def create_token(label: str, account: str | None, as_json: bool, server: Server) -> None:
+@client_options
+def create_token(label: str, account: str | None, as_json: bool, client: Client) -> None:
     """Print a new token."""
-    with server.connect() as client:
-        _print_token(client.post(_tokens_route(client, account), {"label": label}), as_json)
+    _print_token(client.post(_tokens_route(client, account), {"label": label}), as_json)
 
 
 @tokens.command("list")
 @_account_option
-@json_option
-@server_options
-def list_tokens(account: str | None, as_json: bool, server: Server) -> None:
+@client_options
+def list_tokens(account: str | None, as_json: bool, client: Client) -> None:
     """List tokens by their ids. The tokens themselves are not stored."""
-    with server.connect() as client:
-        print_list(client.items(_tokens_route(client, account)), ["id", "label", "created_at", "revoked_at"], as_json)
+    print_list(client.items(_tokens_route(client, account)), ["id", "label", "created_at", "revoked_at"], as_json)
 
 
 @tokens.command("revoke")
@@ -123,16 +108,14 @@ def revoke_token(token_id: str, account: str | None, server: Server) -> None:
 
 @click.command()
 @limit_option
-@json_option
-@server_options
-def audit(limit: int, as_json: bool, server: Server) -> None:
+@client_options
+def audit(limit: int, as_json: bool, client: Client) -> None:
     """Show what admins have done and every deletion, newest first."""
-    with server.connect() as client:
-        entries = client.items(route("audit"), limit)
+    entries = client.items(route("audit"), limit)
     print_list(entries, ["created_at", "account", "action", "subject", "detail"], as_json)
 
 
-def _tokens_route(client: Session, account: str | None, *token_id: str) -> str:
+def _tokens_route(client: Client, account: str | None, *token_id: str) -> str:
     return route("accounts", account or client.get(route("me"))["name"], "tokens", *token_id)
 
 

@@ -9,6 +9,7 @@ import click
 
 from stresscast.cli.options import (
     EXISTING_FILE,
+    client_options,
     seeds_option,
     server_options,
     split_forecasters,
@@ -80,50 +81,42 @@ def batch() -> None:
 @click.option("--closes-at", type=_moment, metavar="TIME", help="When to close, in UTC unless it names a zone.")
 @click.option("--estimate", is_flag=True, help="Only say how long the forecasters would take.")
 @wait_option
-@json_option
-@server_options
+@client_options
 def create(
-    name: str, forecasters: tuple[str, ...], estimate: bool, wait: bool, as_json: bool, server: Server, **outline: Any
+    name: str, forecasters: tuple[str, ...], estimate: bool, wait: bool, as_json: bool, client: Client, **outline: Any
 ) -> None:
     """Draw the batch NAME, and run the reference forecasters on it."""
     outline["forecasters"] = split_forecasters(forecasters) if forecasters else None
-    with server.connect() as client:
-        if estimate:
-            _print_estimate(client, outline, as_json)
-        else:
-            _print_batch(client.create_batch(name, wait=wait, **outline), as_json)
+    if estimate:
+        _print_estimate(client, outline, as_json)
+    else:
+        _print_batch(client.create_batch(name, wait=wait, **outline), as_json)
 
 
 @batch.command()
 @click.argument("name")
 @click.argument("forecasters", nargs=-1, required=True)
 @wait_option
-@json_option
-@server_options
-def add(name: str, forecasters: tuple[str, ...], wait: bool, as_json: bool, server: Server) -> None:
+@client_options
+def add(name: str, forecasters: tuple[str, ...], wait: bool, as_json: bool, client: Client) -> None:
     """Run more reference FORECASTERS on the batch NAME."""
-    with server.connect() as client:
-        _print_batch(client.add_forecasters(name, split_forecasters(forecasters), wait=wait), as_json)
+    _print_batch(client.add_forecasters(name, split_forecasters(forecasters), wait=wait), as_json)
 
 
 @batch.command("list")
-@json_option
-@server_options
-def list_batches(as_json: bool, server: Server) -> None:
+@client_options
+def list_batches(as_json: bool, client: Client) -> None:
     """List batches, newest first."""
-    with server.connect() as client:
-        print_list(client.items(route("batches")), BATCH_COLUMNS, as_json)
+    print_list(client.items(route("batches")), BATCH_COLUMNS, as_json)
 
 
 @batch.command()
 @click.argument("name")
 @click.option("--wait", is_flag=True, help="Follow its progress until no job is left.")
-@json_option
-@server_options
-def show(name: str, wait: bool, as_json: bool, server: Server) -> None:
+@client_options
+def show(name: str, wait: bool, as_json: bool, client: Client) -> None:
     """Show a batch's state, commitment, reference forecasters, metrics and weightings."""
-    with server.connect() as client:
-        found = client.wait_for_batch(name) if wait else client.batch(name)
+    found = client.wait_for_batch(name) if wait else client.batch(name)
     _print_batch(found, as_json)
     if found.layout and not as_json:
         say(f"\nMechanisms: {', '.join(mechanism.name for mechanism in found.layout.mechanisms)}")
@@ -134,12 +127,10 @@ def show(name: str, wait: bool, as_json: bool, server: Server) -> None:
 @batch.command()
 @click.argument("name")
 @wait_option
-@json_option
-@server_options
-def close(name: str, wait: bool, as_json: bool, server: Server) -> None:
+@client_options
+def close(name: str, wait: bool, as_json: bool, client: Client) -> None:
     """Refuse further submissions, score everything and publish the key. It cannot be undone."""
-    with server.connect() as client:
-        closed = client.close_batch(name, wait=wait)
+    closed = client.close_batch(name, wait=wait)
     _print_batch(closed, as_json)
     if wait and closed.state != "closed":
         raise click.ClickException(f"The batch has not closed. See why with: stresscast jobs list --batch {name}")
@@ -159,15 +150,13 @@ def deadline(name: str, time: str, as_json: bool, server: Server) -> None:
 
 @batch.command()
 @click.argument("name")
-@json_option
-@server_options
-def resume(name: str, as_json: bool, server: Server) -> None:
+@client_options
+def resume(name: str, as_json: bool, client: Client) -> None:
     """Let a held batch go on in this restored or moved service.
 
     Do so only if the original will never run again, since whichever closes first gives away the other's oracle.
     """
-    with server.connect() as client:
-        _print_batch(typed(BatchView, client.post(route("batches", name, "resume"))), as_json)
+    _print_batch(typed(BatchView, client.post(route("batches", name, "resume"))), as_json)
 
 
 @batch.command()
@@ -177,8 +166,7 @@ def resume(name: str, as_json: bool, server: Server) -> None:
 @click.option("--forecasts", type=EXISTING_FILE, help="The file that you submitted.")
 @table_options
 @click.option("--submission", multiple=True, metavar="ID", help="What to score again.  [default: all of yours]")
-@json_option
-@server_options
+@client_options
 def verify(
     name: str,
     commitment: str | None,
@@ -188,22 +176,21 @@ def verify(
     sheet: str | None,
     submission: tuple[str, ...],
     as_json: bool,
-    server: Server,
+    client: Client,
 ) -> None:
     """Draw a closed batch again from its key, and check its commitment, its tasks and your scores."""
     from stresscast.verification import verify_batch
 
-    with server.connect() as client:
-        checks = verify_batch(
-            client,
-            name,
-            commitment=commitment,
-            tasks_file=tasks,
-            forecasts_file=forecasts,
-            column=column,
-            sheet=sheet,
-            submissions=submission or _own_scored_submissions(client, name),
-        )
+    checks = verify_batch(
+        client,
+        name,
+        commitment=commitment,
+        tasks_file=tasks,
+        forecasts_file=forecasts,
+        column=column,
+        sheet=sheet,
+        submissions=submission or _own_scored_submissions(client, name),
+    )
     passed = all(check.passed for check in checks)
     rows = [(check.name, check.detail, check.passed) for check in checks]
     print_verdicts({"passed": passed, "checks": checks}, ["Check", "Detail"], rows, as_json)

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import click
 
+from stresscast.cli.output import json_option
 from stresscast.http.connection import Server
 from stresscast.selections import Narrowing
 from stresscast_domain.layout import ARMS, ModelProtocol, PointKind
@@ -74,6 +75,19 @@ def server_options(command: Command) -> Command:
         command(server=Server(url, token), **others)
 
     return with_server
+
+
+def client_options(command: Command) -> Command:
+    """Add --json, --url and --token to a command that always needs a server. It receives `as_json` and `client`."""
+
+    @json_option
+    @server_options
+    @wraps(command)
+    def with_client(server: Server, **others: Any) -> None:
+        with server.connect() as client:
+            command(client=client, **others)
+
+    return with_client
 
 
 def selection_options(command: Command) -> Command:

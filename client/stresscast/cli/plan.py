@@ -8,10 +8,9 @@ import msgspec
 from rich.console import RenderableType
 
 from stresscast.cli.batch import BATCH_COLUMNS
-from stresscast.cli.options import server_options, split_forecasters, wait_option
+from stresscast.cli.options import client_options, split_forecasters, wait_option
 from stresscast.cli.output import field_text, json_option, print_json, print_list, say, show
 from stresscast.http.client import Client
-from stresscast.http.connection import Server
 from stresscast.http.transport import Document, route
 from stresscast.terminal.rendering import show_interval
 from stresscast.terminal.text import probability, remark, table
@@ -42,38 +41,32 @@ def check(file: str, as_json: bool) -> None:
 @click.argument("file")
 @click.option("--forecasters", multiple=True, metavar="NAMES", help="Run only these. Other contrasts show as not run.")
 @wait_option
-@json_option
-@server_options
-def create(file: str, forecasters: tuple[str, ...], wait: bool, as_json: bool, server: Server) -> None:
+@client_options
+def create(file: str, forecasters: tuple[str, ...], wait: bool, as_json: bool, client: Client) -> None:
     """Lock a plan FILE (or `paper`), and build its batches. It cannot change afterwards."""
     found = _read_plan(file)
     if forecasters:
         names = tuple(split_forecasters(forecasters))
         found = replace(found, batches=tuple(replace(batch, forecasters=names) for batch in found.batches))
-    with server.connect() as client:
-        locked = client.post(route("plans"), content=found.definition.encode())
-        _print_plan(_settled(client, locked) if wait else locked, as_json)
+    locked = client.post(route("plans"), content=found.definition.encode())
+    _print_plan(_settled(client, locked) if wait else locked, as_json)
 
 
 @plan.command("list")
-@json_option
-@server_options
-def list_plans(as_json: bool, server: Server) -> None:
+@client_options
+def list_plans(as_json: bool, client: Client) -> None:
     """List locked plans."""
-    with server.connect() as client:
-        print_list(client.items(route("plans")), ["name", "locked_at", "sha256"], as_json)
+    print_list(client.items(route("plans")), ["name", "locked_at", "sha256"], as_json)
 
 
 @plan.command("show")
 @click.argument("name")
 @click.option("--wait", is_flag=True, help="First wait until no job of its batches is left.")
-@json_option
-@server_options
-def show_plan(name: str, wait: bool, as_json: bool, server: Server) -> None:
+@client_options
+def show_plan(name: str, wait: bool, as_json: bool, client: Client) -> None:
     """Show each contrast's effect, p-values and verdict, by batch and pooled."""
-    with server.connect() as client:
-        locked = client.get(route("plans", name))
-        _print_plan(_settled(client, locked) if wait else locked, as_json)
+    locked = client.get(route("plans", name))
+    _print_plan(_settled(client, locked) if wait else locked, as_json)
 
 
 def _read_plan(file: str) -> Plan:
