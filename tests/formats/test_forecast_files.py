@@ -253,7 +253,7 @@ def test_noise_about_zero_is_noted_and_kept():
 
 @pytest.mark.parametrize("name", ["autogluon", "pandas periods"])
 def test_a_trusted_parquet_file_needs_no_child_process(name, monkeypatch):
-    monkeypatch.setattr("stresscast_formats.tables.confined.converting", None)
+    monkeypatch.setattr("stresscast_formats.tables.reading.call_confined", None)
     assert_same(read_forecasts(SAVED[name], TASKS, trusted=True).forecasts, FORECASTS)
 
 

@@ -94,6 +94,7 @@ GREEDY = """
     ids=["endless", "greedy", "nan", "short", "channels", "no levels", "bad reshape", "bad graph"],
 )
 def test_failure_has_a_fixed_message_and_leaves_no_process(data, options, failure):
+    check_onnx(data)  # The checking process stays for the next model.
     before = set(psutil.Process().children())
     with pytest.raises(ModelFailedError) as raised:
         predict(data, **options)
@@ -206,11 +207,10 @@ def test_other_files_and_signatures_are_refused(data):
         check_onnx(data)
 
 
-def test_millions_of_empty_parts_are_refused_before_parsing(monkeypatch):
-    monkeypatch.setattr("stresscast_formats.onnx_model._MAX_PARTS", 1000)
+def test_millions_of_empty_parts_are_refused_and_never_parsed_by_the_caller(monkeypatch):
     monkeypatch.delattr(onnx, "load_model_from_string")
-    with pytest.raises(TooLargeError):
-        check_onnx(b"\x42\x00" * 5_000_000)
+    with pytest.raises(TooLargeError, match="2,000,000"):
+        check_onnx(b"\x42\x00" * 2_100_000)
 
 
 def stamped(ir=9, opset=18, ml_opset=1, function_opset=None):

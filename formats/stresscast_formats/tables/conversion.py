@@ -1,8 +1,6 @@
-"""The child process of `confined`. It reads requests and writes answers as lines of JSON."""
+"""Parquet files, workbooks and pandas frames, turned into what polars reads."""
 
 import io
-import json
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,18 +8,15 @@ from typing import Any
 import polars as pl
 import pyarrow.parquet as pq
 
-from stresscast_domain.errors import StresscastError, TooLargeError
 from stresscast_formats.limits import Limits
-from stresscast_formats.media import decoding
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import unique_names
 
 
-def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
+def decode_parquet(data: bytes, limits: Limits) -> pl.DataFrame:
     """A Parquet file's table, within the limits."""
     # An honest footer gets the file refused at once, and with its size. The process's limits see to the rest.
-    file = io.BytesIO(source) if isinstance(source, bytes) else source
-    footer = pq.read_metadata(file)
+    footer = pq.read_metadata(io.BytesIO(data))
     limits.check_table(footer.num_rows, footer.num_columns)
     groups = map(footer.row_group, range(footer.num_row_groups))
     chunks = [group.column(column) for group in groups for column in range(footer.num_columns)]
@@ -31,9 +26,9 @@ def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
     if b'"period[' in (footer.metadata or {}).get(b"pandas", b""):
         import pandas as pd
 
-        frame = from_pandas(pd.read_parquet(file))
+        frame = from_pandas(pd.read_parquet(io.BytesIO(data)))
     else:
-        frame = pl.read_parquet(source, glob=False)
+        frame = pl.read_parquet(data)
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     limits.check_expansion(int(frame.estimated_size()))
     leaves = [leaf for column in frame for leaf in _leaves(column)]
@@ -43,6 +38,11 @@ def decode_parquet(source: Path | bytes, limits: Limits) -> pl.DataFrame:
     limits.check_expansion(length := sum(int(text.bin.size().cast(pl.Int64).sum()) for text in texts))
     limits.reserve(length)
     return frame
+
+
+def parquet_to_arrow(data: bytes, limits: Limits, target: Path) -> None:
+    """Save a Parquet file's table as an Arrow file."""
+    decode_parquet(data, limits).write_ipc(target)
 
 
 def from_pandas(frame: Any) -> pl.DataFrame:
@@ -69,10 +69,11 @@ def _leaves(column: pl.Series) -> Iterator[pl.Series]:
         yield column
 
 
-def _sheet_as_csv(path: Path, limits: Limits, name: str | None, notes: list[str]) -> bytes:
+def sheet_to_csv(data: bytes, limits: Limits, target: Path, name: str | None) -> list[str]:
+    """Save the sheet `name`, or else the only large one, as a CSV file, and return the notes on reading it."""
     import fastexcel
 
-    workbook = fastexcel.read_excel(path.read_bytes())
+    workbook = fastexcel.read_excel(data)
     if name is not None and name not in workbook.sheet_names:
         raise fault(f"the workbook has no sheet {quoted(name)}. It has {listed(workbook.sheet_names)}.")
     sheets = [
@@ -87,12 +88,11 @@ def _sheet_as_csv(path: Path, limits: Limits, name: str | None, notes: list[str]
     rivals = [other.name for other in sheets if 2 * other.height * other.width > sheet.height * sheet.width]
     if len(rivals) > 1:
         raise fault(f"the workbook has tables on the sheets {listed(rivals)}. Say which with the 'sheet' option.")
-    if len(sheets) > 1:
-        notes.append(f"Read the largest sheet, {quoted(sheet.name)}.")
     # As text a number keeps only nine decimals, and as a number text is lost, so each cell comes from one reading.
     numbers = pl.DataFrame(workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float"))
     cells = [_exact(text, number) for text, number in zip(pl.DataFrame(sheet), numbers, strict=True)]
-    return pl.DataFrame(cells).write_csv(include_header=False).encode()
+    pl.DataFrame(cells).write_csv(target, include_header=False)
+    return [f"Read the largest sheet, {quoted(sheet.name)}."] if len(sheets) > 1 else []
 
 
 def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
@@ -102,33 +102,3 @@ def _exact(text: pl.Series, number: pl.Series) -> pl.Series:
     is_number = rounded.is_not_null() & number.is_not_null() & ((rounded != number) | text.str.contains(r"\.\d{3}$"))
     # A time of day is a moment on the workbook's day zero.
     return exact.zip_with(is_number, text.str.strip_prefix("1899-12-31 ")).alias(text.name)
-
-
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (request["memory"], resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    limits = Limits(request["cells"], _reserve, request["cure"])
-    source, converted = Path(request["folder"], "source"), Path(request["folder"], "converted")
-    notes: list[str] = []
-    try:
-        with decoding(request["kind"]):
-            if request["kind"] == "xlsx":
-                converted.write_bytes(_sheet_as_csv(source, limits, request["sheet"], notes))
-            else:
-                decode_parquet(source, limits).write_ipc(converted)
-    except StresscastError as error:
-        return {"error": str(error), "too_large": isinstance(error, TooLargeError)}
-    return {"notes": notes}
-
-
-def _reserve(size: int) -> None:
-    print(json.dumps({"reserve": size}), flush=True)
-    sys.stdin.readline()
-
-
-if __name__ == "__main__":
-    for line in sys.stdin:
-        print(json.dumps(_answer(json.loads(line))), flush=True)
