@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from stresscast_domain.errors import UnavailableError
-from stresscast_domain.layout import PointKind
+from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_forecasters.foundation.families import FAMILIES, Family, extra_missing
 from stresscast_forecasters.foundation.settings import read_settings
 from stresscast_forecasters.interface import Forecaster, Reference, Workload
@@ -12,76 +12,50 @@ from stresscast_forecasters.interface import Forecaster, Reference, Workload
 FULL_TRAINING_COST = 5
 
 
-def _frozen_reference(family: Family, name: str, point: PointKind, description: str) -> Reference:
+def _reference(
+    family: Family, name: str, point: PointKind, description: str, *, adapts: bool = False, pretrained: bool = True
+) -> Reference:
     def load(given: Mapping[str, str]) -> Forecaster:
-        settings = read_settings(family, given, adapts=False)
-        _require_extra()
+        settings = read_settings(family, given, adapts=adapts)
+        if cause := extra_missing():
+            raise UnavailableError(cause)
         from stresscast_forecasters.foundation.frozen import FrozenForecaster
         from stresscast_forecasters.foundation.loading import Source
 
-        return FrozenForecaster(Source.of(family, settings.precision), point)
-
-    def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
-        return family.series_seconds * workload.contexts * workload.channels
-
-    def reduction(given: Mapping[str, str]) -> str | None:
-        read_settings(family, given, adapts=False)
-        return family.shortfall()
-
-    return Reference(name, "frozen", description, load, estimate_seconds, point, "gpu", family.unavailable, reduction)
-
-
-def _adapted_reference(family: Family, name: str, point: PointKind, description: str, *, pretrained: bool) -> Reference:
-    def load(given: Mapping[str, str]) -> Forecaster:
-        settings = read_settings(family, given, adapts=True)
-        _require_extra()
+        source = Source.of(family, settings.precision)
+        if not adapts:
+            return FrozenForecaster(source, point)
         from stresscast_forecasters.foundation.adaptation import AdaptedForecaster
-        from stresscast_forecasters.foundation.loading import Source
 
-        return AdaptedForecaster(Source.of(family, settings.precision), settings, point, pretrained=pretrained)
+        return AdaptedForecaster(source, settings, point, pretrained=pretrained)
 
     def estimate_seconds(given: Mapping[str, str], workload: Workload) -> float:
+        if not adapts:
+            return family.series_seconds * workload.contexts * workload.channels
         settings = read_settings(family, given, adapts=True)
         fits = workload.histories * len(workload.horizons) * len(settings.seeds)
         step_seconds = family.step_seconds * (1 if pretrained or family.uses_lora else FULL_TRAINING_COST)
         return fits * workload.channels * settings.budget.steps * step_seconds
 
     def reduction(given: Mapping[str, str]) -> str | None:
-        departures = [*read_settings(family, given, adapts=True).departures(family), family.shortfall()]
+        departures = [*read_settings(family, given, adapts=adapts).departures(family), family.shortfall()]
         return ", ".join(filter(None, departures)) or None
 
+    protocol: ModelProtocol = "adapted" if adapts else "frozen"
     return Reference(
-        name,
-        "adapted",
-        description,
-        load,
-        estimate_seconds,
-        point,
-        "gpu",
-        family.unavailable,
-        reduction,
-        needs_histories=True,
+        name, protocol, description, load, estimate_seconds, point, "gpu", family.unavailable, reduction, adapts
     )
-
-
-def _require_extra() -> None:
-    if cause := extra_missing():
-        raise UnavailableError(cause)
 
 
 def _references(family: Family) -> Iterator[Reference]:
     point: PointKind = "median" if family.has_quantiles else "mean"
-    yield _frozen_reference(
-        family, family.name, point, f"{family.title}, frozen. Its point is the {point}, as in the paper."
-    )
+    yield _reference(family, family.name, point, f"{family.title}, frozen. Its point is the {point}, as in the paper.")
     if family.has_quantiles:
-        yield _frozen_reference(
-            family, f"{family.name}-mean", "mean", f"{family.title}, frozen, with its mean as the point."
-        )
+        yield _reference(family, f"{family.name}-mean", "mean", f"{family.title}, frozen, with its mean as the point.")
     adapted = f"{family.title}, adapted to 64 windows of each history."
-    yield _adapted_reference(family, f"{family.name}-adapted", point, adapted, pretrained=True)
+    yield _reference(family, f"{family.name}-adapted", point, adapted, adapts=True)
     random = f"{family.title} from random weights, on the same windows: the control for adaptation."
-    yield _adapted_reference(family, f"{family.name}-random", point, random, pretrained=False)
+    yield _reference(family, f"{family.name}-random", point, random, adapts=True, pretrained=False)
 
 
 REFERENCES = tuple(reference for family in FAMILIES.values() for reference in _references(family))
