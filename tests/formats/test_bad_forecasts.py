@@ -162,7 +162,6 @@ def test_message_names_the_cause(words):
 
 def test_options_that_do_not_fit_the_file():
     assert "'point'" in str(refusal(csv(FRAME), column="other"))
-    assert "is csv, not json" in str(refusal(csv(FRAME), format="json"))
 
 
 def test_wrong_channels():

@@ -11,7 +11,7 @@ from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
-from stresscast_formats.media import Format, check_choice, decoding, unpack
+from stresscast_formats.media import decoding, unpack
 from stresscast_formats.messages import fault, printable
 
 
@@ -29,7 +29,6 @@ def read_forecasts(
     data: bytes,
     tasks: Tasks,
     *,
-    format: Format | None = None,
     column: str | None = None,
     sheet: str | None = None,
     reserve: Reserve = reserve_nothing,
@@ -37,15 +36,12 @@ def read_forecasts(
 ) -> Upload:
     """Read and check a forecast for every task.
 
-    The format is recognised from the bytes, and `format` only insists on one. `column` picks among several
-    models in one file, and `sheet` among a workbook's sheets. `reserve` is told, before each large allocation, how
-    many more bytes it takes. A `trusted` file, such as one on the user's own disk, is decoded in this process.
+    The format is recognised from the bytes. `column` picks among several models in one file, and `sheet` among a
+    workbook's sheets. `reserve` is told, before each large allocation, how many more bytes it takes. A `trusted`
+    file, such as one on the user's own disk, is decoded in this process.
     """
     limits = Limits.for_forecasts(tasks, len(data), reserve, trusted)
     data, found = unpack(data, limits, notes := list[str]())
-    if format is not None and format != found:
-        check_choice("format", format, Format)
-        raise fault(f"the file is {found}, not {format}.")
     if found == "json":
         contents = read_json(data, tasks, limits)
     elif found == "npz":

@@ -1,7 +1,6 @@
 """Turning the other layouts of a table into the long one, with a row for each series and lead."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -101,19 +100,15 @@ def _stack_channel_columns(table: Table, keys: dict[str, str], limits: Limits) -
 def _stack(
     table: Table, keys: dict[str, str], limits: Limits, role: str, labels: pl.Series, stacks: dict[str, list[str]]
 ) -> None:
-    """Give each row a row per label. `stacks` maps each new column to the columns that fill it, one for each label."""
+    """`Table.stack`, where the labels play `role` and a cell that is no number is refused with its task and lead."""
     for names in stacks.values():
         for index, name in enumerate(names):
             if not table.frame[name].dtype.is_numeric():
                 task = str(table.frame[keys["id"]][table.first_fault(name)]) if "id" in keys else name
                 lead = int(labels.rank("ordinal")[index]) if role == "lead" else None
                 raise fault(table.complaint(name), task=task, lead=lead, column=name)
-    wide = replace(table)
-    table.repeat_rows(keys.values(), np.full(wide.frame.height, len(labels)), len(stacks) + 1, limits)
-    keys[role] = labels.name or role
-    stacked = {new: wide.matrix(names).ravel() for new, names in stacks.items()}
-    labels = labels.gather(np.arange(table.frame.height) % len(labels)).alias(keys[role])
-    table.frame = table.frame.with_columns(labels, **stacked)
+    table.stack(keys.values(), labels.alias(label := labels.name or role), stacks, limits)
+    keys[role] = label
     if "horizon" in keys and role != "channel":
         # A shorter horizon leaves its later cells empty.
-        table.keep(~np.isnan(stacked["point"]))
+        table.keep(~np.isnan(table.numbers("point")))

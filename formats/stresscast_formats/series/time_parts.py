@@ -76,11 +76,8 @@ def stack_parts(table: Table, limits: Limits) -> None:
     if summaries:
         table.notes.append(f"Left out the columns {listed(summaries)}.")
     table.notes.append(f"Read the columns from {quoted(names[0])} on as parts of the time, unless 'transpose' is set.")
-    values, rows = table.matrix(names), table.frame.height
-    table.repeat_rows(labels, np.full(rows, len(names)), 2, limits)
     part, value = unique_names([*labels, part, "value"])[-2:]
-    cells = pl.Series(part, names).gather(np.tile(np.arange(len(names)), rows))
-    table.frame = table.frame.with_columns(cells, pl.Series(value, values.ravel()))
+    table.stack(labels, pl.Series(part, names), {value: names}, limits)
 
 
 def _is_named(name: str) -> bool:

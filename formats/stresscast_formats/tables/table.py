@@ -1,7 +1,7 @@
 """A user's table with its cells settled into numbers, times and text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -84,6 +84,13 @@ class Table:
     def keep(self, rows: np.ndarray) -> None:
         """Drop every row but those where `rows` is true."""
         self.frame, self.row_numbers = self.frame.filter(rows), self.row_numbers[rows]
+
+    def stack(self, kept: Iterable[str], labels: pl.Series, stacks: dict[str, list[str]], limits: Limits) -> None:
+        """Give each row a row per label. Each new column in `stacks` is filled from one old column for each label."""
+        wide, rows = replace(self), self.frame.height
+        self.repeat_rows(kept, np.full(rows, len(labels)), len(stacks) + 1, limits)
+        stacked = {new: wide.matrix(names).ravel() for new, names in stacks.items()}
+        self.frame = self.frame.with_columns(labels.gather(np.tile(np.arange(len(labels)), rows)), **stacked)
 
     def repeat_rows(self, names: Iterable[str], counts: Integers, added: int, limits: Limits) -> None:
         """Keep only these columns, with each row `counts` times over, if there is room for `added` more."""
