@@ -5,13 +5,15 @@ import gzip
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from stresscast_domain.arrays import Forecasts
-from stresscast_formats import read_forecasts, stream_sample, write_forecasts, write_tasks
+from stresscast_domain.errors import InvalidInputError
+from stresscast_formats import check_scale, read_forecasts, stream_sample, write_forecasts, write_tasks
 from tests.formats.batches import LEVELS, assert_same, csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
 TASKS = make_tasks()
@@ -249,6 +251,16 @@ def test_noise_about_zero_is_noted_and_kept():
     upload = read_forecasts(write_forecasts(noise, tasks), tasks)
     assert "look standardised" in upload.reading["notes"][0]
     assert_same(upload.forecasts, noise)
+
+
+@pytest.mark.parametrize("count", [2, 64])
+def test_small_values_about_zero_look_standardised_only_if_they_are(count):
+    contexts = np.random.default_rng(0).normal(0, 0.05, (count, 32))
+    contexts[:, -1] = np.resize([0.07, -0.07], count)
+    tasks, naive = replace(make_tasks((1,) * count), values=contexts), np.tile(contexts[:, -1:], 6)
+    assert check_scale(Forecasts({6: naive}), tasks) == []
+    with pytest.raises(InvalidInputError, match="look standardised"):
+        check_scale(Forecasts({6: naive / 0.05}), tasks)
 
 
 @pytest.mark.parametrize("name", ["autogluon", "pandas periods"])

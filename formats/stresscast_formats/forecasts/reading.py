@@ -73,7 +73,9 @@ def check_scale(forecasts: Forecasts, tasks: Tasks) -> list[str]:
     contexts, points = _some_series(forecasts, tasks)
     centre, spread = contexts.mean(axis=1, keepdims=True), contexts.std(axis=1, keepdims=True)
     as_sent, restored = _jump(contexts, points), _jump(contexts, points * spread + centre)
-    if not (np.ptp(points) and as_sent > 3 * restored and as_sent > 0.5 * spread.mean()):
+    # A deviation below 1 draws any forecast nearer, so that shows nothing about those within their contexts' reach.
+    is_beyond = np.abs(points[:, :48].mean(axis=1) - centre[:, 0]) > np.abs(contexts - centre).max(axis=1)
+    if not (np.ptp(points) and as_sent > 3 * restored and 2 * is_beyond.sum() > len(is_beyond)):
         return []
     note = (
         "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"
