@@ -83,6 +83,8 @@ def _unclear(column: pl.Series, reason: str) -> InvalidInputError:
 
 
 def _could_label(column: pl.Series) -> bool:
-    if column.dtype.is_nested() or (column.dtype.is_float() and (column.head(1000) % 1 != 0).any()):
+    if column.dtype.is_nested() or (
+        column.dtype.is_float() and np.modf(column[:1000].drop_nulls().to_numpy())[0].any()
+    ):
         return False
     return 1 < column.n_unique() <= len(column) / 2

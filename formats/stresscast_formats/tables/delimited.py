@@ -133,7 +133,7 @@ def _float_columns(first: list[Row], spread: list[Row], names: list[str], headin
         return set()
     columns = [at for at, name in enumerate(names) if heading.kinds[at] == "number" and plain(name) not in ID_NAMES]
     for at, rows in product(columns, (first[:40], spread)):
-        if looks_grouped_by_points([row[at] for row in rows if at < len(row) and is_number(row[at])]):
+        if looks_grouped_by_points([row[at] for row in rows if at < len(row)]):
             problem = "its points could be decimal marks or group thousands. Save it without grouping."
             raise fault(problem, column=names[at])
     return {names[at] for at in columns}

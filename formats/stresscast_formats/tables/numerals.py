@@ -30,9 +30,10 @@ def is_ambiguous(text: str) -> bool:
 
 def looks_grouped_by_points(cells: list[str]) -> bool:
     """Whether a column has only numbers like 513 and 1.116. Decimals would come in other lengths, or all in one."""
-    if not all(_GROUPED_BY_POINT.fullmatch(cell) for cell in cells):
+    if any(is_number(cell) and not _GROUPED_BY_POINT.fullmatch(cell) for cell in cells):
         return False
-    return 8 <= sum("." in cell for cell in cells) <= len(cells) - 2
+    has_point = ["." in cell for cell in cells if is_number(cell)]
+    return 8 <= sum(has_point) <= len(has_point) - 2
 
 
 def parse_columns(columns: list[pl.Series], semicolons: bool) -> tuple[list[pl.Series], dict[str, int], bool]:
