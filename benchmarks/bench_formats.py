@@ -1,6 +1,7 @@
 """Reading forecasts and series, against pandas and utilsforecast."""
 
 import io
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -74,6 +75,6 @@ def _series_against_pandas() -> Result:
     values = np.random.default_rng(0).gamma(4, 60, size=(28_224, 883)).round(1)
     pl.from_numpy(values).write_csv(stream)
     data = stream.getvalue()
-    name = "Read and clean a CSV series of 28,224 x 883, against pandas only reading it"
+    name = "Read and clean a CSV series of 28,224 x 883, against pandas only reading it, in CPU time"
     ours, alternative = partial(formats.read_series, data), lambda: pd.read_csv(io.BytesIO(data)).to_numpy()
-    return speedup(name, ours, alternative, at_least=1, repeats=1, warm_up=False)
+    return speedup(name, ours, alternative, at_least=1, clock=time.process_time)

@@ -23,7 +23,9 @@ class Result:
         return above and (self.at_most is None or self.value <= self.at_most)
 
 
-def time_side_by_side(*calls: Callable[[], object], repeats: int = 5, warm_up: bool = True) -> list[float]:
+def time_side_by_side(
+    *calls: Callable[[], object], repeats: int = 5, warm_up: bool = True, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
     """Median seconds of each call. They take turns, so a change in the machine's load hits all alike."""
     if warm_up:
         for call in calls:
@@ -31,9 +33,9 @@ def time_side_by_side(*calls: Callable[[], object], repeats: int = 5, warm_up: b
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(repeats):
         for call, seconds in zip(calls, samples, strict=True):
-            start = time.perf_counter()
+            start = clock()
             call()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(clock() - start)
     return [statistics.median(seconds) for seconds in samples]
 
 
@@ -45,8 +47,9 @@ def speedup(
     at_least: float,
     repeats: int = 5,
     warm_up: bool = True,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Result:
-    our_seconds, their_seconds = time_side_by_side(ours, alternative, repeats=repeats, warm_up=warm_up)
+    our_seconds, their_seconds = time_side_by_side(ours, alternative, repeats=repeats, warm_up=warm_up, clock=clock)
     detail = f"{format_seconds(our_seconds)} against {format_seconds(their_seconds)}"
     return Result(name, their_seconds / our_seconds, at_least=at_least, detail=detail)
 
