@@ -7,7 +7,7 @@ from stresscast_evaluator.inference.choice import Choice, interval_words, signed
 from stresscast_evaluator.inference.pairing import OVERALL
 from stresscast_figures.chart import Chart
 from stresscast_figures.comparison_tables import label
-from stresscast_figures.palette import GREY, MUTED, Series, nth_series
+from stresscast_figures.palette import GREY, MUTED, Pen, nth_pen
 from stresscast_figures.plot import Axis, Plot
 
 _WIDTH, _POINT_SIZE = 640, 60
@@ -34,7 +34,7 @@ def differences_chart(choice: Choice) -> Chart:
         plot.shade(GREY, x="0", x2="width", y=row - 0.5, y2=row + 0.5)
     _draw_ticks(plot, reach, len(rows) - 0.5, choice.best)
     for position, (pairing, found) in enumerate(every):
-        series = nth_series(position, f"against {pairing.against}" if every[1:] else "")
+        pen = nth_pen(position, f"against {pairing.against}" if every[1:] else "")
         for row, stress in enumerate(rows):
             points = [one for one in found if one.stress == stress]
             for at, one in enumerate(points):
@@ -42,10 +42,10 @@ def differences_chart(choice: Choice) -> Chart:
                 if one.difference is None:
                     continue
                 if span := one.interval:
-                    plot.segments(replace(series, width=1.2), [place(span.low)], [y], [place(span.high)], [y], 0.55)
+                    plot.segments(replace(pen, width=1.2), [place(span.low)], [y], [place(span.high)], [y], 0.55)
                 tip = f"{label(one)}: {signed(one.difference)}" + (f" ({interval_words(span)})" if span else "")
                 size = _POINT_SIZE * (0.25 + 0.75 * (at + 1) / len(points))
-                plot.points(series, [place(one.difference)], [y], [tip], size)
+                plot.points(pen, [place(one.difference)], [y], [tip], size)
     for row, stress in enumerate(rows):
         if failed := [one.model for one in choice.standings if stress in one.failed]:
             words = f"{failed[0]} fails" if len(failed) == 1 else f"{len(failed)} models fail"
@@ -60,8 +60,8 @@ def differences_chart(choice: Choice) -> Chart:
 def _draw_ticks(plot: Plot, reach: float, bottom: float, best: str) -> None:
     step = next(math.log(step) for step in _STEPS if reach / math.log(step) < _MOST_TICKS + 1)
     ticks = [count * step for count in range(-int(reach / step), int(reach / step) + 1)]
-    plot.segments(Series("#d5d9df", width=1), ticks, [-0.5] * len(ticks), ticks, [bottom] * len(ticks))
-    plot.rule("x", 0, Series(MUTED, width=1))
+    plot.segments(Pen("#d5d9df", width=1), ticks, [-0.5] * len(ticks), ticks, [bottom] * len(ticks))
+    plot.rule("x", 0, Pen(MUTED, width=1))
     labels = [signed(math.expm1(tick)) for tick in ticks]
     plot.texts(ticks, [bottom] * len(ticks), labels, fill=MUTED, dy=12)
     for side, words in ((-1, f"← {best} is better"), (1, f"{best} is worse →")):
