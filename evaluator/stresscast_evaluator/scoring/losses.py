@@ -46,11 +46,7 @@ class Loss(ABC):
 
     @abstractmethod
     def best(self, levels: Floats, oracle: Distribution) -> Floats:
-        """The values with the least expected loss."""
-
-    def risk(self, levels: Floats, oracle: Distribution) -> Floats:
-        """B, the least expected loss."""
-        return self.expected(self.best(levels, oracle), levels, oracle)
+        """The values with the least expected loss, which is the risk B."""
 
     def distance(self, values: Floats, levels: Floats, oracle: Distribution, risk: Floats) -> Floats:
         """D, the expected loss above the `risk`. Only numerical error could make it negative."""

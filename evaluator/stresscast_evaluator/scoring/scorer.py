@@ -1,10 +1,11 @@
 """From forecasts to per-lead scores."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, cast
 
 import numpy as np
+from cachetools import LRUCache
 
 from stresscast_domain.arrays import SHARE_STEPS, Floats, Forecasts, Integers, MetricScores, Scores, Truth
 from stresscast_domain.errors import InvalidInputError
@@ -50,7 +51,7 @@ class Scorer:
         for each in layout.mechanisms:
             own = self._places[rows[each.name]]
             self._spans[each.name] = own if each.base_from else slice(own[0], own[-1] + 1)
-        self._oracle_scores = lru_cache(_KEPT_RISKS)(self._score_the_oracle)
+        self._risks: LRUCache[tuple[Loss, tuple[float, ...]], dict[str, Floats]] = LRUCache(_KEPT_RISKS)
 
     @property
     def oracle_levels(self) -> tuple[float, ...]:
@@ -81,10 +82,12 @@ class Scorer:
         """The oracle's best forecast under a loss, plus `offset` in the suite's units, as served."""
         truth, horizon = self.truth, self.truth.mean.shape[1]
         levels = DECILES if loss.of_quantiles else ()
-        best = np.empty((len(levels) or 1, *truth.mean.shape))
-        for rows, oracle in self._oracles(horizon, loss.needs_law):
-            best[:, rows] = loss.best(_as_column(levels, oracle), oracle)
-        served = truth.level[:, None] + truth.scale[:, None] * (best + offset)
+        served = np.empty((len(levels) or 1, *truth.mean.shape))
+        # Finding a law's quantiles is most of the work, so the risks are taken in the same pass.
+        self._risks[loss, levels] = self._score_the_oracle(loss, levels, keep_best=served)
+        served += offset
+        served *= truth.scale[:, None]
+        served += truth.level[:, None]
         return Forecasts({horizon: served[len(served) // 2]}, levels, {horizon: served} if levels else {})
 
     def _lazily(self, levels: tuple[float, ...], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
@@ -154,8 +157,16 @@ class Scorer:
             )
             yield source, [(mechanism, horizons) for mechanism, horizons in served if horizons]
 
-    def _score_the_oracle(self, loss: Loss, levels: tuple[float, ...]) -> dict[str, Floats]:
+    def _oracle_scores(self, loss: Loss, levels: tuple[float, ...]) -> dict[str, Floats]:
         """What no forecast changes, by stored name: the risk and, for quantiles, its parts and the best width."""
+        if (scores := self._risks.get((loss, levels))) is None:
+            scores = self._risks[loss, levels] = self._score_the_oracle(loss, levels)
+        return scores
+
+    def _score_the_oracle(
+        self, loss: Loss, levels: tuple[float, ...], keep_best: Floats | None = None
+    ) -> dict[str, Floats]:
+        """Compute `_oracle_scores`, and write the best forecast `[level, series, lead]` into `keep_best`."""
         horizon = self.truth.mean.shape[1]
         risk = np.empty(self.truth.mean.shape)
         totals = {loss.stored[1]: risk}
@@ -163,10 +174,12 @@ class Scorer:
             totals |= {"oracle_width": np.empty_like(risk), LEVEL_RISK.name: self._new_total(True, levels, horizon)}
         for rows, oracle in self._oracles(horizon, loss.needs_law):
             column, places = _as_column(levels, oracle), self._places[rows]
-            if not loss.of_quantiles:
-                risk[places] = loss.risk(column, oracle)
-                continue
             best = loss.best(column, oracle)
+            if keep_best is not None:
+                keep_best[:, rows] = best
+            if not loss.of_quantiles:
+                risk[places] = loss.expected(best, column, oracle)
+                continue
             by_level = Pinball.expected_by_level(best, column, oracle)
             risk[places], totals["oracle_width"][places] = by_level.mean(axis=0), best[-1] - best[0]
             self._add_by_level(totals[LEVEL_RISK.name], rows, levels, by_level)
