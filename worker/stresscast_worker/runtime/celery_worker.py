@@ -5,36 +5,23 @@ import signal
 import socket
 import sys
 import time
-from functools import cache
 
 from celery import signals
 
 from stresscast_domain.views import Queue
 from stresscast_store.logs import configure_logging
-from stresscast_store.notifier import WORK_TASK, CeleryNotifier, celery_app
+from stresscast_store.notifier import WORK_TASK, celery_app
 from stresscast_store.settings import Settings
-from stresscast_worker.runtime.executor import Executor
-from stresscast_worker.runtime.scheduler import notify_waiting_jobs
 from stresscast_worker.runtime.supervisor import listen_to_parent, yield_if_studying
 
-# Short jobs run back to back for this long, which saves a trip through Redis for each.
-_SPELL_SECONDS = 1
 SHUTDOWN_GRACE_SECONDS = 8
 
 
-@cache
-def _equipment() -> tuple[Executor, CeleryNotifier]:
-    settings = Settings.from_environment()
-    return Executor(settings), CeleryNotifier(settings.redis_url)
-
-
 def work(queue: Queue) -> None:
-    """Answer a notice: run the jobs that the ledger has for this queue."""
-    executor, notifier = _equipment()
-    end = time.monotonic() + _SPELL_SECONDS
-    while time.monotonic() < end and (job := executor.run_next([queue])):
-        if job.kind != "score":
-            notify_waiting_jobs(notifier, executor.database)
+    """Answer a notice. Only a process that gets one loads the jobs' code, which its node and idle lanes never need."""
+    from stresscast_worker.runtime.notices import answer_notice
+
+    answer_notice(queue)
 
 
 def _set_up_logging(**_: object) -> None:
