@@ -16,6 +16,7 @@ from stresscast_api.batch_requests import (
     record_batch,
 )
 from stresscast_api.http.auth import Anyone
+from stresscast_api.http.capacity import current_work
 from stresscast_api.http.changes import AdminChange
 from stresscast_api.http.parameters import Body, Name, Paged, Wait
 from stresscast_api.http.responses import answer, wait_for
@@ -83,7 +84,9 @@ def list_batches(viewer: Anyone, paging: Paged) -> Page[BatchSummary]:
 @router.get("/batches/{name}", response_model=BatchView)
 async def show_batch(viewer: Anyone, name: Name, wait: Wait = 0) -> Response:
     """A batch's state, commitment and reference forecasters."""
-    return answer(await wait_for(lambda: queries.show_batch(viewer, name), wait))
+    if wait:
+        await wait_for(lambda: queries.backlog_of(viewer, name), wait)
+    return answer(await current_work.get().run(lambda: queries.show_batch(viewer, name)))
 
 
 @router.post("/batches/{name}/close", status_code=202, response_model=BatchView)
