@@ -6,8 +6,11 @@ import subprocess
 import sys
 
 import httpx
+from sqlalchemy import insert
 
+from stresscast_migrations import migrate
 from stresscast_store.database import Database, embedded_url
+from stresscast_store.tables import audit_log
 from tests.servers.backends import PASSWORDS, Redis
 from tests.servers.processes import Process, eventually, free_port
 
@@ -94,9 +97,17 @@ class RunningService:
 
 
 class Embedded(RunningService):
-    def __init__(self, folder, *, data_dir=None, **settings):
+    """`stresscast serve`. An `empty` one starts in half the time, as one whose first batch has been deleted."""
+
+    def __init__(self, folder, *, data_dir=None, empty=False, **settings):
         super().__init__(folder, settings)
         self.data_dir = data_dir or folder / "data"
+        if empty:
+            self.data_dir.mkdir()
+            with Database(embedded_url(self.data_dir), vault=True).alter() as connection:
+                migrate(connection)
+                deletion = {"account": "admin", "action": "delete batch", "subject": "discovery", "detail": {}}
+                connection.execute(insert(audit_log), deletion)
         command = [*STRESSCAST, "serve", "--port", self.port, "--data-dir", self.data_dir]
         self.api = Process(command, self.log, env=environment(admin_token=self.admin_token, **self.settings))
         self.await_ready()
@@ -119,7 +130,11 @@ class Production(RunningService):
         self._inherited = dict(os.environ)
         self.database_name = database_name or postgres.new_database()
         self.database = Database(postgres.url(self.database_name))
-        self.operate(*(["restore", backup] if backup else ["migrate"]))
+        if backup:
+            self.operate("restore", backup)
+        else:
+            with self.database.alter() as connection:
+                migrate(connection, {role: PASSWORDS[role] for role in ("api", "worker")})
         self.workers = [self.start_worker() for _ in range(workers)]
         api_settings = self.environment_of("api", admin_token=self.admin_token)
         self.api = Process([*STRESSCAST, "api", "--port", self.port], self.log, env=api_settings)
@@ -146,3 +161,12 @@ class Production(RunningService):
             worker.kill()
         super().stop()
         self.redis.process.kill()
+
+
+def restore(backup, mode, folder, postgres):
+    """A running service of either mode, restored from a backup into a new folder."""
+    folder.mkdir()
+    if mode == "production":
+        return Production(folder, postgres, backup=backup)
+    subprocess.run([*STRESSCAST, "restore", backup, "--data-dir", folder / "data"], check=True, env=environment())
+    return Embedded(folder)

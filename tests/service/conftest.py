@@ -1,10 +1,5 @@
-import subprocess
-import tempfile
-from pathlib import Path
-
 import pytest
 
-from tests.servers.services import STRESSCAST, Embedded, Production, environment
 from tests.service.forecasting import tasks_of, upload_suite
 
 
@@ -18,28 +13,3 @@ def small(service):
 @pytest.fixture
 def entrant(service):
     return service.account()
-
-
-@pytest.fixture(params=["embedded", "production"])
-def mode(request):
-    return request.param
-
-
-@pytest.fixture
-def start(mode, tmp_path, request):
-    """Starts services of their own in each mode, perhaps from a backup, and stops them afterwards."""
-
-    def start_service(backup=None, postgres=None, **settings):
-        folder = Path(tempfile.mkdtemp(dir=tmp_path))
-        if mode == "production":
-            service = Production(folder, postgres or request.getfixturevalue("postgres"), backup=backup, **settings)
-        else:
-            if backup:
-                subprocess.run(
-                    [*STRESSCAST, "restore", backup, "--data-dir", folder / "data"], check=True, env=environment()
-                )
-            service = Embedded(folder, **settings)
-        request.addfinalizer(service.stop)
-        return service
-
-    return start_service

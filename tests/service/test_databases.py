@@ -77,7 +77,7 @@ def test_a_backup_takes_its_own_size_on_disk_and_may_wait_on_its_source(service,
         while not copying.done():
             with suppress(FileNotFoundError):
                 peak = max(peak, sum(file.stat().st_size for file in backup.iterdir()))
-            time.sleep(0.001)
+            time.sleep(0.005)
         copying.result()
     assert 0 < peak <= 1.1 * sum(file.stat().st_size for file in backup.iterdir())
     if not service.database.embedded:
@@ -108,7 +108,7 @@ def test_a_token_revoked_through_one_api_process_stops_working_in_another(produc
 
 
 def test_a_folder_serves_once_and_a_killed_service_leaves_no_address_to_trust(tmp_path):
-    service = Embedded(tmp_path)
+    service = Embedded(tmp_path, empty=True)
 
     def stresscast(*words):
         settings = environment(data_dir=service.data_dir)
@@ -120,7 +120,7 @@ def test_a_folder_serves_once_and_a_killed_service_leaves_no_address_to_trust(tm
             1,
             True,
         )
-        assert "discovery" in stresscast("batch", "list").stdout
+        assert "admin" in stresscast("accounts", "list", "--token", service.admin_token).stdout
         service.api.kill()
         assert "none is running" in stresscast("batch", "list").stderr
     finally:

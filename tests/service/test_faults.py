@@ -36,7 +36,7 @@ def fragile(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", UNRULY)
         if request.param == "embedded":
-            service = Embedded(folder, lease_seconds=3, max_job_losses=3)
+            service = Embedded(folder, empty=True, lease_seconds=3, max_job_losses=3)
         else:
             service = Production(folder, postgres := Postgres(), lease_seconds=3, max_job_losses=3)
     yield service
@@ -119,7 +119,7 @@ def test_jobs_that_kill_their_worker_or_raise_fail_in_fixed_words_and_work_goes_
         assert (job["state"], job["attempt"]) == ("failed", 3)
         assert job["error"].startswith("The job broke off 3 times")
     assert "0.123456789" not in fragile.log.read_text()
-    assert fragile.create_batch(pairs=2, forecasters=["naive"])
+    assert fragile.create_batch(suite=upload_suite(fragile.account()), pairs=2, forecasters=["naive"])
 
 
 def test_scoring_goes_on_beside_long_jobs_which_can_be_cancelled_and_retried(fragile, batch, tmp_path):
@@ -235,14 +235,19 @@ def test_submissions_from_20_clients_under_faults_are_each_scored_once(fragile, 
         assert report(entrants[number], submission)["summary"]["oracle_distance"] == pytest.approx(value**2)
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def test_a_clean_shutdown_leaves_no_process_and_loses_no_job(fragile, batch, tmp_path):
     job = file_job(fragile, "gated", folder=str(tmp_path), counter=batch)
     process_running(tmp_path, 1)
     processes = [fragile.api, *getattr(fragile, "workers", ())]
     family = fragile.worker_processes()
     assert [process.stop() for process in processes] == [0] * len(processes)
-    _, alive = psutil.wait_procs(family, timeout=3)
-    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    eventually(lambda: not any(map(is_alive, family)), "the workers' processes to end", 30)
     (tmp_path / "gate").touch()
     for process in processes:
         process.start()

@@ -189,8 +189,9 @@ def test_every_route_answers_each_role_as_stated(service):
 
 @pytest.fixture(scope="module")
 def frugal(tmp_path_factory):
-    limits = {"max_upload_mib": 1, "max_storage_mib": 3, "max_queued_jobs": 5, "requests_per_second": 20}
-    service = Embedded(tmp_path_factory.mktemp("frugal"), **limits)
+    limits = {"max_upload_mib": 1, "max_storage_mib": 3, "max_queued_jobs": 5, "requests_per_second": 5}
+    service = Embedded(tmp_path_factory.mktemp("frugal"), empty=True, **limits)
+    service.create_batch(name="discovery", kind="open", forecasters=[])
     yield service
     service.stop()
 
@@ -236,5 +237,5 @@ def test_queued_jobs_are_limited_for_each_account(frugal):
 def test_one_account_passing_the_rate_limit_does_not_hold_up_another(frugal):
     eager, calm = frugal.account(), frugal.account()
     answered = next(count for count in range(5000) if eager.get("/v1/me").status_code == 429)
-    assert answered >= 200
+    assert answered >= 50
     assert calm.get("/v1/me").status_code == 200

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy.exc import OperationalError
 
 from stresscast_store.database import Database, embedded_url
-from tests.servers.processes import free_port
+from tests.servers.processes import eventually, free_port
 from tests.servers.services import STRESSCAST
 from tests.service.forecasting import constant, submit, tasks_of
 
@@ -92,6 +92,7 @@ def test_no_token_key_or_oracle_value_is_logged(service):
     answer = service.anonymous.get(f"/v1/submissions/{submission}/examples", params={"share": share})
     key = entrant.get(f"/v1/batches/{batch}/revelation").json()["key"]
     values = [f"{example[name][0]:.9f}"[:10] for example in answer.json()["items"] for name in ("oracle", "future")]
+    # A request is logged after it is answered.
+    eventually(lambda: answer.headers["x-request-id"] in service.log.read_text(), "the request's line")
     log = service.log.read_text()
-    assert answer.headers["x-request-id"] in log
     assert not [secret for secret in (service.admin_token, entrant.token, share, key, "-pw", *values) if secret in log]

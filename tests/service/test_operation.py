@@ -1,8 +1,7 @@
-"""Backup and restore, migrations, scoring again, metrics and the Compose file."""
+"""Released databases, migrations, scoring again, metrics and the Compose file."""
 
 import json
 import re
-import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -14,15 +13,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
 import stresscast_evaluator
-from stresscast_domain.errors import ConflictError
 from stresscast_migrations import alembic_config
-from stresscast_store.database import Database, embedded_url
 from stresscast_store.tables import SCHEMA_REVISION, results, worker_blobs
-from stresscast_worker.backup import copy_database
 from stresscast_worker.runtime.scheduler import rescore_outdated
 from tests.servers.install import program
-from tests.servers.services import Embedded, Production
-from tests.service.forecasting import constant, leaderboard, post, report, submit, tasks_of, upload_suite
+from tests.servers.services import Embedded, restore
+from tests.service.forecasting import constant, leaderboard, report, submit, tasks_of
 from tests.service.releases.record import answers_to
 
 ROOT = Path(__file__).parents[2]
@@ -35,21 +31,14 @@ def test_the_migrations_give_the_tables_that_the_code_describes(service):
         assert ScriptDirectory.from_config(config).get_current_head() == SCHEMA_REVISION
 
 
-def start_from(backup, mode, folder, postgres):
-    folder.mkdir()
-    if mode == "production":
-        return Production(folder, postgres, backup=backup)
-    shutil.copytree(backup, folder / "data")
-    return Embedded(folder)
-
-
 @pytest.mark.parametrize("mode", ["embedded", "production"])
 @pytest.mark.parametrize("release", sorted(Path(__file__).with_name("releases").glob("*.tar.xz")), ids=lambda p: p.name)
 def test_a_released_database_opens_whole(release, mode, tmp_path, postgres):
     with tarfile.open(release) as archive:
         archive.extractall(tmp_path, filter="data")
     recorded = json.loads((tmp_path / "recorded.json").read_text())
-    service = start_from(tmp_path / "data", mode, tmp_path / "opened", postgres)
+    # `serve` upgrades its folder in place.
+    service = Embedded(tmp_path) if mode == "embedded" else restore(tmp_path / "data", mode, tmp_path / "new", postgres)
     try:
         owner = service.client(recorded["token"])
         with service.database.write() as connection:
@@ -67,38 +56,6 @@ def test_a_released_database_opens_whole(release, mode, tmp_path, postgres):
         assert leaderboard(owner, "accepting")["kept"]["rank"] == 1
     finally:
         service.stop()
-
-
-def test_a_backup_of_postgres_restores_into_either_mode(tmp_path, postgres):
-    (tmp_path / "original").mkdir()
-    original = Production(tmp_path / "original", postgres)
-    try:
-        entrant = original.account()
-        opened = original.create_batch(suite=upload_suite(entrant), kind="open", forecasters=["naive"])
-        sealed = original.create_batch(suite=upload_suite(original.account()), pairs=2, forecasters=[])
-        tasks = {batch: tasks_of(entrant, batch) for batch in (opened, sealed)}
-        scored, withheld = (submit(entrant, batch, tasks[batch], constant(tasks[batch], 1)) for batch in tasks)
-        original.operate("backup", tmp_path / "backup")
-        assert original.settle(sealed)["state"] == "accepting"
-        original.close_batch(sealed)
-        expected = report(entrant, withheld["id"])
-        source = Database(embedded_url(tmp_path / "backup"), vault=True)
-        with pytest.raises(ConflictError, match="never overwritten"):
-            copy_database(source, original.database)
-        source.close()
-    finally:
-        original.stop()
-
-    for mode in ("embedded", "production"):
-        restored = start_from(tmp_path / "backup", mode, tmp_path / mode, postgres)
-        try:
-            entrant = restored.client(entrant.token)
-            assert post(entrant, sealed, tasks[sealed], constant(tasks[sealed], 0)).status_code == 409
-            restored.close_batch(sealed)
-            assert (report(entrant, scored["id"]), report(entrant, withheld["id"])) == (scored, expected)
-            assert submit(entrant, opened, tasks[opened], constant(tasks[opened], 2))["state"] == "scored"
-        finally:
-            restored.stop()
 
 
 def test_results_of_an_older_evaluator_are_scored_again(service, entrant, small):

@@ -12,9 +12,11 @@ from sqlalchemy import text
 
 import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts
+from stresscast_store.batches import get_batch, request_close
 from stresscast_store.submissions import request_scoring
 from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
+from tests.servers.services import Embedded, Production
 from tests.service.forecasting import constant, report, small_sealed, submit, tasks_of, upload_suite
 from tests.service.models import endless_model, naive_model
 from tests.service.test_guards import series_file
@@ -43,7 +45,7 @@ def test_studies_delay_neither_a_build_nor_a_close_and_can_be_cancelled(service)
         service.admin.post(
             "/v1/batches", json={"name": hog.name, "suite": "discovery", "pairs": 2, "forecasters": []}
         ).raise_for_status()
-        assert service.settle(hog.name, seconds=30)["state"] == "accepting"
+        assert service.settle(hog.name)["state"] == "accepting"
         entry = run_model(entrant, hog.name, naive_model(512, 192))
         service.close_batch(hog.name)
         assert report(entrant, entry["id"])["state"] == "scored"
@@ -75,7 +77,8 @@ def test_a_close_does_not_wait_behind_its_entrants_own_backlog(service, entrant,
     with service.database.write() as connection:
         for _ in range(300):
             request_scoring(connection, small[0], scored, entrant.name)
-    closed_at = service.close_batch(batch)["closed_at"]
+        request_close(connection, get_batch(connection, batch))
+    closed_at = service.settle(batch)["closed_at"]
     service.settle(small[0])
     (last,) = entrant.get(f"/v1/jobs?batch={small[0]}&limit=1").json()["items"]
     assert closed_at < last["finished_at"]
@@ -118,12 +121,16 @@ def own_postgres():
     server.remove()
 
 
-def test_a_full_disk_is_named_and_the_close_ends_once_there_is_room(small_disk, mode, start, request):
+@pytest.mark.parametrize("mode", ["embedded", "production"])
+def test_a_full_disk_is_named_and_the_close_ends_once_there_is_room(small_disk, mode, tmp_path, request):
     if mode == "embedded":
-        service = start(data_dir=small_disk / "data")
+        service = Embedded(tmp_path, data_dir=small_disk / "data", empty=True)
     else:
         postgres = request.getfixturevalue("own_postgres")
-        service = start(postgres=postgres, database_name=postgres.new_database_on(small_disk), disk_path=small_disk)
+        service = Production(
+            tmp_path, postgres, database_name=postgres.new_database_on(small_disk), disk_path=small_disk
+        )
+    request.addfinalizer(service.stop)
     batch = service.create_batch(suite=upload_suite(service.account()), pairs=4000, forecasters=["naive"])
     entrant = service.account()
     if mode == "embedded":

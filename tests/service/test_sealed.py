@@ -1,6 +1,5 @@
 """Sealed batches: silent until they close, closed atomically, and true to the open figures."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -63,12 +62,12 @@ def every_answer(service, clients, names):
     for path, operations in service.anonymous.get("/openapi.json").json()["paths"].items():
         if "get" not in operations or path == "/metrics":
             continue
-        for number, filling in enumerate(names):
+        options = {"first": "naive", "second": "oracle"} if path.endswith("compare") else {}
+        for address in {path.format_map(filling) for filling in names}:
             for role, client in clients.items():
-                options = {"first": "naive", "second": "oracle"} if path.endswith("compare") else {}
-                answer = client.get(path.format_map(filling), params=options)
+                answer = client.get(address, params=options)
                 body = answer.content.replace(answer.headers["x-request-id"].encode(), b"")
-                answers[path, number, role] = answer.status_code, body
+                answers[path, address, role] = answer.status_code, body
     return answers
 
 
@@ -134,16 +133,15 @@ def test_a_submission_racing_the_close_is_counted_or_refused(service):
 
 
 def test_a_batch_closes_by_itself_on_time(service):
-    closes_at = datetime.now(UTC) + timedelta(seconds=1)
-    name = f"timed-{time.time_ns()}"
-    request = {
-        "name": name,
-        "suite": "discovery",
-        "pairs": 2,
-        "forecasters": ["naive"],
-        "closes_at": closes_at.isoformat(),
-    }
-    service.admin.post("/v1/batches", json=request).raise_for_status()
+    name = f"timed-{service.account().name}"
+
+    def ask():
+        closes_at = datetime.now(UTC) + timedelta(seconds=1)
+        request = {"name": name, "suite": "discovery", "pairs": 2, "forecasters": ["naive"]}
+        return service.admin.post("/v1/batches", json=request | {"closes_at": str(closes_at)}).is_success and closes_at
+
+    # On a busy machine the moment can pass before the request is read.
+    closes_at = eventually(ask, "a deadline to be taken")
     closed_at = eventually(lambda: service.anonymous.get(f"/v1/batches/{name}").json()["closed_at"], "the close")
     assert datetime.fromisoformat(closed_at) >= closes_at
     assert leaderboard(service.anonymous, name)["naive"]["rank"] == 1

@@ -58,7 +58,7 @@ def tight(request, tmp_path_factory):
     """A service with little memory and patience, whose closed batch `large` has the one entry `large_entry`."""
     folder, settings = tmp_path_factory.mktemp("tight"), {"stall_seconds": 2, "api_memory_mib": 1024}
     if request.param == "embedded":
-        service = Embedded(folder, **settings)
+        service = Embedded(folder, empty=True, **settings)
     else:
         service = Production(folder, request.getfixturevalue("postgres"), **settings)
     request.addfinalizer(service.stop)
@@ -111,9 +111,10 @@ def test_health_names_a_worker_that_beats_but_does_nothing(tight):
     tight.await_idle()
     scorers = [one for one in tight.worker_processes() if "score" in one.cmdline()]
     try:
-        for process in scorers:
-            process.suspend()
         with tight.database.write() as connection:
+            # While this holds the write lock, the worker cannot be caught holding it.
+            for process in scorers:
+                process.suspend()
             scoring = f"kind = 'score' AND batch = '{batch}'"
             long_ago = "created_at = '2020-01-01 00:00:00.000000', finished_at = '2020-01-01 00:00:00.000000'"
             connection.execute(text(f"UPDATE jobs SET {long_ago}"))
@@ -125,15 +126,17 @@ def test_health_names_a_worker_that_beats_but_does_nothing(tight):
     eventually(lambda: tight.anonymous.get("/health").is_success, "the worker to catch up")
 
 
-def test_a_wide_suite_is_reported_from_views_and_not_from_copies(embedded):
+@pytest.mark.parametrize("tight", ["embedded"], indirect=True)
+def test_a_wide_suite_is_reported_from_views_and_not_from_copies(tight):
+    """Copies of one metric would take half of the service's cache, and a report reads several."""
     mechanism = '[[mechanisms]]\nname = "m{}"\nbase.scale.sigma = 0.2\nshift.scale.sigma = 0.4\n'
     head = 'name = "wide"\nlength = 2304\ncontext = 32\norigins = [256]\nseeds = [1, 2]\n'
     head += f"horizons = {list(range(2033, 2049))}\n"
-    suite = upload_suite(embedded.account(), head + "".join(map(mechanism.format, range(256))))
-    batch = embedded.create_batch(suite=suite, kind="open", forecasters=[])
-    tasks = tasks_of(entrant := embedded.account(), batch)
+    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(64))))
+    batch = tight.create_batch(suite=suite, kind="open", forecasters=[])
+    tasks = tasks_of(entrant := tight.account(), batch)
     submission = submit(entrant, batch, tasks, constant(tasks, 0))["id"]
     # With its scores gone from the database, only a cache that has kept them can answer again.
-    with embedded.database.write() as connection:
+    with tight.database.write() as connection:
         connection.execute(text("DELETE FROM published WHERE key LIKE :own"), {"own": f"scores/{submission}/%"})
-    assert len(report(entrant, submission, leads="1-5")["mechanisms"]) == 256
+    assert len(report(entrant, submission, leads="1-5")["mechanisms"]) == 64

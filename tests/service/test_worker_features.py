@@ -14,7 +14,6 @@ from stresscast_store.submissions import add_submission
 from stresscast_worker.runtime.executor import Executor
 from tests.channels.samples import QUICK, TINY_NETWORKS
 from tests.servers.processes import eventually
-from tests.servers.services import Embedded
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, small_sealed, upload_suite
 from tests.service.models import constant_model, endless_model, greedy_model, naive_model
 
@@ -35,40 +34,42 @@ def test_an_uploaded_model_is_pinned_and_scored(entrant, small):
     )
 
 
-def test_a_short_disk_does_not_cost_a_timely_run_its_place(embedded, monkeypatch):
-    batch, _ = small_sealed(embedded)
-    entrant = embedded.account()
-    entrant.put("/v1/models/onnx?model=net", content=naive_model(32, 16)).raise_for_status()
-    sha256 = hashlib.sha256(naive_model(32, 16)).hexdigest()
+def run_in_this_process(embedded, entrant, batch, file, **settings):
+    """Enter a model, and run it by a worker with these settings. Returns the submission."""
+    entrant.put("/v1/models/onnx?model=net", content=file).raise_for_status()
+    sha256 = hashlib.sha256(file).hexdigest()
     with embedded.database.write() as connection:
         entry = add_submission(
             connection, batch=batch, account=entrant.name, model="net", point="mean", source="onnx", sha256=sha256
         )
         ledger.enqueue(connection, "run_model", "unserved", entrant.name, batch=batch, submission=entry)
-    monkeypatch.setattr(quota, "RESERVED_DISK_BYTES", 2**60)
-    executor = Executor(Settings(database_url=embedded_url(embedded.data_dir)))
+    executor = Executor(Settings(database_url=embedded_url(embedded.data_dir), **settings))
     executor.run_next(["unserved"])
     executor.database.close()
-    assert report(entrant, entry)["state"] == "withheld"
+    return report(entrant, entry)
 
 
-def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(tmp_path):
-    service = Embedded(tmp_path, onnx_seconds=5)
-    try:
-        entrant = service.account()
-        sealed = service.create_batch(pairs=2, forecasters=[])
-        runs = [
-            run_model(entrant, "discovery", endless_model(512, 192)),
-            run_model(entrant, "discovery", greedy_model(512, 192)),
-            run_model(entrant, "discovery", naive_model(512, 192, 1e30)),
-            run_model(entrant, sealed, naive_model(512, 192, 1e30)),
-            run_model(entrant, sealed, naive_model(512, 192), "sound"),
-        ]
-        endless, greedy, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
-    finally:
-        service.stop()
-    assert [one["state"] for one in (endless, greedy, wild, wild_sealed, sound)] == ["failed"] * 4 + ["withheld"]
-    assert "5 s" in endless["error"]
+def test_a_short_disk_does_not_cost_a_timely_run_its_place(embedded, monkeypatch):
+    batch, _ = small_sealed(embedded)
+    monkeypatch.setattr(quota, "RESERVED_DISK_BYTES", 2**60)
+    assert run_in_this_process(embedded, embedded.account(), batch, naive_model(32, 16))["state"] == "withheld"
+
+
+def test_a_model_that_never_answers_is_ended_at_the_limit(embedded):
+    endless = run_in_this_process(embedded, embedded.account(), "discovery", endless_model(512, 192), onnx_seconds=2)
+    assert (endless["state"], "2 s" in endless["error"]) == ("failed", True)
+
+
+def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(embedded):
+    entrant, (sealed, _) = embedded.account(), small_sealed(embedded)
+    runs = [
+        run_model(entrant, "discovery", greedy_model(512, 192)),
+        run_model(entrant, "discovery", naive_model(512, 192, 1e30)),
+        run_model(entrant, sealed, naive_model(32, 16, 1e30)),
+        run_model(entrant, sealed, naive_model(32, 16), "sound"),
+    ]
+    greedy, wild, wild_sealed, sound = (report(entrant, run["id"]) for run in runs)
+    assert [one["state"] for one in (greedy, wild, wild_sealed, sound)] == ["failed"] * 3 + ["withheld"]
     assert "memory" in greedy["error"]
     assert "lead 1" in wild["error"]
     assert wild_sealed["error"] == "The model gave NaN, infinity or a value beyond ±1e12."
