@@ -1,10 +1,10 @@
 # Every target installs what it needs into .venv. Only Python 3.11+ and make must be there already.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable
 # On Linux, PyPI's torch brings gigabytes of CUDA. Without a GPU the CPU build is installed first: from wherever pip
 # is set up to look, or else from PyTorch's own index.
-CPU_TORCH := $(BIN)/python -m pip install --quiet --no-deps "$$(grep '^torch==' constraints.txt)+cpu"
+CPU_TORCH := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --no-deps "$$(grep '^torch==' constraints.txt)+cpu"
 LOWEST := .venv-lowest
 
 .PHONY: demo install install-lowest test test-browser test-lowest lint bench reproduce clean
@@ -20,7 +20,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-browser: install
-	$(BIN)/pytest -m browser
+	$(BIN)/pytest -m browser tests/pages
 
 # The demo and the numeric tests at the lower bounds of pyproject.toml, and sealed batches between the two ends.
 # ONLY="evaluator formats" names the folders of numeric tests.
