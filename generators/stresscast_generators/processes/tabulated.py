@@ -11,7 +11,8 @@ S is kept with its slope, the cdf, and is read between grid points as a cubic, w
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,21 +71,36 @@ class _Points:
     def values(self) -> Floats:
         return self.unit * np.sinh(np.linspace(-1, 1, self.count) * math.asinh(self.reach / self.unit))
 
-    def read(self, curves: Floats, rows: Integers, x: Floats, *, slope: bool) -> Floats:
-        """The shortfall at x, or its slope, from `curves[(shortfall, cdf), ..., point]` at the flat `rows`."""
-        points, inside = self.values, x.clip(-self.reach, self.reach)
+    def read(self, curves: Floats, rows: Integers, x: Floats) -> "_Cubic":
+        """The shortfall around x, from `curves[(shortfall, cdf), ..., point]` at the flat `rows`."""
+        points, inside = self.values, np.minimum(np.maximum(x, -self.reach), self.reach)
         place = (np.arcsinh(inside / self.unit) / math.asinh(self.reach / self.unit) + 1) * (self.count // 2)
         left = np.minimum(place.astype(np.int64), self.count - 2)
         low, at = points.take(left), rows * self.count + left
         width = points[1:].take(left) - low
-        along = (inside - low) / width
         start, end, first, last = (curve.ravel()[side:].take(at) for curve in curves for side in (0, 1))
         chord = (end - start) / width
         square, cube = 3 * chord - 2 * first - last, first + last - 2 * chord
-        if slope:
-            return np.asarray(first + along * (2 * square + 3 * along * cube))
-        beyond = last * (x - inside).clip(0)
-        return np.asarray(start + width * along * (first + along * (square + along * cube)) + beyond)
+        return _Cubic(start, first, square, cube, width, (inside - low) / width, last * np.maximum(x - inside, 0))
+
+
+class _Cubic(NamedTuple):
+    """A shortfall between two grid points, `along` the way from one to the other."""
+
+    start: Floats
+    first: Floats
+    square: Floats
+    cube: Floats
+    width: Floats
+    along: Floats
+    beyond: Floats  # what is added past the grid's end
+
+    def value(self) -> Floats:
+        rise = self.first + self.along * (self.square + self.along * self.cube)
+        return self.start + self.width * self.along * rise + self.beyond
+
+    def slope(self) -> Floats:
+        return self.first + self.along * (2 * self.square + 3 * self.along * self.cube)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +157,11 @@ def tabulate(
             curves = any_move @ curves
         elif lead:
             moved, x = moves @ curves[:, None], points.values - (shocks @ responses[lead - 1])[..., None]
-            curves = np.array([points.read(moved, rows, x, slope=slope).sum(axis=0) for slope in (False, True)])
+            # One outcome at a time, so that the working arrays stay in the cache.
+            curves = np.zeros((2, count, size))
+            for cubic in map(partial(points.read, moved), rows, x):
+                curves[0] += cubic.value()
+                curves[1] += cubic.slope()
         if kept[stands_for[lead]] == lead:
             table[:, stands_for[lead]] = curves
     return LawTable(grid, points, table, np.sqrt(variances.T[kept]), stands_for)
@@ -182,6 +202,6 @@ class TabulatedLaw(Law):
         for state in (lower, lower + 1)[:count]:
             rows = table.kept[:leads] * count + state
             deviation, weight = table.deviations.take(rows), 1 - np.abs(place - state)
-            values = table.points.read(table.curves, rows, z * deviation, slope=slope)
-            total = total + values * (weight if slope else weight / deviation)
+            cubic = table.points.read(table.curves, rows, z * deviation)
+            total = total + (cubic.slope() * weight if slope else cubic.value() * (weight / deviation))
         return total
