@@ -37,17 +37,14 @@ def derive(name: str, read: Callable[[str], MetricScores]) -> MetricScores:
 
 def scores_to_store(scores: Scores, layout: Layout, runs: Sequence[Forecasts]) -> Scores:
     """The scores by replicate that are read, and that neither `derive` nor the stored `runs` give back exactly."""
-
-    def is_derivable(name: str) -> bool:
-        return all(np.array_equal(own, scores[name][cell]) for cell, own in derive(name, scores.__getitem__).items())
-
     left_out = {metric.name for metric in BY_LEVEL}
     if len(runs) == 1:
         levels = runs[0].levels
         left_out |= {each.stored[0] for each in stored_metrics(layout, levels) if _from_forecasts(each, layout, levels)}
-    return {
-        name: scores[name] for name in scores if name not in left_out and not (name in DERIVED and is_derivable(name))
-    }
+    if len(runs) <= 1 and _has_one_channel(layout):
+        # Without a run it is the oracle, whose forecast under absolute loss is not the one that `mse` scores.
+        left_out |= DERIVED.keys() if runs else {"smse"}
+    return {name: scores[name] for name in scores if name not in left_out}
 
 
 def _from_forecasts(metric: Metric, layout: Layout, levels: tuple[float, ...]) -> bool:
