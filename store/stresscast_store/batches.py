@@ -1,10 +1,11 @@
 """A batch's record and the rules of its states."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.layout import BatchKind
@@ -111,11 +112,14 @@ SELECT_BATCHES = select(*(_COLUMNS[name] for name in _STORED), batches.c.home).s
     batches.outerjoin(batch_states)
 )
 _BY_NAME = SELECT_BATCHES.where(batches.c.name == bindparam("name"))
+_REVISE = (
+    batch_states.update().where(batch_states.c.batch == bindparam("name")).values(revision=batch_states.c.revision + 1)
+)
 
 
-def batch_from_row(connection: Connection, row: Row[*tuple[Any, ...]]) -> Batch:
+def batch_from_row(connection: Connection, row: Sequence[Any]) -> Batch:
     """The batch in a row of `SELECT_BATCHES`."""
-    return Batch(**dict(zip(_STORED, row, strict=False)), copied=row.home != location(connection))
+    return Batch(**dict(zip(_STORED, row, strict=False)), copied=row[-1] != location(connection))
 
 
 def find_batches(connection: Connection, *conditions: ColumnElement[bool]) -> list[Batch]:
@@ -181,8 +185,7 @@ def batch_error(connection: Connection, batch: Batch) -> str | None:
 
 def change_state(connection: Connection, name: str, **values: object) -> None:
     """Set a built batch's state, and tell readers that what they cached of its results is stale."""
-    state = batch_states.update().where(batch_states.c.batch == name)
-    connection.execute(state.values(revision=batch_states.c.revision + 1, **values))
+    connection.execute(_REVISE, {"name": name, **values})
 
 
 def publish_suite(connection: Connection, name: str) -> None:

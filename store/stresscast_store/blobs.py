@@ -55,9 +55,9 @@ def read_many(connection: Connection, table: Table, keys: list[str]) -> Iterator
             yield key, _decode(first if len(first) < PART_BYTES else _join_parts(connection, table, key, first))
 
 
-def size(connection: Connection, table: Table, key: str) -> int:
-    """The bytes stored under a key, without reading them."""
-    return sum(connection.scalars(_part_sizes(table), {"key": key}))
+def size(connection: Connection, table: Table, *keys: str) -> int:
+    """The bytes stored under a few keys, without reading them."""
+    return sum(connection.scalars(_part_sizes(table), {"keys": keys}))
 
 
 def exists(connection: Connection, table: Table, key: str) -> bool:
@@ -67,7 +67,7 @@ def exists(connection: Connection, table: Table, key: str) -> bool:
 
 def existing(connection: Connection, table: Table, keys: list[str]) -> set[str]:
     """Those of a few keys that a document has."""
-    return set(connection.scalars(select(table.c.key).where(table.c.key.in_(keys))))
+    return set(connection.scalars(_keys_among(table), {"keys": keys}))
 
 
 def remove(connection: Connection, table: Table, keys: Iterable[str]) -> None:
@@ -84,18 +84,23 @@ def remove_under(connection: Connection, table: Table, folder: str) -> None:
 
 
 @cache
+def _keys_among(table: Table) -> Select[str]:
+    return select(table.c.key).where(table.c.key.in_(bindparam("keys", expanding=True)))
+
+
+@cache
 def _part_sizes(table: Table) -> Select[int]:
-    return select(func.length(table.c.data)).where(table.c.key == bindparam("key")).order_by(table.c.part)
+    return _keys_among(table).with_only_columns(func.length(table.c.data)).order_by(table.c.part)
 
 
 @cache
 def _parts_of(table: Table) -> Select[str, bytes]:
-    wanted = (table.c.key.in_(bindparam("keys", expanding=True)), table.c.part == bindparam("part"))
-    return select(table.c.key, table.c.data).where(*wanted).execution_options(binary=True)
+    parts = _keys_among(table).add_columns(table.c.data).where(table.c.part == bindparam("part"))
+    return parts.execution_options(binary=True)
 
 
 def _join_parts(connection: Connection, table: Table, key: str, first: bytes) -> memoryview:
-    if not (ends := list(accumulate(connection.scalars(_part_sizes(table), {"key": key})))):
+    if not (ends := list(accumulate(connection.scalars(_part_sizes(table), {"keys": [key]})))):
         raise NotFoundError(_DELETED)
     # NumPy asks for huge pages, which makes filling fresh memory several times faster than growing a bytearray.
     whole = np.empty(ends[-1], np.uint8).data

@@ -88,7 +88,7 @@ def forecasts_place(submission: str, source: Source) -> tuple[Table, tuple[str, 
 def forecasts_size(connection: Connection, submission: str, source: Source) -> int:
     """The bytes of a submission's stored forecasts."""
     table, keys = forecasts_place(submission, source)
-    return sum(blobs.size(connection, table, key) for key in keys)
+    return blobs.size(connection, table, *keys)
 
 
 def write_forecasts(connection: Connection, submission: str, source: Source, runs: list[Forecasts]) -> None:

@@ -69,6 +69,7 @@ _CLAIM = (
     .values(state="running", attempt=jobs.c.attempt + 1, due_at=bindparam("lease_end"))
     .returning(*(jobs.c[name] for name in Job.__annotations__))
 )
+_ADD = insert(jobs).returning(jobs.c.id)
 _IF_HELD = update(jobs).where(
     jobs.c.id == bindparam("held"), jobs.c.attempt == bindparam("held_attempt"), jobs.c.state == "running"
 )
@@ -107,7 +108,7 @@ def enqueue(
         "turn": (own_last_turn or first_turn or 0) + 1 if turn is None else turn,
     }
     if key is None:
-        return int(connection.execute(insert(jobs).returning(jobs.c.id), row).scalar_one())
+        return int(connection.execute(_ADD, row).scalar_one())
     insert_if_absent(connection, jobs, key=key, **row)
     return int(connection.execute(select(jobs.c.id).where(jobs.c.key == key)).scalar_one())
 

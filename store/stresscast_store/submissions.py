@@ -12,8 +12,8 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import Source, SubmissionState
 from stresscast_store import documents, ledger
-from stresscast_store.batches import Batch
-from stresscast_store.tables import batch_states, counted, jobs, results, runs, submissions
+from stresscast_store.batches import SELECT_BATCHES, Batch, batch_from_row
+from stresscast_store.tables import batch_states, batches, counted, jobs, results, runs, submissions
 
 NOT_FOUND = "No submission that you may see has this id."
 
@@ -99,7 +99,10 @@ SELECT_SUBMISSIONS = select(*(_COLUMNS[field.name].label(field.name) for field i
     .outerjoin(counted)
 )
 _BY_ID = SELECT_SUBMISSIONS.where(submissions.c.id == bindparam("id"))
+_WITH_BATCH = _BY_ID.add_columns(*SELECT_BATCHES.selected_columns).join(batches, batches.c.name == submissions.c.batch)
+_FIELD_COUNT = len(fields(Submission))
 _JOBS = select(jobs.c.kind, jobs.c.state, jobs.c.progress, jobs.c.error).where(jobs.c.submission == bindparam("id"))
+_ADD = insert(submissions)
 _SET_SIZE = update(submissions).where(submissions.c.id == bindparam("sized"))
 
 
@@ -107,6 +110,13 @@ def get_submission(connection: Connection, submission_id: str) -> Submission:
     """The submission with this id, or a NotFoundError."""
     if row := connection.execute(_BY_ID, {"id": submission_id}).first():
         return Submission(*row)
+    raise NotFoundError(NOT_FOUND)
+
+
+def get_with_batch(connection: Connection, submission_id: str) -> tuple[Submission, Batch]:
+    """The submission with this id and its batch, as they stood at one moment, or a NotFoundError."""
+    if row := connection.execute(_WITH_BATCH, {"id": submission_id}).first():
+        return Submission(*row[:_FIELD_COUNT]), batch_from_row(connection, row[_FIELD_COUNT:])
     raise NotFoundError(NOT_FOUND)
 
 
@@ -119,7 +129,7 @@ def find_submissions(connection: Connection, *conditions: ColumnElement[bool]) -
 def add_submission(connection: Connection, **values: object) -> str:
     """Record a submission, and return its new id."""
     submission_id = f"s{secrets.token_hex(10)}"
-    connection.execute(insert(submissions), {"id": submission_id, **values})
+    connection.execute(_ADD, {"id": submission_id, **values})
     return submission_id
 
 

@@ -20,7 +20,7 @@ from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
-from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_submission, status_of
+from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_with_batch, status_of
 from stresscast_store.tables import results, shares, submissions
 
 _SHOWN = {field.name for field in fields(SubmissionView)}
@@ -132,10 +132,10 @@ class SubmissionReader:
 
     def find(self, connection: Connection) -> tuple[Submission, Batch]:
         """The submission's record and its batch's, or a NotFoundError that does not tell whether it exists."""
-        submission = get_submission(connection, self.id)
+        submission, batch = get_with_batch(connection, self.id)
         if not (is_public(submission) or self.viewer.manages(submission.account) or self._is_shared(connection)):
             raise NotFoundError(NOT_FOUND)
-        return submission, get_batch(connection, submission.batch)
+        return submission, batch
 
     def _scored(self) -> tuple[Submission, BatchArrays]:
         with self.viewer.database.read() as connection:

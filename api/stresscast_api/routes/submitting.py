@@ -17,8 +17,7 @@ from stresscast_api.queries.arrays import BatchArrays
 from stresscast_api.queries.submissions import view_submission
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.views import DryRun, SubmissionView
-from stresscast_store.batches import get_batch
-from stresscast_store.submissions import get_submission
+from stresscast_store.submissions import get_with_batch
 
 router = api_router("submissions")
 
@@ -91,7 +90,7 @@ def run_uploaded_model(change: AccountChange, name: Name, body: ModelRun, late: 
 
 
 def _accept(connection: Connection, change: Change, new: NewSubmission) -> Response:
-    submission = get_submission(connection, accept(connection, change, new))
-    response = answer(view_submission(connection, submission, get_batch(connection, submission.batch)), 202)
+    submission, batch = get_with_batch(connection, accept(connection, change, new))
+    response = answer(view_submission(connection, submission, batch), 202)
     response.headers["Location"] = f"/v1/submissions/{submission.id}"
     return response

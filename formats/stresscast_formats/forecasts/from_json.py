@@ -125,7 +125,7 @@ def _outputs(entry: _Entry, arrays: dict[str, msgspec.Raw]) -> Outputs:
 def _decode_array(raw: msgspec.Raw, channels: int, task: str, name: str) -> Floats:
     """`[channel, lead]` from JSON's `[lead]` or `[lead][channel]`."""
     if channels == 1 and not _NESTED.match(memoryview(raw)):
-        return np.array([_decode(raw, _LEADS, task, name)])
+        return np.fromiter(leads := _decode(raw, _LEADS, task, name), np.float64, len(leads))[None]
     for lead, values in enumerate(leads := _decode(raw, _LEADS_BY_CHANNEL, task, name), 1):
         if isinstance(values, float) or len(values) != channels:
             problem = f"the task has {counted(channels, 'channel')}, so each lead needs a list of that many numbers."

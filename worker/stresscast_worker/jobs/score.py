@@ -10,7 +10,7 @@ from stresscast_evaluator.scoring.storage import scores_to_store, shares_risks
 from stresscast_store import documents
 from stresscast_store.batches import change_state
 from stresscast_store.scores import Scoring, read_result, write_result
-from stresscast_store.submissions import Submission, get_submission, record_size
+from stresscast_store.submissions import Submission, get_submission, get_with_batch, record_size
 from stresscast_worker.context import JobContext, NotYet, Outcome
 from stresscast_worker.loaders import scorer_of
 
@@ -20,8 +20,8 @@ def score(context: JobContext) -> Outcome:
     # During an upgrade, scoring again is left to the workers that have the new evaluator.
     if context.job.payload.get("evaluator_version", VERSION) > VERSION:
         raise NotYet
-    submission = context.submission()
-    batch = context.batch()
+    with context.database.read() as connection:
+        submission, batch = get_with_batch(connection, str(context.job.submission))
     scorer = scorer_of(context.database, batch)
     runs: list[Forecasts] = []
     if submission.source == "oracle":
