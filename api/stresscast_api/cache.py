@@ -13,6 +13,8 @@ Value = TypeVar("Value")
 
 # About what a key and the cache's own record of it take.
 _ENTRY_BYTES = 500
+# A report reads about 16 metrics, which may take half of the cache.
+_MOST_FOR_ONE_OF_MANY = 1 / 32
 
 
 class Cache:
@@ -22,16 +24,21 @@ class Cache:
         values: LRUCache[Hashable, Any] = LRUCache(max_bytes, getsizeof=lambda kept: kept[1])
 
         # The condition makes callers that want one thing at one time wait for a single load.
-        @cached(values, key=lambda key, make: key, condition=threading.Condition())
-        def keep(key: Hashable, make: Callable[[], Any]) -> tuple[Any, int]:
-            value = make()
-            return value, _ENTRY_BYTES + footprint(value)
+        @cached(values, key=lambda key, *_: key, condition=threading.Condition())
+        def keep(key: Hashable, make: Callable[[], Any], one_of_many: bool) -> tuple[Any, int]:
+            size = _ENTRY_BYTES + footprint(value := make())
+            # What is said to be larger than the whole cache is not kept.
+            return value, size + max_bytes * (one_of_many and size > _MOST_FOR_ONE_OF_MANY * max_bytes)
 
         self._keep = keep
 
-    def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """The value under `key`, which is made if it is not there."""
-        value: Value = self._keep(key, make)[0]
+    def remember(self, key: Hashable, make: Callable[[], Value], *, one_of_many: bool = False) -> Value:
+        """The value under `key`, which is made if it is not there.
+
+        `one_of_many` that a request reads in a row is kept only if it is small. Large ones would push one another
+        out before they are read again, and with them the tasks that entrants need.
+        """
+        value: Value = self._keep(key, make, one_of_many)[0]
         return value
 
 

@@ -128,15 +128,15 @@ def test_health_names_a_worker_that_beats_but_does_nothing(tight):
 
 @pytest.mark.parametrize("tight", ["embedded"], indirect=True)
 def test_a_wide_suite_is_reported_from_views_and_not_from_copies(tight):
-    """Copies of one metric would take half of the service's cache, and a report reads several."""
+    """Copies of one metric would take an eighth of the service's cache, which would not keep them."""
     mechanism = '[[mechanisms]]\nname = "m{}"\nbase.scale.sigma = 0.2\nshift.scale.sigma = 0.4\n'
     head = 'name = "wide"\nlength = 2304\ncontext = 32\norigins = [256]\nseeds = [1, 2]\n'
     head += f"horizons = {list(range(2033, 2049))}\n"
-    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(64))))
+    suite = upload_suite(tight.account(), head + "".join(map(mechanism.format, range(16))))
     batch = tight.create_batch(suite=suite, kind="open", forecasters=[])
     tasks = tasks_of(entrant := tight.account(), batch)
     submission = submit(entrant, batch, tasks, constant(tasks, 0))["id"]
     # With its scores gone from the database, only a cache that has kept them can answer again.
     with tight.database.write() as connection:
         connection.execute(text("DELETE FROM published WHERE key LIKE :own"), {"own": f"scores/{submission}/%"})
-    assert len(report(entrant, submission, leads="1-5")["mechanisms"]) == 64
+    assert len(report(entrant, submission, leads="1-5")["mechanisms"]) == 16

@@ -171,7 +171,7 @@ class StoredScores:
                     raise
                 return scores
 
-        return self._cache.remember((self._batch, self._key("scores", id, metric)), load)
+        return self._cache.remember((self._batch, self._key("scores", id, metric)), load, one_of_many=True)
 
     def remember(self, key: Hashable, make: Callable[[], Floats]) -> Floats:
         """An array that the evaluator derived from these scores."""
