@@ -29,7 +29,9 @@ Result = TypeVar("Result")
 ANONYMOUS = "@"
 MAX_OPEN_REQUESTS = 256
 _MEMORY_WAIT_SECONDS = 60
-_LONGEST_REST_SECONDS = 1
+# Anonymous work rests for as long as it took, and three times as long for what it took beyond this.
+_QUICK_SECONDS = 0.05
+_LONGEST_REST_SECONDS = 3
 _CORES = os.cpu_count() or 1
 
 
@@ -88,9 +90,8 @@ class Capacity:
         if not who.startswith(ANONYMOUS):
             self.accounts.shared.release()
         elif self.accounts.have_open_requests:
-            asyncio.get_running_loop().call_later(
-                min(seconds_worked, _LONGEST_REST_SECONDS), self.anonymous.shared.release
-            )
+            rest = min(seconds_worked + 2 * max(seconds_worked - _QUICK_SECONDS, 0), _LONGEST_REST_SECONDS)
+            asyncio.get_running_loop().call_later(rest, self.anonymous.shared.release)
         else:
             self.anonymous.shared.release()
 

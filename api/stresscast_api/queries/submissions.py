@@ -1,11 +1,12 @@
 """Submissions and their reports, for callers who may see them."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 
 from sqlalchemy import Connection, bindparam, select
 
 from stresscast_api.queries.accounts import digest_of
-from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves
+from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves, result_id
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import VisibleResults, is_public, why_unranked
 from stresscast_domain.arrays import Forecasts, Tasks
@@ -83,16 +84,14 @@ class SubmissionReader:
             if (view := view_submission(connection, submission, batch)).state != "scored":
                 return view
             references = [Submission(*row) for row in connection.execute(_REFERENCES, {"batch": batch.name})]
-        arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
-        informed = next((arrays.scores(one) for one in references if one.source == "informed"), None)
-        report = build_report(arrays.scores(submission), arrays.layout(), selection, levels=levels, informed=informed)
+        informed = next((one for one in references if one.source == "informed"), None)
         # A reference that was run afresh stands in for its shipped forecasts, and is no rival of its own.
         ranked = {(one.account, one.model): one for one in references if why_unranked(one, batch) is None}
         rivals = [one for name, one in ranked.items() if name != (submission.account, submission.model)]
-        source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
-        ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
-        distances = ranking.distances(selection, levels, failed_mechanisms(arrays.scores(submission)))
-        findings = build_findings(report, distances, submission.point, arrays.sweeps(submission, selection).values())
+        make = partial(self._figures, batch, submission, informed, rivals, selection)
+        # Many may ask for a public report, and those who do so at once wait for one making of it.
+        key = (batch.identity, "report", selection, *(result_id(one) for one in (submission, informed, *rivals) if one))
+        report, findings = self.viewer.cache.remember(key, make) if is_public(submission) else make()
         return ScoredSubmission(**vars(view), **vars(report), findings=findings)
 
     def profiles(self, selection: Selection) -> Profiles:
@@ -136,6 +135,23 @@ class SubmissionReader:
         if not (is_public(submission) or self.viewer.manages(submission.account) or self._is_shared(connection)):
             raise NotFoundError(NOT_FOUND)
         return submission, batch
+
+    def _figures(
+        self,
+        batch: Batch,
+        submission: Submission,
+        informed: Submission | None,
+        rivals: list[Submission],
+        selection: Selection,
+    ) -> tuple[ReportData, Findings]:
+        arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
+        scores, floor = arrays.scores(submission), arrays.scores(informed) if informed else None
+        report = build_report(scores, arrays.layout(), selection, levels=levels, informed=floor)
+        source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
+        ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
+        distances = ranking.distances(selection, levels, failed_mechanisms(scores))
+        sweeps = arrays.sweeps(submission, selection).values()
+        return report, build_findings(report, distances, submission.point, sweeps)
 
     def _scored(self) -> tuple[Submission, BatchArrays]:
         with self.viewer.database.read() as connection:
