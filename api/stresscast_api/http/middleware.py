@@ -1,9 +1,10 @@
 """What surrounds every request: its id, its share of the capacity, limits of size and time, a log line and metrics."""
 
+import asyncio
 import secrets
 import time
+from contextlib import suppress
 
-import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -79,15 +80,17 @@ class _Transfer:
 
     async def receive(self) -> Message:
         # After the body, the application listens only to learn of a disconnection.
-        with anyio.move_on_after(self._stall_seconds if self._has_body_left else None):
-            message = await self._receive()
-            self._has_body_left = message.get("more_body", False)
-            self._received += len(message.get("body", b""))
-            if self._received > (limit := self._scope.get(BODY_LIMIT, DEFAULT_BODY_BYTES)):
-                raise too_large(limit)
-            return message
-        stalled = f"No more of the body came for {self._stall_seconds:g} seconds."
-        raise HTTPException(408, stalled, {"Connection": "close"})
+        try:
+            async with asyncio.timeout(self._stall_seconds if self._has_body_left else None):
+                message = await self._receive()
+        except TimeoutError:
+            stalled = f"No more of the body came for {self._stall_seconds:g} seconds."
+            raise HTTPException(408, stalled, {"Connection": "close"}) from None
+        self._has_body_left = message.get("more_body", False)
+        self._received += len(message.get("body", b""))
+        if self._received > (limit := self._scope.get(BODY_LIMIT, DEFAULT_BODY_BYTES)):
+            raise too_large(limit)
+        return message
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -108,7 +111,8 @@ class _Transfer:
         # Uvicorn waits for room before it writes, so a send that is cancelled has sent nothing.
         deadline = time.monotonic() + self._stall_seconds
         while True:
-            with anyio.move_on_after(min(_PAUSE_SECONDS, self._stall_seconds)):
-                return await self._send(message)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_PAUSE_SECONDS, self._stall_seconds)):
+                    return await self._send(message)
             if time.monotonic() >= deadline or self._work.is_in_the_way:
                 raise ClientDisconnect

@@ -24,6 +24,7 @@ from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
 from stresscast_evaluator.scoring.losses import scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.scoring.shocks import FAILED, FAILURE_DEVIATIONS
+from stresscast_evaluator.scoring.storage import metric_bytes
 from stresscast_evaluator.stats.replicates import Replicates, rounding_error
 from stresscast_evaluator.weights import Weights, weighted_scope
 
@@ -32,6 +33,8 @@ REPORT_ROWS = 100
 
 # Rows' estimates are stacked up to this many values, so that a long page needs no more memory than a short one.
 _BLOCK_VALUES = 65_536
+# Entries with so few scores in all are estimated and remembered together, which is quicker than one by one.
+_GROUP_BYTES = 8 * 2**20
 _FAILURE_WORDS = (
     " An entry that failed a gap ranks below all that answered, and its figure counts each failed task as a miss by"
     f" {FAILURE_DEVIATIONS} standard deviations."
@@ -305,6 +308,10 @@ class Ranking:
     def _replicates(self) -> Replicates:
         return Replicates(self.layout.mechanisms)
 
+    @cached_property
+    def _estimated_together(self) -> int:
+        return max(1, _GROUP_BYTES // metric_bytes(self.layout, self.layout.horizons))
+
     def _values(self, scope: Scope, measure: Measure, positions: Integers) -> tuple[Floats, Floats]:
         """A measure's values, and their rounding errors."""
         levels = np.zeros((len(self.entries), len(ARMS)))
@@ -362,15 +369,17 @@ class Ranking:
     def _estimates(self, scope: Scope, measure: Measure, positions: Integers) -> Floats:
         """A measure's estimates `[entry]`. Each entry's scores are dropped before the next are read."""
 
-        def reduce_scores(id: str, name: str) -> Floats:
-            return self._replicates.estimate(scope.shares(self._source.scores(id, name)))
+        def reduce_scores(ids: tuple[str, ...], name: str) -> Floats:
+            shares = [scope.shares(self._source.scores(id, name)) for id in ids]
+            return self._replicates.estimate({own: np.array([one[own] for one in shares]) for own in scope.names})
 
-        def estimate(id: str, name: str) -> Floats:
-            return self._source.remember(("estimate", id, name, scope.key), partial(reduce_scores, id, name))
+        def estimate(ids: tuple[str, ...], name: str) -> Floats:
+            return self._source.remember(("estimate", ids, name, scope.key), partial(reduce_scores, ids, name))
 
-        ids = [self.entries[position].id for position in positions.tolist()]
-        by_arm: Floats = np.sum([[estimate(id, name) for id in ids] for name in measure.metric.stored], axis=0)
-        return scope.arm_weights(measure.is_change) @ by_arm
+        ids, step = tuple(self.entries[position].id for position in positions.tolist()), self._estimated_together
+        groups = [ids[start : start + step] for start in range(0, len(ids), step)]
+        by_arm = sum(np.concatenate([estimate(group, name) for group in groups]) for name in measure.metric.stored)
+        return np.asarray(scope.arm_weights(measure.is_change) @ by_arm)
 
 
 def _row(
