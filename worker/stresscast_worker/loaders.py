@@ -4,7 +4,7 @@ from cachetools import LRUCache, cached
 from sqlalchemy import Connection, select
 
 import stresscast_generators as generators
-from stresscast_domain.arrays import SeriesTable, Tasks
+from stresscast_domain.arrays import SeriesTable, Tasks, Truth
 from stresscast_evaluator.scoring.scorer import Scorer
 from stresscast_store import blobs, documents, vault
 from stresscast_store.batches import Batch
@@ -37,13 +37,19 @@ def histories_of(database: Database, batch: Batch) -> SeriesTable:
         return documents.read_histories(connection, batch.name)
 
 
-@cached(LRUCache(4), _identity)
-def scorer_of(database: Database, batch: Batch) -> Scorer:
-    """The batch's scorer. It is the one way into the vault's arrays, and stays shut while a sealed batch accepts."""
+def truth_of(database: Database, batch: Batch) -> Truth:
+    """The batch's truth. It is the one way into the vault's arrays, and stays shut while a sealed batch accepts."""
     if not (batch.commitment and batch.may_score):
         raise PermissionError("the batch is sealed")
     with database.read() as connection:
-        truth = vault.read_truth(connection, batch.name, batch.commitment)
+        return vault.read_truth(connection, batch.name, batch.commitment)
+
+
+@cached(LRUCache(4), _identity)
+def scorer_of(database: Database, batch: Batch) -> Scorer:
+    """The batch's scorer, for which its laws are drawn again."""
+    truth = truth_of(database, batch)
+    with database.read() as connection:
         layout = documents.read_layout(connection, batch.name)
         suite = generators.stored_suite(documents.read_definition(connection, batch.name))
         key = vault.read_key(connection, batch.name) if batch.kind == "sealed" else b""

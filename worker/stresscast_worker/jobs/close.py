@@ -10,7 +10,7 @@ from stresscast_store.closing import entries_of, stop_accepting, waiting_for
 from stresscast_store.submissions import Submission, request_scoring
 from stresscast_store.tables import counted, jobs
 from stresscast_worker.context import JobContext, NotYet, Outcome
-from stresscast_worker.loaders import scorer_of
+from stresscast_worker.loaders import truth_of
 
 
 def close(context: JobContext) -> Outcome:
@@ -30,7 +30,7 @@ def close(context: JobContext) -> Outcome:
             raise NotYet
         for batch, entries in final:
             connection.execute(insert(counted), [{"submission": entry.id} for entry in entries])
-            documents.reveal_truth(connection, batch.name, scorer_of(database, batch).truth)
+            documents.reveal_truth(connection, batch.name, truth_of(database, batch))
             key = vault.read_key(connection, batch.name).hex() if batch.kind == "sealed" else None
             change_state(connection, batch.name, closed_at=now(), revealed_key=key)
             publish_suite(connection, batch.suite)
