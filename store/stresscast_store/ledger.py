@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, or_, 
 from stresscast_domain.views import JobState, Queue
 from stresscast_store import logs
 from stresscast_store.clock import now
-from stresscast_store.database import insert_if_absent
+from stresscast_store.database import insert_if_absent, lock
 from stresscast_store.tables import jobs
 
 # What a worker can be asked to serve, in order of urgency. One that serves `cpu` or `gpu` serves its studies too.
@@ -33,6 +33,13 @@ STOPPED = jobs.c.state.in_(("failed", "cancelled"))
 _STARTABLE = (jobs.c.state == "queued") & or_(jobs.c.due_at.is_(None), jobs.c.due_at <= bindparam("now"))
 
 _QUEUED_HERE = (_STARTABLE, jobs.c.queue == bindparam("queue"), jobs.c.turn > _CLOSING_TURN)
+_STUDIES = jobs.alias("studies_under_way")
+_WITHIN_SHARE = (jobs.c.kind != "study") | jobs.c.account.not_in(
+    select(_STUDIES.c.account)
+    .where(_STUDIES.c.state == "running", _STUDIES.c.kind == "study")
+    .group_by(_STUDIES.c.account)
+    .having(func.count() >= bindparam("max_studies"))
+)
 _TURNS = select(
     select(func.min(jobs.c.turn)).where(*_QUEUED_HERE).scalar_subquery(),
     select(func.max(jobs.c.turn)).where(*_QUEUED_HERE, jobs.c.account == bindparam("account")).scalar_subquery(),
@@ -60,7 +67,7 @@ _CLAIM = (
     .where(
         jobs.c.id
         == select(jobs.c.id)
-        .where(_STARTABLE, jobs.c.queue == bindparam("wanted"))
+        .where(_STARTABLE, _WITHIN_SHARE, jobs.c.queue == bindparam("wanted"))
         .order_by(jobs.c.turn, jobs.c.id)
         .limit(1)
         .with_for_update(skip_locked=True)
@@ -113,11 +120,16 @@ def enqueue(
     return int(connection.execute(select(jobs.c.id).where(jobs.c.key == key)).scalar_one())
 
 
-def claim(connection: Connection, queues: Sequence[Queue], lease_seconds: float) -> Job | None:
-    """Take the next job of the first of these queues that has one."""
+def claim(connection: Connection, queues: Sequence[Queue], lease_seconds: float, max_studies: int = 1) -> Job | None:
+    """Take the next job of the first of these queues that has one. An account runs at most `max_studies` at once.
+
+    Claim studies within a transaction, so that two workers cannot both take an account's last place.
+    """
+    if are_studies(queues):
+        lock(connection, "claim a study")
     for queue in queues:
         times = {"now": now(), "lease_end": now() + timedelta(seconds=lease_seconds)}
-        if row := connection.execute(_CLAIM, {"wanted": queue, **times}).first():
+        if row := connection.execute(_CLAIM, {"wanted": queue, "max_studies": max_studies, **times}).first():
             return Job(*row)
     return None
 
@@ -193,10 +205,10 @@ def retry(connection: Connection, job_id: int) -> bool:
     return connection.execute(update(jobs).where(_with_siblings(connection, job_id), STOPPED), fresh).rowcount > 0
 
 
-def startable_counts(connection: Connection) -> dict[Queue, int]:
+def startable_counts(connection: Connection, max_studies: int) -> dict[Queue, int]:
     """How many jobs could start now, in each queue that has any."""
-    counts = select(jobs.c.queue, func.count()).where(_STARTABLE).group_by(jobs.c.queue)
-    return dict(connection.execute(counts, {"now": now()}).all())
+    counts = select(jobs.c.queue, func.count()).where(_STARTABLE, _WITHIN_SHARE).group_by(jobs.c.queue)
+    return dict(connection.execute(counts, {"now": now(), "max_studies": max_studies}).all())
 
 
 def neglected_queues(connection: Connection, seconds: float) -> list[Queue]:
@@ -214,6 +226,16 @@ def lanes_of(queues: Sequence[Queue]) -> list[list[Queue]]:
     """The lanes that a worker of these `QUEUES` runs, each with the queues that it serves."""
     lanes = ([queue for queue in lane if queue.removesuffix("-study") in queues] for lane in LANES)
     return [lane for lane in lanes if lane]
+
+
+def are_studies(queues: Sequence[Queue]) -> bool:
+    """Whether these are queues of studies."""
+    return all(queue.endswith("-study") for queue in queues)
+
+
+def processes_for(lane: Sequence[Queue], concurrency: int) -> int:
+    """How many processes a worker gives a lane. Studies get one more, for those who wait behind a long one."""
+    return concurrency + are_studies(lane)
 
 
 def _with_siblings(connection: Connection, job_id: int) -> ColumnElement[bool]:

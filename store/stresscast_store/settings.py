@@ -35,6 +35,7 @@ class Settings:
     max_upload_mib: Count = 1024
     max_storage_mib: Count = 50 * 1024
     max_queued_jobs: Count = 1000
+    max_running_studies: Count = 1
     max_sealed_models: Count = 10
     requests_per_second: Amount = 200
     changes_per_day: Count = 100_000

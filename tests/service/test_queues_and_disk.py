@@ -33,11 +33,16 @@ def queue_endless_studies(client, count):
     return [client.post("/v1/studies", json=request).raise_for_status().json()["job"] for _ in range(count)]
 
 
+def short_study(client):
+    started = client.post("/v1/studies", json={"system": "hub", "rows": 1500, "settings": {"horizons": [2]}}).json()
+    return client.get(f"/v1/studies/{started['id']}?wait=60").json()
+
+
 def job_state(client, job):
     return client.get(f"/v1/jobs/{job}").json()["state"]
 
 
-def test_studies_delay_neither_a_build_nor_a_close_and_can_be_cancelled(service):
+def test_studies_delay_no_build_close_or_other_account_and_can_be_cancelled(service):
     hog, entrant = service.account(), service.account()
     running, *queued = queue_endless_studies(hog, 5)
     try:
@@ -49,13 +54,13 @@ def test_studies_delay_neither_a_build_nor_a_close_and_can_be_cancelled(service)
         entry = run_model(entrant, hog.name, naive_model(512, 192))
         service.close_batch(hog.name)
         assert report(entrant, entry["id"])["state"] == "scored"
-        assert job_state(hog, running) == "running"
+        assert short_study(entrant)["state"] == "done"
+        assert [job_state(hog, job) for job in (running, *queued)] == ["running"] + ["queued"] * 4
     finally:
         for job in (*queued, running):
             assert hog.post(f"/v1/jobs/{job}/cancel").json()["state"] == "cancelled"
     assert {study["state"] for study in hog.get("/v1/studies").json()["items"]} == {"cancelled"}
-    next_study = entrant.post("/v1/studies", json={"system": "hub", "rows": 1500, "settings": {"horizons": [2]}}).json()
-    assert entrant.get(f"/v1/studies/{next_study['id']}?wait=60").json()["state"] == "done"
+    assert short_study(hog)["state"] == "done"
 
 
 def test_a_waiting_close_says_what_it_waits_for(service, entrant):

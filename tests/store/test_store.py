@@ -68,7 +68,7 @@ def test_accounts_take_turns_and_scoring_goes_first(database):
     with database.write() as connection:
         connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "ab"])
         for account in "aaaabb":
-            ledger.enqueue(connection, "study", "cpu", account)
+            ledger.enqueue(connection, "run_model", "cpu", account)
         ledger.enqueue(connection, "score", "score", "admin")
     assert [job.account for job in claim_all(database)] == ["admin", *"aababa"]
 
@@ -77,13 +77,30 @@ def test_a_stream_of_newcomers_cannot_starve_a_backlog(database):
     with database.write() as connection:
         connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "abc"])
         for account in "aaaabc":
-            ledger.enqueue(connection, "study", "cpu", account)
+            ledger.enqueue(connection, "run_model", "cpu", account)
         served = ""
         for _ in range(12):
             served += (account := ledger.claim(connection, ["cpu"], 60).account)
             if account != "a":
-                ledger.enqueue(connection, "study", "cpu", account)
+                ledger.enqueue(connection, "run_model", "cpu", account)
     assert served.count("a") == 4
+
+
+@pytest.mark.parametrize("max_studies", [1, 2])
+def test_racing_workers_give_no_account_more_than_its_share_of_studies(database, max_studies):
+    def claim(_):
+        with database.write() as connection:
+            return ledger.claim(connection, ["cpu-study"], 60, max_studies)
+
+    with database.write() as connection:
+        connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "ab"])
+        for account in "aaaaaab":
+            ledger.enqueue(connection, "study", "cpu-study", account)
+    with ThreadPoolExecutor(6) as pool:
+        assert sorted(job.account for job in pool.map(claim, range(6)) if job) == [*"a" * max_studies, "b"]
+    with database.read() as connection:
+        assert ledger.startable_counts(connection, max_studies) == {}
+        assert ledger.startable_counts(connection, max_studies + 1) == {"cpu-study": 6 - max_studies}
 
 
 def test_a_lapsed_claim_can_no_longer_finish_fail_or_renew(database):

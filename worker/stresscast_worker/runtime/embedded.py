@@ -6,7 +6,7 @@ import sys
 
 from stresscast_domain.errors import UnavailableError
 from stresscast_domain.views import Queue
-from stresscast_store.ledger import LANES
+from stresscast_store.ledger import LANES, processes_for
 from stresscast_worker.runtime.supervisor import Supervised, stop_all
 
 
@@ -18,15 +18,21 @@ def migrate_in_child(database_url: str) -> None:
 
 
 class EmbeddedWorkers:
-    """One worker for each lane. To the API they are its notifier."""
+    """The workers of each lane. To the API they are its notifier."""
 
     def __init__(self, database_url: str) -> None:
         environment = {"STRESSCAST_DATABASE_URL": database_url}
-        self._workers = {lane: Supervised("stresscast_worker.runtime.polling", lane, environment) for lane in LANES}
+        self._workers = {
+            Supervised("stresscast_worker.runtime.polling", lane, environment): lane
+            for lane in LANES
+            for _ in range(processes_for(lane, 1))
+        }
 
     def notify(self, queue: Queue) -> None:
-        """Wake the worker of this queue."""
-        next(worker for lane, worker in self._workers.items() if queue in lane).notify()
+        """Wake the workers of this queue."""
+        for worker, lane in self._workers.items():
+            if queue in lane:
+                worker.notify()
 
     def works(self) -> bool:
         """Always true: a pipe needs no server."""
@@ -34,4 +40,4 @@ class EmbeddedWorkers:
 
     def stop(self) -> None:
         """End the workers, which hand back their jobs."""
-        stop_all(list(self._workers.values()), grace_seconds=10)
+        stop_all(list(self._workers), grace_seconds=10)

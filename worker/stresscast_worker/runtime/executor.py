@@ -32,8 +32,8 @@ class Executor:
     def run_next(self, queues: Sequence[Queue]) -> Job | None:
         """Claim a job and run it. Returns None if there is none, or if the database is away."""
         try:
-            with self.database.read() as connection:
-                job = ledger.claim(connection, queues, self.settings.lease_seconds)
+            with self.database.write() if ledger.are_studies(queues) else self.database.read() as connection:
+                job = ledger.claim(connection, queues, self.settings.lease_seconds, self.settings.max_running_studies)
         except OUTAGES as error:
             logs.log("disk full" if is_disk_full(error) else "claim failed", failed=True)
             return None

@@ -25,4 +25,4 @@ def answer_notice(queue: Queue) -> None:
     end = time.monotonic() + _SPELL_SECONDS
     while time.monotonic() < end and (job := executor.run_next([queue])):
         if job.kind != "score":
-            notify_waiting_jobs(notifier, executor.database)
+            notify_waiting_jobs(executor.settings, notifier, executor.database)

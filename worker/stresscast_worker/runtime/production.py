@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from stresscast_domain.views import Queue
 from stresscast_store.database import Database, require_current_schema
-from stresscast_store.ledger import QUEUES, lanes_of
+from stresscast_store.ledger import QUEUES, lanes_of, processes_for
 from stresscast_store.notifier import CeleryNotifier
 from stresscast_store.settings import Settings
 from stresscast_worker.catalogue import Announcer
@@ -25,7 +25,7 @@ def run_workers(settings: Settings, queues: list[Queue], concurrency: int) -> No
     """Run a Celery node for each lane of these queues, and the scheduler, until SIGTERM or SIGINT."""
     require_current_schema(Database(settings.database_url))
     module = "stresscast_worker.runtime.celery_worker"
-    nodes = [Supervised(module, [str(concurrency), *lane], {}) for lane in lanes_of(queues)]
+    nodes = [Supervised(module, [str(processes_for(lane, concurrency)), *lane], {}) for lane in lanes_of(queues)]
     try:
         run_scheduler(settings, Announcer(queues))
     finally:
@@ -37,4 +37,6 @@ def run_scheduler(settings: Settings, *extra_steps: Callable[[Database], None]) 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    run_schedule(settings, stop, partial(notify_waiting_jobs, CeleryNotifier(settings.redis_url)), *extra_steps)
+    run_schedule(
+        settings, stop, partial(notify_waiting_jobs, settings, CeleryNotifier(settings.redis_url)), *extra_steps
+    )

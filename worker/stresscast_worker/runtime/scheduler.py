@@ -84,11 +84,11 @@ def offer_shipped(connection: Connection) -> None:
         request_shipped(connection, batch)
 
 
-def notify_waiting_jobs(notifier: CeleryNotifier, database: Database) -> None:
+def notify_waiting_jobs(settings: Settings, notifier: CeleryNotifier, database: Database) -> None:
     """Keep a notice in Redis for each job that could start, which makes good any that were lost."""
     with suppress(*OUTAGES):
         with database.read() as connection:
-            waiting = ledger.startable_counts(connection)
+            waiting = ledger.startable_counts(connection, settings.max_running_studies)
         for queue, count in waiting.items():
             if (unanswered := notifier.unanswered(queue)) is not None:
                 for _ in range(min(count, _MOST_NOTICES_PER_ROUND) - unanswered):
