@@ -18,12 +18,12 @@ def table_row(result: Result) -> str:
 def main(names: list[str]) -> int:
     modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
     known = [module.removeprefix("bench_") for module in modules if module.startswith("bench_")]
-    if unknown := set(names) - set(known):
+    if unknown := {name.partition(":")[0] for name in names} - set(known):
         sys.exit(f"No benchmark is named {', '.join(sorted(unknown))}. Choose from {', '.join(known)}.")
     print("| Measurement | Figure | Target | Detail |\n|---|---|---|---|")
     all_hold = True
-    for name in names or known:
-        for result in importlib.import_module(f"benchmarks.bench_{name}").run():
+    for name, *parts in (name.split(":") for name in names or known):
+        for result in importlib.import_module(f"benchmarks.bench_{name}").run(*parts):
             print(table_row(result), flush=True)
             all_hold &= result.holds
     return 0 if all_hold else 1

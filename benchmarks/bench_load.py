@@ -13,6 +13,7 @@ import httpx
 
 from benchmarks.harness import Result, format_seconds, time_side_by_side
 from tests.servers.backends import Postgres
+from tests.servers.processes import eventually
 from tests.servers.services import Embedded, Production, RunningService
 from tests.service.forecasting import as_npz, last_value, tasks_of
 from tests.service.test_queues_and_disk import queue_endless_studies
@@ -22,21 +23,22 @@ PAIRS = 2560
 PAUSED_DOWNLOADS = 8
 STUDIES = 990
 READERS = 100
+MODES = {"embedded": "embedded", "postgres": "Postgres"}
 
 
-def run() -> Iterator[Result]:
+def run(*modes: str) -> Iterator[Result]:
+    """Both modes, unless one is named, as in `load:postgres`."""
     # The service's own defaults, in place of the tests' higher rate.
     defaults = {"requests_per_second": 200}
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        embedded = Embedded(Path(folder), **defaults)
-        stack.callback(embedded.stop)
-        yield from _under_load("embedded", embedded)
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        postgres = Postgres()
-        stack.callback(postgres.remove)
-        production = Production(Path(folder), postgres, **defaults)
-        stack.callback(production.stop)
-        yield from _under_load("Postgres", production)
+    for mode in [MODES[mode] for mode in modes or MODES]:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            if mode == "embedded":
+                service = Embedded(Path(folder), empty=True, **defaults)
+            else:
+                stack.callback((postgres := Postgres()).remove)
+                service = Production(Path(folder), postgres, **defaults)
+            stack.callback(service.stop)
+            yield from _under_load(mode, service)
 
 
 def _under_load(mode: str, service: RunningService) -> Iterator[Result]:
@@ -51,6 +53,7 @@ def _under_load(mode: str, service: RunningService) -> Iterator[Result]:
         idle = time_side_by_side(*calls.values(), repeats=9)
         queue_endless_studies(service.account(), STUDIES)
         with _reading_reports(service, reported) as answered, _pausing_downloads(service, closed):
+            eventually(lambda: len(answered) >= len(reported), "the load to be under way")
             loaded = time_side_by_side(*calls.values(), repeats=9)
             start = time.perf_counter()
             service.close_batch(accepting[PAIRS])
@@ -79,7 +82,10 @@ def _honest_calls(entrant: httpx.Client, batch: str):
 
 @contextmanager
 def _reading_reports(service: RunningService, submissions: list[str]) -> Iterator[list[int]]:
-    """Anonymous readers, each from its own address, who ask for one report after another on different leads."""
+    """Anonymous readers, each from its own address, who ask for one report after another on different leads.
+
+    The API is killed at the end, since it would take minutes to answer those who still wait.
+    """
     done, answered = threading.Event(), []
 
     def read(number: int) -> None:
@@ -87,7 +93,13 @@ def _reading_reports(service: RunningService, submissions: list[str]) -> Iterato
         with httpx.Client(base_url=service.url, transport=transport, timeout=300, trust_env=False) as reader:
             for turn in itertools.takewhile(lambda _: not done.is_set(), itertools.count(number)):
                 leads = f"{turn % 96 + 1}-{192 - number % 96}"
-                reader.get(f"/v1/submissions/{submissions[turn % len(submissions)]}?leads={leads}").raise_for_status()
+                try:
+                    answer = reader.get(f"/v1/submissions/{submissions[turn % len(submissions)]}?leads={leads}")
+                except httpx.TransportError:
+                    if done.is_set():
+                        return
+                    raise
+                answer.raise_for_status()
                 answered.append(number)
 
     with ThreadPoolExecutor(READERS) as pool:
@@ -96,6 +108,7 @@ def _reading_reports(service: RunningService, submissions: list[str]) -> Iterato
             yield answered
         finally:
             done.set()
+            service.api.kill()
     for reader in readers:
         reader.result()
 
