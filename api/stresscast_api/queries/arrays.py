@@ -1,7 +1,6 @@
 """A batch's stored arrays, read through the cache, with the memory that they take reserved first."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import TypeVar, cast
 
@@ -17,7 +16,7 @@ from stresscast_domain.views import Source
 from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
 from stresscast_evaluator.scope import resolve
 from stresscast_evaluator.scoring.metrics import WITHOUT_LAWS
-from stresscast_evaluator.scoring.scorer import Scorer
+from stresscast_evaluator.scoring.scorer import LazyScores, Scorer
 from stresscast_evaluator.scoring.storage import DERIVED, derive, metric_bytes, shares_risks
 from stresscast_store import blobs, documents
 from stresscast_store.batches import Batch
@@ -115,7 +114,7 @@ class BatchArrays:
     def scores(self, submission: Submission) -> Scores:
         """A scored submission's scores, each metric loaded when it is first read."""
         self.reserve_for_scores()
-        return _LazyScores(submission.metrics or [], lambda metric: self._metric(result_id(submission), metric))
+        return LazyScores(submission.metrics or [], partial(self._metric, result_id(submission)))
 
     def sweeps(self, submission: Submission, selection: Selection) -> dict[str, Sweep]:
         """A scored submission's sweeps."""
@@ -211,23 +210,3 @@ class StoredScores:
 def _read_forecasts(database: Database, submission: str, source: str, quantiles: bool) -> list[Forecasts]:
     with database.read() as connection:
         return documents.read_forecasts(connection, submission, cast(Source, source), quantiles)
-
-
-@dataclass(frozen=True, eq=False)
-class _LazyScores(Mapping[str, MetricScores]):
-    metrics: list[str]
-    load: Callable[[str], MetricScores]
-
-    def __getitem__(self, metric: str) -> MetricScores:
-        if metric not in self.metrics:
-            raise KeyError(metric)
-        return self.load(metric)
-
-    def __contains__(self, metric: object) -> bool:
-        return metric in self.metrics
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.metrics)
-
-    def __len__(self) -> int:
-        return len(self.metrics)

@@ -1,6 +1,7 @@
 """From forecasts to per-lead scores."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from typing import Any, cast
 
@@ -99,7 +100,8 @@ class Scorer:
         makers = [(group, cache(partial(self._score, group, runs_for))) for group in groups.values()]
         noise = {NOISE: cache(lambda: {NOISE: self._noise(runs_for(SQUARED))})} if has_noise(self.layout) else {}
         others = noise | shock_scores(self.truth, self.layout, lambda: runs_for(SQUARED))
-        return _LazyScores({metric.stored[0]: make for group, make in makers for metric in group} | others)
+        by_name = {metric.stored[0]: make for group, make in makers for metric in group} | others
+        return LazyScores(by_name, lambda name: by_name[name]()[name])
 
     def _score(self, metrics: Sequence[Metric], runs_for: Callable[[Loss], Sequence[Forecasts]]) -> Scores:
         """Score metrics of one loss that all need the laws, or all do not."""
@@ -249,23 +251,26 @@ class Scorer:
         return views
 
 
-class _LazyScores(Mapping[str, MetricScores]):
-    """Scores whose metrics are each computed by a function that remembers its result."""
+@dataclass(frozen=True, eq=False)
+class LazyScores(Mapping[str, MetricScores]):
+    """Scores whose metrics each come from `load` when they are read."""
 
-    def __init__(self, makers: Mapping[str, Callable[[], Scores]]) -> None:
-        self._makers = makers
+    metrics: Collection[str]
+    load: Callable[[str], MetricScores]
 
-    def __getitem__(self, name: str) -> MetricScores:
-        return self._makers[name]()[name]
+    def __getitem__(self, metric: str) -> MetricScores:
+        if metric not in self.metrics:
+            raise KeyError(metric)
+        return self.load(metric)
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._makers
+    def __contains__(self, metric: object) -> bool:
+        return metric in self.metrics
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._makers)
+        return iter(self.metrics)
 
     def __len__(self) -> int:
-        return len(self._makers)
+        return len(self.metrics)
 
 
 def score(truth: Truth, layout: Layout, runs: Sequence[Forecasts], laws: Sequence[TaskLaw] = ()) -> Scores:
