@@ -99,7 +99,7 @@ class Scorer:
                 groups.setdefault((metric.loss, metric.needs_law), []).append(metric)
         makers = [(group, cache(partial(self._score, group, runs_for))) for group in groups.values()]
         noise = {NOISE: cache(lambda: {NOISE: self._noise(runs_for(SQUARED))})} if has_noise(self.layout) else {}
-        others = noise | shock_scores(self.truth, self.layout, lambda: runs_for(SQUARED))
+        others = noise | shock_scores(self.truth, self.layout, self._rows_of, lambda: runs_for(SQUARED))
         by_name = {metric.stored[0]: make for group, make in makers for metric in group} | others
         return LazyScores(by_name, lambda name: by_name[name]()[name])
 
@@ -136,8 +136,8 @@ class Scorer:
         for source, served in self._sources(runs):
             gaps = [self._values(run, (), slice(None), source)[0] - self.truth.mean[:, :source] for run in runs]
             for mechanism, horizons in served:
-                split, rows = self._noise_splits[mechanism.name], self._rows[mechanism.name]
-                noise = sum(split.noise(_by_task(gap[rows, : max(horizons)], mechanism)) for gap in gaps)
+                split, rows = self._noise_splits[mechanism.name], self._rows_of(mechanism)
+                noise = sum(split.noise(gap[rows, : max(horizons)]) for gap in gaps)
                 whole = np.divide(noise, len(runs))
                 cells |= {Cell(mechanism.name, horizon): whole[..., :horizon] for horizon in horizons}
         return cells
@@ -145,9 +145,12 @@ class Scorer:
     @cached_property
     def _noise_splits(self) -> dict[str, NoiseSplit]:
         return {
-            each.name: NoiseSplit(_by_task(self.truth.mean[self._rows[each.name], : max(each.horizons)], each))
+            each.name: NoiseSplit(self.truth.mean[self._rows_of(each), : max(each.horizons)])
             for each in self.layout.mechanisms
         }
+
+    def _rows_of(self, mechanism: MechanismLayout) -> Integers:
+        return self._rows[mechanism.name].reshape(len(ARMS), -1, len(mechanism.origins), mechanism.channels)
 
     def _sources(self, runs: Sequence[Forecasts]) -> Iterator[tuple[int, list[tuple[MechanismLayout, list[int]]]]]:
         """Each horizon that was forecast, with the mechanisms and horizons that take their scores from it."""
@@ -243,7 +246,7 @@ class Scorer:
             sums = total[groups, :, : max(horizons)].swapaxes(1, 2)[:, None]
             values = sums / (len(mechanism.replicates) * mechanism.channels)
         else:
-            values = _by_task(total[self._spans[mechanism.name], : max(horizons)], mechanism)
+            values = total[self._spans[mechanism.name], : max(horizons)].reshape(*self._rows_of(mechanism).shape, -1)
             values = values.mean(axis=-2) if mechanism.channels > 1 else values[..., 0, :]
         views = {Cell(mechanism.name, horizon): values[..., :horizon] for horizon in horizons}
         if metric.whole_path:
@@ -314,11 +317,6 @@ def _check_runs(truth: Truth, runs: Sequence[Forecasts]) -> None:
             for horizon, values in arrays.items():
                 if values.shape != (*leading, horizon):
                     raise InvalidInputError(f"Forecasts must have shape {(*leading, horizon)}; got {values.shape}.")
-
-
-def _by_task(by_series: Floats, mechanism: MechanismLayout) -> Floats:
-    """A mechanism's series, in the layout's order, as `[arm, replicate, origin, channel, lead]`."""
-    return by_series.reshape(len(ARMS), len(mechanism.replicates), len(mechanism.origins), mechanism.channels, -1)
 
 
 def _as_column(levels: tuple[float, ...], oracle: Distribution) -> Floats:

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, MetricScores, Scores, Truth, shock_unit
-from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
+from stresscast_domain.layout import Cell, Layout, MechanismLayout
 
 # With s the stress and Δ the forecast's change from Base to Shift: s² and s Δ, in the place of the two arms.
 RESPONSE = "response"
@@ -16,6 +16,8 @@ FAILED = "failed"
 FAILURE_DEVIATIONS = 3
 # These leave the oracle's mean as it is, or move it only by chance, so there is nothing to take a share of.
 _WITHOUT_RESPONSE = ("change", "stuck", "gap", "units")
+# From a mechanism to its rows `[arm, replicate, origin, channel]` in the truth.
+_RowsOf = Callable[[MechanismLayout], Integers]
 
 
 def responding(layout: Layout) -> list[MechanismLayout]:
@@ -38,31 +40,23 @@ def with_failures_as_misses(values: Floats, truth: Truth, rows: Integers | slice
 
 
 def shock_scores(
-    truth: Truth, layout: Layout, runs: Callable[[], Sequence[Forecasts]]
+    truth: Truth, layout: Layout, rows_of: _RowsOf, runs: Callable[[], Sequence[Forecasts]]
 ) -> dict[str, Callable[[], Scores]]:
     """For each of `RESPONSE` and `FAILED` that a submission has, a function that gives it."""
     scores: dict[str, Callable[[], Scores]] = {}
     if mechanisms := responding(layout):
-        scores[RESPONSE] = cache(lambda: {RESPONSE: _responses(truth, mechanisms, runs())})
-    if any(one.shock == "gap" for one in layout.mechanisms) and (failures := _failures(truth, layout, runs())):
+        scores[RESPONSE] = cache(lambda: {RESPONSE: _responses(truth, mechanisms, rows_of, runs())})
+    if any(one.shock == "gap" for one in layout.mechanisms) and (failures := _failures(layout, rows_of, runs())):
         scores[FAILED] = lambda: {FAILED: failures}
     return scores
 
 
-def _rows(truth: Truth, mechanisms: Sequence[MechanismLayout]) -> list[Integers]:
-    """Each mechanism's rows `[arm, replicate, origin, channel]`."""
-    first = dict(zip(truth.keys, (np.cumsum(truth.channels) - truth.channels).tolist(), strict=True))
-    return [
-        np.reshape([first[key] for key in one.task_keys()], (len(ARMS), -1, len(one.origins), 1))
-        + np.arange(one.channels)
-        for one in mechanisms
-    ]
-
-
-def _responses(truth: Truth, mechanisms: Sequence[MechanismLayout], runs: Sequence[Forecasts]) -> MetricScores:
+def _responses(
+    truth: Truth, mechanisms: Sequence[MechanismLayout], rows_of: _RowsOf, runs: Sequence[Forecasts]
+) -> MetricScores:
     cells = {}
-    for mechanism, rows in zip(mechanisms, _rows(truth, mechanisms), strict=True):
-        longest = max(mechanism.horizons)
+    for mechanism in mechanisms:
+        rows, longest = rows_of(mechanism), max(mechanism.horizons)
         stress = truth.mean[rows[1], :longest] - truth.mean[rows[0], :longest]
         if mechanism.shock == "spike":
             stress = stress + (mechanism.shock_size or 0.0) * shock_unit(truth.variance[rows[0], :longest])
@@ -74,11 +68,10 @@ def _responses(truth: Truth, mechanisms: Sequence[MechanismLayout], runs: Sequen
     return cells
 
 
-def _failures(truth: Truth, layout: Layout, runs: Sequence[Forecasts]) -> MetricScores:
+def _failures(layout: Layout, rows_of: _RowsOf, runs: Sequence[Forecasts]) -> MetricScores:
     cells: dict[Cell, Floats] = {}
-    gaps = [one for one in layout.mechanisms if one.shock == "gap"]
-    for mechanism, rows in zip(gaps, _rows(truth, gaps), strict=True):
-        points = (run.point(horizon)[rows] for run in runs for horizon in mechanism.horizons)
+    for mechanism in (one for one in layout.mechanisms if one.shock == "gap"):
+        points = (run.point(horizon)[rows_of(mechanism)] for run in runs for horizon in mechanism.horizons)
         if (failed := np.any([np.isnan(point).any(axis=(-2, -1)) for point in points], axis=0)).any():
             cells |= {Cell(mechanism.name, each): failed[..., None] * np.ones(each) for each in mechanism.horizons}
     return cells
