@@ -46,7 +46,7 @@ class Change:
         self.viewer, self.caller = viewer, viewer.require_account()
         self.service = service_of(request)
         self._request, self._key = request, key
-        self._body_digest = ""
+        self.body_digest = ""  # the SHA-256 of the request's body
         self._file_memory = 0
         self._salt: str | None = None
         self.service.changes.spend(self.caller.name)
@@ -103,7 +103,7 @@ class Change:
                 self.reserve_more(size)
                 spool.seek(0)
                 file = spool.read()
-                self._body_digest = hashlib.sha256(file).hexdigest()
+                self.body_digest = hashlib.sha256(file).hexdigest()
                 return use(file)
 
             try:
@@ -125,13 +125,8 @@ class Change:
     async def read_body(self) -> "Change":
         """Take in a body that is not a file, so that a repeat of the request can be told from another."""
         if self._request.scope["route"].body_field is not None:
-            self._body_digest = hashlib.sha256(await self._request.body()).hexdigest()
+            self.body_digest = hashlib.sha256(await self._request.body()).hexdigest()
         return self
-
-    @property
-    def body_digest(self) -> str:
-        """The SHA-256 of the request's body."""
-        return self._body_digest
 
     def _secret(self, salt: str) -> str:
         token = self._request.headers["authorization"]
@@ -144,7 +139,7 @@ class Change:
     def _request_digest(self, salt: str | None) -> str:
         request = self._request
         # Another token would derive another secret, so for such an answer it is another request.
-        parts = (request.method, request.url.path, sorted(request.query_params.multi_items()), self._body_digest)
+        parts = (request.method, request.url.path, sorted(request.query_params.multi_items()), self.body_digest)
         return digest_of(ascii((parts, salt and self._secret(salt))))
 
     def _earlier_answer(self, connection: Connection) -> Response | None:

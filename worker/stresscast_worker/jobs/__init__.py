@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from stresscast_store import deletion
 from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.jobs import build, close, delete, estimate, forecast, references, score, study, suites
 
@@ -20,9 +21,9 @@ JOBS: Mapping[str, Callable[[JobContext], Outcome]] = {
     "score": score.score,
     "close": close.close,
     "study": study.study,
-    "delete_submission": delete.delete_submission,
-    "delete_model": delete.delete_model,
-    "delete_account": delete.delete_account,
+    "delete_submission": delete.with_payload(deletion.delete_submission),
+    "delete_model": delete.with_payload(deletion.delete_model),
+    "delete_account": delete.with_payload(deletion.empty_account),
     "delete_unused_files": delete.delete_unused_files,
     "delete_batches": delete.delete_batches,
 }

@@ -1,5 +1,7 @@
 """Deleting a submission, a model, a batch, a plan or an account's contents, which the API has no right to do."""
 
+from collections.abc import Callable
+
 from sqlalchemy import Connection
 
 from stresscast_store import deletion, vault
@@ -8,19 +10,9 @@ from stresscast_store.tables import batches
 from stresscast_worker.context import JobContext, Outcome
 
 
-def delete_submission(context: JobContext) -> Outcome:
-    """Delete one submission, unless it has come to be counted since that was asked."""
-    return Outcome(lambda connection: deletion.delete_submission(connection, **context.job.payload))
-
-
-def delete_model(context: JobContext) -> Outcome:
-    """Delete a model with its files and submissions."""
-    return Outcome(lambda connection: deletion.delete_model(connection, **context.job.payload))
-
-
-def delete_account(context: JobContext) -> Outcome:
-    """Delete what an account holds. The API has already shut it."""
-    return Outcome(lambda connection: deletion.empty_account(connection, **context.job.payload))
+def with_payload(delete: Callable[..., None]) -> Callable[[JobContext], Outcome]:
+    """The job that calls one of `deletion`'s functions, whose arguments are its payload."""
+    return lambda context: Outcome(lambda connection: delete(connection, **context.job.payload))
 
 
 def delete_unused_files(context: JobContext) -> Outcome:
