@@ -111,9 +111,9 @@ class _Describer:
         match value:
             case Enum():
                 return value.name
-            case np.number() | np.bool_():
+            case np.integer() | np.bool_():
                 return self._value(value.item(), depth)
-            case float():
+            case float() | np.floating():
                 return float(value) if math.isfinite(value) else str(value)
             case None | int():
                 return value

@@ -56,7 +56,7 @@ class Leaderboard(leaderboard.Leaderboard):
         columns = leaderboard_columns(self)
         head = "".join(f"<th>{escape(header)}</th>" for header in columns)
         body = "".join(
-            "<tr>" + "".join(f"<td>{escape(cell_text(cell))}</td>" for cell in cells) + "</tr>"
+            "<tr>" + "".join(f"<td>{escape(cell_text(cell)).replace(', ', ',&nbsp;')}</td>" for cell in cells) + "</tr>"
             for cells in zip(*columns.values(), strict=True)
         )
         remarks = escape(" ".join([*leaderboard_remarks(self), self.caveat or ""]))

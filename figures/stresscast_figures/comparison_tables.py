@@ -47,19 +47,19 @@ def differences(pairing: Pairing) -> Table:
     return ["Stress", pairing.model, pairing.against, "Difference", "Interval", "Clearly better"], rows
 
 
-def notes(choice: Choice) -> list[str]:
-    """How to read the tables."""
-    found = (one for pairing in choice.pairings for one in (pairing.overall, *pairing.conditions))
+def notes(choice: Choice, shown: Iterable[Row] | None = None) -> list[str]:
+    """How to read these rows, which by default are those of every table."""
+    every = (row for pairing in choice.pairings for row in differences(pairing)[1])
     reading = (
         f"A difference is the error of {choice.best} as a share above the other's, so a negative one favours it. "
         "The stresses' intervals hold together at 95%, paired by replicate."
     )
-    return [reading, *([UNRELIABLE] if any(one.interval and not one.interval.reliable for one in found) else [])]
+    return [reading, *[UNRELIABLE] * has_star(every if shown is None else shown)]
 
 
 def has_star(rows: Iterable[Row]) -> bool:
     """Whether some row's interval is marked unreliable."""
-    return any(str(row[2]).endswith("*") for row in rows)
+    return any(str(cell).endswith("]*") for row in rows for cell in row)
 
 
 def label(found: ErrorDifference) -> str:

@@ -6,7 +6,7 @@ from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.report import Attribution
-from stresscast_evaluator.reports.sweep_wording import number
+from stresscast_evaluator.reports.sweep_wording import breaking_words, number
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures import comparison_tables
 from stresscast_figures.comparison_tables import UNRELIABLE
@@ -50,8 +50,9 @@ def report_latex(model: Diagnosed) -> str:
 def comparison_latex(choice: Choice, title: str, notes: Sequence[str]) -> str:
     """A table of the models, and one of the stresses."""
     tables = comparison_tables.standings(choice), comparison_tables.stresses(choice, choice.stresses)
+    choice_rows = [row for _, rows in tables for row in rows]
     sentences = [f"{title}.", choice.headline, *choice.remarks, choice.formula, *notes]
-    return write_latex(tables, [*sentences, *comparison_tables.notes(choice)])
+    return write_latex(tables, [*sentences, *comparison_tables.notes(choice, choice_rows)])
 
 
 def leaderboard_latex(board: Leaderboard) -> str:
@@ -61,9 +62,10 @@ def leaderboard_latex(board: Leaderboard) -> str:
         [
             row.rank or f"({row.place})",
             f"{row.account}/{row.model}" if row.account and names.count(row.model) > 1 else row.model,
-            _shown(row.value),
+            # The paper gives four decimals, and more would be invented.
+            f"{row.value:.4f}" if row in board.published else _shown(row.value),
             None if row.low is None or row.high is None else _bracket(row.low, row.high, board.reliable),
-            "; ".join(filter(None, ["tied" * _is_tied(row, board), _note(row)])),
+            "; ".join(filter(None, ["tied" * _is_tied(row, board), "median" * (row.point == "median"), _note(row)])),
         ]
         for row in board.lines
     ]
@@ -104,10 +106,7 @@ def _is_tied(row: Row, board: Leaderboard) -> bool:
 
 
 def _sweep_row(sweep: Sweep) -> list[LatexCell]:
-    if sweep.breaking_point is None:
-        breaks = "never" if sweep.is_recovery else "holds"
-    else:
-        breaks = "fails" if sweep.breaking_point in sweep.failed else number(sweep.breaking_point)
+    breaks = breaking_words(sweep)
     if not sweep.points:
         return [sweep.name, None, breaks, None, None, None, None]
     worst = max(sweep.points, key=lambda point: point.delta_oracle_distance)

@@ -24,9 +24,9 @@ Table = tuple[Sequence[str], Sequence[Sequence[LatexCell]]]
 # In points, for \footnotesize in an article of 10 points. A character's width is that of a digit or of most letters.
 _PAGE_WIDTH, _CHARACTER, _GAP = 345, 4.4, 8
 _PAGE_LINES = 44
-# Header words are stacked above figures, and a word in a narrow column may break after so many characters.
-_HEADER_WIDTH, _LONGEST_WORD = 12, 10
-_FIGURES_AS_TEXT = re.compile(r"(?:[-+0-9.,%\[\]()* –]|(?<=[0-9])e[-+]| to )*|holds|never|fail(?:s|ed)")
+# Header words are stacked above figures, and a column of text keeps room for so many characters.
+_HEADER_WIDTH, _NARROWEST = 12, 10
+_FIGURES_AS_TEXT = re.compile(r"(?:[-+0-9.,%\[\]()* –]|(?<=[0-9])e[-+]| to )*|holds|unclear|never|fail(?:s|ed)")
 _SYMBOLS = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -76,9 +76,9 @@ def write_latex(tables: Iterable[Table], notes: Sequence[str] = (), *, digits: i
     """
     blocks = [block for header, rows in tables for block in _tabulars(header, rows, digits)]
     if notes:
-        text = _breakable(" ".join(notes), longest=30)
-        blocks.append(rf"\noindent\parbox{{\linewidth}}{{\raggedright {text}}}")
-    start = "% Needs \\usepackage{booktabs}.\n{\\footnotesize\\setlength{\\tabcolsep}{4pt}\n"
+        text = _breakable(" ".join(notes), _PAGE_WIDTH / 2).replace("{*} ", "{*}~")
+        blocks.append(rf"\parbox{{\linewidth}}{{\raggedright {text}}}")
+    start = "% Needs \\usepackage{booktabs}.\n{\\par\\smallskip\\centering\\footnotesize\\setlength{\\tabcolsep}{4pt}\n"
     return start + "\n\\par\\medskip\n".join(blocks) + "\n\\par}\n"
 
 
@@ -106,7 +106,7 @@ def _tabulars(header: Sequence[str], rows: Sequence[Sequence[LatexCell]], digits
 
     def text_of(cell: LatexCell, at: int) -> str:
         if isinstance(cell, str) and is_text[at]:
-            return _breakable(cell, _LONGEST_WORD) if wraps[at] else escape_latex(cell)
+            return _breakable(cell, widths[at]) if wraps[at] else escape_latex(cell)
         return _figure(cell, digits)
 
     head = line(text_of(header[at], at) if is_text[at] else _stacked(title) for at, title in enumerate(titles))
@@ -122,7 +122,7 @@ def _tabulars(header: Sequence[str], rows: Sequence[Sequence[LatexCell]], digits
             height = 0
         pages[-1].append(line(text_of(cell, at) for at, cell in enumerate(row)))
         height += max(lines, 1)
-    start = rf"\noindent\begin{{tabular}}{{@{{}}{alignment}@{{}}}}"
+    start = rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}"
     return [
         "\n".join([start, r"\toprule", head, r"\midrule", *page, r"\bottomrule", r"\end{tabular}"]) for page in pages
     ]
@@ -134,7 +134,7 @@ def _fitted(natural: Sequence[float], is_text: Sequence[bool]) -> list[float]:
     texts = sorted((at for at, text in enumerate(is_text) if text), key=natural.__getitem__)
     room = _PAGE_WIDTH - _GAP * (len(natural) - 1) - sum(natural) + sum(natural[at] for at in texts)
     for done, at in enumerate(texts):
-        widths[at] = min(natural[at], max(math.floor(room / (len(texts) - done)), _LONGEST_WORD * _CHARACTER))
+        widths[at] = min(natural[at], max(math.floor(room / (len(texts) - done)), _NARROWEST * _CHARACTER))
         room -= widths[at]
     return widths
 
@@ -177,17 +177,15 @@ def _number(value: float, digits: int) -> str:
 
 def _stacked(lines: Sequence[str]) -> str:
     text = r"\\".join(map(escape_latex, lines))
-    return rf"\shortstack[r]{{{text}}}" if lines[1:] else text
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
 
 
-def _breakable(text: str, longest: int) -> str:
-    """Escaped text in which a line may end after a name's punctuation, and anywhere in a word that is too long."""
+def _breakable(text: str, width: float) -> str:
+    """Escaped text in which a line may end after a name's punctuation, and anywhere in a word wider than `width`."""
 
     def word(found: str) -> str:
-        parts = re.findall(r"[^_/:@=,]*[_/:@=,]?", found)
-        pieces = (
-            piece for part in parts for piece in (part if _width(part, 0) > longest * _CHARACTER else [part]) if piece
-        )
+        parts = re.findall(r"[^-_/:@=,]*[-_/:@=,]?", found)
+        pieces = (piece for part in parts for piece in (part if _width(part, 0) > width else [part]) if piece)
         return r"\allowbreak{}".join(map(escape_latex, pieces))
 
     return " ".join(map(word, unicodedata.normalize("NFC", text).split(" ")))

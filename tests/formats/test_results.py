@@ -23,7 +23,7 @@ def test_csv_keeps_numbers_and_ordinary_text():
 def test_latex_escapes_text_and_keeps_significant_digits():
     rows = [["[a]_b\n\\x{y} 5%", -0.123456, 1], ["R&D--é中", 2.68e-05, None], ["", Bracket(0, 99999.6, True), 12.0]]
     assert write_latex([(["model", "ΔD", "#"], rows)]).splitlines()[2:-1] == [
-        r"\noindent\begin{tabular}{@{}lrr@{}}",
+        r"\begin{tabular}{@{}lrr@{}}",
         r"\toprule",
         r"model & $\Delta$D & \# \\",
         r"\midrule",

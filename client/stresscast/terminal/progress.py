@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
+from importlib import import_module
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
@@ -12,7 +14,10 @@ from stresscast.terminal.text import console, plain
 def progress_bar(description: str, enabled: bool = True) -> Iterator[Callable[[int, int], None]]:
     """Yield `progress(done, total)`. The bar shows in terminals and notebooks, and is gone afterwards."""
     screen = console(stderr=True)
-    if not (enabled and (screen.is_terminal or screen.is_jupyter)):
+    if enabled and screen.is_jupyter:
+        yield from _notebook_bar(description)
+        return
+    if not (enabled and screen.is_terminal):
         yield lambda done, total: None
         return
     columns = (
@@ -25,3 +30,21 @@ def progress_bar(description: str, enabled: bool = True) -> Iterator[Callable[[i
     with Progress(*columns, console=screen, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(plain(description), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _notebook_bar(description: str) -> Iterator[Callable[[int, int], None]]:
+    """Rich's own bar needs ipywidgets there, and prints a warning without it."""
+    ipython = import_module("IPython.display")
+    output, shown = ipython.display(ipython.HTML(""), display_id=True), -1
+
+    def advance(done: int, total: int) -> None:
+        nonlocal shown
+        if (percent := 100 * done // max(total, 1)) != shown:
+            shown = percent
+            output.update(ipython.HTML(f'{escape(description)} <progress max="100" value="{percent}"></progress>'))
+
+    try:
+        advance(0, 1)
+        yield advance
+    finally:
+        output.update(ipython.HTML(""))

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from stresscast.terminal.rendering import show_interval
 from stresscast.terminal.text import heading, plain, remark, table
-from stresscast_evaluator.reports.sweep_wording import number
+from stresscast_evaluator.reports.sweep_wording import breaking_words
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures.numerals import MISSING, figure, percent
 
@@ -33,15 +33,10 @@ def render_sweep(sweep: Sweep) -> Iterator[RenderableType]:
 def render_breaking_points(models: Mapping[str, Mapping[str, Sweep]]) -> Iterator[RenderableType]:
     """A row for each sweep and a column for each model."""
     names = dict.fromkeys(name for sweeps in models.values() for name in sweeps)
-    rows = [(name, *(_breaking_cell(sweeps.get(name)) for sweeps in models.values())) for name in names]
+    rows = [
+        (name, *(breaking_words(sweeps[name]) if name in sweeps else MISSING for sweeps in models.values()))
+        for name in names
+    ]
     yield table(["Sweep", *models], rows)
     yield ""
     yield remark("The strength at which ΔD reaches Base's B. For a recovery, the age at which it is under B again.")
-
-
-def _breaking_cell(sweep: Sweep | None) -> str:
-    if sweep is None:
-        return MISSING
-    if sweep.breaking_point is None:
-        return "never" if sweep.is_recovery else "holds"
-    return "fails" if sweep.strengths[0] in sweep.failed else number(sweep.breaking_point)

@@ -10,7 +10,7 @@ an interval that would flatter a model is therefore widened for skewness. `bench
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -61,7 +61,11 @@ class Pairing:
     model: str
     against: str
     overall: ErrorDifference
-    conditions: tuple[ErrorDifference, ...] = field(repr=False)
+    conditions: tuple[ErrorDifference, ...]
+
+    def __repr__(self) -> str:
+        share = "" if self.overall.difference is None else f", {self.overall.difference:+.1%} overall"
+        return f"<Pairing of {self.model} against {self.against}{share}: see .overall and .conditions>"
 
     def better(self, found: ErrorDifference) -> str | None:
         """The model that one of its differences clearly favours."""

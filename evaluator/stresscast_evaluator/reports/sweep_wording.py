@@ -36,9 +36,20 @@ def strength_words(sweep: "Sweep", strength: float) -> str:
     return f"a change of {strength:.0%}" if sweep.shock == "season_change" else f"strength {number(strength)}"
 
 
+def breaking_words(sweep: "Sweep") -> str:
+    """The breaking point as a table's cell."""
+    if sweep.breaking_point is None:
+        return "never" if sweep.is_recovery else "unclear" if _is_close(sweep) else "holds"
+    return "fails" if sweep.strengths[0] in sweep.failed else number(sweep.breaking_point)
+
+
 def number(value: float) -> str:
     """Two or three digits, without an exponent for any likely strength."""
     return f"{value:,.0f}" if 10 <= value < 1e9 else f"{value:.2g}"
+
+
+def _is_close(sweep: "Sweep") -> bool:
+    return any(one.delta_oracle_distance >= (one.base.environmental_risk or 0) for one in sweep.points)
 
 
 def _describe_response(sweep: "Sweep") -> str:
@@ -58,8 +69,7 @@ def _describe_response(sweep: "Sweep") -> str:
 
 def _describe_breaking(sweep: "Sweep") -> str:
     if sweep.breaking_point is None:
-        is_close = any(one.delta_oracle_distance >= (one.base.environmental_risk or 0) for one in sweep.points)
-        verdict = "does not clearly break up to" if is_close else "holds through"
+        verdict = "does not clearly break up to" if _is_close(sweep) else "holds through"
         return f"It {verdict} {strength_words(sweep, sweep.strengths[-1])}, the severest tried."
     if sweep.breaking_point == sweep.strengths[0]:
         return f"It breaks already at {strength_words(sweep, sweep.breaking_point)}."
