@@ -76,7 +76,7 @@ class Trials:
 
 
 def levelled(first: ReplicateErrors, second: ReplicateErrors) -> tuple[ReplicateErrors, ReplicateErrors]:
-    """Two unlike models made equally good everywhere, by adding a constant to whichever is better there."""
+    """Two models made exactly as good everywhere in the pool, by adding a constant to whichever is better there."""
 
     def raised(own: ReplicateErrors, other: ReplicateErrors) -> ReplicateErrors:
         gaps = {cell: (other.errors[cell] - own.errors[cell]).mean(axis=1, keepdims=True) for cell in own.errors}
@@ -102,7 +102,7 @@ def run() -> Iterator[Result]:
             return Result(f"{title}, on `{suite}`", float(np.mean(list(rates.values()))), "%", detail=detail, **target)
 
         rates = {
-            name: trials.failures(worse[FAULTS[1]][name], trials.worse(point, FAULTS[1]), 0)
+            name: trials.failures(*levelled(worse[FAULTS[1]][name], trials.worse(point, FAULTS[1])), 0)
             for name, point in points.items()
         }
         yield result("Fails the same model with other random offsets, margin 0", rates, at_most=5)

@@ -146,7 +146,7 @@ class Comparison:
     @property
     def _reductions(self) -> list[str]:
         reductions = {name: result.about()["reduction"] for name, result in self._results.items()}
-        return [f"{name} is reduced from the paper's setting: {how}" for name, how in reductions.items() if how]
+        return [f"{name} is reduced from the paper's setting: {how}." for name, how in reductions.items() if how]
 
     def _two(self, model: str | None, against: str | None) -> tuple[str, str]:
         for name in (model, against):

@@ -19,7 +19,7 @@ def standings(choice: Choice) -> Table:
         (one.model, one.error, MISSING if one.excess is None else signed(one.excess), *_figures(found))
         for one, found in zip(choice.standings, overall, strict=True)
     ]
-    return ["Model", "Error", "Above best possible", f"{choice.best} against it", "95% interval"], rows
+    return ["Model", "Error", "Above oracle", "Best against it", "95% interval"], rows
 
 
 def stresses(choice: Choice, shown: Iterable[StressChoice]) -> Table:

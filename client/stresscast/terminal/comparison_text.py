@@ -18,7 +18,8 @@ def render_choice(
     choice: Choice, title: str, notes: Sequence[str], details: bool, is_narrowed: bool
 ) -> Iterator[RenderableType]:
     """Its sentences and tables. Where stresses do not all fit, those that change the answer are kept longest."""
-    top: list[RenderableType] = [heading(title), heading(choice.headline), Text(plain(" ".join(choice.remarks))), ""]
+    top: list[RenderableType] = [heading(title), heading(choice.headline)]
+    top += [Text(plain(" ".join(choice.remarks))), ""] if choice.remarks else [""]
     if len(choice.standings) > 2 or details:
         top += [table(*tables.standings(choice)), ""]
     notes = [*notes, *([choice.formula] if is_narrowed or details else [])]
