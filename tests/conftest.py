@@ -10,6 +10,9 @@ from tests.servers.services import Embedded, Production
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+# These need libraries of their own: see `make test-libraries`.
+collect_ignore = ["libraries"]
+
 
 def pytest_collection_modifyitems(items):
     """Start with the service's tests, which are the longest, so that no core idles at the end."""

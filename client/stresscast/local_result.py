@@ -42,8 +42,9 @@ class LocalResult:
     def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
         self.batch = batch
         self._first_run = runs[0]
-        # A reference undoes its own scaling, though one that is barely trained can look as if it had not.
-        notes = model.frames.notes + ([] if model.is_reference else check_scale(runs[0], batch.draw.tasks))
+        # These undo their own scaling, though one that is barely trained can look as if it had not.
+        is_in_own_units = model.is_reference or model.is_from_library
+        notes = model.frames.notes + ([] if is_in_own_units else check_scale(runs[0], batch.draw.tasks))
         point = model.point or model.frames.point
         self._scores = batch.score(runs)
         self._sweeps = lru_cache(4)(partial(build_sweeps, self._scores, batch.draw.layout))

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from stresscast.adapters.calling import Inputs, Method
+from stresscast.adapters.libraries import find_adapter
+from stresscast.adapters.libraries.forecaster import library_model
 from stresscast.adapters.model import Model
 from stresscast.adapters.wrappers import FittedPerHistory, Function
 from stresscast.identity import identify
@@ -50,7 +52,6 @@ def open_model(
         model, name = load_object(model), short_name(model)
     if inspect.isclass(model):
         model = _instantiate(model)
-    name = name or getattr(model, "__name__", type(model).__name__).strip("<>_")
     identity, options = identify(model), {"inputs": inputs, "longest_only": longest_only}
     folder = Path(resume).expanduser() if resume else None
     with _open(model, name, inputs, longest_only) as opened:
@@ -58,7 +59,9 @@ def open_model(
 
 
 @contextmanager
-def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> Iterator[Model]:
+def _open(model: Any, name: str | None, inputs: Inputs | None, longest_only: bool) -> Iterator[Model]:
+    adapter = None if isinstance(model, Forecaster) else find_adapter(model)
+    name = name or (adapter and adapter.name) or getattr(model, "__name__", type(model).__name__).strip("<>_")
     # A module can only exist once torch is imported, so nobody else pays for importing it.
     torch = sys.modules.get("torch")
 
@@ -75,6 +78,8 @@ def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> I
             )
         _check_predict(model)
         yield Model(name, model)
+    elif adapter:
+        yield library_model(adapter, name, inputs, longest_only)
     elif hasattr(model, "fit") and hasattr(model, "predict"):
         fitted = FittedPerHistory(model, inputs, longest_only)
         yield Model(name, fitted, "trained", frames=fitted.frames, fitting=_PER_HISTORY)
@@ -89,8 +94,8 @@ def _open(model: Any, name: str, inputs: Inputs | None, longest_only: bool) -> I
         yield Model(name, Function(method, longest_only), frames=method.frames, fitting=fitting)
     else:
         raise InvalidInputError(
-            "A model is a function, a torch module, a Forecaster, an object with fit and predict, an ONNX file or a "
-            f"reference forecaster's name; got {type(model).__name__}."
+            "A model is a function, a torch module, a Forecaster, an object with fit and predict, a forecasting "
+            f"library's model, an ONNX file or a reference forecaster's name; got {type(model).__name__}."
         )
 
 

@@ -105,6 +105,10 @@ class Method:
         # A model that got arrays knows no ids, so a frame from it is only an array with labels.
         if self.inputs in _FRAME_STYLES and is_frame(output):
             return self.frames.read(output, contexts, horizon, background)
+        if isinstance(output, list | tuple) and output and hasattr(output[0], "all_values"):
+            from stresscast.adapters.libraries.darts import read_series
+
+            output = read_series(output)
         return read_forecast(output, contexts, horizon, may_be_longer=not self.takes_horizon)
 
 

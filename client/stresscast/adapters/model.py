@@ -30,11 +30,14 @@ class Model:
     reduction: str | None = None
     frames: FrameReader = field(default_factory=FrameReader)
     is_reference: bool = False
-    # A sentence on how it is fitted. It may name {series}, which it is fitted on, and {count}, the contexts of a call.
+    is_from_library: bool = False
+    # A sentence on how it is fitted. It may name {count}, the most contexts in one call.
     fitting: str | None = None
     # What a report records so that its run can be repeated.
     identity: dict[str, Any] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    # False for a library's model that forecasts in batches, on threads of its own.
+    uses_jobs: bool = True
     jobs: int = 1
     resume: Path | None = None
 
@@ -70,7 +73,7 @@ class Model:
     def describe_fitting(self, tasks: Tasks, histories: SeriesTable | None, layout: Layout | None = None) -> str | None:
         """How `run` fits the model, in a sentence for the report."""
         if isinstance(self.forecaster, Unfitted):
-            return str(self.fitting).format(series=training_set(tasks, histories, layout).description)
+            return f"The model was fitted once, on {training_set(tasks, histories, layout).description}."
         return self.fitting and self.fitting.format(
             count=max(len(piece.positions) for piece in plan_pieces(self.forecaster, tasks))
         )
@@ -83,7 +86,7 @@ class Model:
         done, total = sum(work.pieces[index].size for index in finished), sum(piece.size for piece in work.pieces)
         advance(done, total)
         try:
-            with closing(forecast_pieces(work, left, self.jobs)) as arriving:
+            with closing(forecast_pieces(work, left, self.jobs if self.uses_jobs else 1)) as arriving:
                 for index, piece in arriving:
                     if kept:
                         kept.keep(index, piece)
