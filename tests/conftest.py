@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -17,6 +18,8 @@ collect_ignore = ["libraries"]
 def pytest_collection_modifyitems(items):
     """Start with the service's tests, which are the longest, so that no core idles at the end."""
     items.sort(key=lambda item: item.path.parent.name != "service")
+    # The modules loaded by now stay to the end, and every full collection would walk them again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

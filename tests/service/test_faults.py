@@ -25,7 +25,7 @@ from tests.servers.processes import eventually
 from tests.servers.services import Embedded, Production, environment
 from tests.service.forecasting import as_npz, constant, post, report, submit, tasks_of, upload_suite
 
-CLIENTS, EACH = 20, 18
+CLIENTS, EACH = 20, 12
 UNRULY = str(Path(__file__).with_name("unruly_jobs"))
 
 

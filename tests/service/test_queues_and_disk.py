@@ -12,8 +12,10 @@ from sqlalchemy import text
 
 import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts
+from stresscast_store import ledger
 from stresscast_store.batches import get_batch, request_close
 from stresscast_store.submissions import request_scoring
+from stresscast_store.tables import jobs
 from tests.servers.backends import Postgres
 from tests.servers.processes import eventually
 from tests.servers.services import Embedded, Production
@@ -84,7 +86,8 @@ def test_a_close_does_not_wait_behind_its_entrants_own_backlog(service, entrant,
             request_scoring(connection, small[0], scored, entrant.name)
         request_close(connection, get_batch(connection, batch))
     closed_at = service.settle(batch)["closed_at"]
-    service.settle(small[0])
+    with service.database.write() as connection:
+        ledger.cancel_all(connection, jobs.c.account == entrant.name, "The rest of the backlog shows nothing more.")
     (last,) = entrant.get(f"/v1/jobs?batch={small[0]}&limit=1").json()["items"]
     assert closed_at < last["finished_at"]
 

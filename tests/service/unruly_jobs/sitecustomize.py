@@ -28,7 +28,8 @@ def indiscreet(context):
     raise ValueError("the oracle says 0.123456789")
 
 
-if not {"api", "serve", "migrate", "stresscast_migrations"} & set(sys.orig_argv):
+# The processes that run jobs: an embedded worker, and a child of a Celery node.
+if {"stresscast_worker.runtime.polling", "--billiard-fork"} & set(sys.orig_argv):
     from stresscast_worker.jobs import JOBS
 
     JOBS.update(gated=gated, deadly=deadly, indiscreet=indiscreet)
