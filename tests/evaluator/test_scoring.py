@@ -136,6 +136,20 @@ def test_only_the_metrics_that_the_forecasts_allow_are_stored(levels, added):
     assert means[1, 0, 5] == pytest.approx(scores["mse"][Cell("trend", 6)][1, :, 0, 5].mean())
 
 
+@pytest.mark.parametrize("horizons", [(), (6,)])
+def test_every_horizon_has_the_means_of_its_own_scores(horizons):
+    truth = random_truth(LAYOUT)
+    run = random_forecasts(truth, horizons=horizons, levels=DECILES)
+    for quantiles in run.quantiles.values():
+        # They cross only at the last lead, so that the rate by path differs among horizons.
+        quantiles.sort(axis=0)
+        quantiles[..., -1] *= -1
+    scores = score(truth, LAYOUT, [run])
+    for name, means in lead_means(scores).items():
+        for cell, values in scores[name].items():
+            np.testing.assert_allclose(means[cell], values.mean(axis=1), rtol=1e-12, err_msg=name)
+
+
 def test_forecasts_of_the_wrong_shape_are_refused():
     truth = random_truth(LAYOUT)
     run = random_forecasts(truth)

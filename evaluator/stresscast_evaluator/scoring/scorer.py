@@ -293,7 +293,7 @@ def _means_of(cells: MetricScores) -> LeadMeans:
 
     def means_at(cell: Cell) -> Floats:
         values, whole = cells[cell], longest[cell.mechanism]
-        is_view = values.strides == cells[whole].strides and np.may_share_memory(values, cells[whole])
+        is_view = values.__array_interface__ == cells[whole][..., : cell.horizon].__array_interface__
         # NumPy adds a lone lead's replicates in another order, so its mean can differ in the last digit.
         own: Floats = means[whole][..., : cell.horizon] if is_view and cell.horizon > 1 else values.mean(axis=1)
         return own
