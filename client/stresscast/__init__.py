@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from stresscast.references import reference
     from stresscast.report import Report
     from stresscast.sweep_charts import breaking_points
+    from stresscast.twins import twin
     from stresscast_domain.forecast import Forecast
     from stresscast_domain.law import Law
     from stresscast_forecasters.interface import Forecaster
@@ -67,6 +68,7 @@ __all__ = [
     "load_supported_model",
     "reference",
     "sweep",
+    "twin",
 ]
 
 # Imported on first use, so that `import stresscast` and the command line start at once.
@@ -80,6 +82,7 @@ _MODULES = {
     "stresscast.references": ("reference",),
     "stresscast.report": ("Report",),
     "stresscast.sweep_charts": ("breaking_points",),
+    "stresscast.twins": ("twin",),
     "stresscast_domain.forecast": ("Forecast",),
     "stresscast_domain.law": ("Law",),
     "stresscast_forecasters.interface": ("Forecaster",),

@@ -18,6 +18,7 @@ from stresscast.references import reference_report
 from stresscast.report import Report
 from stresscast.saved_reports import Comparable, SavedReport
 from stresscast.selections import Narrowing, narrow
+from stresscast.twins import like_of
 from stresscast_domain.errors import InvalidInputError, StresscastError
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import listed, resolve
@@ -29,11 +30,16 @@ def compare(
     models: Any,
     *others: Any,
     suite: str | PathLike[str] | Suite | None = None,
+    like: Any = None,
     loss: str | None = None,
     selection: Narrowing | None = None,
     seeds: Iterable[int] | None = None,
     context: int | None = None,
     horizon: int | Iterable[int] | None = None,
+    column: str | None = None,
+    stresses: Iterable[str] | None = None,
+    periods: Iterable[float] | None = None,
+    reading: Mapping[str, Any] | None = None,
     inputs: Inputs | None = None,
     longest_only: bool = False,
     jobs: int = 1,
@@ -49,11 +55,16 @@ def compare(
             `evaluate` takes, a `Report`, or the path of a report that was saved as `.json`.
         others: The other models. After a dictionary or a list, the suite.
         suite: As in `evaluate`. It is drawn once for all. The default is that of the reports, or else "discovery".
+        like: Your own series in place of a suite, as in `evaluate`. The twin without stress decides the choice.
         loss: "squared", "absolute" or "pinball". The default is that of the reports, or else "squared".
         selection: What `Comparison.select` takes, such as `{"leads": "1-24"}`. The default is that of the reports.
         seeds: The replicates to draw, instead of the suite's own. More of them make the intervals narrower.
         context: The steps that the models see, instead of the suite's own.
         horizon: The steps that they forecast, or several such numbers, instead of the suite's own.
+        column: With `like`, the series to fit.
+        stresses: With `like`, the sweeps to include.
+        periods: With `like`, the seasons' lengths in steps.
+        reading: With `like`, any options that `inspect` takes.
         inputs: The form in which Python models take their contexts, as in `evaluate`.
         longest_only: Ask Python models only for the longest horizon, as in `evaluate`.
         jobs: The processes that forecast side by side, or -1 for one on each core.
@@ -78,7 +89,8 @@ def compare(
     for _, result in scored:
         result.errors(chosen)
 
-    asked = (suite, seeds, context, horizon)
+    own_data = like_of(like, column=column, stresses=stresses, periods=periods, reading=reading)
+    asked = (suite, seeds, context, horizon, own_data)
     is_asked = any(option is not None for option in asked)
     if is_asked or len(scored) < len(entrants):
         batch = draw_batch(*asked) if is_asked or not scored else _batch_of(scored)

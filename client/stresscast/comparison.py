@@ -1,21 +1,25 @@
 """Several models' results on the same tasks, side by side."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rich.console import RenderableType
 
+from stresscast.local_result import LocalResult
 from stresscast.records import difference_records
 from stresscast.saved_reports import MODEL_RECORD, TASKS_RECORD, Comparable
 from stresscast.saving import as_csv, as_json, save_as
 from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.comparison_text import render_choice
-from stresscast.terminal.rendering import SCREEN_WIDTH
+from stresscast.terminal.rendering import SCREEN_WIDTH, render_likeness
 from stresscast.terminal.text import as_text
+from stresscast.twins import CheckedTwin
 from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.choice import Choice, choose, some_of
 from stresscast_evaluator.inference.gate import Gate, read_margin, run_gate
@@ -50,6 +54,16 @@ class Comparison:
     def best(self) -> str:
         """The model with the lowest error overall. `figures.is_clear` says whether chance could have put it there."""
         return self.figures.best
+
+    @cached_property
+    def likeness(self) -> Likeness | None:
+        """After `compare(like=...)`: the errors on the last real rows beside the twin's, and whether they agree."""
+        batch, own = None, []
+        for name in (standing.model for standing in self.figures.standings):
+            if isinstance(result := self._results[name], LocalResult) and result.backtested:
+                batch = result.batch
+                own.append(replace(result.backtested, model=name))
+        return batch.likeness(own) if isinstance(batch, CheckedTwin) else None
 
     @property
     def title(self) -> str:
@@ -92,6 +106,7 @@ class Comparison:
             **{key: abouts[self.best][key] for key in TASKS_RECORD},
             "selection": asdict(self.selection),
             **asdict(self.figures),
+            **({"likeness": asdict(replace(self.likeness, portrait=None))} if self.likeness else {}),
         }
 
     def to_frame(self) -> "pd.DataFrame":
@@ -110,7 +125,7 @@ class Comparison:
         """One page with the chart, which needs no server and no network."""
         from stresscast_figures.documents import comparison_html
 
-        return comparison_html(self.figures, self.title, self._reductions, notebook=notebook)
+        return comparison_html(self.figures, self.title, self._reductions, self.likeness, notebook=notebook)
 
     def to_latex(self) -> str:
         """Its tables, for a document that loads `booktabs`."""
@@ -135,7 +150,8 @@ class Comparison:
 
     def render(self, details: bool = False) -> Iterator[RenderableType]:
         """The comparison for a terminal. Without `details` it fits one screen."""
-        return render_choice(self.figures, self.title, self._reductions, details, self.selection != Selection())
+        title, *rest = render_choice(self.figures, self.title, self._reductions, details, self.selection != Selection())
+        yield from (title, *(render_likeness(self.likeness, details) if self.likeness else ()), *rest)
 
     def __repr__(self) -> str:
         return as_text(self.render(), SCREEN_WIDTH)

@@ -1,7 +1,7 @@
 """From a model to its report in one call."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -19,6 +19,7 @@ from stresscast_domain.layout import ModelProtocol, PointKind
 if TYPE_CHECKING:
     from stresscast.http.client import Client
     from stresscast.local import LocalBatch
+    from stresscast.twins import Like
     from stresscast_generators import Suite
 
 DEFAULT_SUITE = DEFAULT_BATCH = "discovery"
@@ -28,10 +29,15 @@ def evaluate(
     model: Any,
     suite: "str | PathLike[str] | Suite | LocalBatch | None" = None,
     *,
+    like: Any = None,
     loss: str | None = None,
     seeds: Iterable[int] | None = None,
     context: int | None = None,
     horizon: int | Iterable[int] | None = None,
+    column: str | None = None,
+    stresses: Iterable[str] | None = None,
+    periods: Iterable[float] | None = None,
+    reading: Mapping[str, Any] | None = None,
     batch: str | None = None,
     client: "Client | None" = None,
     name: str | None = None,
@@ -47,8 +53,8 @@ def evaluate(
     """Run a model under each stress, and say how much of its added error is its own.
 
     It runs on a server's batch if `batch` or `client` is given or STRESSCAST_URL is set, and otherwise in this
-    process. Naming a `suite`, `seeds`, `context` or `horizon` keeps it here. Related contexts never share a call.
-    Notes on how the model's output was read, such as an upload gets, go to standard error.
+    process. Naming `like`, a `suite`, `seeds`, `context` or `horizon` keeps it here. Related contexts never share a
+    call. Notes on how the model's output was read, such as an upload gets, go to standard error.
 
     Args:
         model: One of
@@ -61,11 +67,17 @@ def evaluate(
             "module:name" or "file.py:name" for any of those;
             the path of an `.onnx` file; or a reference forecaster's name, such as "ar" or "dlinear@epochs=5".
         suite: A built-in suite's name, the path of a suite file, or a `Suite`. The default is "discovery".
+        like: Your own series, as `twin` takes them, in place of a suite. The model runs on a twin of their first 80%,
+            and is backtested on the rest to show whether the twin is a fair likeness.
         loss: The loss that the report attributes: "squared" (the default), "absolute", or "pinball" for a model that
             gives quantiles. `report.select(loss=...)` gives another without forecasting again.
         seeds: The replicates to draw, instead of the suite's own.
         context: The steps that the model sees, from 16 up, instead of the suite's own.
         horizon: The steps that it forecasts, or several such numbers, instead of the suite's own.
+        column: With `like`, the series to fit. The default is all.
+        stresses: With `like`, the sweeps to include. The default is all that apply.
+        periods: With `like`, the seasons' lengths in steps, instead of those that are found.
+        reading: With `like`, any options that `inspect` takes, such as `{"date_order": "dmy"}`.
         batch: The server's batch. The default is "discovery".
         client: The server to use, instead of the one that the environment names.
         name: The model's name in reports and on leaderboards.
@@ -91,13 +103,15 @@ def evaluate(
                 opened, name=name or opened.name, protocol=protocol or opened.protocol, point=point or opened.point
             )
 
-    if runs_here((suite, seeds, context, horizon), batch, bool(client)):
+    if runs_here((suite, like, seeds, context, horizon, column, stresses, periods, reading), batch, bool(client)):
         from stresscast.local_result import LocalResult
+        from stresscast.twins import like_of
 
-        local = draw_batch(suite, seeds, context, horizon)
+        own_data = like_of(like, column=column, stresses=stresses, periods=periods, reading=reading)
+        local = draw_batch(suite, seeds, context, horizon, own_data)
         local.require(selection.loss)
         with declared() as ready:
-            report = Report(LocalResult(local, ready, local.forecast(ready, progress)), selection)
+            report = Report(LocalResult(local, ready, local.forecast(ready, progress), progress), selection)
         notes = report.about["reading"]["notes"]
     else:
         from stresscast.http.client import Client
@@ -121,11 +135,17 @@ def draw_batch(
     seeds: Iterable[int] | None,
     context: int | None,
     horizon: int | Iterable[int] | None,
+    like: "Like | None" = None,
 ) -> "LocalBatch":
     """The tasks that `evaluate` and `compare` run in this process. A batch that is already drawn stays as it is."""
     from stresscast.local import LocalBatch, find_suite
+    from stresscast.twins import CheckedTwin
     from stresscast_generators import resized
 
+    if like and suite is not None:
+        raise InvalidInputError("Give a suite, or data to make a twin like, and not both.")
+    if like:
+        return CheckedTwin.like(like, seeds, context, horizon)
     if isinstance(suite, LocalBatch):
         return suite
     return LocalBatch.of(resized(find_suite(suite or DEFAULT_SUITE), context, horizon), seeds)
@@ -136,8 +156,8 @@ def runs_here(local_options: Iterable[object], batch: str | None, server_given: 
     asks_local, asks_server = any(option is not None for option in local_options), batch is not None or server_given
     if asks_local and asks_server:
         raise InvalidInputError(
-            "A suite, seeds, a context and a horizon describe a run in this process, and a server's batch has its own. "
-            "Give one or the other."
+            "A suite, your own data, seeds, a context and a horizon describe a run in this process, and a server's "
+            "batch has its own. Give one or the other."
         )
     return asks_local or not (asks_server or Server().named)
 

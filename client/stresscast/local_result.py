@@ -14,7 +14,9 @@ import stresscast_generators as generators
 from stresscast.adapters import Model
 from stresscast.local import LocalBatch
 from stresscast.saved_reports import DrawnTasks
+from stresscast.twins import CheckedTwin
 from stresscast_domain.arrays import Forecasts
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.replicate_errors import ReplicateErrors, replicate_errors, rough_arms
 from stresscast_evaluator.ranking.entries import UNDECLARED, Entry
@@ -24,6 +26,7 @@ from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweep, build_sweeps
+from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.shocks import FAILED, failed_mechanisms
 from stresscast_formats import check_scale
@@ -39,9 +42,10 @@ class LocalResult:
 
     id = None
 
-    def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts]) -> None:
+    def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts], progress: bool = False) -> None:
         self.batch = batch
         self._first_run = runs[0]
+        self.backtested = batch.errors_of(model, runs, progress) if isinstance(batch, CheckedTwin) else None
         # These undo their own scaling, though one that is barely trained can look as if it had not.
         is_in_own_units = model.is_reference or model.is_from_library
         notes = model.frames.notes + ([] if is_in_own_units else check_scale(runs[0], batch.draw.tasks))
@@ -91,8 +95,10 @@ class LocalResult:
             for entry, scores in self.batch.references.items()
             if not entry.unranked and (entry.model, entry.protocol) != (self._entry.model, self._entry.protocol)
         }
-        distances = self.batch.rank(rivals).distances(selection, self._entry.levels, failed_mechanisms(self._scores))
-        return build_findings(figures, distances, self._entry.point, self.sweeps(selection).values())
+        plain, failed = without_stress(self.batch.draw.layout, selection), failed_mechanisms(self._scores)
+        distances = self.batch.rank(rivals).distances(plain or selection, self._entry.levels, failed)
+        sweeps = self.sweeps(selection).values()
+        return build_findings(figures, distances, self._entry.point, sweeps, self.figures(plain) if plain else None)
 
     def profiles(self, selection: Selection) -> Profiles:
         return build_profiles(self._scores, self.batch.draw.layout, selection)
@@ -111,6 +117,11 @@ class LocalResult:
     def errors(self, selection: Selection) -> ReplicateErrors:
         self.batch.require(selection.loss)
         return replicate_errors(self._scores, self.batch.draw.layout, selection, self._entry.levels, self._entry.model)
+
+    @cached_property
+    def likeness(self) -> Likeness | None:
+        batch, own = self.batch, self.backtested
+        return batch.likeness([own]) if own and isinstance(batch, CheckedTwin) else None
 
     @cached_property
     def tasks(self) -> DrawnTasks:
@@ -136,7 +147,9 @@ def describe_tasks(batch: LocalBatch) -> dict[str, Any]:
     return {
         "batch": suite.name,
         "suite_sha256": suite.fingerprint,
-        "suite_definition": None if is_builtin or _holds_data(definition := suite.definition()) else definition,
+        "suite_definition": None
+        if is_builtin or suite.fits or _holds_data(definition := suite.definition())
+        else definition,
         "seeds": {mechanism.name: list(mechanism.replicates) for mechanism in batch.draw.layout.mechanisms},
         "context": suite.context,
         "horizons": list(suite.horizons),

@@ -16,10 +16,11 @@ from stresscast.report_parts import ProfileList, SweepDict
 from stresscast.saved_reports import FIELD, Comparable, pack_replicates
 from stresscast.saving import as_csv, as_json, save_as
 from stresscast.selections import Narrowing, narrow
-from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings
+from stresscast.terminal.rendering import SCREEN_WIDTH, render_details, render_findings, render_likeness
 from stresscast.terminal.sweep_text import render_sweep
 from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.ranking.leaderboard import Leaderboard as LeaderboardData
 from stresscast_evaluator.reports.examples import Example
@@ -101,6 +102,11 @@ class Report:
         return self._result.findings(self.selection, self.figures)
 
     @property
+    def likeness(self) -> Likeness | None:
+        """After `evaluate(like=...)`: the errors on the last real rows beside the twin's, and whether they agree."""
+        return getattr(self._result, "likeness", None)
+
+    @property
     def summary(self) -> Levels:
         return self.figures.summary
 
@@ -151,6 +157,9 @@ class Report:
         figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}
         if figures and self.sweeps:
             figures["sweeps"] = {name: asdict(sweep) for name, sweep in self.sweeps.items()}
+        if self.likeness:
+            # The portrait holds rows of the data, and these documents get published.
+            figures["likeness"] = asdict(replace(self.likeness, portrait=None))
         return {**self.about, "selection": asdict(self.selection), **figures}
 
     def to_frame(self, by: Literal["mechanism", "lead", "strength"] = "mechanism") -> "pd.DataFrame":
@@ -219,14 +228,16 @@ class Report:
         """The report for a terminal. Without `details` it fits one screen."""
         about = self.about
         yield heading(f"{self.title} (submission {about['id']})" if about["id"] else self.title)
+        above = list(render_likeness(self.likeness, details)) if self.likeness else []
         if about["reduction"]:
-            yield remark(f"Reduced from the paper's setting: {about['reduction']}")
+            above.append(remark(f"Reduced from the paper's setting: {about['reduction']}"))
         if about.get("fitting"):
-            yield remark(about["fitting"])
+            above.append(remark(about["fitting"]))
+        yield from above
         if about["state"] != "scored":
             yield remark(_UNSCORED.get(about["state"]) or f"It failed: {about['error']}")
             return
-        yield from render_findings(self.findings, self.figures, whole=details)
+        yield from render_findings(self.findings, self.figures, details, above)
         if self.figures.foresight:
             return
         if details:
@@ -271,5 +282,12 @@ class Report:
         line = ". ".join(filter(None, [line, about.get("fitting")]))
         examples = self._result.examples(self.selection)
         return Diagnosed(
-            about["model"], self.figures, Profiles(self.profiles), examples, line, self.findings, self.sweeps
+            about["model"],
+            self.figures,
+            Profiles(self.profiles),
+            examples,
+            line,
+            self.findings,
+            self.sweeps,
+            self.likeness,
         )

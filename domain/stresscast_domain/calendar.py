@@ -23,6 +23,7 @@ _UNITS = {
     "us": ("microsecond", 1),
 }
 _MONTHS = {"mo": 1, "y": 12}
+_DAYS, _BUSINESS_DAYS = (1, 7, 365.25), (5, 365.25 * 5 / 7)
 STEP_PATTERN = f"([1-9][0-9]{{0,17}})({'|'.join(_UNITS)})"
 DEFAULT_START, DEFAULT_STEP = "2000-01-01T00:00:00", "1h"
 
@@ -88,14 +89,19 @@ def step_in_words(step: str) -> str:
     return f"{count} {_UNITS[unit][0]}{'' if count == 1 else 's'}"
 
 
-def usual_seasons(step: str) -> tuple[float, ...]:
-    """The shortest of a day, a week and a year that holds at least two steps, as a whole number of them."""
+def calendar_seasons(step: str) -> tuple[float, ...]:
+    """The steps in a day, a week and a year, where those hold at least two."""
     count, unit = _split(step)
     if unit in _MONTHS:
         lengths = [12 / _MONTHS[unit]]
     else:
-        lengths = [days * _UNITS["d"][1] / _UNITS[unit][1] for days in ((5, 261) if unit == "bd" else (1, 7, 365))]
-    return tuple(float(round(length / count)) for length in lengths if length >= 2 * count)[:1]
+        lengths = [days * _UNITS["d"][1] / _UNITS[unit][1] for days in (_BUSINESS_DAYS if unit == "bd" else _DAYS)]
+    return tuple(length / count for length in lengths if length >= 2 * count)
+
+
+def usual_seasons(step: str) -> tuple[float, ...]:
+    """The shortest of the calendar's seasons, as a whole number of steps."""
+    return tuple(float(round(length)) for length in calendar_seasons(step)[:1])
 
 
 def _split(step: str) -> tuple[int, str]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# The square of Eq. 19's floor on the oracle's standard deviation.
+MIN_VARIANCE = 1e-16
 # A quantile is bracketed to this many standard deviations, and then interpolated.
 _BRACKET = 2e-4
 
@@ -20,6 +22,10 @@ class Law(ABC):
     @abstractmethod
     def cdf(self, z: NDArray[np.float64]) -> NDArray[np.float64]:
         """P(Z ≤ z)."""
+
+    def below(self, z: NDArray[np.float64]) -> NDArray[np.float64]:
+        """P(Z < z), which differs from the cdf only at an atom."""
+        return self.cdf(z)
 
     @abstractmethod
     def shortfall(self, z: NDArray[np.float64]) -> NDArray[np.float64]:

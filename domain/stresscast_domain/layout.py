@@ -17,6 +17,12 @@ DEFAULT_SUITES: dict[BatchKind, str] = {"open": "discovery", "sealed": "wild"}
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 # For suites and mechanisms, which are also typed in selections and weights.
 SUITE_NAME_PATTERN = "[a-z][a-z0-9_-]{0,62}"
+# The mechanism of a twin that has no stress, and the sweeps that can be laid over it.
+UNSTRESSED = "unstressed"
+TWIN_STRESSES = (
+    *("level_shift", "recovery", "trend_break", "season_change", "clock_change", "spike", "stuck", "gap"),
+    *("noise", "heavy_tails", "volatility", "units"),
+)
 # Saying in its definition that the paper's three rings are a sweep would change the suite's task ids.
 _EARLY_SWEEPS = {("relations", f"ring_{coupling}"): ("ring", coupling / 100) for coupling in (26, 34, 42)}
 
@@ -63,6 +69,8 @@ class MechanismLayout:
     shock: str | None = None
     shock_age: int | None = None
     shock_size: float | None = None
+    # How many of a user's series it imitates. Its risk is then the twin's, and says nothing of those series' own.
+    twin_of: int = 0
 
     def key(self, arm: Arm, replicate: int, origin: int) -> PairingKey:
         """The key of one of its tasks, which names another mechanism for a Base that is shared."""

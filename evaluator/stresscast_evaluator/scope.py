@@ -11,7 +11,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import ARMS, Cell, Layout, MechanismLayout
+from stresscast_domain.layout import ARMS, UNSTRESSED, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_evaluator.scoring.losses import Loss, find_loss
 from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
@@ -179,6 +179,14 @@ class Scope:
     def arm_words(self) -> str:
         """The selected arms, in words."""
         return " and ".join(ARMS[arm].title() for arm in self.arms)
+
+
+def without_stress(layout: Layout, selection: Selection) -> Selection | None:
+    """The unstressed twin, where the selection holds it among stresses. Models are chosen by their error on it."""
+    is_selected = not (selection.sweeps or selection.strengths) and UNSTRESSED in (selection.mechanisms or [UNSTRESSED])
+    if is_selected and any(one.twin_of and one.name == UNSTRESSED for one in layout.mechanisms):
+        return replace(selection, mechanisms=(UNSTRESSED,))
+    return None
 
 
 def resolve(layout: Layout, selection: Selection, *, longest: bool = False, failed: Collection[str] = ()) -> Scope:

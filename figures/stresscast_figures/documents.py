@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.study import Study
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.calibration import relative_width
@@ -15,6 +16,7 @@ from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import comparison_tables, numerals, report, study
 from stresscast_figures.chart import Chart
 from stresscast_figures.comparison import differences_chart
+from stresscast_figures.likeness import likeness_charts
 from stresscast_figures.report import Diagnosed
 
 
@@ -31,10 +33,12 @@ def study_html(study: Study, name: str = "", *, loss: str = "mse", notebook: boo
     return _document("study.html", title, notebook, study=study, loss=loss)
 
 
-def comparison_html(choice: Choice, title: str, notes: list[str], *, notebook: bool = False) -> str:
+def comparison_html(
+    choice: Choice, title: str, notes: list[str], likeness: Likeness | None = None, *, notebook: bool = False
+) -> str:
     """A comparison of models, likewise."""
     content = {"choice": choice, "chart": differences_chart(choice), "notes": notes, "tables": comparison_tables}
-    return _document("comparison.html", title, notebook, **content)
+    return _document("comparison.html", title, notebook, likeness=likeness, **content)
 
 
 def charts_html(charts: Sequence[Chart], sentences: Sequence[tuple[str, str]], note: str = "") -> str:
@@ -58,6 +62,7 @@ def environment(*packages: str, live: bool) -> Environment:
         "live": live,
         "interval": numerals.interval,
         "image_of": _image_of,
+        "likeness_charts": likeness_charts,
         "losses": LOSSES,
         "relative_width": relative_width,
         "reports": report,

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.layout import UNSTRESSED
+from stresscast_domain.likeness import Likeness
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
@@ -12,6 +14,7 @@ from stresscast_evaluator.reports.report import Attribution, ReportData
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
+from stresscast_figures.likeness import likeness_charts
 from stresscast_figures.numerals import capitalised, figure, interval
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Pen
 from stresscast_figures.plot import Axis, Plot
@@ -34,12 +37,14 @@ class Diagnosed:
     about: str = ""
     findings: Findings | None = None
     sweeps: Sweeps = dataclasses.field(default_factory=dict)
+    likeness: Likeness | None = None
 
     @property
     def unswept(self) -> list[Attribution]:
         """The mechanisms that are shown one by one: all but the many of which sweeps of shocks consist."""
         shocks = (sweep for sweep in self.sweeps.values() if sweep.shock and len(self.report.mechanisms) > 1)
         swept = {name for sweep in shocks for point in sweep.points for name in point.mechanisms}
+        swept |= {UNSTRESSED} if swept and self.report.is_twin else set()
         return [mechanism for mechanism in self.report.mechanisms if mechanism.name not in swept]
 
 
@@ -61,7 +66,8 @@ def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: 
     by_mechanism = (chart for section in sections(first, second, metric) for chart in section.charts)
     by_sweep = (chart for sweep in first.sweeps.values() for chart in charts_of_sweep(sweep, first, second))
     overviews = [attribution_chart(first, second)] if first.unswept else []
-    return [*overviews, *([breaking_chart(first, second)] if first.sweeps else []), *by_sweep, *by_mechanism]
+    overviews += [breaking_chart(first, second)] if first.sweeps else []
+    return [*overviews, *likeness_charts(first.likeness), *by_sweep, *by_mechanism]
 
 
 def breaking_chart(first: Diagnosed, second: Diagnosed | None, width: int = WIDE) -> Chart:

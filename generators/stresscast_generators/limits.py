@@ -25,6 +25,10 @@ MAX_TASKS = 400_000
 MAX_STORED_VALUES = 180_000_000  # 1.44 GB of contexts, futures, moments and histories
 MAX_SIMULATED_VALUES = 1_000_000_000
 
+MIN_TWIN_VALUES = 80
+MAX_TWIN_SERIES = 2_000
+MAX_HARMONICS = 84
+
 MAX_DONOR_VALUES = 400_000
 # Robust STL takes time in proportion to values × period.
 MAX_DONOR_WORK = 20_000_000

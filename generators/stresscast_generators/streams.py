@@ -48,6 +48,10 @@ class Streams:
         """Where in its period a cycle starts, in turns: `[path, 1]`."""
         return self.uniform(1)
 
+    def spread(self) -> Floats:
+        """Two values `[path, 2]` on 0 to 1, with which paths spread over some choices."""
+        return self.uniform(2)
+
 
 class SeededStreams(Streams):
     """The published protocol: `default_rng(seed)` in the paper's draw order, and no random phase."""
@@ -68,6 +72,10 @@ class SeededStreams(Streams):
 
     def phase(self) -> Floats:
         return np.zeros((len(self), 1))
+
+    def spread(self) -> Floats:
+        """Multiples of two irrational numbers, which leave smaller gaps than chance would."""
+        return np.outer(self.seeds, [(5**0.5 - 1) / 2, 2**0.5 - 1]) % 1
 
 
 def derive(key: bytes, label: str) -> bytes:

@@ -41,7 +41,7 @@ def test_the_curl_example(user):
     assert report["mechanisms"][0]["base"]["oracle_distance"] < 3e-4
 
 
-def test_the_demo_explains_a_model_and_leaves_only_its_report(cli, monkeypatch, tmp_path):
+def test_the_demo_explains_a_model_and_leaves_only_its_reports(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("STRESSCAST_URL", "http://stresscast.invalid")
     before = set(psutil.Process().children())
@@ -49,6 +49,8 @@ def test_the_demo_explains_a_model_and_leaves_only_its_report(cli, monkeypatch, 
     assert "above the best possible" in text
     assert re.search(r"\n +\d +straight-line +demo ", text)
     assert re.search(r"\n +1 +ar +statistical .* 0\.0159 ", text)
-    assert [path.name for path in tmp_path.iterdir()] == ["stresscast-demo.html"]
+    assert re.search(r"fair likeness: straight-line erred by [\d.]+ on your last 445 values", " ".join(text.split()))
+    assert {path.name for path in tmp_path.iterdir()} == {"stresscast-demo.html", "stresscast-demo-twin.html"}
+    assert "Chart: co2 and a twin" in (tmp_path / "stresscast-demo-twin.html").read_text()
     assert "straight-line" in (tmp_path / "stresscast-demo.html").read_text()
     assert set(psutil.Process().children()) <= before

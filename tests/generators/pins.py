@@ -10,14 +10,15 @@ import stresscast_generators as generators
 
 KEY = bytes(range(32))
 EVERY_KIND = Path(__file__).resolve().parents[1] / "service" / "releases" / "every_kind.toml"
+TWIN = Path(__file__).with_name("twin.toml")
 
 
 def suites():
-    """The built-in suites, one with every kind that can be sealed, and one with real noise."""
+    """The built-in suites, one with every other kind that can be sealed, one with real noise, and a twin."""
     noise = {"innovation": {"kind": "donor", "residuals": [step % 7 - 3 for step in range(128)]}}
     mechanism = {"name": "real", "shift": noise, "horizons": [4], "seeds": [1, 2]}
     donor = {"name": "donor", "length": 64, "context": 32, "mechanisms": [mechanism]}
-    own = [generators.parse_suite(text) for text in (EVERY_KIND.read_bytes(), json.dumps(donor))]
+    own = [generators.parse_suite(text) for text in (EVERY_KIND.read_bytes(), json.dumps(donor), TWIN.read_bytes())]
     return {suite.name: suite for suite in (*generators.builtin_suites(), *own)}
 
 

@@ -19,6 +19,7 @@ from stresscast_generators.processes.drawn import Range
 from stresscast_generators.processes.process import Oracle, Simulation
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.scales import Constant
+from stresscast_generators.processes.twin import Bursts
 from stresscast_generators.suites.definition import _ALWAYS_STATED, write
 from tests.generators.pins import pin, suites
 
@@ -44,6 +45,12 @@ UNSTATED_DEFAULTS = {
     "spike.age": 1,
     "units.factor": 1.0,
     "units.offset": 0.0,
+    "twin.since": 0,
+    "twin.noise": 1.0,
+    "twin.bursts": {},
+    "Bursts.size": 1.0,
+    "Bursts.share": 0.05,
+    "Bursts.persistence": 0.0,
     "Range.log": False,
     "Range.points": None,
 }
@@ -76,6 +83,7 @@ def test_a_default_that_definitions_leave_out_never_changes():
         ("Suite", Suite),
         ("Mechanism", Mechanism),
         ("Range", Range),
+        ("Bursts", Bursts),
         *((c.kind, c) for kinds in KINDS.values() for c in kinds),
     ]
     unstated = {

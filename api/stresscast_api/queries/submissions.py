@@ -19,6 +19,7 @@ from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweeps
+from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_with_batch, status_of
@@ -149,9 +150,11 @@ class SubmissionReader:
         report = build_report(scores, arrays.layout(), selection, levels=levels, informed=floor)
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
         ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
-        distances = ranking.distances(selection, levels, failed_mechanisms(scores))
+        plain = without_stress(arrays.layout(), selection)
+        unstressed = build_report(scores, arrays.layout(), plain, levels=levels) if plain else None
+        distances = ranking.distances(plain or selection, levels, failed_mechanisms(scores))
         sweeps = arrays.sweeps(submission, selection).values()
-        return report, build_findings(report, distances, submission.point, sweeps)
+        return report, build_findings(report, distances, submission.point, sweeps, unstressed)
 
     def _scored(self) -> tuple[Submission, BatchArrays]:
         with self.viewer.database.read() as connection:

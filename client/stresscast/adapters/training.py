@@ -55,7 +55,8 @@ def training_set(tasks: Tasks, histories: SeriesTable | None, layout: Layout | N
         which = " of both arms, which a sealed batch does not tell apart"
     chosen = np.unique([histories.positions[tasks.history_ids[task]] for task in np.flatnonzero(wanted)])
     steps = None
-    if tasks.starts is not None:
+    # Paths with dates of their own, as on a twin, have no futures in common.
+    if tasks.starts is not None and histories.starts is None:
         first_origin = tasks.starts.min() + tasks.values.shape[1]
         steps = max(0, int(first_origin - histories.starts_of(chosen).max()))
     count = f"{len(chosen):,} {'history' if len(chosen) == 1 else 'histories'}"

@@ -14,6 +14,7 @@ from stresscast.cli.evaluate import new_horizons
 from stresscast.cli.options import NewFile, seeds_option, selection_options, server_options
 from stresscast.cli.output import json_option, note, print_json, say, show
 from stresscast.cli.ranking import measure_options, print_paired
+from stresscast.cli.twin import like_options
 from stresscast.data_folder import find_server
 from stresscast.http.connection import Server
 from stresscast.saving import FORMATS, format_of
@@ -31,6 +32,7 @@ GATE_FAILED, ERROR = 1, 2
     "--fail-if-worse", "margin", metavar="MARGIN", help="Exit with status 1 if FIRST is worse by over, say, 5%."
 )
 @click.option("--suite", help="A built-in suite or a suite file.  [default: that of a saved report, or discovery]")
+@like_options
 @seeds_option
 @click.option("--context", type=int, help="The steps that the models see, from 16 up.  [default: the suite's own]")
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the models take contexts.")
@@ -107,8 +109,10 @@ def _compare_here(
     named: Any = {name: value for name, value in narrowing.items() if value}
     narrow(**named)
     # A saved report has its own horizons, among which --horizon selects.
-    if options["suite"] or not any(model.lower().endswith(".json") for model in models):
-        options["horizon"] = new_horizons(options["suite"], narrowing)
+    if options["suite"] or options["like"] or not any(model.lower().endswith(".json") for model in models):
+        options["horizon"] = new_horizons(options, narrowing)
+    if options["like"]:
+        named.pop("horizon", None)
     # What the models print would otherwise break the JSON.
     with redirect_stdout(sys.stderr):
         comparison = comparing.compare(models, selection=named, jobs=1 if jobs is None else jobs, **options)

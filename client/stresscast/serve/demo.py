@@ -1,4 +1,4 @@
-"""A service that lasts as long as the demonstration, and the model that is shown on it."""
+"""A service that lasts as long as the demonstration, and the model and series that are shown."""
 
 import os
 import secrets
@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import NormalDist
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,13 @@ def straight_line(contexts: Floats, horizon: int) -> Forecast:
     spread = (contexts - fitted).std(axis=1, keepdims=True)
     levels = [decile / 10 for decile in range(1, 10)]
     return Forecast(point, {level: point + NormalDist().inv_cdf(level) * spread for level in levels})
+
+
+def co2() -> Any:
+    """Keeling and Whorf's weekly readings of CO2 at Mauna Loa, 1958 to 2001, as a frame."""
+    from statsmodels.datasets import co2
+
+    return co2.load_pandas().data
 
 
 @contextmanager

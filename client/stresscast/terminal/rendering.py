@@ -10,6 +10,7 @@ from rich.text import Text
 
 from stresscast.terminal.text import Cell, as_text, heading, plain, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.calibration import relative_width
@@ -34,10 +35,23 @@ SCREEN_WIDTH, _FINDINGS_LINES = 80, 20
 _POINT_METRICS = ("realized_loss", "environmental_risk", "oracle_distance", "smse", "outside_band")
 
 
-def render_findings(findings: Findings, figures: ReportData, whole: bool) -> Iterator[RenderableType]:
-    """A report's findings. Unless they are wanted `whole`, the mildest of many stresses are only named."""
-    shown = len(findings.stresses)
-    while not whole and shown > 1 and _height(_findings(findings, figures, shown)) > _FINDINGS_LINES:
+def render_likeness(likeness: Likeness, details: bool) -> Iterator[RenderableType]:
+    """Whether a twin can be trusted, and with `details` each model's error on it beside that on the real rows."""
+    yield heading(likeness.sentence) if likeness.is_poor else Text(plain(likeness.sentence))
+    if details:
+        rows = [(one.model, one.real, one.twin) for one in likeness.errors]
+        yield from ("", table(["Model", "RMSE on real rows", "RMSE on the twin"], rows))
+
+
+def render_findings(
+    findings: Findings, figures: ReportData, whole: bool, above: Iterable[RenderableType] = ()
+) -> Iterator[RenderableType]:
+    """A report's findings. Unless they are wanted `whole`, the mildest of many stresses are only named.
+
+    What is printed `above` them takes from their room.
+    """
+    shown, room = len(findings.stresses), _FINDINGS_LINES + 1 - _height(above)
+    while not whole and shown > 1 and _height(_findings(findings, figures, shown)) > room:
         shown = min(shown - 1, _FINDINGS_LINES)
     return _findings(findings, figures, shown)
 

@@ -73,6 +73,10 @@ def choose(paired: Paired) -> Choice:
     unbeaten = [pairing for pairing in pairings if pairing.overall.sign() >= 0]
     scope, measure = paired.scope, measure_words(paired)
     formula = f"Mean {measure} ({scope.arm_words}) over {scope.words}."
+    if paired.is_unstressed:
+        formula, measure = f"{formula} Overall figures are of the twin without stress.", f"{measure} on the twin"
+    elif paired.leaves_out_failures:
+        formula += " Overall figures leave out what a model failed."
     return Choice(
         best=best,
         is_clear=not unbeaten,
@@ -82,7 +86,7 @@ def choose(paired: Paired) -> Choice:
         pairings=tuple(pairings),
         stresses=tuple(stresses),
         loss=scope.loss.name,
-        formula=formula + " Overall figures leave out what a model failed." * paired.leaves_out_failures,
+        formula=formula,
     )
 
 

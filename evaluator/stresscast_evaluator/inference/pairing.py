@@ -16,10 +16,10 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import ARMS, Arm, Layout, MechanismLayout
+from stresscast_domain.layout import ARMS, UNSTRESSED, Arm, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.replicate_errors import ReplicateErrors, selected_means
-from stresscast_evaluator.scope import listed, resolve
+from stresscast_evaluator.scope import listed, resolve, without_stress
 from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates
 
 OVERALL, BASE = "overall", "Base"
@@ -100,11 +100,15 @@ class Paired:
         self._errors = {name: selected_means(own.errors, scope) for name, own in models.items()}
         failed = {name for own in models.values() for name in own.failed if "shift" in (selection.arms or ARMS)}
         answered = [name for name in scope.names if name not in failed]
+        self.is_unstressed = without_stress(layout, selection) is not None
+        # On a twin the choice is made without stress, since the strengths of its sweeps are arbitrary.
+        answered = [UNSTRESSED] if self.is_unstressed else answered
+        stressed = {name: one for name, one in self._mechanisms.items() if not self.is_unstressed or name != UNSTRESSED}
         total, arms = sum(map(scope.weight_of, answered)), scope.arm_weights(is_change=False)
         self._overall = _Condition(OVERALL, None, {name: scope.weight_of(name) / total * arms for name in answered})
         self._conditions = [
-            *(_bases(scope.mechanisms) if arms[0] else ()),
-            *(_stresses(layout, self._mechanisms) if arms[1] else ()),
+            *(_bases(scope.mechanisms) if arms[0] and not self.is_unstressed else ()),
+            *(_stresses(layout, stressed) if arms[1] else ()),
         ]
 
     @property

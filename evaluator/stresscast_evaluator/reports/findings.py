@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from stresscast_domain.layout import ARMS, PointKind
+from stresscast_domain.layout import ARMS, UNSTRESSED, PointKind
 from stresscast_evaluator.reports.calibration import describe_intervals
 from stresscast_evaluator.reports.printing import findings_text
 from stresscast_evaluator.reports.report import Attribution, Levels, ReportData
@@ -49,9 +49,16 @@ class Findings:
 
 
 def build_findings(
-    report: ReportData, references: Mapping[str, float], point: PointKind = "mean", sweeps: Iterable[Sweep] = ()
+    report: ReportData,
+    references: Mapping[str, float],
+    point: PointKind = "mean",
+    sweeps: Iterable[Sweep] = (),
+    unstressed: ReportData | None = None,
 ) -> Findings:
-    """Read a report. `references` are the other reference forecasters' distances on its selection, by name."""
+    """Read a report. `references` are the other reference forecasters' distances on its selection, by name.
+
+    A twin's headline and rank are without stress: those of the report `unstressed`, on which `references` then are.
+    """
     if report.foresight:
         return Findings(report.foresight)
     by_stress: dict[str, list[Attribution]] = {}
@@ -59,38 +66,41 @@ def build_findings(
     # A sweep is judged by its points, in which a model's bias has cancelled between the two signs.
     points = {name: point for sweep in by_name.values() for point in sweep.points for name in point.mechanisms}
     failures = [Finding(name, sweep.sentence, is_weakness=True) for name, sweep in by_name.items() if sweep.failed]
-    for mechanism in (points.get(each.name, each) for each in report.mechanisms):
+    stressed = (each for each in report.mechanisms if not (report.is_twin and each.name == UNSTRESSED))
+    for mechanism in (points.get(each.name, each) for each in stressed):
         if stress_of(mechanism) not in (failure.stress for failure in failures):
             by_stress.setdefault(stress_of(mechanism), []).append(mechanism)
     worst = {stress: max(mechanisms, key=_severity) for stress, mechanisms in by_stress.items()}
     changed = sorted(filter(_has_changed, worst.values()), key=_severity, reverse=True)
     unchanged = tuple(stress for stress, mechanism in worst.items() if not _has_changed(mechanism))
 
-    summary = report.summary
+    leading = unstressed or report
+    summary = leading.summary
     distance, risk = summary.oracle_distance, summary.environmental_risk
     rounding = rounding_error(distance + (risk or 0.0))
     better = sorted((name for name in references if references[name] < distance - rounding), key=references.__getitem__)
     remarks = (
-        _describe_noise(report),
-        _describe_farthest(report),
+        _describe_donor(report),
+        _describe_noise(leading),
+        None if report.is_twin else _describe_farthest(report),
         describe_intervals(report),
         _describe_median(report, point),
     )
     return Findings(
-        headline=_describe_level(report) + _describe_rank(better, references, risk),
+        headline=_describe_level(leading) + _describe_rank(better, references, risk),
         excess=distance / risk if risk else None,
         rank=len(better) + 1 if references else None,
         ranked=len(references) + 1 if references else None,
         remarks=tuple(filter(None, remarks)),
-        stresses=(*failures, *(_finding(each, by_name.get(stress_of(each))) for each in changed)),
+        stresses=(*failures, *(_finding(each, by_name.get(stress_of(each)), report.is_twin) for each in changed)),
         unchanged=unchanged,
         closing=_describe_rest([worst[stress] for stress in unchanged]),
     )
 
 
-def _finding(worst: Attribution, sweep: Sweep | None) -> Finding:
-    """A sweep speaks for itself where the future is as predictable as before."""
-    speaks = sweep and sweep.shock and not _is_harder(worst)
+def _finding(worst: Attribution, sweep: Sweep | None, is_twin: bool) -> Finding:
+    """A sweep speaks for itself where the future is as predictable as before, but for a twin's floor or rounding."""
+    speaks = sweep and sweep.shock and (not _is_harder(worst) or (is_twin and sweep.shock != "change"))
     sentences = [] if speaks else [_describe_stress(worst)]
     if sweep and (speaks or sweep.breaking_point):
         sentences.append(sweep.sentence)
@@ -102,7 +112,20 @@ def _describe_level(report: ReportData) -> str:
     if summary.environmental_risk is None:
         figures = f"Centre distance is {summary.oracle_distance:.3g} and {loss.label} {summary.realized_loss:.3g}"
         return f"{figures}; real noise has no known best."
-    return f"Expected {loss.name} {'loss' if loss.of_quantiles else 'error'} is {_standing(summary)}."
+    level = f"{loss.name} {'loss' if loss.of_quantiles else 'error'} is {_standing(summary)}"
+    if not report.is_twin:
+        return f"Expected {level}."
+    is_unstressed = [each.name for each in report.mechanisms] == [UNSTRESSED]
+    return f"{'Without stress, expected' if is_unstressed else 'Expected'} {level} on the twin."
+
+
+def _describe_donor(report: ReportData) -> str | None:
+    if report.summary.environmental_risk is not None:
+        return None
+    return (
+        "A donor keeps only a series' noise, and can rank models quite unlike the series. A twin keeps its seasons, "
+        "trend and memory too: evaluate with like= or --like."
+    )
 
 
 def _describe_rank(better: Sequence[str], references: Mapping[str, float], risk: float | None) -> str:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from stresscast_domain.arrays import Floats, MetricScores, Scores
+from stresscast_domain.law import MIN_VARIANCE
 from stresscast_domain.layout import ARMS, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.reports.diagnosis import Diagnosis, diagnose, directions
@@ -18,7 +19,6 @@ from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
 from stresscast_evaluator.scoring.noise import NOISE
-from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
 from stresscast_evaluator.stats.replicates import (
@@ -119,6 +119,8 @@ class ReportData:
     foresight: str | None
     # The share of the point's squared distance that is noise it chases. The rest is systematic.
     noise_share: float | None
+    # On a twin, the best possible is the twin's and not that of the user's data.
+    is_twin: bool
 
     def __repr__(self) -> str:
         return f"<ReportData of {len(self.mechanisms)} mechanisms: see .summary, .overall and .mechanisms>"
@@ -184,6 +186,7 @@ def build_report(
         loss=selection.loss,
         foresight=foresight,
         noise_share=_noise_share(scores, read, scope),
+        is_twin=all(one.twin_of for one in scope.mechanisms),
     )
 
 

@@ -104,7 +104,8 @@ def _sweep(
     shock = first.shock if all(one.shock == first.shock for one in every) else None
     is_size = all(one.shock_size is not None and abs(one.shock_size) == abs(one.strength or 0) for one in every)
     unit = None
-    if shock in _ADDITIVE and is_size:
+    # A twin of several series scores each in a unit of its own.
+    if shock in _ADDITIVE and is_size and first.twin_of <= 1:
         unit = math.sqrt(scores[SQUARED.stored[1]][Cell(first.name, max(first.horizons))][0].mean())
     failed = tuple(strength for strength, point in selected.items() if any(one.name in failures for one in point))
     points = tuple(
@@ -151,6 +152,8 @@ def _point(
     response, intervals = None, found.intervals
     # Where the future's spread changes too, the oracle's mean moves by chance, and following it is not the task.
     is_mean_alone = abs(found.delta_environmental_risk or 0.0) <= rounding_error(found.base.environmental_risk or 0.0)
+    # On a twin, a floor or rounding lets any shock move the risk a little.
+    is_mean_alone |= all(one.twin_of for one in mechanisms)
     cells = scores.get(RESPONSE, {})
     if is_mean_alone and set(names) <= {cell.mechanism for cell in cells}:
         replicates = Replicates(mechanisms)

@@ -124,8 +124,7 @@ def _coverage(block: Block) -> NDArray[np.bool_]:
 
 def _expected_coverage(block: Block) -> Floats:
     """The probability that it does, under the oracle's distribution."""
-    below, up_to = block.oracle.cdf(block.values[[0, -1]])
-    return np.asarray(np.maximum(up_to - below, 0.0))
+    return np.asarray(np.maximum(block.oracle.cdf(block.values[-1]) - block.oracle.below(block.values[0]), 0.0))
 
 
 def _interval_width(block: Block) -> Floats:

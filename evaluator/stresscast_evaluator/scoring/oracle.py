@@ -7,10 +7,8 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.law import Law
+from stresscast_domain.law import MIN_VARIANCE, Law
 
-# The square of Eq. 19's floor on the oracle's standard deviation.
-MIN_VARIANCE = 1e-16
 # Beyond this many values a law is read one level at a time, so that its working arrays stay in the cache.
 _CACHED_VALUES = 32_768
 
@@ -31,6 +29,10 @@ class Distribution:
     def quantiles(self, levels: Floats) -> Floats:
         """The quantiles `[level, ...]` at `levels[level, 1, ...]`."""
         return self.mean + self._deviation * self._law.quantile(levels + np.zeros(self.mean.shape[-1]))
+
+    def below(self, values: Floats) -> Floats:
+        """P(Y < value)."""
+        return self._law.below((values - self.mean) / self._deviation)
 
     def cdf(self, values: Floats) -> Floats:
         """P(Y ≤ value)."""

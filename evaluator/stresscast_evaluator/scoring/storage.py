@@ -11,10 +11,10 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, MetricScores, Scores
 from stresscast_domain.forecast import DECILES
+from stresscast_domain.law import MIN_VARIANCE
 from stresscast_domain.layout import ARMS, Layout
 from stresscast_evaluator.scoring.losses import LOSSES, scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import BY_LEVEL, Metric, stored_metrics
-from stresscast_evaluator.scoring.oracle import MIN_VARIANCE
 from stresscast_evaluator.scoring.scorer import SINGLE_PRECISION
 from stresscast_evaluator.scoring.shocks import responding
 

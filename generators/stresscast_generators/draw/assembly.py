@@ -1,6 +1,7 @@
 """What open and sealed draws share: the size check, and arrays that are filled straight into id order."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,6 +64,11 @@ def empty_table(channels: Mapping[str, int], steps: int, calendar: Calendar) -> 
     return SeriesTable(ids, counts, np.empty((counts.sum(), steps)), calendar=calendar)
 
 
+def started(table: SeriesTable, starts: Mapping[str, int]) -> SeriesTable:
+    """The table with the calendar's step of each id's first value, which is 0 where `starts` has none."""
+    return replace(table, starts=np.array([starts.get(name, 0) for name in table.ids])) if starts else table
+
+
 def rows_of(table: SeriesTable, ids: Sequence[str]) -> Integers:
     """The rows `[id, channel]` that hold these ids, which must have one channel count."""
     return table.rows(np.array([table.positions[name] for name in ids]))
@@ -82,6 +88,7 @@ class Assembly:
         self._future, self._mean, self._variance = (np.empty((len(self._contexts), self._horizon)) for _ in range(3))
         self._level, self._scale = np.zeros(len(self._contexts)), np.ones(len(self._contexts))
         self._laws: list[TaskLaw] = []
+        self._path_starts = np.zeros(len(self._contexts), np.int64)
 
     def rows(self, keys: Sequence[PairingKey]) -> Integers:
         """The rows `[task, channel]` that hold these tasks of one mechanism."""
@@ -95,7 +102,7 @@ class Assembly:
         mean, variance, law = simulation.oracle(origin, self._horizon)
         _check_oracle(mean, variance, (*rows.shape, self._horizon), key)
         window = np.s_[..., origin - context : origin + self._horizon]
-        values = simulation.values[window]
+        values, imitation = simulation.values[window], simulation.imitation
         if shock := mechanism.shock if key.arm == "shift" else None:
             horizon, start = max(mechanism.horizons), context - shock.age
             of_base = variance if before is simulation else before.oracle(origin, self._horizon).variance
@@ -103,8 +110,10 @@ class Assembly:
             seasons = np.zeros(0) if simulation.seasons is None else simulation.seasons
             steps = np.arange(origin - shock.age, origin + self._horizon)
             added = np.zeros_like(values[..., start:]) + shock.effect(Aftermath(steps, unit, horizon, seasons))
-            values = np.concatenate([before.values[window][..., :start], values[..., start:] + added], axis=-1)
-            mean = mean + added[..., shock.age :]
+            struck, mean = values[..., start:] + added, mean + added[..., shock.age :]
+            if imitation and added.any():
+                struck, (mean, variance, law) = imitation.add(origin, self._horizon, added)
+            values = np.concatenate([before.values[window][..., :start], struck], axis=-1)
         reach = max(max(-one.min(), one.max()) for one in (simulation.values, values))
         if not (reach * getattr(shock, "factor", 1) < _MAX_VALUE and np.max(variance) < _MAX_VALUE**2):
             raise InvalidInputError(
@@ -113,13 +122,18 @@ class Assembly:
         contexts = values[..., :context]
         if shock:
             shock.misread(contexts, unit)
+        tidy = imitation.tidy if imitation else np.asarray
+        contexts, scales = tidy(contexts), imitation.scales[:, None, None] if imitation else np.ones((1, 1, 1))
         self._contexts[rows] = mechanism.observed(contexts) if key.arm == "shift" else contexts
-        self._future[rows] = values[..., context:]
-        self._mean[rows], self._variance[rows] = mean, variance
+        self._future[rows], self._scale[rows] = values[..., context:] / scales, scales[..., 0]
+        self._mean[rows], self._variance[rows] = mean / scales, variance / scales**2
+        self._path_starts[rows] = imitation.starts[:, None] if imitation else 0
         if law is not None:
             self._laws.append(TaskLaw(rows, law))
         if isinstance(shock, Units):
-            self.disguise(rows, shock.offset * unit[..., 0], np.full(rows.shape, shock.factor))
+            self.disguise(
+                rows, tidy(shock.offset * unit)[..., 0] * bool(shock.offset), np.full(rows.shape, shock.factor)
+            )
 
     def disguise(self, rows: Integers, level: Floats, scale: Floats) -> None:
         """Serve the contexts in `rows` as level + scale × what they are now. Both are `[task, channel]`."""
@@ -146,11 +160,13 @@ class Assembly:
         return Draw(self._layout, tasks, histories, truth, tuple(self._laws) if stated else ())
 
     def _starts(self) -> Integers | None:
-        """The step at which each context starts. All of a sealed batch's are given one, so that it shows no origin."""
+        """The step at which each context starts. A sealed batch's count from one origin, so that they show none."""
         origins = np.array([key.origin for key in self.keys], np.int64)
         starts = (
-            origins if self._layout.kind == "open" else np.full_like(origins, origins.max())
-        ) - self._suite.context
+            (origins if self._layout.kind == "open" else np.full_like(origins, origins.max()))
+            + self._path_starts[self._table.first_rows]
+            - self._suite.context
+        )
         return starts if starts.any() else None
 
 

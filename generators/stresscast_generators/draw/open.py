@@ -21,6 +21,7 @@ from stresscast_generators.draw.assembly import (
     make_id,
     pairing_keys,
     rows_of,
+    started,
 )
 from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.streams import SeededStreams
@@ -55,8 +56,9 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
                 for origin in shape.origins:
                     keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
                     assembly.cut(assembly.rows(keys), mechanism, simulation, before, keys[0])
-                for seed, path in zip(chunk, before.values, strict=True):
-                    histories.add([PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins], path)
+                for at, seed in enumerate(chunk):
+                    keys = [PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins]
+                    histories.add(keys, before.values[at], before.imitation and int(before.imitation.starts[at]))
     return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
 
 
@@ -88,19 +90,22 @@ class _Histories:
     def __init__(self, suite: Suite) -> None:
         self._suite, self._steps = suite, suite.history_length
         self._id_of_bytes: dict[bytes, str] = {}
+        self._starts: dict[str, int] = {}
         self.ids: dict[PairingKey, str] = {}
 
-    def add(self, keys: Sequence[PairingKey], path: Floats) -> None:
+    def add(self, keys: Sequence[PairingKey], path: Floats, start: int | None) -> None:
         # Named after its first task, since its bytes may differ in the last bit on another processor.
         name = self._id_of_bytes.setdefault(path[:, : self._steps].tobytes(), _public_id("h", self._suite, keys[0]))
         self.ids.update(dict.fromkeys(keys, name))
+        if start:
+            self._starts.setdefault(name, start)
 
     def table(self) -> SeriesTable:
         arrays = {name: np.frombuffer(data).reshape(-1, self._steps) for data, name in self._id_of_bytes.items()}
         table = empty_table({name: len(array) for name, array in arrays.items()}, self._steps, self._suite.calendar)
         for name, array in arrays.items():
             table.values[rows_of(table, [name])[0]] = array
-        return table
+        return started(table, self._starts)
 
 
 def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from stresscast_generators.draw.assembly import (
     make_id,
     pairing_keys,
     rows_of,
+    started,
 )
 from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.streams import derive, secret_streams
@@ -51,7 +52,7 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
     layout = sealed_layout(suite, pairs, histories)
     tasks = pairing_keys(layout)
     assembly = Assembly(suite, layout, _secret_ids(key, "t", suite, tasks))
-    history_ids, table = {}, None
+    history_ids, table, starts = {}, None, dict[str, int]()
     if histories:
         history_ids = _secret_ids(key, "h", suite, tasks)
         channels = {shape.name: shape.channels for shape in layout.mechanisms}
@@ -69,6 +70,9 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
         for process, keys in batches:
             (level, log_scale, rank), simulation = _simulate(suite, key, keys, process)
             level, scale, served_at = MAX_LEVEL * level, MAX_SCALE**log_scale, rank.argsort(axis=1)
+            if simulation.imitation:
+                # A twin's values stay counts, or above zero, as its series' are.
+                level, scale = np.zeros_like(level), np.ones_like(scale)
             changes = mechanism.shock and process != mechanism.base
             before = _simulate(suite, key, keys, mechanism.base)[1] if changes else simulation
             # Permuting the rows that a task's channels are written to shuffles every array alike.
@@ -79,7 +83,9 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
                 rows = np.take_along_axis(rows_of(table, [history_ids[task] for task in keys]), served_at, axis=1)
                 history = before.values[..., : suite.history_length]
                 table.values[rows] = level[..., None] + scale[..., None] * history
-    return assembly.finish(np.zeros(len(tasks), np.int64), table, history_ids)
+                if before.imitation:
+                    starts.update(zip(map(history_ids.__getitem__, keys), before.imitation.starts, strict=True))
+    return assembly.finish(np.zeros(len(tasks), np.int64), table and started(table, starts), history_ids)
 
 
 def _simulate(suite: Suite, key: bytes, tasks: Sequence[PairingKey], process: Process) -> tuple[Floats, Simulation]:

@@ -1,7 +1,7 @@
 """Univariate processes assembled from parts."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from threading import Lock
 from typing import Annotated
@@ -158,4 +158,4 @@ def _law_table(
     variances = carried_variance(memory, noise) + events.variance(leads)
     table = tabulate(grid, first, moves, np.stack(sources, -1).reshape(len(moves), -1, 2), remaining, variances)
     # A scale with shocks of its own moves once more, from the last known variance to the first lead's.
-    return replace(table, curves=moves.sum(axis=0) @ table.curves) if own_shocks else table
+    return table.after(moves.sum(axis=0)) if own_shocks else table

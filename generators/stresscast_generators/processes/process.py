@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from stresscast_domain.arrays import Floats
+from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.law import Law
 from stresscast_generators.schema import Variant
 from stresscast_generators.streams import SeededStreams, Streams
@@ -24,6 +24,23 @@ class Oracle(NamedTuple):
     law: Law | None = None
 
 
+class Imitation(NamedTuple):
+    """What paths that imitate real series have besides: dates, sizes, and values that they cannot take.
+
+    Attributes:
+        starts: `[path]`: the calendar's step of each first value.
+        scales: `[path]`: the unit in which each is scored.
+        add: From `(origin, horizon, added[path, channel, step])`, which ends with the horizon, to the values of those
+            steps and their oracle once that is added.
+        tidy: From readings `[path, channel, step]` to ones that the series can have, without bias where it rounds.
+    """
+
+    starts: Integers
+    scales: Floats
+    add: Callable[[int, int, Floats], tuple[Floats, Oracle]]
+    tidy: Callable[[Floats], Floats]
+
+
 class Simulation(NamedTuple):
     """Drawn paths, and their oracle.
 
@@ -31,11 +48,13 @@ class Simulation(NamedTuple):
         values: `[path, channel, step]`.
         oracle: From `(origin, horizon)` to the `Oracle` of steps origin, origin + 1, and so on.
         seasons: The part of `values` that is seasonal, if the process `has_seasons`. One path may stand for all.
+        imitation: Given by a twin.
     """
 
     values: Floats
     oracle: Callable[[int, int], Oracle]
     seasons: Floats | None = None
+    imitation: Imitation | None = None
 
 
 class Process(Variant, ABC):

@@ -5,12 +5,13 @@ from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.drawn import Drawn
 from stresscast_generators.processes.markov import MarkovSwitching
 from stresscast_generators.processes.process import Process
+from stresscast_generators.processes.twin import Twin
 from stresscast_generators.processes.var import VectorAutoregression
 from stresscast_generators.schema import Variant
 
 # The first kind of each role is the one meant where a file names none.
 KINDS: dict[type, tuple[type[Variant], ...]] = {
-    Process: (Composed, MarkovSwitching, VectorAutoregression, Drawn),
+    Process: (Composed, MarkovSwitching, VectorAutoregression, Drawn, Twin),
     centres.Centre: (centres.Linear, centres.Piecewise),
     centres.Cycle: (centres.Sinusoid, centres.Seasons, centres.NoCycle),
     scales.Scale: (scales.Constant, scales.Ramp, scales.Garch, scales.StochasticVolatility, scales.EventFeedback),

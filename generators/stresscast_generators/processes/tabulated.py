@@ -10,7 +10,7 @@ S is kept with its slope, the cdf, and is read between grid points as a cubic, w
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -113,6 +113,10 @@ class LawTable:
     deviations: Floats  # [kept lead, variance]
     kept: Integers  # [lead]: the kept lead that stands for it
 
+    def after(self, moves: Floats) -> "LawTable":
+        """The table by the variance one step before the first lead's, which then `moves` as `[from, to]`."""
+        return replace(self, curves=moves @ self.curves)
+
 
 def outcomes_of(law: Law, bins: int = _FEWEST_POINTS - 1) -> tuple[Floats, Floats]:
     """A law as some hundred values and their probabilities: its mean within each of as many bins."""
@@ -130,6 +134,7 @@ def tabulate(
     shocks: Floats,
     responses: Floats,
     variances: Floats,
+    size: int | None = None,
 ) -> LawTable:
     """Run the recursion above.
 
@@ -142,9 +147,10 @@ def tabulate(
         responses: ψ[1], ψ[2], ...: what is left of a shock after so many steps. One for each lead but the first.
             Several sources are again a last axis.
         variances: `[variance, lead]`: the exact variance of Y.
+        size: The odd number of grid points, where fewer than usual will do.
     """
     count, horizon = variances.shape
-    size = int(np.clip(4 * _MOST_POINTS // count, _FEWEST_POINTS, _MOST_POINTS)) | 1
+    size = size or int(np.clip(4 * _MOST_POINTS // count, _FEWEST_POINTS, _MOST_POINTS)) | 1
     points = _Points(math.sqrt(grid.values[0]), 300 * math.sqrt(variances.max()), size)
     kept = np.unique((_LEAD_RATIO ** np.arange(math.log(horizon + 1, _LEAD_RATIO))).astype(np.int64)) - 1
     table = np.empty((2, len(kept), count, size))

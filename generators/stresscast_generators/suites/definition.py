@@ -13,6 +13,7 @@ import numpy as np
 
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import default_of, show
+from stresscast_generators.processes.fitted import Fit
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Variant
 
@@ -20,7 +21,7 @@ from stresscast_generators.schema import Variant
 FORMATS = (1,)
 
 # Never add to this or take from it.
-_OWN_KIND = "python:"
+OWN_KIND = "python:"
 _ALWAYS_STATED = {
     "Suite": ("description", "length", "context", "origins", "scale_band", "open_only"),
     "Mechanism": ("description", "seeds", "horizons", "hidden_steps"),
@@ -40,6 +41,8 @@ def write(value: Any, inherited: Any = None) -> Any:
     """
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Fit):
+        return value.name
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple | list | range):
@@ -64,7 +67,7 @@ def likeness(process: Variant) -> object:
     What is written of a user's own class leaves out its private attributes, so such a one is like itself alone.
     """
     written = write(process)
-    return id(process) if _OWN_KIND in repr(written) else written
+    return id(process) if OWN_KIND in repr(written) else written
 
 
 def _write_fields(value: Any, name: str, inherited: Any = None) -> dict[str, Any]:
@@ -88,4 +91,4 @@ def _write_own(part: Variant) -> dict[str, Any]:
     names = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else list(vars(part))
     public = [name for name in names if name[0] != "_" and not isinstance(getattr(cls, name, None), cached_property)]
     parameters = {name: write(getattr(part, name)) for name in public}
-    return {"kind": f"{_OWN_KIND}{cls.__qualname__}", "parameters": parameters}
+    return {"kind": f"{OWN_KIND}{cls.__qualname__}", "parameters": parameters}

@@ -13,6 +13,7 @@ from stresscast_domain.declarations import MAX_NESTING, expand_seeds, load_decla
 from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
 from stresscast_domain.validation import Entries, read, refuse_unknown, show
 from stresscast_generators import limits
+from stresscast_generators.processes.fitted import Fit, FittedSeries
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Name, Parameter, Real
 from stresscast_generators.suites.definition import FORMATS
@@ -20,8 +21,9 @@ from stresscast_generators.suites.suite import Suite
 from stresscast_generators.suites.sweeps import SIGNS, read_strengths, swept_name
 
 _INHERITED = ("base", "seeds", "horizons")
-_TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors", "sweeps")
+_TOP_LEVEL_KEYS = (*(field.name for field in fields(Suite)), *_INHERITED, "factors", "sweeps", "fits")
 _SWEEP_KEYS = ("name", "parameter", "strengths", "both_signs", "description", "shift", "shock", *_INHERITED)
+_FittedSeries = Annotated[tuple[FittedSeries, ...], Entries(1, limits.MAX_TWIN_SERIES)]
 _DEFAULT_KINDS = [kinds[0].kind for kinds in KINDS.values()]
 
 
@@ -54,6 +56,10 @@ def suite_from_definition(definition: object) -> Suite:
     if table.get("format", 1) not in FORMATS:
         known = ", ".join(map(str, FORMATS))
         raise InvalidInputError(f"The suite has format {show(table['format'])}, and this release reads {known}.")
+    fits = {
+        name: Fit(read(_FittedSeries, series, f"suite.fits[{show(name)}]"))
+        for name, series in read(dict, table.pop("fits", {}), "suite.fits").items()
+    }
     _refuse_oversized(table)
     for key in table:
         refuse_unknown(key, _TOP_LEVEL_KEYS, "key", "The suite")
@@ -67,7 +73,7 @@ def suite_from_definition(definition: object) -> Suite:
         _refuse_many_mechanisms(len(mechanisms))
     table["mechanisms"] = [_complete(mechanism, shared) for mechanism in mechanisms]
     _refuse_many_numbers(table)
-    suite: Suite = read(Suite, table, "suite", kinds=KINDS)
+    suite: Suite = read(Suite, table, "suite", kinds=KINDS, fits=fits)
     # Defaults count too, or a file could pass the limit and its stored definition not.
     _refuse_many_numbers(suite.definition())
     return suite

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -20,12 +22,14 @@ from stresscast_domain.validation import Between, Declaration, Entries, Must, ma
 from stresscast_generators import limits
 from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.composed import Composed
+from stresscast_generators.processes.fitted import Fit
 from stresscast_generators.processes.innovations import Donor
 from stresscast_generators.processes.process import Process
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.shocks import ClockChange, Gap, Shock
+from stresscast_generators.processes.twin import Twin
 from stresscast_generators.schema import Name, Positive, Real, Text
-from stresscast_generators.suites.definition import FORMATS, likeness, write
+from stresscast_generators.suites.definition import FORMATS, OWN_KIND, likeness, write
 
 Seeds = Annotated[tuple[Seed, ...], Entries(1, MAX_SEEDS)]
 Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
@@ -121,6 +125,7 @@ class Mechanism(Declaration):
             channels=self.base.channels,
             finite_fourth_moment=self.base.finite_fourth_moment and self.shift.finite_fourth_moment,
             has_oracle=self.has_oracle,
+            twin_of=len(self.base.fit.series) if isinstance(self.base, Twin) else 0,
             sweep=self.sweep,
             strength=None if self.strength is None else float(self.strength),
             base_from=base_from,
@@ -130,7 +135,7 @@ class Mechanism(Declaration):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Suite(Declaration):
     """Mechanisms, and the windows that are cut from their paths.
 
@@ -290,7 +295,30 @@ class Suite(Declaration):
     @cached_property
     def _definition_text(self) -> str:
         # Reading checks a suite that was written in Python, and spells its numbers as a file's would be.
-        return _compact(write(read(Suite, self, "suite", kinds=KINDS)))
+        written = write(read(Suite, self, "suite", kinds=KINDS))
+        return _compact(written | {"fits": {fit.name: fit.written for fit in self.fits}} if self.fits else written)
+
+    @cached_property
+    def fits(self) -> tuple[Fit, ...]:
+        """What its twins were fitted to. Most suites have none."""
+        arms = (process for mechanism in self.mechanisms for process in mechanism.arms.values())
+        return tuple({process.fit: None for process in arms if isinstance(process, Twin)})
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write it as a JSON suite file, which `evaluate` and a server can read."""
+        if OWN_KIND in self._definition_text:
+            raise InvalidInputError("A suite with a process written in Python has no file. Keep its code instead.")
+        Path(path).write_text(self._definition_text + "\n", encoding="utf-8")
+        return Path(path)
+
+    @property
+    def contents(self) -> str:
+        """Its context, horizons and stresses in a sentence."""
+        stresses = ", ".join(dict.fromkeys(one.sweep or one.name for one in self.mechanisms))
+        return f"Context {self.context}, horizon {', '.join(map(str, self.horizons))}: {stresses}."
+
+    def __repr__(self) -> str:
+        return " ".join(filter(None, [f"Suite {self.name}.", self.description, self.contents]))
 
     def describe(self) -> dict[str, Any]:
         """The JSON-able catalogue entry. It holds no parameter of any process."""

@@ -1,0 +1,145 @@
+"""From one series to the parameters of its twin."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.errors import InvalidInputError
+from stresscast_generators.processes.fitted import FittedSeries, Season, noise_spread
+from stresscast_generators.twins.maps import Latent, Ranks, power_map
+from stresscast_generators.twins.noise import clear_part, fit_memory, fit_shape
+from stresscast_generators.twins.seasons import find_seasons, fit_seasons
+
+# With this share of zeros, or no more distinct values than these, a series is fitted by its ranks.
+_MANY_ZEROS, _FEW_VALUES = 0.05, 16
+_POWERS = (0.5, 0.0)
+# A power or a spread must raise the log likelihood by this much for each value.
+_WORTHWHILE = 0.01
+_TREND_BLOCKS = 8
+# In the fit of the noise, the first value counts this much beside the last.
+_OLDEST_WEIGHT = 0.3
+_FEWEST_LAGS, _MOST_LAGS = 26, 540
+_LEAST_SIGMA = 1e-5
+
+
+class _Parts(NamedTuple):
+    level: float
+    slope: float
+    seasons: list[Season]
+    noise: Floats
+
+
+def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, search: bool) -> FittedSeries:
+    """Fit `values`, which are NaN where missing and begin at the calendar's `first_step`.
+
+    With `search`, each of `periods` must prove itself and others are looked for. Without it they are the seasons.
+    """
+    steps, given = first_step + np.arange(len(values)), values[~np.isnan(values)]
+    whole, lowest = bool((given % 1 == 0).all()), given.min()
+    is_tied = (lowest == 0 and np.mean(given == 0) >= _MANY_ZEROS) or len(np.unique(given)) <= _FEW_VALUES
+    ranks = Ranks(values, whole) if is_tied else None
+    latent = power_map(values, 1)[0]
+    parts = _split(ranks.middles if ranks else latent.series, steps, periods, search=search)
+    if not np.nanstd(parts.noise) > 1e-3 * _LEAST_SIGMA + 2e-4:
+        raise InvalidInputError("has no noise once its trend and seasons are taken out, so any forecast can be exact")
+    found = [season.period for season in parts.seasons]
+    if ranks:
+        latent = ranks.latent(_pattern(parts, steps))
+        parts = _split(latent.series, steps, found, search=False)
+    elif lowest >= 0:
+        latent, parts = _best_power(values, steps, latent, parts)
+
+    spread = _spread(parts.noise, steps, found[:1])
+    # The memory reaches back past the seasons, which it lets drift, and in a long series over a whole context.
+    lags = [min(2 * period, period + 48) + 2 for period in (*found, *periods) if period < _MOST_LAGS - 50]
+    most_lags = min(int(max([_FEWEST_LAGS, min(len(given) / 24, _MOST_LAGS), *lags])), len(given) // 3)
+    recency = np.geomspace(_OLDEST_WEIGHT, 1, len(values))
+    memory, shocks = fit_memory(parts.noise / noise_spread(spread, steps), recency, most_lags)
+    shocks, recency = shocks[~np.isnan(shocks)], recency[~np.isnan(shocks)]
+    weights, means, sigmas = fit_shape(shocks)
+    # What was fitted has taken some of the noise with it.
+    fitted = 2 + sum(2 * np.count_nonzero(season.cosines) for season in parts.seasons)
+    sigma = math.sqrt(np.average(shocks**2, weights=recency) / (1 - min(fitted / len(given), 0.5)))
+    longest = max(found, default=1.0)
+    reach = max(round(longest * max(1, len(values) / 4 // longest)), 1)
+    return FittedSeries(
+        end=int(steps[-1]) + 1,
+        reach=reach,
+        level=_rounded([parts.level])[0],
+        slope=_rounded([parts.slope])[0],
+        seasons=tuple(map(_rounded_season, parts.seasons)),
+        memory=_rounded(memory, 12),
+        sigma=_rounded([max(sigma, _LEAST_SIGMA)])[0],
+        weights=_rounded(weights),
+        means=_rounded(means),
+        sigmas=_rounded(sigmas),
+        knots=_rounded(latent.knots, 9),
+        values=_rounded(latent.values, 12),
+        spread=spread and _rounded_season(spread),
+        floor=None if lowest < 0 else float(min(lowest, 1) if whole else f"{lowest / 2:.0e}"),
+        whole=whole,
+    )
+
+
+def _split(series: Floats, steps: Integers, periods: Sequence[float], *, search: bool) -> _Parts:
+    """Trend, seasons and noise. The seasons are judged about a straight line, and the trend then without them."""
+    given, ages = ~np.isnan(series), steps - steps[-1] - 1
+    about_line = series - np.polyval(np.polyfit(ages[given], series[given], 1), ages)
+    if search:
+        seasons = find_seasons(about_line, steps, periods)
+    else:
+        seasons = fit_seasons(about_line, steps, periods, keep_all=True)
+    rest = series - sum(season.at(steps) for season in seasons)
+    slope = _steady_slope(ages[given], rest[given])
+    level = float(np.nanmean(rest - slope * ages))
+    return _Parts(level, slope, seasons, rest - level - slope * ages)
+
+
+def _steady_slope(ages: Integers, values: Floats) -> float:
+    """The least-squares slope, or less of it where the means of the series' stretches stray far from its line."""
+    times, means = (np.array([part.mean() for part in np.array_split(one, _TREND_BLOCKS)]) for one in (ages, values))
+    slope = float(np.polyfit(ages, values, 1)[0])
+    variance = np.var(means - slope * times, ddof=2) / (len(times) * times.var())
+    return float(clear_part(np.array(slope), 4 * variance))
+
+
+def _pattern(parts: _Parts, steps: Integers) -> Floats:
+    return np.asarray(parts.slope * steps + sum(season.at(steps) for season in parts.seasons))
+
+
+def _best_power(values: Floats, steps: Integers, plain: Latent, parts: _Parts) -> tuple[Latent, _Parts]:
+    """The power of the values under which they are likeliest. It suits noise and seasons that grow with the level."""
+    periods = [season.period for season in parts.seasons]
+    best, needed = (plain, parts), _likelihood(parts.noise) + power_map(values, 1)[1] + _WORTHWHILE + 2 / len(values)
+    for power in _POWERS:
+        latent, slope = power_map(values, power)
+        own = _split(latent.series, steps, periods, search=False)
+        if (reached := _likelihood(own.noise) + slope) <= needed:
+            break
+        best, needed = (latent, own), reached
+    return best
+
+
+def _spread(noise: Floats, steps: Integers, periods: Sequence[float]) -> Season | None:
+    """The season of the noise's variance, if the noise is likelier with one."""
+    for season in fit_seasons(noise**2 / np.nanmean(noise**2) - 1, steps, periods):
+        factors = noise_spread(season, steps)
+        if _likelihood(noise / factors) - np.log(factors).mean() > _likelihood(noise) + _WORTHWHILE:
+            return season
+    return None
+
+
+def _likelihood(noise: Floats) -> float:
+    """The log likelihood for each value under a short normal autoregression, up to a constant."""
+    return -0.5 * math.log(np.nanmean(fit_memory(noise, np.ones(len(noise)), 3)[1] ** 2))
+
+
+def _rounded(values: Iterable[float], digits: int = 5) -> tuple[float, ...]:
+    return tuple(float(f"{value:.{digits}g}") + 0.0 for value in values)
+
+
+def _rounded_season(season: Season) -> Season:
+    return Season(season.period, _rounded(season.cosines), _rounded(season.sines))

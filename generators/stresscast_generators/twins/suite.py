@@ -1,0 +1,265 @@
+"""From a user's series to the suite of their twin."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from stresscast_domain.arrays import Floats
+from stresscast_domain.calendar import Calendar, calendar_seasons, step_in_words, step_seconds, usual_seasons
+from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
+from stresscast_domain.recording import Recording
+from stresscast_domain.validation import Between, Entries, read, refuse_repeats, refuse_unknown, show
+from stresscast_generators import limits
+from stresscast_generators.processes.centres import Period
+from stresscast_generators.processes.fitted import Fit, FittedSeries
+from stresscast_generators.processes.memory import carried_variance
+from stresscast_generators.processes.twin import Twin
+from stresscast_generators.schema import Name
+from stresscast_generators.suites.suite import Horizons, Suite
+from stresscast_generators.twins.stresses import LARGEST_SIZE, clock_reach, twin_mechanisms
+
+# The context and horizon for steps of up to so many days.
+_USUAL_SIZES = (
+    (0.02, 672, 96),
+    (0.03, 672, 48),
+    (0.5, 512, 24),
+    (3, 112, 14),
+    (14, 156, 13),
+    (45, 60, 12),
+    (200, 32, 4),
+)
+_UNDATED_SIZES, _YEARLY_SIZES = (512, 24), (32, 4)
+_LONGEST_HISTORY = 4_096
+_MOST_NOTES = 8
+_FEWEST_CYCLES = 2
+_FEWEST_NONZERO = 5
+_LARGEST_VALUE, _SMALLEST_VALUE = 1e8, 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class RealSeries:
+    """One of the user's series, on the twin's calendar and in its units."""
+
+    name: str
+    first_step: int
+    values: Floats  # NaN where missing
+    fitted: int  # how many of them the fit saw
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTwin:
+    """A twin's suite, the series that it was fitted to, and what a user should know of the fit."""
+
+    suite: Suite
+    series: tuple[RealSeries, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def fit(self) -> tuple[FittedSeries, ...]:
+        """The parameters of each of `series`."""
+        base = self.suite.mechanisms[0].base
+        assert isinstance(base, Twin)
+        return base.fit.series
+
+
+def fit_twin(
+    recordings: Sequence[Recording],
+    *,
+    name: str = "twin",
+    context: int | None = None,
+    horizon: int | Iterable[int] | None = None,
+    periods: Iterable[float] | float | None = None,
+    stresses: Iterable[str] | str | None = None,
+    held_out: float = 0.0,
+) -> FittedTwin:
+    """Fit each recording's one channel, and lay the stresses over them all. `stresscast.twin` has the arguments.
+
+    The last `held_out` share of each series is kept from the fit. A series that cannot be fitted is left out with a
+    note, unless all are.
+    """
+    read(Name, name, "The twin's name")
+    asked = None if stresses is None else list(dict.fromkeys(_listed(stresses)))
+    for stress in asked or ():
+        refuse_unknown(stress, TWIN_STRESSES, "stress")
+    own_periods = None if periods is None else _read_periods(periods)
+    if len(recordings) > limits.MAX_TWIN_SERIES:
+        raise TooLargeError(f"A twin is of at most {limits.MAX_TWIN_SERIES:,} series; got {len(recordings):,}.")
+
+    step, period = Counter((one.step, one.period) for one in recordings).most_common(1)[0][0]
+    alike = [one for one in recordings if one.step == step]
+    calendar = min((one.calendar() for one in alike), key=lambda one: one.start)
+    expected = _expected_seasons(step, period)
+    divisor, notes = _divisor(alike), []
+    series, fit, faults = [], [], {}
+    for recording in recordings:
+        try:
+            real = _real_series(recording, calendar, step, divisor, held_out)
+            fit.append(_fit(real, expected, own_periods))
+            series.append(real)
+        except InvalidInputError as error:
+            faults[recording.names[0]] = f"{show(recording.names[0])} {error}."
+    if not fit:
+        raise InvalidInputError(f"No twin can be fitted. The series {next(iter(faults.values()))}")
+    if faults:
+        notes.append(
+            f"Left out {len(faults):,} of {len(recordings):,} series. The first, {next(iter(faults.values()))}"
+        )
+
+    rows = int(np.median([len(one.values) for one in series]))
+    steps, horizons = _sizes(step, rows, context, horizon)
+    seasons = own_periods if own_periods is not None else _common_seasons(fit, expected)
+    # Trained models get about as much history as the series offers, and the noise has time to settle.
+    origin = max(min(rows, _LONGEST_HISTORY), 2 * (steps + max(horizons)))
+    risks = [_risk(one, max(horizons)) for one in fit]
+    if len(fit) > 1:
+        fit = [replace(one, scale=float(f"{risk:.4g}")) for one, risk in zip(fit, risks, strict=True)]
+    has_room = all(
+        one.floor is None or np.nanquantile(real.values[: real.fitted], 0.1) - one.floor > LARGEST_SIZE * risk
+        for one, real, risk in zip(fit, series, risks, strict=True)
+    )
+    season = seasons[0] if seasons else None
+    largest = max(np.nanmax(np.abs(one.values)) for one in series)
+    mechanisms = twin_mechanisms(
+        Twin(Fit(tuple(fit)), origin),
+        steps,
+        horizons,
+        season,
+        both_signs=has_room,
+        factor=1000 if largest < 1e5 else 10,
+    )
+    if lacking := [stress for stress in asked or () if stress not in mechanisms]:
+        raise InvalidInputError(f"The stress {lacking[0]} needs a season, and none was found. Give one with periods.")
+    suite = Suite(
+        name,
+        tuple(one for key in (mechanisms if asked is None else (UNSTRESSED, *asked)) for one in mechanisms[key]),
+        _describe(series, step, seasons) + f" Its values are in units of {divisor:,g}." * (divisor != 1),
+        length=origin + max(horizons) + clock_reach(steps, season or 0),
+        context=steps,
+        origins=(origin,),
+        step=calendar.step,
+        start=calendar.start,
+        seasons=seasons,
+    )
+    return FittedTwin(suite, tuple(series), tuple(notes))
+
+
+def reading_notes(recordings: Sequence[Recording]) -> list[str]:
+    """How the series were read. Of many series' own notes, only the first few are kept."""
+    notes = list(dict.fromkeys(note for one in recordings for note in one.notes))
+    more = [f"There are {len(notes) - _MOST_NOTES:,} more notes; `stresscast inspect` shows how a file is read."]
+    opening = [recordings[0].reading().summary] if len(recordings) == 1 else [f"Read {len(recordings):,} series."]
+    return opening + notes[:_MOST_NOTES] + more * (len(notes) > _MOST_NOTES)
+
+
+def _listed(given: object) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _read_periods(periods: object) -> tuple[float, ...]:
+    checked: tuple[float, ...] = read(
+        Annotated[tuple[Period, ...], Entries(0, limits.MAX_SEASONS)], _listed(periods), "periods"
+    )
+    refuse_repeats(checked, "period")
+    return checked
+
+
+def _expected_seasons(step: str | None, period: int | None) -> tuple[float, ...]:
+    """The calendar's seasons. A file that always skips some hours has a shorter day, and a week of 5 or 7 of them."""
+    if not (step and period):
+        return ()
+    return calendar_seasons(step) if (period,) == usual_seasons(step) else (period, 5.0 * period, 7.0 * period)
+
+
+def _divisor(recordings: Sequence[Recording]) -> float:
+    """A power of 1,000 that brings the values within what scoring can hold, which is usually 1."""
+    largest = max(float(np.abs(one.values).max()) for one in recordings)
+    if 0 < largest < _SMALLEST_VALUE:
+        return float(1000.0 ** math.floor(math.log(largest, 1000)))
+    return float(1000.0 ** math.ceil(math.log(max(largest / _LARGEST_VALUE, 1), 1000)))
+
+
+def _real_series(
+    recording: Recording, calendar: Calendar, step: str | None, divisor: float, held_out: float
+) -> RealSeries:
+    values = np.where(recording.filled[:, 0], np.nan, recording.values[:, 0] / divisor)
+    given = np.flatnonzero(~np.isnan(values))
+    if recording.times is not None and recording.step is None:
+        raise InvalidInputError(
+            "has uneven times, and a twin needs a regular step. Resample it, as to days, or take its rows as evenly "
+            "spaced with time_column='none'"
+        )
+    if len(given) < limits.MIN_TWIN_VALUES:
+        raise InvalidInputError(f"has {len(given)} values, and a twin needs at least {limits.MIN_TWIN_VALUES}")
+    if recording.step != step:
+        raise InvalidInputError("has another time step than most")
+    first = 0 if recording.times is None else max(int(calendar.steps_at(recording.times[:1])[0]), 0)
+    return RealSeries(recording.names[0], first, values, int(given[round(len(given) * (1 - held_out)) - 1]) + 1)
+
+
+def _fit(real: RealSeries, expected: Sequence[float], periods: Sequence[float] | None) -> FittedSeries:
+    from stresscast_generators.twins.fitting import (
+        fit_series,  # SciPy is slow to import, and drawing needs little of it
+    )
+
+    values = real.values[: real.fitted]
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    if (varying := counts.sum() - counts.max()) < _FEWEST_NONZERO:
+        state = f"has only {varying} values that differ from the rest" if varying else "is constant"
+        part = "" if real.fitted == len(real.values) else f" in the first {real.fitted:,} rows, which are fitted"
+        raise InvalidInputError(f"{state}{part}, and a twin needs at least {_FEWEST_NONZERO} that differ")
+    if periods is None:
+        possible = [period for period in expected if _FEWEST_CYCLES * period <= len(values)]
+        return fit_series(values, real.first_step, possible, search=True)
+    if periods and max(periods) * _FEWEST_CYCLES > len(values):
+        needed = math.ceil(_FEWEST_CYCLES * max(periods))
+        raise InvalidInputError(f"has {len(values):,} rows to fit, and a period of {max(periods):g} needs {needed:,}")
+    return fit_series(values, real.first_step, periods, search=False)
+
+
+def _sizes(step: str | None, rows: int, context: object, horizon: object) -> tuple[int, tuple[int, ...]]:
+    """The context and the horizons: as given, or the usual ones for the step as far as the series is long enough."""
+    days = step and step_seconds(step) / 86_400
+    usual = next((sizes for most, *sizes in _USUAL_SIZES if days <= most), _YEARLY_SIZES) if days else _UNDATED_SIZES
+    horizons: tuple[int, ...] = read(
+        Horizons, _listed(min(usual[1], rows // 8) if horizon is None else horizon), "horizon"
+    )
+    if context is None:
+        context = max(min(max(usual[0], 2 * max(horizons)), rows // 2), limits.MIN_CONTEXT)
+    return read(Annotated[int, Between(limits.MIN_CONTEXT, limits.MAX_CONTEXT)], context, "context"), horizons
+
+
+def _common_seasons(fit: Sequence[FittedSeries], expected: Sequence[float]) -> tuple[float, ...]:
+    """The periods that many series have. The calendar's come first, from the shortest, and then the strongest."""
+    counts, power = Counter[float](), Counter[float]()
+    for season in (season for one in fit for season in one.seasons):
+        counts[season.period] += 1
+        power[season.period] += float(np.square([season.cosines, season.sines]).sum())  # type: ignore[assignment]
+    common = [period for period, count in counts.items() if count >= len(fit) / 5]
+    ordered = sorted(
+        common, key=lambda period: (period not in expected, period if period in expected else -power[period])
+    )
+    return tuple(ordered[: limits.MAX_SEASONS])
+
+
+def _risk(series: FittedSeries, horizon: int) -> float:
+    """Roughly √B in the data's units: the deviation of a future about the centre of the series' last stretch."""
+    steps = series.end - np.linspace(0, series.reach, 50, endpoint=False).astype(np.int64)
+    deviation = series.sigma * math.sqrt(carried_variance(series.memory, np.ones(horizon)).mean())
+    normal = np.random.default_rng(0).standard_normal((200, 1))
+    values = series.mapped(series.trend(steps) + series.seasonal(steps) + deviation * normal / normal.std())
+    least = 0.01 * deviation * (series.values[-1] - series.values[0]) / (series.knots[-1] - series.knots[0])
+    return max(math.sqrt(values.clip(-np.inf if series.floor is None else series.floor).var(axis=0).mean()), least)
+
+
+def _describe(series: Sequence[RealSeries], step: str | None, seasons: Sequence[float]) -> str:
+    count = sum(int((~np.isnan(one.values[: one.fitted])).sum()) for one in series)
+    whose = f"{len(series):,} series with {count:,} values" if len(series) > 1 else f"a series of {count:,} values"
+    lengths = ", ".join(f"{period:.5g}" for period in seasons)
+    found = f"It has {'seasons' if seasons[1:] else 'a season'} of {lengths} steps." if seasons else "It has no season."
+    common = " Each series is scored in units of its own √B." * (len(series) > 1)
+    return f"A twin of {whose}{f', {step_in_words(step)} apart' if step else ''}. {found}{common}"
