@@ -17,6 +17,7 @@ from stresscast_generators import suite_from_definition as read_suite
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.drawn import Range
 from stresscast_generators.processes.process import Oracle, Simulation
+from stresscast_generators.processes.fitted import FittedSeries
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.scales import Constant
 from stresscast_generators.processes.twin import Bursts
@@ -48,6 +49,10 @@ UNSTATED_DEFAULTS = {
     "twin.since": 0,
     "twin.noise": 1.0,
     "twin.bursts": {},
+    "FittedSeries.spread": None,
+    "FittedSeries.floor": None,
+    "FittedSeries.whole": False,
+    "FittedSeries.scale": 1.0,
     "Bursts.size": 1.0,
     "Bursts.share": 0.05,
     "Bursts.persistence": 0.0,
@@ -84,6 +89,7 @@ def test_a_default_that_definitions_leave_out_never_changes():
         ("Mechanism", Mechanism),
         ("Range", Range),
         ("Bursts", Bursts),
+        ("FittedSeries", FittedSeries),
         *((c.kind, c) for kinds in KINDS.values() for c in kinds),
     ]
     unstated = {

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any
@@ -137,7 +137,10 @@ class Fit:
     @cached_property
     def written(self) -> list[dict[str, Any]]:
         """The series as plain data."""
-        return [asdict(one) for one in self.series]
+        from stresscast_generators.suites.definition import write  # which knows this class
+
+        written: list[dict[str, Any]] = write(self.series)
+        return written
 
     @cached_property
     def name(self) -> str:
