@@ -14,8 +14,8 @@ from stresscast_formats import MEDIA_TYPES
 
 FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}}
 
-# A look takes a millisecond or two from the very worker that is waited for.
-_FIRST_PAUSE_SECONDS = 0.004
+# A look takes half a millisecond from the very worker that is waited for.
+_FIRST_PAUSE_SECONDS = 0.003
 _LONGEST_PAUSE_SECONDS = 0.25
 
 
@@ -45,10 +45,16 @@ def download(content: Iterator[bytes] | bytes | str, filename: str, media_type: 
     return StreamingResponse(parts(), headers=headers, media_type=media_type)
 
 
-async def wait_for(look: Callable[[], View], seconds: float) -> View:
-    """Look again and again, holding no thread in between, until the view is not pending or the time is up."""
-    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
-    while (view := await current_work.get().run(look)).pending and time.monotonic() < deadline:
+async def wait_for(look: Callable[[], View], seconds: float, is_busy: Callable[[], bool] | None = None) -> View:
+    """Look again and again, holding no thread in between, until the view is not pending or the time is up.
+
+    Where a look is costly, `is_busy` is asked in its place for as long as that says yes.
+    """
+    run, deadline, pause = current_work.get().run, time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    view = await run(look)
+    while view.pending and time.monotonic() < deadline:
         await anyio.sleep(pause)
         pause = min(1.05 * pause, _LONGEST_PAUSE_SECONDS)
+        if is_busy is None or not await run(is_busy) or time.monotonic() + pause >= deadline:
+            view = await run(look)
     return view

@@ -1,8 +1,6 @@
 """Batches and their states. All of this is public, except a suite that is still secret."""
 
-from typing import NamedTuple
-
-from sqlalchemy import Connection, bindparam, exists, func, select
+from sqlalchemy import Connection, func, select
 
 from stresscast_api.queries.arrays import BatchArrays, require_closed
 from stresscast_api.queries.viewer import Paging, Viewer
@@ -10,25 +8,11 @@ from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import BatchState, BatchSummary, BatchView, Disclosure, Page, ReferenceRun
 from stresscast_evaluator.scoring.metrics import metric_choices
 from stresscast_evaluator.weights import preset_choices
-from stresscast_store import documents, ledger
+from stresscast_store import documents
 from stresscast_store.batches import HELD, Batch, batch_error, get_batch
 from stresscast_store.closing import waiting_for
 from stresscast_store.submissions import find_submissions, status_of
 from stresscast_store.tables import batches, jobs, submissions
-
-_HAS_PENDING_JOBS = select(exists().where(jobs.c.batch == bindparam("batch"), ledger.PENDING))
-
-
-class Backlog(NamedTuple):
-    """Whether any job of a batch has yet to end."""
-
-    pending: bool
-
-
-def backlog_of(viewer: Viewer, name: str) -> Backlog:
-    """One quick query, for a caller who waits on a batch."""
-    with viewer.database.read() as connection:
-        return Backlog(bool(connection.scalar(_HAS_PENDING_JOBS, {"batch": name})))
 
 
 def list_batches(viewer: Viewer, paging: Paging) -> Page[BatchSummary]:

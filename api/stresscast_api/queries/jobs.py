@@ -2,15 +2,20 @@
 
 from dataclasses import fields, replace
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from stresscast_api.queries.viewer import AnyRow, AnySelect, Paging, Viewer
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.views import JobState, JobView, Page
+from stresscast_store.ledger import PENDING
 from stresscast_store.tables import jobs, submissions
 
 _COLUMNS = (jobs.c.get(field.name, submissions.c.model) for field in fields(JobView))
 _JOBS = select(*_COLUMNS).outerjoin_from(jobs, submissions)
+_ANY_PENDING = select(
+    exists().where(jobs.c.batch == bindparam("batch"), PENDING)
+    | exists().where(jobs.c.submission == bindparam("submission"), PENDING)
+)
 
 
 def list_jobs(viewer: Viewer, paging: Paging, batch: str | None = None, state: JobState | None = None) -> Page[JobView]:
@@ -32,6 +37,12 @@ def view_job(connection: Connection, viewer: Viewer, job_id: int) -> JobView:
     if row := connection.execute(_visible(viewer).where(jobs.c.id == job_id)).first():
         return _view(viewer, row)
     raise NotFoundError(f"No job that you may see has the id {job_id}.")
+
+
+def has_pending_jobs(viewer: Viewer, batch: str | None = None, submission: str | None = None) -> bool:
+    """Whether any job of a batch, or of a submission, has yet to end. Ask once the caller has been shown it."""
+    with viewer.database.read() as connection:
+        return bool(connection.scalar(_ANY_PENDING, {"batch": batch, "submission": submission}))
 
 
 def _view(viewer: Viewer, row: AnyRow) -> JobView:

@@ -1,6 +1,7 @@
 """Asking for batches, following them, and closing them."""
 
 from datetime import datetime
+from functools import partial
 
 from fastapi import Response
 from pydantic import Field
@@ -16,7 +17,6 @@ from stresscast_api.batch_requests import (
     record_batch,
 )
 from stresscast_api.http.auth import Anyone
-from stresscast_api.http.capacity import current_work
 from stresscast_api.http.changes import AdminChange
 from stresscast_api.http.parameters import Body, Name, Paged, Wait
 from stresscast_api.http.responses import answer, wait_for
@@ -24,7 +24,7 @@ from stresscast_api.http.routing import api_router
 from stresscast_api.queries import batches as queries
 from stresscast_api.queries.arrays import require_built
 from stresscast_api.queries.batches import view_batch
-from stresscast_api.queries.jobs import view_job
+from stresscast_api.queries.jobs import has_pending_jobs, view_job
 from stresscast_domain.errors import ConflictError
 from stresscast_domain.views import BatchSummary, BatchView, JobView, Page, Queue
 from stresscast_store import ledger
@@ -84,9 +84,8 @@ def list_batches(viewer: Anyone, paging: Paged) -> Page[BatchSummary]:
 @router.get("/batches/{name}", response_model=BatchView)
 async def show_batch(viewer: Anyone, name: Name, wait: Wait = 0) -> Response:
     """A batch's state, commitment and reference forecasters."""
-    if wait:
-        await wait_for(lambda: queries.backlog_of(viewer, name), wait)
-    return answer(await current_work.get().run(lambda: queries.show_batch(viewer, name)))
+    is_busy = partial(has_pending_jobs, viewer, batch=name)
+    return answer(await wait_for(lambda: queries.show_batch(viewer, name), wait, is_busy))
 
 
 @router.post("/batches/{name}/close", status_code=202, response_model=BatchView)

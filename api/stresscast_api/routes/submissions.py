@@ -1,6 +1,7 @@
 """Submissions and their reports."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Query, Response
@@ -13,6 +14,7 @@ from stresscast_api.http.parameters import Count, Name, Paged, Selected, Text, W
 from stresscast_api.http.responses import FILE_ANSWER, answer, download, wait_for
 from stresscast_api.http.routing import api_router
 from stresscast_api.queries.accounts import digest_of
+from stresscast_api.queries.jobs import has_pending_jobs
 from stresscast_api.queries.submissions import ScoredSubmission, SubmissionReader, list_submissions
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.views import Page, SubmissionView
@@ -55,7 +57,8 @@ def list_own_submissions(
 @router.get("/submissions/{submission_id}", response_model=ScoredSubmission | SubmissionView)
 async def show_submission(reader: Reader, selection: Selected, wait: Wait = 0) -> Response:
     """A submission's state and, once it is scored, its report for the selection."""
-    return answer(await wait_for(lambda: reader.report(selection), wait))
+    is_busy = partial(has_pending_jobs, reader.viewer, submission=reader.id)
+    return answer(await wait_for(lambda: reader.report(selection), wait, is_busy))
 
 
 @router.get("/submissions/{submission_id}/profiles")
