@@ -72,7 +72,6 @@ def tight(request, tmp_path_factory):
 def test_stalled_transfers_hold_nobody_up_and_are_cut_off(tight):
     batch, tasks = small_sealed(tight)
     entrant = tight.account()
-    entrant.timeout = tight.anonymous.timeout = 30
     with ExitStack() as stack:
         downloads = [stack.enter_context(paused_download(tight, "large")) for _ in range(10)]
         uploads = [stack.enter_context(stalled_upload(tight, entrant, batch)) for _ in range(3)]
