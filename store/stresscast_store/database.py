@@ -135,6 +135,15 @@ def lock(connection: Connection, name: str, *, shared: bool = False) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock{'_shared' * shared}(%s::bigint)", (number,))
 
 
+def commit_without_waiting(connection: Connection) -> None:
+    """Let Postgres commit this transaction before it is on disk. Only for work that a crash would have done again.
+
+    Its log reaches the disk in order, so nothing that is committed later can outlive it.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
+
+
 def insert_if_absent(connection: Connection, table: Table, **values: object) -> bool:
     """Insert a row unless it would repeat a unique key, and say whether it went in."""
     return connection.execute(_insert_if_absent(connection.dialect.name, table), values).first() is not None

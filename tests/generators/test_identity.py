@@ -16,8 +16,8 @@ from stresscast_generators import Mechanism, Process, Suite, builtin_suite, draw
 from stresscast_generators import suite_from_definition as read_suite
 from stresscast_generators.processes.composed import Composed
 from stresscast_generators.processes.drawn import Range
-from stresscast_generators.processes.process import Oracle, Simulation
 from stresscast_generators.processes.fitted import FittedSeries
+from stresscast_generators.processes.process import Oracle, Simulation
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.scales import Constant
 from stresscast_generators.processes.twin import Bursts

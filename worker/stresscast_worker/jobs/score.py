@@ -9,6 +9,7 @@ from stresscast_evaluator.scoring.scorer import lead_means
 from stresscast_evaluator.scoring.storage import scores_to_store, shares_risks
 from stresscast_store import documents
 from stresscast_store.batches import change_state
+from stresscast_store.database import commit_without_waiting
 from stresscast_store.scores import Scoring, read_result, write_result
 from stresscast_store.submissions import Submission, get_submission, get_with_batch, record_size
 from stresscast_worker.context import JobContext, NotYet, Outcome
@@ -33,6 +34,8 @@ def score(context: JobContext) -> Outcome:
     kept, means = scores_to_store(scores, scorer.layout, runs), lead_means(scores)
 
     def store(connection: Connection) -> None:
+        # If a crash loses the scores, it loses the job's end with them, and the job gives the same ones again.
+        commit_without_waiting(connection)
         scoring = Scoring(submission.batch, submission.id, VERSION, shares_risks(levels, VERSION))
         old, old_means = _published(connection, submission, scoring, list(means), batch.closed)
         new = {name: kept[name] for name in kept if name not in old_means}
