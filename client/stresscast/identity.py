@@ -57,8 +57,10 @@ def _full_name(code: Any) -> str:
 
 def _source_hash(code: Any) -> str | None:
     """That of the whole file, which also holds its helpers and constants. In a notebook it is that of the cell."""
+    # Looking for a class would parse its file, which is slow for a library's.
+    holder = inspect.getmodule(code) if inspect.isclass(code) else code
     with suppress(OSError, TypeError):
-        return hashlib.sha256("".join(inspect.findsource(code)[0]).encode()).hexdigest()
+        return hashlib.sha256("".join(inspect.findsource(holder or code)[0]).encode()).hexdigest()
     return None
 
 

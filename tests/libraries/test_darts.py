@@ -70,6 +70,12 @@ def test_a_model_fitted_on_one_channel_is_used_as_it_is_on_each():
     assert report.about["fitting"] == "The model was used as already fitted."
 
 
+def test_a_channel_study_takes_a_fitted_model():
+    values = np.random.default_rng(0).normal(size=(700, 2))
+    model = LinearRegressionModel(lags=2).fit(TimeSeries.from_values(values))
+    assert "2 channels" in repr(stresscast.channels(values, model=model, horizons=[2], lookback=16))
+
+
 def test_every_time_step_is_taken():
     daily = stresscast.evaluate(NaiveDrift(), DAILY).summary.mse
     for step, start in CALENDARS:

@@ -15,14 +15,12 @@ from stresscast_forecasters.interface import Background, Forecaster
 class Unfitted(Forecaster):
     """A global model that has yet to be fitted. `Model.run` fits it once, before it forecasts anything."""
 
-    needs_histories = True
-
     @abstractmethod
     def fit(self, series: SeriesTable, horizon: int) -> Forecaster:
         """A copy that is fitted on `series`, and forecasts up to `horizon` leads. This one stays as it is."""
 
     def predict(self, contexts: Floats, horizon: int, background: Background) -> Forecast:
-        raise InvalidInputError("This model has not been fitted.")
+        raise InvalidInputError("This is a global model that has not been fitted. Fit it first, and pass it then.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,7 @@ class Adapter(ABC):
         takes_channels: Whether it forecasts a task's channels together. Otherwise each is a series of its own.
         horizons_are_prefixes: Whether a shorter horizon's forecast is the start of a longer one's.
         per_series: Whether it works through the series one by one, so that several processes help.
+        piece_size: The most contexts in a call if it does: few, so that processes share the work evenly.
     """
 
     kind: Kind
@@ -34,6 +35,7 @@ class Adapter(ABC):
     takes_channels = False
     horizons_are_prefixes = True
     per_series = False
+    piece_size = 5
     point: PointKind | None = None
 
     def fit(self, series: Panel, horizon: int) -> Self:

@@ -29,8 +29,6 @@ _PROTOCOLS: dict[Kind, tuple[ModelProtocol, str | None]] = {
     "fitted": ("frozen", "The model was used as already fitted."),
     "pretrained": ("frozen", "The model was used with its pretrained weights."),
 }
-# Few enough that many processes share the work evenly, and that an interruption loses little.
-_PER_SERIES_PIECE = 5
 _BATCHED_PIECE = 256
 
 
@@ -67,7 +65,7 @@ class LibraryForecaster(Forecaster):
         self.frames = frames or FrameReader()
         self.lookback = adapter.lookback
         self.horizons_are_prefixes = adapter.horizons_are_prefixes
-        self.piece_size = _PER_SERIES_PIECE if adapter.per_series else _BATCHED_PIECE
+        self.piece_size = adapter.piece_size if adapter.per_series else _BATCHED_PIECE
 
     def predict(self, contexts: Floats, horizon: int, background: Background) -> Forecast:
         self.require_horizon(horizon)

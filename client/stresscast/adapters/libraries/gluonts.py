@@ -20,6 +20,9 @@ def adapt(model: Any) -> Adapter:
 class GluonTSAdapter(Adapter):
     """Trains an estimator into a predictor. A predictor without a network works from each series alone."""
 
+    # Such predictors fit nothing, so a series takes them only milliseconds.
+    piece_size = 20
+
     def __init__(self, model: Any) -> None:
         self._model, network = deepcopy(model), getattr(model, "prediction_net", None)
         self.horizon = model.prediction_length

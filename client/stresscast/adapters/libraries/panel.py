@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,15 +41,7 @@ class Panel:
 
     def periods(self) -> list[Any]:
         """Each series' `PeriodIndex`."""
-        import pandas as pd
-
-        count, unit = _count_and_unit(self.calendar)
-        frequency = "Q" if (count, unit) == (3, "mo") else f"{count}{_PERIOD_UNITS.get(unit, unit)}"
-        made = {
-            start: pd.period_range(self.calendar.times(start).item(), periods=self.values.shape[1], freq=frequency)
-            for start in set(self.starts.tolist())
-        }
-        return [made[start] for start in self.starts.tolist()]
+        return [_periods(self.calendar, start, self.values.shape[1]) for start in self.starts.tolist()]
 
     def long_frame(self, names: tuple[str, str, str], dated: bool = True) -> Any:
         """The first channel in three columns: the series' number, the time or else the step, and the value."""
@@ -66,7 +58,16 @@ class Panel:
         return times.astype("datetime64[ns]") if times.max() < _LAST_NANOSECOND_YEAR else times
 
 
-@cache
+@lru_cache
+def _periods(calendar: Calendar, start: int, steps: int) -> Any:
+    import pandas as pd
+
+    count, unit = _count_and_unit(calendar)
+    frequency = "Q" if (count, unit) == (3, "mo") else f"{count}{_PERIOD_UNITS.get(unit, unit)}"
+    return pd.period_range(calendar.times(start).item(), periods=steps, freq=frequency)
+
+
+@lru_cache
 def _frequency(calendar: Calendar) -> Any:
     import pandas as pd
 

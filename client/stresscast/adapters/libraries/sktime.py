@@ -52,4 +52,6 @@ class SktimeAdapter(Adapter):
 
 def _frames(series: Panel) -> list[Any]:
     names = [f"y{channel}" for channel in range(series.values.shape[2])]
-    return [pd.DataFrame(values, index, names) for values, index in zip(series.values, series.periods(), strict=True)]
+    return [
+        pd.DataFrame(values, index.copy(), names) for values, index in zip(series.values, series.periods(), strict=True)
+    ]
