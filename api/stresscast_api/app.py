@@ -27,6 +27,7 @@ from stresscast_api.routes import (
     studies,
     submissions,
     submitting,
+    twins,
 )
 from stresscast_api.service import Service
 from stresscast_domain.errors import ForbiddenError
@@ -46,6 +47,7 @@ _RESOURCES = (
     catalogue,
     models,
     jobs,
+    twins,
     datasets,
     studies,
     accounts,

@@ -7,7 +7,7 @@ from pydantic import Field
 from sqlalchemy import Connection, func, select
 
 from stresscast_api.http.changes import Change
-from stresscast_api.http.parameters import Body, Count, Name, Text
+from stresscast_api.http.parameters import Body, Count, Name, Text, refuse_twin_id
 from stresscast_domain.errors import ConflictError, InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, DEFAULT_SUITES, BatchKind
 from stresscast_store.batches import (
@@ -61,6 +61,7 @@ def suite_description(connection: Connection, name: str) -> tuple[dict[str, Any]
 
 def check_outline(connection: Connection, outline: BatchOutline, plan: str | None = None) -> BatchRequest:
     """The request with its defaults filled in, or a refusal."""
+    refuse_twin_id(outline.name or "")
     suite_name = outline.suite or DEFAULT_SUITES[outline.kind]
     # Until the batch is recorded, its suite cannot be deleted or drawn by another request.
     lock(connection, f"suite {suite_name}")

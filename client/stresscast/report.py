@@ -103,7 +103,7 @@ class Report:
 
     @property
     def likeness(self) -> Likeness | None:
-        """After `evaluate(like=...)`: the errors on the last real rows beside the twin's, and whether they agree."""
+        """With `like=`, or on your uploaded twin: errors on the last real rows beside the twin's, and the verdict."""
         return getattr(self._result, "likeness", None)
 
     @property

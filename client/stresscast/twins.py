@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.likeness import ErrorsBeside, Likeness
 from stresscast_domain.reading import DateOrder, ReadOptions, repeating_notes
 from stresscast_domain.validation import refuse_unknown
-from stresscast_forecasters import registry
-from stresscast_forecasters.runner import run_forecaster
+from stresscast_forecasters.registry import statistical_runners
 from stresscast_formats import read_each_series
 from stresscast_generators import Suite, twins
 
@@ -93,9 +92,7 @@ class Like:
         """Read the data and fit it. How it was read goes to standard error."""
         for option in self.reading or ():
             refuse_unknown(option, READ_OPTIONS, "option for reading")
-        options = ReadOptions(**(self.reading or {}))
-        if self.column is not None:
-            options = replace(options, columns=[*(options.columns or ()), self.column])
+        options = ReadOptions(**(self.reading or {})).with_column(self.column)
         source = Path(self.data).read_bytes() if isinstance(self.data, str | PathLike) else self.data
         recordings = read_each_series(source, options, trusted=True)
         with repeating_notes(notes := twins.reading_notes(recordings)):
@@ -141,7 +138,4 @@ class CheckedTwin(LocalBatch):
 
     @cached_property
     def _reference_errors(self) -> list[ErrorsBeside]:
-        runners = {
-            name: partial(run_forecaster, registry.load(name), histories=None) for name in registry.STATISTICAL_NAMES
-        }
-        return twins.reference_errors(self.fitted, self.backtest, runners)
+        return twins.reference_errors(self.fitted, self.backtest, statistical_runners())

@@ -17,6 +17,8 @@ DEFAULT_SUITES: dict[BatchKind, str] = {"open": "discovery", "sealed": "wild"}
 NAME_PATTERN = "[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 # For suites and mechanisms, which are also typed in selections and weights.
 SUITE_NAME_PATTERN = "[a-z][a-z0-9_-]{0,62}"
+# The service names a twin, its suite and its private batch so. Nobody may choose such a name, so none can clash.
+TWIN_ID_PATTERN = "twin-[0-9a-f]{12}"
 # The mechanism of a twin that has no stress, and the sweeps that can be laid over it.
 UNSTRESSED = "unstressed"
 TWIN_STRESSES = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from stresscast_domain.calendar import step_in_words
@@ -41,6 +41,10 @@ class ReadOptions:
             raise InvalidInputError(f"date_order must be dmy, mdy or ymd; got {self.date_order!r}.")
         if self.columns == []:
             raise InvalidInputError("The list of columns is empty.")
+
+    def with_column(self, column: str | None) -> "ReadOptions":
+        """These options with one more of `columns`, if it is given."""
+        return self if column is None else replace(self, columns=[*(self.columns or ()), column])
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """What the service says about its batches, submissions, jobs and accounts. Routes, pages and the client share these."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
 from stresscast_domain.layout import BatchKind, Layout, ModelProtocol, PointKind
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.reading import Reading
 from stresscast_domain.study import Study
 
@@ -15,6 +16,7 @@ BatchState = Literal["building", "accepting", "held", "closed", "failed"]
 SubmissionState = Literal["queued", "scoring", "withheld", "replaced", "scored", "failed"]
 Source = Literal["forecasts", "onnx", "forecaster", "shipped", "informed", "oracle"]
 SuiteState = Literal["checking", "ready", "refused"]
+TwinState = Literal["fitting", "ready", "refused"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Queue = Literal["score", "cpu", "gpu", "cpu-study", "gpu-study"]
 
@@ -30,7 +32,7 @@ class Record(Mapping[str, Any]):
         return msgspec.json.decode(msgspec.json.encode(getattr(self, name)))
 
     def __iter__(self) -> Iterator[str]:
-        return (field.name for field in fields(self))  # type: ignore[arg-type]
+        return (one.name for one in fields(self))  # type: ignore[arg-type]
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -50,6 +52,7 @@ class BatchSummary(Record):
     """`closing` is true from the moment submissions are refused until the results are published.
 
     `waiting_for` names what holds up a close. A sealed batch is `held` in a copy of the service that drew it.
+    A `private` one is a twin's, and exists only for its account.
     """
 
     name: str
@@ -73,6 +76,7 @@ class BatchSummary(Record):
     created_at: datetime
     closes_at: datetime | None
     closed_at: datetime | None
+    private: bool = field(default=False, kw_only=True)
 
     @property
     def pending(self) -> bool:
@@ -265,6 +269,32 @@ class SuiteView(Record):
     def pending(self) -> bool:
         """Whether a worker has yet to check it."""
         return self.state == "checking"
+
+
+@dataclass(frozen=True)
+class TwinView(Record):
+    """A twin of an account's series. `id` is also the name of its private batch, and `name` the account's label.
+
+    `size` is the bytes that it takes of the quota. `offered_as` names the suites in which admins may seal it.
+    The fields from `likeness` on are None until it is ready, and a list of twins leaves out the likeness's portrait.
+    """
+
+    id: str
+    name: str
+    state: TwinState
+    error: str | None
+    size: int
+    created_at: datetime
+    offered_as: list[str]
+    likeness: Likeness | None = None
+    description: str | None = None
+    contents: str | None = None
+    notes: list[str] | None = None
+
+    @property
+    def pending(self) -> bool:
+        """Whether a worker has yet to fit and draw it."""
+        return self.state == "fitting"
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Every reference forecaster by name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.forecaster_names import ForecasterName, parse_forecaster_name
 from stresscast_forecasters import foundation, statistical, trained
 from stresscast_forecasters.interface import Forecaster, Reference, Workload
+from stresscast_forecasters.runner import run_forecaster
 
 REFERENCES: Mapping[str, Reference] = {
     reference.name: reference for reference in (*statistical.REFERENCES, *trained.REFERENCES, *foundation.REFERENCES)
@@ -57,3 +59,8 @@ def load(name: str) -> Forecaster:
 def _load_canonical(name: str) -> Forecaster:
     choice = parse(name)
     return choice.reference.load(choice.settings)
+
+
+def statistical_runners() -> dict[str, Callable[[Tasks], list[Forecasts]]]:
+    """Each statistical reference, as a function of tasks alone."""
+    return {name: partial(run_forecaster, load(name), histories=None) for name in STATISTICAL_NAMES}

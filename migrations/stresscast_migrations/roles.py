@@ -31,6 +31,7 @@ RIGHTS = {
     "suites": (_REPLACE, f"{_REMOVE}, UPDATE"),
     "plans": (_ADD, _REMOVE),
     "batches": (f"{_ADD}, UPDATE (closes_at, home)", _REMOVE),
+    "twins": (_ADD, f"{_REMOVE}, UPDATE (size, description)"),
     "batch_states": (_READ, _ALL),
     "submissions": (_ADD, f"{_REPLACE}, UPDATE (size)"),
     "counted": (_READ, _REPLACE),

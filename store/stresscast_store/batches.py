@@ -1,7 +1,7 @@
 """A batch's record and the rules of its states."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
@@ -27,7 +27,7 @@ HELD = (
 
 @dataclass(frozen=True)
 class BatchRequest:
-    """What an admin asked for."""
+    """What an admin asked for, or an account for its twin."""
 
     name: str
     suite: str
@@ -41,6 +41,8 @@ class BatchRequest:
     suite_author: str | None
     # The suite was uploaded, and no earlier batch has published it.
     keeps_secret: bool
+    # It is a twin's, and only its account may know of it.
+    private: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Batch(BatchRequest):
 
 
 _COLUMNS = {column.name: column for column in (*batches.c, *batch_states.c)}
-_STORED = [field.name for field in fields(Batch) if field.name != "copied"]
+_STORED = [one.name for one in fields(Batch) if one.name != "copied"]
 SELECT_BATCHES = select(*(_COLUMNS[name] for name in _STORED), batches.c.home).select_from(
     batches.outerjoin(batch_states)
 )
@@ -138,7 +140,12 @@ def get_batch(connection: Connection, name: str) -> Batch:
     """The batch of this name, or a NotFoundError."""
     if row := connection.execute(_BY_NAME, {"name": name}).first():
         return batch_from_row(connection, row)
-    raise NotFoundError(f"No batch is named {name!r}.")
+    raise no_such_batch(name)
+
+
+def no_such_batch(name: str) -> NotFoundError:
+    """The refusal for a batch that does not exist, and for one that must seem not to."""
+    return NotFoundError(f"No batch is named {name!r}.")
 
 
 def hold_batch(connection: Connection, name: str, *, exclusive: bool = False) -> Batch:
@@ -163,7 +170,10 @@ def request_batch(connection: Connection, request: BatchRequest, account: str) -
     """Record a batch and enqueue its build, unless the name is taken."""
     if fresh := insert_if_absent(connection, batches, account=account, home=location(connection), **vars(request)):
         key = f"build {request.name}"
-        ledger.enqueue(connection, "build", "cpu", account, key=key, batch=request.name, turn=ledger.BUILD_TURN)
+        if request.private:
+            ledger.enqueue(connection, "fit_twin", "cpu-study", account, key=key, batch=request.name)
+        else:
+            ledger.enqueue(connection, "build", "cpu", account, key=key, batch=request.name, turn=ledger.BUILD_TURN)
     return fresh
 
 

@@ -26,6 +26,7 @@ from stresscast_store.tables import (
     studies,
     submissions,
     suites,
+    twins,
     uploads,
     user_blobs,
     worker_blobs,
@@ -110,6 +111,8 @@ def delete_batches(connection: Connection, which: ColumnElement[bool]) -> None:
             request_tidying(connection, account)
         blobs.remove(connection, worker_blobs, documents.batch_keys(batch.name))
         scores.remove_shared(connection, batch.name)
+        if batch.private:
+            _delete_twin(connection, batch.name)
         connection.execute(delete(batch_states).where(batch_states.c.batch == batch.name))
         connection.execute(delete(batches).where(batches.c.name == batch.name))
 
@@ -151,6 +154,16 @@ def delete_unused_files(connection: Connection, account: str) -> None:
     for sha256 in set(connection.scalars(select(onnx_files.c.sha256).where(own))) - used:
         connection.execute(delete(onnx_files).where(own, onnx_files.c.sha256 == sha256))
         blobs.remove(connection, uploads, [documents.onnx_key(account, sha256)])
+
+
+def _delete_twin(connection: Connection, twin: str) -> None:
+    """Delete what a twin has besides its batch, and withdraw those of its offers that no admin has taken up."""
+    for suite in connection.scalars(select(suites.c.name).where(suites.c.twin == twin)).all():
+        if not why_suite_stays(connection, suite):
+            delete_suite(connection, suite)
+    connection.execute(delete(twins).where(twins.c.id == twin))
+    keys = [documents.suite_key(twin), documents.suite_upload_key(twin), documents.portrait_key(twin)]
+    blobs.remove(connection, user_blobs, keys)
 
 
 def _delete_submissions(connection: Connection, account: str, by_admin: bool, *which: ColumnElement[bool]) -> list[str]:

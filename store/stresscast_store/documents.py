@@ -125,8 +125,13 @@ def suite_key(name: str) -> str:
 
 
 def suite_upload_key(name: str) -> str:
-    """A suite file, or a donor's series, until a worker has checked it."""
+    """A suite file, or the series of a donor or a twin, until a worker has checked it."""
     return f"suite-upload/{name}"
+
+
+def portrait_key(twin: str) -> str:
+    """The rows that are shown beside a twin, in `user_blobs`. Its other documents have the keys of a suite."""
+    return f"portrait/{twin}"
 
 
 def dataset_key(dataset: str) -> str:

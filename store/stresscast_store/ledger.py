@@ -12,17 +12,19 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, or_, select, update
 
+from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import JobState, Queue
 from stresscast_store import logs
 from stresscast_store.clock import now
 from stresscast_store.database import insert_if_absent, lock
-from stresscast_store.tables import jobs
+from stresscast_store.tables import batches, jobs
 
 # What a worker can be asked to serve, in order of urgency. One that serves `cpu` or `gpu` serves its studies too.
 QUEUES: tuple[Queue, ...] = ("score", "cpu", "gpu")
 # Each group of queues has processes of its own. So a long job never holds up scoring, and a study, which any
-# account may start and which can run for hours, never holds up a build or a close.
+# account may start and which can run for hours, never holds up a build or a close. A twin's long jobs count as studies.
 LANES: tuple[tuple[Queue, ...], ...] = (("score",), ("cpu", "gpu"), ("cpu-study", "gpu-study"))
+_AS_STUDY: dict[Queue, Queue] = dict(zip(LANES[1], LANES[2], strict=True))
 
 # Jobs run in the order of their turns. Accounts' turns count from 1.
 BUILD_TURN = -1
@@ -34,12 +36,13 @@ _STARTABLE = (jobs.c.state == "queued") & or_(jobs.c.due_at.is_(None), jobs.c.du
 
 _QUEUED_HERE = (_STARTABLE, jobs.c.queue == bindparam("queue"), jobs.c.turn > _CLOSING_TURN)
 _STUDIES = jobs.alias("studies_under_way")
-_WITHIN_SHARE = (jobs.c.kind != "study") | jobs.c.account.not_in(
+_WITHIN_SHARE = jobs.c.queue.not_in(LANES[2]) | jobs.c.account.not_in(
     select(_STUDIES.c.account)
-    .where(_STUDIES.c.state == "running", _STUDIES.c.kind == "study")
+    .where(_STUDIES.c.state == "running", _STUDIES.c.queue.in_(LANES[2]))
     .group_by(_STUDIES.c.account)
     .having(func.count() >= bindparam("max_studies"))
 )
+_PRIVATE_OWNER = select(batches.c.account).where(batches.c.name == bindparam("batch"), batches.c.private)
 _TURNS = select(
     select(func.min(jobs.c.turn)).where(*_QUEUED_HERE).scalar_subquery(),
     select(func.max(jobs.c.turn)).where(*_QUEUED_HERE, jobs.c.account == bindparam("account")).scalar_subquery(),
@@ -100,6 +103,9 @@ def enqueue(
     Unless a `turn` is given, accounts take turns: a job goes after its own account's queued jobs, not after everyone's.
     With an `error` the job starts out failed, to be retried once the cause is mended.
     """
+    # The references of a private batch work for its owner, and so in that account's turn and share.
+    if account == REFERENCE_ACCOUNT and (owner := connection.scalar(_PRIVATE_OWNER, {"batch": batch})):
+        account, queue = owner, _AS_STUDY.get(queue, queue)
     first_turn, own_last_turn = connection.execute(_TURNS, {"queue": queue, "account": account, "now": now()}).one()
     row = {
         "kind": kind,

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Text, bindparam, func, select
 from stresscast_domain.errors import RateLimitError, TooLargeError
 from stresscast_store.database import lock
 from stresscast_store.settings import MEBIBYTE, Settings
-from stresscast_store.tables import datasets, jobs, onnx_files, studies, submissions, suites
+from stresscast_store.tables import datasets, jobs, onnx_files, studies, submissions, suites, twins
 
 DISK_FULL = "The service's disk is full. An admin can delete a batch or enlarge the disk, and work then goes on."
 # Left for the service's own work, such as closing a batch or deleting one.
@@ -19,7 +19,7 @@ _USAGE = select(
     select(func.count()).where(jobs.c.state == "queued", jobs.c.account == _OWN).scalar_subquery(),
     *(
         select(func.coalesce(func.sum(table.c.size), 0)).where(table.c.account == _OWN).scalar_subquery()
-        for table in (submissions, onnx_files, datasets, studies, suites)
+        for table in (submissions, onnx_files, datasets, studies, suites, twins)
     ),
 )
 

@@ -36,6 +36,8 @@ class Settings:
     max_storage_mib: Count = 50 * 1024
     max_queued_jobs: Count = 1000
     max_running_studies: Count = 1
+    max_twins: Count = 20
+    max_twin_mib: Count = 512
     max_sealed_models: Count = 10
     requests_per_second: Amount = 200
     changes_per_day: Count = 100_000

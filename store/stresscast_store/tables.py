@@ -23,6 +23,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
 )
 
 from stresscast_store.clock import now
@@ -118,6 +119,8 @@ suites = Table(
     _created_at(),
     # Set when a batch of it first shows scores, and kept when that batch is deleted.
     Column("published_at", Instant),
+    # The twin that its account offered under this name, which may since have been deleted.
+    Column("twin", Text),
 )
 
 plans = Table(
@@ -149,6 +152,21 @@ batches = Table(
     _created_at(),
     # The `database.location` in which the batch may accept and close. Anywhere else it is a copy.
     Column("home", Text),
+    # Only its account may know of it.
+    Column("private", Boolean, nullable=False, server_default=false()),
+)
+
+# A twin has the name of its private batch, and goes with it.
+twins = Table(
+    "twins",
+    metadata,
+    Column("id", ForeignKey("batches.name"), primary_key=True),
+    _account(),
+    Column("name", Text, nullable=False),
+    # The bytes of its series until it is fitted, and then those of its batch with the references' results.
+    Column("size", BigInteger, nullable=False),
+    # Null until it is fitted.
+    Column("description", JSON(none_as_null=True)),
 )
 
 batch_states = Table(
@@ -316,7 +334,7 @@ audit_log = Table(
 
 # Forecasts and models that accounts sent. The API can add to it but never change it.
 uploads = blob_table("uploads", metadata)
-# Suites, data sets and studies, which their owners may delete.
+# Suites, twins, data sets and studies, which their owners may delete.
 user_blobs = blob_table("belongings", metadata)
 # What workers made: tasks, reference forecasts, scores and revealed arrays.
 worker_blobs = blob_table("published", metadata)

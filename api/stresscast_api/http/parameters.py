@@ -1,5 +1,6 @@
 """The names, selections and pages that routes accept."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, get_args
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from stresscast_api.queries.viewer import Paging
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, Arm, ModelProtocol
+from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, TWIN_ID_PATTERN, Arm, ModelProtocol
 from stresscast_domain.reading import DateOrder, ReadOptions
 from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads, parse_strengths
 from stresscast_evaluator.ranking.entries import UNDECLARED
@@ -28,6 +29,12 @@ class Body(BaseModel):
     """A misspelt field is refused, since ignoring it would silently change what is asked."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+def refuse_twin_id(name: str) -> None:
+    """Refuse a name that a twin could have, whether or not one does, so that no clash shows a private one."""
+    if re.fullmatch(TWIN_ID_PATTERN, name.lower()):
+        raise InvalidInputError(f"Names such as {name!r} are kept for twins. Choose another.")
 
 
 def split_commas(values: list[str] | None) -> tuple[str, ...]:

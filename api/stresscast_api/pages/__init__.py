@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 
 from stresscast_api.http.auth import IDENTIFY
-from stresscast_api.pages import admin, assets, batches, home, reference, reports, results, studies, submit
+from stresscast_api.pages import admin, assets, batches, home, reference, reports, results, studies, submit, twins
 
 router = APIRouter(include_in_schema=False)
 router.include_router(assets.router)
-for _pages in (home, results, reports, batches, submit, admin, studies, reference):
+for _pages in (home, results, reports, batches, submit, twins, admin, studies, reference):
     router.include_router(_pages.router, dependencies=[IDENTIFY])

@@ -35,8 +35,10 @@ def show_report(
 ) -> Response:
     """A report, with a second model laid over it if `against` names one."""
     reader = SubmissionReader(viewer, submission_id, share)
-    if (submission := reader.status()).state != "scored":
-        return visit.show("report", submission=submission)
+    submission = reader.status()
+    private = viewer.batch(submission.batch).private
+    if submission.state != "scored":
+        return visit.show("report", submission=submission, private=private)
     batch, others = submission.batch, _others(viewer, submission)
     # A refused selection leaves the heading and the controls standing.
     first = visit.attempt(lambda: _diagnosed(reader, batch, parse_selection(), submission.model))
@@ -52,6 +54,7 @@ def show_report(
         "report",
         submission=submission,
         batch=show_batch(viewer, batch),
+        private=private,
         first=first,
         second=second,
         comparison=comparison,
@@ -66,7 +69,8 @@ def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label
     if not isinstance(report, ScoredSubmission) or report.batch != batch:
         raise InvalidInputError(f"The second model must be a scored submission to batch {batch!r}.")
     examples, sweeps = reader.examples(selection).items, reader.sweeps(selection).sweeps
-    return Diagnosed(label or report.model, report, reader.profiles(selection), examples, "", report.findings, sweeps)
+    profiles = reader.profiles(selection)
+    return Diagnosed(label or report.model, report, profiles, examples, "", report.findings, sweeps, report.likeness)
 
 
 def _others(viewer: Viewer, submission: SubmissionView) -> dict[str, str]:

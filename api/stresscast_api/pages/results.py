@@ -10,6 +10,7 @@ from stresscast_api.pages.context import SELECTION, Visiting, optional, page_rou
 from stresscast_api.queries import rankings
 from stresscast_api.queries.batches import list_batches, show_batch
 from stresscast_api.queries.inference import Inference
+from stresscast_api.queries.twins import likeness_of
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import BatchSummary, BatchView
@@ -55,6 +56,7 @@ def show_leaderboard(
         batches=batches,
         batch=chosen,
         board=board,
+        likeness=chosen and likeness_of(viewer, viewer.batch(chosen.name)),
         ruler=ruler,
         ranking=_RANKING,
         size=_ROWS,

@@ -1,4 +1,4 @@
-"""Batches and their states. All of this is public, except a suite that is still secret."""
+"""Batches and their states. All of this is public, except a twin's batch and a suite that is still secret."""
 
 from sqlalchemy import Connection, func, select
 
@@ -16,8 +16,8 @@ from stresscast_store.tables import batches, jobs, submissions
 
 
 def list_batches(viewer: Viewer, paging: Paging) -> Page[BatchSummary]:
-    """All batches, newest first."""
-    names = select(batches.c.name).order_by(batches.c.created_at.desc(), batches.c.name)
+    """The batches that the caller sees, newest first."""
+    names = select(batches.c.name).where(viewer.seen_batches).order_by(batches.c.created_at.desc(), batches.c.name)
     with viewer.database.snapshot() as connection:
         return paging.of_rows(connection, names, lambda row: summarise(connection, get_batch(connection, row.name)))
 
@@ -30,7 +30,7 @@ def show_batch(viewer: Viewer, name: str) -> BatchView:
 
 def view_batch(connection: Connection, viewer: Viewer, name: str) -> BatchView:
     """`show_batch`, within a transaction."""
-    batch, runs = get_batch(connection, name), {}
+    batch, runs = viewer.batch_in(connection, name), {}
     for run in find_submissions(connection, submissions.c.batch == name, submissions.c.account == REFERENCE_ACCOUNT):
         status = status_of(connection, run, batch)
         # A reference that is run afresh takes the place of its shipped forecasts.
@@ -78,6 +78,7 @@ def summarise(connection: Connection, batch: Batch) -> BatchSummary:
         created_at=batch.created_at,
         closes_at=batch.closes_at,
         closed_at=batch.closed_at,
+        private=batch.private,
     )
 
 

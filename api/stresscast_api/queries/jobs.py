@@ -8,10 +8,12 @@ from stresscast_api.queries.viewer import AnyRow, AnySelect, Paging, Viewer
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.views import JobState, JobView, Page
 from stresscast_store.ledger import PENDING
-from stresscast_store.tables import jobs, submissions
+from stresscast_store.tables import batches, jobs, submissions
 
 _COLUMNS = (jobs.c.get(field.name, submissions.c.model) for field in fields(JobView))
-_JOBS = select(*_COLUMNS).outerjoin_from(jobs, submissions)
+_JOBS = select(*_COLUMNS, batches.c.private).select_from(
+    jobs.outerjoin(submissions).outerjoin(batches, batches.c.name == jobs.c.batch)
+)
 _ANY_PENDING = select(
     exists().where(jobs.c.batch == bindparam("batch"), PENDING)
     | exists().where(jobs.c.submission == bindparam("submission"), PENDING)
@@ -46,10 +48,12 @@ def has_pending_jobs(viewer: Viewer, batch: str | None = None, submission: str |
 
 
 def _view(viewer: Viewer, row: AnyRow) -> JobView:
-    job = JobView(*row)
+    job, withheld = JobView(*row[:-1]), "It failed, and only its account is told why."
+    if row.private and job.account != viewer.name:
+        return replace(job, model=None, error=job.error if job.pending else job.error and withheld)
     # These failures can quote a secret suite or a private data set.
     if job.state == "failed" and job.kind in ("check_suite", "study") and job.account != viewer.name:
-        return replace(job, error="It failed, and only its account is told why.")
+        return replace(job, error=withheld)
     return job
 
 

@@ -7,10 +7,12 @@ from sqlalchemy import Connection, bindparam, select
 
 from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves, result_id
+from stresscast_api.queries.twins import likeness_of
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import VisibleResults, is_public, why_unranked
 from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Page, SubmissionView
@@ -37,9 +39,10 @@ _CURVES_PER_METRIC = 9
 
 @dataclass(frozen=True)
 class ScoredSubmission(SubmissionView, ReportData):
-    """A submission with its report for the selection."""
+    """A submission with its report for the selection. On a twin, its owner alone gets the `likeness`."""
 
     findings: Findings
+    likeness: Likeness | None
 
 
 def list_submissions(
@@ -93,7 +96,9 @@ class SubmissionReader:
         # Many may ask for a public report, and those who do so at once wait for one making of it.
         key = (batch.identity, "report", selection, *(result_id(one) for one in (submission, informed, *rivals) if one))
         report, findings = self.viewer.cache.remember(key, make) if is_public(submission) else make()
-        return ScoredSubmission(**vars(view), **vars(report), findings=findings)
+        return ScoredSubmission(
+            **vars(view), **vars(report), findings=findings, likeness=likeness_of(self.viewer, batch)
+        )
 
     def profiles(self, selection: Selection) -> Profiles:
         """Every figure by lead, with its band."""
@@ -133,7 +138,8 @@ class SubmissionReader:
     def find(self, connection: Connection) -> tuple[Submission, Batch]:
         """The submission's record and its batch's, or a NotFoundError that does not tell whether it exists."""
         submission, batch = get_with_batch(connection, self.id)
-        if not (is_public(submission) or self.viewer.manages(submission.account) or self._is_shared(connection)):
+        may_read = is_public(submission) or self.viewer.manages(submission.account) or self._is_shared(connection)
+        if not (may_read and self.viewer.sees(batch)):
             raise NotFoundError(NOT_FOUND)
         return submission, batch
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Connection, Row, Select, Text, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Text, cast, func, select
 
 from stresscast_api.cache import Cache
 from stresscast_domain.errors import ForbiddenError, UnauthenticatedError
 from stresscast_domain.views import Page
-from stresscast_store.batches import Batch, get_batch
+from stresscast_store.batches import Batch, get_batch, no_such_batch
 from stresscast_store.database import Database
+from stresscast_store.tables import batches
 
 Item = TypeVar("Item")
 AnySelect = Select[*tuple[Any, ...]]
@@ -76,10 +77,25 @@ class Viewer:
         size = connection.scalar(select(func.sum(func.length(cast(column, Text)))))
         self.reserve("the list", _JSON_GROWTH * (size or 0))
 
+    def sees(self, batch: Batch) -> bool:
+        """Whether the batch and its submissions exist for the caller. A private one is hidden even from an admin."""
+        return not batch.private or batch.account == self.name
+
+    @property
+    def seen_batches(self) -> ColumnElement[bool]:
+        """`sees`, as the condition of a query."""
+        return ~batches.c.private | (batches.c.account == self.name)
+
     def batch(self, name: str) -> Batch:
-        """A batch's record, as it stands now."""
+        """The record of a batch that the caller sees, as it stands now."""
         with self.database.read() as connection:
-            return get_batch(connection, name)
+            return self.batch_in(connection, name)
+
+    def batch_in(self, connection: Connection, name: str) -> Batch:
+        """`batch`, within a transaction. Every batch that a request names is found here."""
+        if not self.sees(batch := get_batch(connection, name)):
+            raise no_such_batch(name)
+        return batch
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from stresscast_api.queries.jobs import has_pending_jobs, view_job
 from stresscast_domain.errors import ConflictError
 from stresscast_domain.views import BatchSummary, BatchView, JobView, Page, Queue
 from stresscast_store import ledger
-from stresscast_store.batches import Batch, get_batch, hold_together, request_close
+from stresscast_store.batches import Batch, hold_together, request_close
 from stresscast_store.catalogue import read_catalogue
 from stresscast_store.database import location
 from stresscast_store.tables import batches, jobs
@@ -77,7 +77,7 @@ def estimate_batch(change: AdminChange, body: BatchOutline) -> Response:
 
 @router.get("/batches")
 def list_batches(viewer: Anyone, paging: Paged) -> Page[BatchSummary]:
-    """All batches, newest first."""
+    """All public batches and those of your twins, newest first."""
     return queries.list_batches(viewer, paging)
 
 
@@ -93,7 +93,7 @@ def close_batch(change: AdminChange, name: Name) -> Response:
     """Refuse further submissions, score everything, then publish. It cannot be undone."""
 
     def close(connection: Connection) -> BatchView:
-        batch = require_built(get_batch(connection, name))
+        batch = require_built(change.viewer.batch_in(connection, name))
         together = hold_together(connection, batch)
         _set(connection, together, home=location(connection))
         scoring = select(jobs.c.id).where(jobs.c.batch.in_([one.name for one in together]), jobs.c.kind == "score")
@@ -110,7 +110,7 @@ def resume_batch(change: AdminChange, name: Name) -> Response:
     """Let a held batch go on in this copy of the service. Do so only if the original will never run again."""
 
     def resume(connection: Connection) -> BatchView:
-        together = _hold_before_closing(connection, name)
+        together = _hold_before_closing(connection, change.viewer.batch_in(connection, name))
         if any(one.overdue for one in together):
             raise ConflictError(f"The deadline of {name!r} has passed. Move it first, or close the batch.")
         _set(connection, together, home=location(connection))
@@ -125,7 +125,7 @@ def move_deadline(change: AdminChange, name: Name, body: Deadline) -> Response:
     """Set, move or remove the deadline, for the batch and any that close with it."""
 
     def move(connection: Connection) -> BatchView:
-        together = _hold_before_closing(connection, name)
+        together = _hold_before_closing(connection, change.viewer.batch_in(connection, name))
         if any(one.overdue and not one.held for one in together):
             raise ConflictError(f"The deadline of {name!r} has passed, so it is closing.")
         closes_at = body.closes_at and check_deadline(body.closes_at)
@@ -145,7 +145,7 @@ def add_forecasters(change: AdminChange, name: Name, body: MoreForecasters) -> R
     """Run more reference forecasters. Those already there are left alone; on a closed batch they are unranked."""
 
     def add(connection: Connection) -> BatchView:
-        batch = require_built(get_batch(connection, name))
+        batch = require_built(change.viewer.batch_in(connection, name))
         check_forecasters(read_catalogue(connection), body.forecasters, histories=batch.histories)
         ledger.enqueue(
             connection, "add_forecasters", "score", change.caller.name, batch=name, payload=body.model_dump()
@@ -156,12 +156,12 @@ def add_forecasters(change: AdminChange, name: Name, body: MoreForecasters) -> R
     return change.commit(add, 202, wake="score")
 
 
-def _hold_before_closing(connection: Connection, name: str) -> list[Batch]:
+def _hold_before_closing(connection: Connection, batch: Batch) -> list[Batch]:
     """Hold a batch and those that close with it, or refuse if their closing has been asked for."""
-    together = hold_together(connection, get_batch(connection, name))
+    together = hold_together(connection, batch)
     closing = select(jobs.c.id).where(jobs.c.batch.in_([one.name for one in together]), jobs.c.kind == "close")
     if connection.scalar(closing.limit(1)) or any(one.cutoff is not None for one in together):
-        raise ConflictError(f"Batch {name!r} has begun to close, which cannot be undone.")
+        raise ConflictError(f"Batch {batch.name!r} has begun to close, which cannot be undone.")
     return together
 
 

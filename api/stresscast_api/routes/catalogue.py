@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 import stresscast_formats as formats
 from stresscast_api.http.auth import Anyone
 from stresscast_api.http.changes import AccountChange, Change
-from stresscast_api.http.parameters import Name, Paged, SeriesOptions, SuiteName, Text, Wait
+from stresscast_api.http.parameters import Name, Paged, SeriesOptions, SuiteName, Text, Wait, refuse_twin_id
 from stresscast_api.http.responses import answer, wait_for
 from stresscast_api.http.routing import FILE_BODY, api_router
 from stresscast_api.queries import catalogue as queries
@@ -46,7 +46,7 @@ async def show_suite(viewer: Anyone, name: Name, wait: Wait = 0) -> Response:
 @router.post("/suites", status_code=202, response_model=SuiteView, openapi_extra=FILE_BODY)
 async def upload_suite(change: AccountChange, name: SuiteName) -> Response:
     """The body is a suite file in TOML or JSON. A worker checks it, and an admin can then draw batches of it."""
-    return await change.with_file(lambda file: _store(change, name, file, len(file)), max_bytes=_MAX_SUITE_BYTES)
+    return await change.with_file(lambda file: store_suite(change, name, file, len(file)), max_bytes=_MAX_SUITE_BYTES)
 
 
 @router.post("/donors", status_code=202, response_model=SuiteView, openapi_extra=FILE_BODY)
@@ -65,12 +65,17 @@ async def upload_donor(
         if not (season := period or series.period):
             raise InvalidInputError("The file has no timestamps that show its season. Give `period`, in rows.")
         upload = {"values": series.values[:, 0], "filled": series.filled[:, 0], "period": season, "description": ""}
-        return _store(change, name, upload, series.values.nbytes, [series.reading().summary, *series.notes])
+        return store_suite(change, name, upload, series.values.nbytes, [series.reading().summary, *series.notes])
 
     return await change.with_file(store)
 
 
-def _store(change: Change, name: str, upload: object, size: int, notes: list[str] | None = None) -> Response:
+def store_suite(
+    change: Change, name: str, upload: object, size: int, notes: list[str] | None = None, twin: str | None = None
+) -> Response:
+    """Record a suite, which a worker makes from the upload or else from one of the caller's twins."""
+    refuse_twin_id(name)
+
     def store(connection: Connection) -> SuiteView:
         account = change.caller.name
         change.check_quota(connection, size)
@@ -78,7 +83,7 @@ def _store(change: Change, name: str, upload: object, size: int, notes: list[str
         if connection.scalar(own.where(suites.c.name == name, ledger.STOPPED)):
             deletion.delete_suite(connection, name)
         job = ledger.enqueue(connection, "check_suite", "cpu", account, payload={"name": name})
-        row = {"name": name, "account": account, "size": size, "job": job}
+        row = {"name": name, "account": account, "size": size, "job": job, "twin": twin}
         if name in read_catalogue(connection).suites or not insert_if_absent(connection, suites, **row):
             raise ConflictError(f"A suite is already named {name!r}.")
         blobs.write(connection, user_blobs, {documents.suite_upload_key(name): upload})

@@ -18,9 +18,9 @@ from stresscast_api.queries.submissions import SubmissionReader
 from stresscast_domain.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
 from stresscast_domain.views import JobView
 from stresscast_store import deletion, ledger
-from stresscast_store.batches import ADMIN_ACCOUNT, get_batch
+from stresscast_store.batches import ADMIN_ACCOUNT
 from stresscast_store.clock import now
-from stresscast_store.tables import accounts, answers, datasets, plans, studies, suites, tokens
+from stresscast_store.tables import accounts, answers, datasets, plans, studies, suites, tokens, twins
 
 router = api_router("deleting")
 
@@ -88,9 +88,21 @@ def delete_batch(change: AdminChange, name: Name, confirm: Confirm = None) -> Re
     """Delete a batch with its key, its ranking and every submission to it. A plan's batch goes only with its plan."""
 
     def ask(connection: Connection) -> JobView:
-        _refuse_if(deletion.why_batch_stays(batch := get_batch(connection, name)))
+        _refuse_if(deletion.why_batch_stays(batch := change.viewer.batch_in(connection, name)))
         _record(connection, change, "batch", name, confirm, commitment=batch.commitment)
         return _enqueue(connection, change, "delete_batches", batch=name)
+
+    return change.commit(ask, 202, wake="score")
+
+
+@router.delete("/twins/{twin_id}", status_code=202, response_model=JobView)
+def delete_twin(change: AccountChange, twin_id: Name, confirm: Confirm = None) -> Response:
+    """Delete a twin with its batch, your submissions to that, and any offer of it that no batch was drawn from."""
+
+    def ask(connection: Connection) -> JobView:
+        owner = _owner_of(connection, change, "twin", twins.c.id, twin_id)
+        _record(connection, change, "twin", twin_id, confirm, account=owner)
+        return _enqueue(connection, change, "delete_batches", batch=twin_id)
 
     return change.commit(ask, 202, wake="score")
 
@@ -162,10 +174,14 @@ def _record_own(
     connection: Connection, change: Change, kind: str, key: Column[str], name: str, confirm: str | None
 ) -> None:
     """`_record`, for a thing that only its account and admins know to exist."""
-    owner = connection.scalar(select(key.table.c.account).where(key == name))
+    _record(connection, change, kind, name, confirm or name, account=_owner_of(connection, change, kind, key, name))
+
+
+def _owner_of(connection: Connection, change: Change, kind: str, key: Column[str], name: str) -> str:
+    owner: str | None = connection.scalar(select(key.table.c.account).where(key == name))
     if owner is None or not change.viewer.manages(owner):
         raise NotFoundError(f"You have no {kind} {name!r}.")
-    _record(connection, change, kind, name, confirm or name, account=owner)
+    return owner
 
 
 def _enqueue_for(connection: Connection, change: Change, kind: str, account: str, **payload: str) -> JobView:

@@ -16,12 +16,12 @@ from stresscast_api.http.routing import api_router
 from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.jobs import has_pending_jobs
 from stresscast_api.queries.submissions import ScoredSubmission, SubmissionReader, list_submissions
-from stresscast_domain.errors import NotFoundError
+from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.views import Page, SubmissionView
 from stresscast_evaluator.reports.examples import Examples
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.sweeps import Sweeps
-from stresscast_store.submissions import NOT_FOUND, get_submission
+from stresscast_store.submissions import NOT_FOUND, get_submission, get_with_batch
 from stresscast_store.tables import shares
 
 router = api_router("submissions")
@@ -92,6 +92,8 @@ def share_report(change: AccountChange, submission_id: Name) -> Response:
 
     def share(connection: Connection) -> Share:
         _withdraw_share(connection, change, submission_id, "share report")
+        if get_with_batch(connection, submission_id)[1].private:
+            raise ConflictError("A twin's reports have no links. Save one with `stresscast report ID --html FILE`.")
         connection.execute(
             insert(shares), {"digest": digest_of(secret := change.new_secret()), "submission": submission_id}
         )

@@ -15,7 +15,7 @@ SECTIONS = {
     "Evaluate a model": {
         "demo": ("demo", "Start a service, submit an example model and explain its result."),
         "evaluate": ("evaluate", "Run a model on a suite or a server's batch, and explain its error."),
-        "twin": ("twin", "Fit a suite to your own series."),
+        "twin": ("twin", "Fit a suite to your own series, here or on a server."),
         "reference": ("reference", "Show a reference forecaster's report without running it."),
         "compare": ("compare", "Say which of several models to choose, or fail if the first is worse."),
         "download": ("files", "Save a batch's tasks, histories or a sample submission."),

@@ -15,6 +15,7 @@ _KINDS = {
     "dataset": ("datasets", "its values"),
     "study": ("studies", "its results"),
     "suite": ("suites", "its definition"),
+    "twin": ("twins", "its batch and your submissions to that"),
     "batch": ("batches", "its key, its ranking and everyone's submissions to it"),
     "plan": ("plans", "its batches, their rankings and everyone's submissions to them"),
     "account": ("accounts", "its tokens and all that it holds, except entries in closed rankings"),
@@ -30,7 +31,7 @@ _KINDS = {
 def delete(kind: str, name: str, account: str | None, yes: bool, server: Server) -> None:
     """Delete something of yours or, as an admin, anyone's. It cannot be undone.
 
-    KIND is submission, model, dataset, study, suite, batch, plan or account. NAME is its name or id.
+    KIND is submission, model, dataset, study, suite, twin, batch, plan or account. NAME is its name or id.
     """
     if account and kind != "model":
         raise click.UsageError("--account goes only with the kind `model`.")

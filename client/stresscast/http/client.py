@@ -1,10 +1,10 @@
 """A Stresscast server, from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import httpx
 
@@ -17,9 +17,10 @@ from stresscast.report import Report
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.progress import progress_bar
 from stresscast_domain.arrays import SeriesTable, Tasks
-from stresscast_domain.errors import ConflictError, NotFoundError
+from stresscast_domain.errors import ConflictError, InvalidInputError, NotFoundError
 from stresscast_domain.layout import BatchKind, ModelProtocol, PointKind
-from stresscast_domain.views import BatchView, DryRun, JobView
+from stresscast_domain.reading import NONE
+from stresscast_domain.views import BatchView, DryRun, JobView, SuiteView, TwinView
 from stresscast_evaluator.inference.comparison import PairedComparison
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 
@@ -165,6 +166,55 @@ class Client(Session):
             PairedComparison, self.get(route("batches", batch, "compare"), **query, **as_query(narrow(**narrowing)))
         )
 
+    def upload_twin(
+        self,
+        file: File,
+        column: str | None = None,
+        *,
+        name: str | None = None,
+        context: int | None = None,
+        horizon: int | Iterable[int] | None = None,
+        stresses: Iterable[str] | None = None,
+        periods: Iterable[float] | None = None,
+        reading: Mapping[str, Any] | None = None,
+        wait: bool = True,
+    ) -> TwinView:
+        """Have the server fit a private twin to the series in a file. Its `id` is the batch to submit to.
+
+            twin = client.upload_twin("sales.csv", horizon=14)
+            client.submit(twin.id, "forecasts.csv", "mine")
+
+        The options are those of `stresscast.twin`, with the ones for reading the file in `reading`. `name` is a label
+        that only you see. With `wait`, it returns once the references are scored, and raises a refusal.
+        """
+        lists = {"horizon": horizon, "stresses": stresses, "periods": periods}
+        query = {option: _with_commas(values) for option, values in lists.items() if values is not None}
+        options = {**query, **(reading or {}), "name": name, "column": column, "context": context}
+        twin = typed(TwinView, self.post(route("twins"), content=_read(file), **options))
+        if not wait:
+            return twin
+        with progress_bar("Fitting the twin", self._progress):
+            while twin.pending:
+                twin = typed(TwinView, self.get(route("twins", twin.id), wait=_POLL_SECONDS))
+        if twin.error:
+            self.delete(route("twins", twin.id), confirm=twin.id)
+            raise InvalidInputError(twin.error)
+        self.wait_for_batch(twin.id)
+        return twin
+
+    def twins(self) -> list[TwinView]:
+        """Your twins, newest first."""
+        return [typed(TwinView, twin) for twin in self.items(route("twins"))]
+
+    def offer_twin(self, twin: str, suite: str) -> SuiteView:
+        """Let admins seal the twin with this id, as the suite `suite`. Closing that batch publishes its parameters."""
+        offer = typed(SuiteView, self.post(route("twins", twin, "offer"), {"name": suite}))
+        while offer.pending:
+            offer = typed(SuiteView, self.get(route("suites", suite), wait=_POLL_SECONDS))
+        if offer.error:
+            raise InvalidInputError(offer.error)
+        return offer
+
     def batch(self, name: str) -> BatchView:
         """A batch's state, commitment and reference forecasters."""
         return typed(BatchView, self.get(route("batches", name)))
@@ -237,6 +287,11 @@ class Client(Session):
         if wait and submission["state"] == "failed":
             raise failure_of(submission)
         return Report(RemoteResult(self, submission, share))
+
+
+def _with_commas(values: object) -> str:
+    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return ",".join(map(str, listed)) or NONE
 
 
 def _read(file: File) -> bytes:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from stresscast.http.transport import Document, Session, route, typed
 from stresscast.selections import as_query
 from stresscast_domain.errors import ConflictError, ForecastFailedError
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.leaderboard import REPORT_ROWS, Leaderboard
 from stresscast_evaluator.reports.examples import Example, Examples
@@ -13,7 +14,7 @@ from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.reports.sweeps import Sweep, Sweeps
 
-_FIGURES = {field.name for field in fields(ReportData)} | {"findings"}
+_FIGURES = {field.name for field in fields(ReportData)} | {"findings", "likeness"}
 _WHY_NO_FIGURES = {
     "withheld": "yet: it is withheld until its batch closes",
     "replaced": "because a later submission of its model replaced it",
@@ -31,6 +32,12 @@ class RemoteResult:
 
     def about(self) -> Document:
         return {name: value for name, value in self._latest().items() if name not in _FIGURES}
+
+    @property
+    def likeness(self) -> Likeness | None:
+        """Of the twin that its batch was drawn from, if that is the caller's own."""
+        found = self._latest().get("likeness")
+        return typed(Likeness, found) if found else None
 
     def figures(self, selection: Selection) -> ReportData:
         submission = self._latest()

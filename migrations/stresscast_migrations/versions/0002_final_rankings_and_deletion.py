@@ -1,4 +1,4 @@
-"""Record each closed ranking, tie batches to their database, remember answers, and make room for deleting."""
+"""Record each closed ranking, tie batches to their database, remember answers, and allow deleting and twins."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -62,6 +62,16 @@ def upgrade() -> None:
         sa.Column("body", sa.LargeBinary, nullable=False),
         sa.Column("salt", sa.Text),
         sa.Column("created_at", sa.DateTime, nullable=False),
+    )
+    op.add_column("suites", sa.Column("twin", sa.Text))
+    op.add_column("batches", sa.Column("private", sa.Boolean, nullable=False, server_default=sa.false()))
+    op.create_table(
+        "twins",
+        sa.Column("id", sa.Text, sa.ForeignKey("batches.name"), primary_key=True),
+        sa.Column("account", sa.Text, sa.ForeignKey("accounts.name"), nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("description", sa.JSON),
     )
     for statement in (_COUNT_ENTRIES, _MARK_PUBLISHED_SUITES, _MOVE_STUDIES):
         op.execute(statement)

@@ -5,8 +5,9 @@ from sqlalchemy import Connection, insert
 import stresscast_generators as generators
 from stresscast_domain.layout import DEFAULT_PAIRS
 from stresscast_store import documents, vault
-from stresscast_store.batches import find_batches, hold_together, publish_suite, request_close
+from stresscast_store.batches import Batch, find_batches, hold_together, publish_suite, request_close
 from stresscast_store.closing import stop_accepting
+from stresscast_store.database import Database
 from stresscast_store.tables import batch_states, batches
 from stresscast_worker.context import JobContext, Outcome
 from stresscast_worker.jobs.references import enter_baselines, enter_forecasters, request_shipped
@@ -15,8 +16,8 @@ from stresscast_worker.loaders import suite_named
 
 def build(context: JobContext) -> Outcome:
     """Draw a batch, publish its tasks, and enter its reference forecasters."""
-    batch, database = context.batch(), context.database
-    with database.read() as connection:
+    batch = context.batch()
+    with context.database.read() as connection:
         suite = suite_named(connection, batch.suite)
         pooled = (
             find_batches(connection, batches.c.plan == batch.plan, batches.c.suite == batch.suite) if batch.plan else []
@@ -24,6 +25,11 @@ def build(context: JobContext) -> Outcome:
     # A plan pools its batches as independent, which they are not if two seeds share a block of real noise.
     for mechanism in suite.mechanisms:
         mechanism.check_seeds(tuple(seed for one in pooled for seed in one.seeds or ()), suite.length)
+    return draw_batch(context.database, batch, suite)
+
+
+def draw_batch(database: Database, batch: Batch, suite: generators.Suite) -> Outcome:
+    """Draw the batch from this suite. The outcome publishes it."""
     if batch.kind == "sealed":
         key = vault.draw_key(database, batch.name)
         draw = generators.draw_sealed(suite, key, batch.pairs or DEFAULT_PAIRS, batch.histories)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection
 
 from stresscast_store import deletion, vault
 from stresscast_store.batches import find_batches
@@ -27,6 +27,30 @@ def delete_batches(context: JobContext) -> Outcome:
     named = batches.c.plan == plan if plan else batches.c.name == job.payload["batch"]
     # If the request was made twice, the name may since have passed to a new batch.
     which = named & (batches.c.created_at <= job.created_at)
+    names, remove_batches = _removal(context, which)
+
+    def remove(connection: Connection) -> None:
+        remove_batches(connection)
+        if plan and names:
+            deletion.delete_plan(connection, plan)
+
+    return Outcome(remove)
+
+
+def delete_account(context: JobContext) -> Outcome:
+    """Delete an account's twins with their batches, and then the rest of what it holds."""
+    payload = context.job.payload
+    _, remove_twins = _removal(context, batches.c.private & (batches.c.account == payload["account"]))
+
+    def remove(connection: Connection) -> None:
+        remove_twins(connection)
+        deletion.empty_account(connection, **payload)
+
+    return Outcome(remove)
+
+
+def _removal(context: JobContext, which: ColumnElement[bool]) -> tuple[list[str], Callable[[Connection], None]]:
+    """Clear these batches from the vault. Returns their names, and the function that deletes the rest."""
     # SQLite cannot commit its two files as one, and a key left behind would be used again under the same name.
     with context.database.write() as connection:
         names = [batch.name for batch in find_batches(connection, which)]
@@ -38,7 +62,5 @@ def delete_batches(context: JobContext) -> Outcome:
         for name in names:
             # A build that was under way may have written there meanwhile.
             vault.remove(connection, name)
-        if plan and names:
-            deletion.delete_plan(connection, plan)
 
-    return Outcome(remove)
+    return names, remove

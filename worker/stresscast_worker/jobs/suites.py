@@ -1,6 +1,7 @@
-"""Checking an uploaded suite, or making one from a donor series."""
+"""Checking an uploaded suite, or making one from a donor series or an offered twin."""
 
 import json
+from dataclasses import replace
 
 from sqlalchemy import Connection, select, update
 
@@ -20,7 +21,13 @@ def check_suite(context: JobContext) -> Outcome:
         if not connection.scalar(select(suites.c.name).where(*this_upload)):
             raise NotFoundError(f"Suite {name!r} has been deleted or replaced.")
         upload = blobs.read(connection, user_blobs, documents.suite_upload_key(name))
-    if isinstance(upload, bytes):
+        twin = connection.scalar(select(suites.c.twin).where(*this_upload))
+        offered = twin and blobs.read(connection, user_blobs, documents.suite_key(twin))
+    if offered:
+        suite = generators.stored_suite(offered)
+        # A gap cannot be sealed.
+        suite = replace(suite, name=name, mechanisms=tuple(one for one in suite.mechanisms if one.sweep != "gap"))
+    elif isinstance(upload, bytes):
         suite = generators.suite_from_definition({**generators.parse_suite(upload).definition(), "name": name})
     else:
         suite = generators.donor_suite(
