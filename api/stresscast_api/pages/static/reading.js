@@ -12,7 +12,7 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 const numbers = (tag, texts) => texts.map((text) => element(tag, { className: "number" }, text));
 
 export function describeReading({ rows, step, start, end, channels, first_rows: firstRows, notes }) {
-  const spacing = step ? `, ${counted(step.count, step.unit)} apart` : "";
+  const spacing = step ? `, in steps of ${step}` : "";
   const span = start ? `, from ${start} to ${end}` : ", without dates";
   const summary = `${counted(rows, "row")} of ${counted(channels.length, "channel")}${spacing}${span}.`;
   const headings = numbers("th", ["Missing", ...firstRows.map(({ time }) => time)]);
