@@ -16,7 +16,7 @@ BatchState = Literal["building", "accepting", "held", "closed", "failed"]
 SubmissionState = Literal["queued", "scoring", "withheld", "replaced", "scored", "failed"]
 Source = Literal["forecasts", "onnx", "forecaster", "shipped", "informed", "oracle"]
 SuiteState = Literal["checking", "ready", "refused"]
-TwinState = Literal["fitting", "ready", "refused"]
+TwinState = Literal["fitting", "ready", "refused", "deleting"]
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Queue = Literal["score", "cpu", "gpu", "cpu-study", "gpu-study"]
 
@@ -293,8 +293,8 @@ class TwinView(Record):
 
     @property
     def pending(self) -> bool:
-        """Whether a worker has yet to fit and draw it."""
-        return self.state == "fitting"
+        """Whether a worker has yet to fit or to delete it."""
+        return self.state in ("fitting", "deleting")
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,8 @@ from stresscast_store.tables import batches, jobs
 # What a worker can be asked to serve, in order of urgency. One that serves `cpu` or `gpu` serves its studies too.
 QUEUES: tuple[Queue, ...] = ("score", "cpu", "gpu")
 # Each group of queues has processes of its own. So a long job never holds up scoring, and a study, which any
-# account may start and which can run for hours, never holds up a build or a close. A twin's long jobs count as studies.
+# account may start and which can run for hours, never holds up a build or a close. A twin is built as a study is run.
 LANES: tuple[tuple[Queue, ...], ...] = (("score",), ("cpu", "gpu"), ("cpu-study", "gpu-study"))
-_AS_STUDY: dict[Queue, Queue] = dict(zip(LANES[1], LANES[2], strict=True))
 
 # Jobs run in the order of their turns. Accounts' turns count from 1.
 BUILD_TURN = -1
@@ -105,7 +104,7 @@ def enqueue(
     """
     # The references of a private batch work for its owner, and so in that account's turn and share.
     if account == REFERENCE_ACCOUNT and (owner := connection.scalar(_PRIVATE_OWNER, {"batch": batch})):
-        account, queue = owner, _AS_STUDY.get(queue, queue)
+        account, queue = owner, "gpu-study" if queue.startswith("gpu") else "cpu-study"
     first_turn, own_last_turn = connection.execute(_TURNS, {"queue": queue, "account": account, "now": now()}).one()
     row = {
         "kind": kind,

@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.pages.reading import MARKUP, labels_of
 from tests.service.forecasting import leaderboard, report, upload_suite
 from tests.service.models import naive_model
+from tests.service.test_twins import sales_file
 
 pytestmark = pytest.mark.browser
 
@@ -270,6 +271,30 @@ def test_a_data_set_is_uploaded_and_studied(page, embedded):
     expect(related).to_contain_text("<b id=x>")
     expect(related).to_contain_text(re.compile(r"0\.(8[789]|9[01])"))  # 2 / √5
     assert not page.locator("#x").count()
+
+
+def test_a_series_gets_a_twin_whose_tasks_only_its_owner_downloads(page, embedded):
+    sign_in(page, embedded.account().token, "/twins")
+    page.get_by_label("Series file").set_input_files(file_of("sales.csv", sales_file()))
+    page.get_by_label("Twin name").fill("<b id=x>")
+    page.get_by_label("Context").fill("28")
+    page.get_by_label("Horizons").fill("1, 7")
+    page.get_by_label("gap", exact=True).check()
+    page.get_by_role("button", name="Show how it is read").click()
+    expect(page.locator(".reading strong")).to_contain_text("400 rows of 1 channel, in steps of 1d, from 2021-01-04")
+    page.get_by_role("button", name="Fit a twin").click()
+    await_charts(page)
+    expect(page.locator("h1")).to_have_text("<b id=x>")
+    expect(page.locator(".lede")).to_contain_text("The twin is a fair likeness")
+    expect(page.locator("main")).to_contain_text("Context 28, horizon 1, 7: unstressed, gap.")
+    page.get_by_role("link", name="download the tasks").click()
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Download tasks as csv").click()
+    assert started.value.path().read_text().startswith("unique_id,")
+    page.goto("/twins")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#twins")).to_have_text("No twin yet.")
 
 
 def test_a_page_outlives_a_wrong_token_an_outage_and_a_revoked_token(page, embedded):

@@ -115,7 +115,8 @@ def test_its_work_takes_its_owners_turn_and_its_size_their_quota(service, twin):
     jobs = twin.owner.get("/v1/jobs", params={"batch": twin.id}).json()["items"]
     assert len(jobs) == service.admin.get("/v1/jobs", params={"batch": twin.id}).json()["total"]
     queues = {(job["kind"], job["queue"]) for job in jobs}
-    assert queues == {("fit_twin", "cpu-study"), ("forecast", "cpu-study"), ("score", "score")}
+    assert queues == {("fit_twin", "cpu-study"), ("forecast", "cpu-study"), ("score", "cpu-study"), ("score", "score")}
+    assert [job["model"] for job in jobs if job["queue"] == "score"] == ["secret-model"]
 
     stored = 0
     with service.database.read() as connection:
@@ -131,7 +132,10 @@ def test_its_work_takes_its_owners_turn_and_its_size_their_quota(service, twin):
 def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded):
     owner = embedded.account()
     long = sales_file(500 + np.random.default_rng(0).normal(size=6000))
-    assert "and the limit is 512. Choose fewer stresses" in upload(owner, long, horizon="500,1000")["error"]
+    assert (
+        "and the limit is 512. Choose fewer stresses"
+        in upload(owner, long, horizon="600,700,800,900,1000,1100")["error"]
+    )
     nearly_all = (Settings().max_storage_mib - 1) * MEBIBYTE
     with embedded.database.write() as connection:
         row = {"id": secrets.token_hex(8), "account": owner.name, "name": "full", "size": nearly_all, "description": {}}
@@ -153,7 +157,8 @@ def test_unusable_data_is_refused_with_what_would_be_needed(embedded):
     uneven = pd.Timestamp("2021-01-04") + pd.to_timedelta(np.random.default_rng(0).integers(1, 9999, 400).cumsum(), "s")
     for file, cure in (
         (sales_file(VALUES[:50]), "has 50 values, and a twin needs at least 80"),
-        (sales_file(np.ones(400)), "is constant.*needs at least 5 that differ"),
+        (sales_file(np.ones(400)), "ever changes.*One must vary"),
+        (sales_file(np.r_[2, np.ones(399)]), "a twin needs at least 5 that differ"),
         (sales_file(days=uneven), "uneven times, and a twin needs a regular step"),
     ):
         with pytest.raises(InvalidInputError, match=cure):

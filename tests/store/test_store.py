@@ -94,8 +94,8 @@ def test_racing_workers_give_no_account_more_than_its_share_of_studies(database,
 
     with database.write() as connection:
         connection.execute(insert(accounts), [{"name": name, "is_admin": False} for name in "ab"])
-        for account in "aaaaaab":
-            ledger.enqueue(connection, "study", "cpu-study", account)
+        for account, kind in zip("aaaaaab", ["fit_twin", "forecast", "score", *["study"] * 4], strict=True):
+            ledger.enqueue(connection, kind, "cpu-study", account)
     with ThreadPoolExecutor(6) as pool:
         assert sorted(job.account for job in pool.map(claim, range(6)) if job) == [*"a" * max_studies, "b"]
     with database.read() as connection:

@@ -9,9 +9,11 @@ from stresscast_api.queries.viewer import AnyRow, AnySelect, Paging, Viewer
 from stresscast_domain.errors import NotFoundError
 from stresscast_domain.likeness import Likeness, Portrait
 from stresscast_domain.views import Page, TwinView
-from stresscast_store import blobs, documents
+from stresscast_store import blobs, documents, ledger
 from stresscast_store.batches import Batch, batch_error, get_batch
-from stresscast_store.tables import batches, suites, twins, user_blobs
+from stresscast_store.tables import batches, jobs, suites, twins, user_blobs
+
+_DELETIONS = select(jobs.c.payload).where(ledger.PENDING, jobs.c.kind == "delete_batches")
 
 
 def list_twins(viewer: Viewer, paging: Paging) -> Page[TwinView]:
@@ -54,11 +56,12 @@ def _own(viewer: Viewer) -> AnySelect:
 def _view(connection: Connection, row: AnyRow) -> TwinView:
     batch = get_batch(connection, row.id)
     error = None if batch.built else batch_error(connection, batch)
+    doomed = {"batch": row.id} in connection.scalars(_DELETIONS).all()
     offers = select(suites.c.name).where(suites.c.twin == row.id).order_by(suites.c.name)
     known = {
         "id": row.id,
         "name": row.name,
-        "state": "ready" if batch.built else "refused" if error else "fitting",
+        "state": "deleting" if doomed else "ready" if batch.built else "refused" if error else "fitting",
         "error": error,
         "size": row.size,
         "created_at": batch.created_at,

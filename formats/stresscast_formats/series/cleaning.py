@@ -31,7 +31,7 @@ def clean(series: Observations, options: ReadOptions) -> Recording:
     filled = _fill_forward(series)
     # They stay, since a user's model may count on every channel being there.
     if (constant := np.ptp(series.values, axis=0) == 0).all():
-        raise fault(f"no channel ever changes in the file's {counted(len(series.values), 'row')}.")
+        raise fault(f"no channel ever changes in the file's {counted(len(series.values), 'row')}. One must vary.")
     if constant.any():
         series.notes.append(f"These channels never change: {listed(series.named(constant))}.")
     times = series.times.astype("M8[us]") if series.dated else None

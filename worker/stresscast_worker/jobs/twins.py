@@ -81,7 +81,7 @@ def _stored_bytes(suite: generators.Suite, forecasters: int) -> int:
 
 
 def _check_room(connection: Connection, context: JobContext, batch: Batch, size: int) -> None:
-    # Its scoring shares a lane with everyone's, which is why a large quota does not allow a large twin.
+    # Submissions to it are scored in everyone's lane, so a large quota does not allow a large twin.
     if size > (most := context.settings.max_twin_mib) * MEBIBYTE:
         raise TooLargeError(
             f"The twin's batch would take {size / MEBIBYTE:,.0f} MiB, and the limit is {most:,}."
@@ -94,4 +94,5 @@ def _check_room(connection: Connection, context: JobContext, batch: Batch, size:
 
 def _replace_series(connection: Connection, batch: Batch, **values: object) -> None:
     blobs.remove(connection, user_blobs, [documents.suite_upload_key(batch.name)])
-    connection.execute(update(twins).where(twins.c.id == batch.name).values(values))
+    # An attempt that lost its lease may end after a later one has stored the twin.
+    connection.execute(update(twins).where(twins.c.id == batch.name, twins.c.description.is_(None)).values(values))
