@@ -111,7 +111,7 @@ def evaluate(
         local = draw_batch(suite, seeds, context, horizon, own_data)
         local.require(selection.loss)
         with declared() as ready:
-            report = Report(LocalResult(local, ready, local.forecast(ready, progress), progress), selection)
+            report = Report(LocalResult.of(local, ready, progress), selection)
         notes = report.about["reading"]["notes"]
     else:
         from stresscast.http.client import Client

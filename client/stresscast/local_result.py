@@ -16,7 +16,7 @@ from stresscast.local import LocalBatch
 from stresscast.saved_reports import DrawnTasks
 from stresscast.twins import CheckedTwin
 from stresscast_domain.arrays import Forecasts
-from stresscast_domain.likeness import Likeness
+from stresscast_domain.likeness import ErrorsBeside, Likeness
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.replicate_errors import ReplicateErrors, replicate_errors, rough_arms
 from stresscast_evaluator.ranking.entries import UNDECLARED, Entry
@@ -30,6 +30,7 @@ from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.shocks import FAILED, failed_mechanisms
 from stresscast_formats import check_scale
+from stresscast_generators.twins import twin_error
 
 # There are no accounts in this process, so the user's model is entered under a fixed one.
 _OWN_ACCOUNT = "local"
@@ -42,10 +43,14 @@ class LocalResult:
 
     id = None
 
-    def __init__(self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts], progress: bool = False) -> None:
+    def __init__(
+        self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts], real_error: float | None = None
+    ) -> None:
         self.batch = batch
         self._first_run = runs[0]
-        self.backtested = batch.errors_of(model, runs, progress) if isinstance(batch, CheckedTwin) else None
+        self.backtested = None
+        if real_error is not None:
+            self.backtested = ErrorsBeside(model.name, real_error, twin_error(batch.draw, runs))
         # These undo their own scaling, though one that is barely trained can look as if it had not.
         is_in_own_units = model.is_reference or model.is_from_library
         notes = model.frames.notes + ([] if is_in_own_units else check_scale(runs[0], batch.draw.tasks))
@@ -80,6 +85,12 @@ class LocalResult:
             "identity": model.identity,
             "options": model.options,
         }
+
+    @classmethod
+    def of(cls, batch: LocalBatch, model: Model, progress: bool) -> "LocalResult":
+        """Run a model. Any backtest comes first, since it is the short part and real rows may trip the model."""
+        real_error = batch.real_error(model, progress) if isinstance(batch, CheckedTwin) else None
+        return cls(batch, model, batch.forecast(model, progress), real_error)
 
     def about(self) -> dict[str, Any]:
         return self._about

@@ -47,9 +47,9 @@ def reference_report(batch: LocalBatch, name: str, progress: bool = True) -> Rep
             is_reference=True,
             identity={"reference": about.name, "shipped": True},
         )
-        return Report(LocalResult(batch, model, batch.forecast(model, progress=False)))
+        return Report(LocalResult.of(batch, model, progress=False))
     with open_model(registry.parse(name).name) as model:
-        return Report(LocalResult(batch, model, batch.forecast(model, progress)))
+        return Report(LocalResult.of(batch, model, progress))
 
 
 def _find_shipped(batch: LocalBatch, name: str) -> shipped.ShippedForecaster | None:

@@ -11,7 +11,6 @@ from typing import Any
 from stresscast.adapters import Model
 from stresscast.inspection import READ_OPTIONS
 from stresscast.local import LocalBatch
-from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.likeness import ErrorsBeside, Likeness
 from stresscast_domain.reading import DateOrder, ReadOptions, repeating_notes
@@ -127,10 +126,9 @@ class CheckedTwin(LocalBatch):
         backtest = twins.backtest_of(fitted)
         return cls(fitted.suite, LocalBatch.of(fitted.suite, seeds).draw, fitted, backtest)
 
-    def errors_of(self, model: Model, runs: Sequence[Forecasts], progress: bool) -> ErrorsBeside:
-        """Backtest a model whose `runs` on the twin are at hand."""
-        real = model.run(self.backtest.tasks, self.backtest.histories, progress)
-        return ErrorsBeside(model.name, self.backtest.error(real), twins.twin_error(self.draw, runs))
+    def real_error(self, model: Model, progress: bool) -> float:
+        """A model's root mean squared error on the real rows."""
+        return self.backtest.error(model.run(self.backtest.tasks, self.backtest.histories, progress))
 
     def likeness(self, own: Sequence[ErrorsBeside]) -> Likeness:
         """The verdict, by these models and the statistical references."""

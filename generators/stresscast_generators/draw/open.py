@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
+from cachetools import cached
 
-from stresscast_domain.arrays import Draw, Floats, Integers, SeriesTable
+from stresscast_domain.arrays import Draw, Integers, SeriesTable
 from stresscast_domain.declarations import MAX_SEEDS
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.layout import Layout, PairingKey
@@ -56,9 +57,9 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
                 for origin in shape.origins:
                     keys = [PairingKey(mechanism.name, arm, seed, origin) for seed in chunk]
                     assembly.cut(assembly.rows(keys), mechanism, simulation, before, keys[0])
-                for at, seed in enumerate(chunk):
-                    keys = [PairingKey(mechanism.name, arm, seed, origin) for origin in shape.origins]
-                    histories.add(keys, before.values[at], before.imitation and int(before.imitation.starts[at]))
+                histories.add(
+                    before, [[PairingKey(mechanism.name, arm, seed, at) for at in shape.origins] for seed in chunk]
+                )
     return assembly.finish(_groups(layout, assembly.keys), histories.table(), histories.ids)
 
 
@@ -73,11 +74,11 @@ class _Simulations:
     """Simulates a process from seeds, and keeps the last two results, since a sweep's shocks all strike one Base."""
 
     def __init__(self, length: int) -> None:
-        self._length = length
+        self._length, self._likeness = length, cached({}, key=id)(likeness)
         self._kept: list[tuple[object, Simulation]] = []
 
     def __call__(self, process: Process, seeds: tuple[int, ...]) -> Simulation:
-        key = likeness(process), seeds
+        key = self._likeness(process), seeds
         found = next((simulation for kept, simulation in self._kept if kept == key), None)
         found = found or process.simulate(SeededStreams(seeds), self._length)
         self._kept = [*(entry for entry in self._kept if entry[0] != key), (key, found)][-2:]
@@ -91,14 +92,24 @@ class _Histories:
         self._suite, self._steps = suite, suite.history_length
         self._id_of_bytes: dict[bytes, str] = {}
         self._starts: dict[str, int] = {}
+        self._last_paths: Simulation | None = None
+        self._last_names: list[str] = []
         self.ids: dict[PairingKey, str] = {}
 
-    def add(self, keys: Sequence[PairingKey], path: Floats, start: int | None) -> None:
+    def add(self, paths: Simulation, keys: Sequence[Sequence[PairingKey]]) -> None:
+        """Give each path's tasks its history. A sweep's mechanisms bring the same paths one after another."""
+        if paths is not self._last_paths:
+            self._last_paths, self._last_names = paths, [self._name(paths, at, own[0]) for at, own in enumerate(keys)]
+        for name, own in zip(self._last_names, keys, strict=True):
+            self.ids.update(dict.fromkeys(own, name))
+
+    def _name(self, paths: Simulation, at: int, key: PairingKey) -> str:
         # Named after its first task, since its bytes may differ in the last bit on another processor.
-        name = self._id_of_bytes.setdefault(path[:, : self._steps].tobytes(), _public_id("h", self._suite, keys[0]))
-        self.ids.update(dict.fromkeys(keys, name))
-        if start:
-            self._starts.setdefault(name, start)
+        values = paths.values[at, :, : self._steps]
+        name = self._id_of_bytes.setdefault(values.tobytes(), _public_id("h", self._suite, key))
+        if paths.imitation:
+            self._starts.setdefault(name, int(paths.imitation.starts[at]))
+        return name
 
     def table(self) -> SeriesTable:
         arrays = {name: np.frombuffer(data).reshape(-1, self._steps) for data, name in self._id_of_bytes.items()}

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import numpy as np
 from cachetools import LRUCache, cached
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.law import Law
@@ -111,8 +112,8 @@ class Twin(Process):
 
     def _future(self, paths: "_Paths", origin: int, horizon: int) -> "_Future":
         one, leads, states = paths.series, np.s_[:, origin : origin + horizon], paths.states[:, origin - 1]
-        known = np.hstack([paths.shocks[:, :origin], np.zeros((len(states), horizon))])
-        mean = paths.centre[leads] + paths.spread[leads] * _carried(one, known)[:, origin:]
+        left = sliding_window_view(responses(one.memory, origin + horizon)[1:], horizon)[::-1].copy()
+        mean = paths.centre[leads] + paths.spread[leads] * (paths.shocks[:, :origin] @ left)
         variance = carried_variance(one.memory, self.bursts.expected(horizon))[states]
         deviation = self.noise * one.sigma * paths.spread[leads] * np.sqrt(variance)
         return _Future(one, self.bursts, paths.rows, mean, deviation, states.copy())

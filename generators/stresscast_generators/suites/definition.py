@@ -46,7 +46,7 @@ def write(value: Any, inherited: Any = None) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, tuple | list | range):
-        return [write(entry) for entry in value]
+        return list(value) if set(map(type, value)) <= {int, float} else [write(entry) for entry in value]
     if isinstance(value, Mapping):
         return {str(key): write(entry) for key, entry in value.items()}
     if isinstance(value, Variant):

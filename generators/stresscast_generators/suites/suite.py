@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
+from cachetools import cached
 from pydantic import BeforeValidator
 
 from stresscast_domain.arrays import Floats
@@ -239,7 +240,8 @@ class Suite(Declaration):
     @cached_property
     def _base_owners(self) -> dict[str, str]:
         swept = [mechanism for mechanism in self.mechanisms if mechanism.sweep]
-        bases = [(likeness(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
+        of_base = cached({}, key=id)(likeness)
+        bases = [(of_base(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
         return {mechanism.name: swept[bases.index(base)].name for mechanism, base in zip(swept, bases, strict=True)}
 
     @cached_property
