@@ -36,7 +36,7 @@ def with_statsmodels(frame: pd.DataFrame) -> Floats:
     """As many paths as the unstressed twin has, each only one context and horizon long, with no stress or oracle."""
     with warnings.catch_warnings(action="ignore"):
         parts = MSTL(frame[0].to_numpy(), periods=(24, 168)).fit()
-        noise = ARIMA(parts.resid, order=(2, 0, 1)).fit().simulate(536, repetitions=200)
+        noise = ARIMA(parts.resid, order=(2, 0, 1)).fit().simulate(536, repetitions=500)
     return np.asarray((parts.trend + parts.seasonal.sum(axis=1))[-536:, None] + noise[:, 0])
 
 

@@ -66,6 +66,7 @@ class MechanismLayout:
     sweep: str | None = None
     strength: float | None = None
     # The mechanism whose Base tasks it uses, if it has none of its own.
+    # It names itself where the arms would be the same, and Base's tasks then stand for Shift's too.
     base_from: str | None = None
     # The kind of its shock, how many steps before the origin that strikes, and its size if it has one.
     shock: str | None = None
@@ -76,6 +77,7 @@ class MechanismLayout:
 
     def key(self, arm: Arm, replicate: int, origin: int) -> PairingKey:
         """The key of one of its tasks, which names another mechanism for a Base that is shared."""
+        arm = "base" if self.base_from == self.name else arm
         return PairingKey((arm == "base" and self.base_from) or self.name, arm, replicate, origin)
 
     def task_keys(self) -> list[PairingKey]:

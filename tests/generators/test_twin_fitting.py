@@ -154,7 +154,7 @@ def test_many_series_keep_their_own_units_and_count_alike():
     ]
     draw = draw_open(fitted(pd.concat(stores)).suite, range(60))
     nearest = np.abs(np.log(draw.tasks.values.mean(axis=1)[:, None] / 20 / sizes)).argmin(axis=1)
-    assert np.bincount(nearest) == pytest.approx([40, 40, 40], abs=4)
+    assert np.bincount(nearest) == pytest.approx([20, 20, 20], abs=2)
     assert draw.truth.variance.mean(axis=1) == pytest.approx(1, abs=0.15)
     assert draw.truth.scale / np.take(sizes, nearest) == pytest.approx(1, abs=0.2)
 
@@ -181,7 +181,7 @@ def test_defaults_suit_the_step_and_the_length():
 
 @pytest.mark.parametrize("size", [1e-12, 1e13])
 def test_extreme_values_are_given_in_a_stated_unit(size):
-    suite = fitted(size * (5 + np.random.default_rng(13).normal(size=200)), stresses=["units"]).suite
+    suite = fitted(size * (5 + np.random.default_rng(13).normal(size=200))).suite
     unit = float(suite.description.rpartition("units of ")[2].rstrip(".").replace(",", ""))
     assert np.median(draw_open(suite, range(9)).tasks.values) * unit == pytest.approx(5 * size, rel=0.5)
 

@@ -46,9 +46,11 @@ def pairing_keys(layout: Layout) -> list[PairingKey]:
     return list(dict.fromkeys(key for mechanism in layout.mechanisms for key in mechanism.task_keys()))
 
 
-def drawn_arms(suite: Suite, mechanism: Mechanism) -> dict[Arm, Process]:
-    """The arms whose tasks are the mechanism's own: Shift alone where it shares another's Base."""
-    return {"shift": mechanism.shift} if suite.base_from(mechanism) else mechanism.arms
+def drawn_arms(mechanism: Mechanism, base_from: str | None) -> dict[Arm, Process]:
+    """The arms whose tasks are the mechanism's own, given its layout's `base_from`."""
+    if base_from == mechanism.name:
+        return {"base": mechanism.base}
+    return {"shift": mechanism.shift} if base_from else mechanism.arms
 
 
 def chunks(replicates: tuple[int, ...], values_per_path: int) -> Iterator[tuple[int, ...]]:

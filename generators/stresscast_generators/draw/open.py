@@ -25,20 +25,21 @@ from stresscast_generators.draw.assembly import (
     started,
 )
 from stresscast_generators.processes.process import Process, Simulation
+from stresscast_generators.processes.twin import Twin
 from stresscast_generators.streams import SeededStreams
 from stresscast_generators.suites.definition import likeness
-from stresscast_generators.suites.suite import Seeds, Suite
+from stresscast_generators.suites.suite import Mechanism, Seeds, Suite
 
 
 def open_layout(suite: Suite, seeds: Iterable[int] | None = None) -> Layout:
     """The layout that `draw_open` would give, or the error that it would raise about the seeds or the size."""
     chosen = None if seeds is None else _read_seeds(suite, seeds)
-    paths = [len(drawn_arms(suite, mechanism)) * len(chosen or mechanism.seeds) for mechanism in suite.mechanisms]
+    paths = [len(drawn_arms(each, _base_from(suite, each))) * len(chosen or each.seeds) for each in suite.mechanisms]
     channels = sum(count * mechanism.base.channels for count, mechanism in zip(paths, suite.mechanisms, strict=True))
     origins = suite.open_origins
     # Histories are held twice while they are sorted.
     check_size(suite, tasks=sum(paths) * len(origins), series=channels * len(origins), paths=channels, history_copies=2)
-    mechanisms = tuple(each.layout(chosen or each.seeds, origins, suite.base_from(each)) for each in suite.mechanisms)
+    mechanisms = tuple(each.layout(chosen or each.seeds, origins, _base_from(suite, each)) for each in suite.mechanisms)
     return Layout(suite.name, "open", mechanisms, suite.scale_band)
 
 
@@ -51,7 +52,7 @@ def draw_open(suite: Suite, seeds: Iterable[int] | None = None) -> Draw:
     simulate = _Simulations(suite.length)
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         for chunk in chunks(shape.replicates, suite.length * shape.channels):
-            for arm, process in drawn_arms(suite, mechanism).items():
+            for arm, process in drawn_arms(mechanism, shape.base_from).items():
                 simulation = simulate(process, chunk)
                 before = simulate(mechanism.base, chunk) if mechanism.shock else simulation
                 for origin in shape.origins:
@@ -117,6 +118,12 @@ class _Histories:
         for name, array in arrays.items():
             table.values[rows_of(table, [name])[0]] = array
         return started(table, self._starts)
+
+
+def _base_from(suite: Suite, mechanism: Mechanism) -> str | None:
+    """An unstressed twin's arms would be the same, since they share their noise, so it is drawn once."""
+    is_plain = not (mechanism.sweep or mechanism.shock or mechanism.hidden_steps) and mechanism.base == mechanism.shift
+    return mechanism.name if is_plain and isinstance(mechanism.base, Twin) else suite.base_from(mechanism)
 
 
 def _read_seeds(suite: Suite, seeds: Iterable[int]) -> tuple[int, ...]:

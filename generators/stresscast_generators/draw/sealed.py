@@ -35,7 +35,10 @@ def sealed_layout(suite: Suite, pairs: int = DEFAULT_PAIRS, histories: bool = Fa
         raise InvalidInputError(f"The suite {suite.name} cannot be sealed. {reason} Draw it as an open batch.")
     if isinstance(pairs, bool) or not isinstance(pairs, int) or not 1 <= pairs < 2**63:
         raise InvalidInputError(f"pairs must be a whole number from 1 up; got {show(pairs)}.")
-    tasks = [len(drawn_arms(suite, each)) * pairs * len(suite.sealed_origins(each)) for each in suite.mechanisms]
+    tasks = [
+        len(drawn_arms(each, suite.base_from(each))) * pairs * len(suite.sealed_origins(each))
+        for each in suite.mechanisms
+    ]
     series = sum(count * mechanism.base.channels for count, mechanism in zip(tasks, suite.mechanisms, strict=True))
     check_size(suite, tasks=sum(tasks), series=series, paths=series, history_copies=int(histories))
     mechanisms = (
@@ -63,7 +66,7 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
     for mechanism, shape in zip(suite.mechanisms, layout.mechanisms, strict=True):
         batches = (
             (process, [PairingKey(shape.name, arm, replicate, origin) for replicate in chunk])
-            for arm, process in drawn_arms(suite, mechanism).items()
+            for arm, process in drawn_arms(mechanism, shape.base_from).items()
             for origin in shape.origins
             for chunk in chunks(shape.replicates, suite.length * shape.channels)
         )

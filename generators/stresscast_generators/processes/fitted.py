@@ -77,7 +77,7 @@ class FittedSeries(Declaration):
     """
 
     end: Annotated[int, Between(0, 10**9)]
-    reach: Annotated[int, Between(1, 10**9)]
+    reach: Annotated[int, Between(1, limits.MAX_TWIN_REACH)]
     level: Real
     slope: Real
     seasons: Annotated[tuple[Season, ...], Entries(0, limits.MAX_SEASONS)]
@@ -118,7 +118,9 @@ class FittedSeries(Declaration):
 
     def mapped(self, latent: Floats) -> Floats:
         """X in the data's units, before the floor and any rounding."""
-        first, *_, last = np.repeat(np.diff(self.values) / np.diff(self.knots), 2)
+        first, *middle, last = np.repeat(np.diff(self.values) / np.diff(self.knots), 2)
+        if not middle:
+            return np.asarray(self.values[0] + first * (latent - self.knots[0]))
         beyond = latent - latent.clip(self.knots[0], self.knots[-1])
         return np.asarray(np.interp(latent, self.knots, self.values) + beyond * np.where(beyond < 0, first, last))
 

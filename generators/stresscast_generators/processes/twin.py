@@ -86,10 +86,13 @@ class Twin(Process):
         for one in {id(one): one for one in series}.values():
             rows = np.flatnonzero([other is one for other in series])
             shocks = one.sigma * normal_sizes[rows] * _shaped(one, normal[rows], components[rows])
-            trend, spread = one.trend(steps[rows]), noise_spread(one.spread, steps[rows])
-            centre = trend + one.seasonal(steps[rows])
+            # The paths overlap in time, so what depends on the date alone is computed once.
+            dates = np.arange(steps[rows, 0].min(), steps[rows, -1].max() + 1)
+            trend, places = one.trend(dates), steps[rows] - dates[0]
+            centre = trend + one.seasonal(dates)
+            seasons[rows, 0] = (one.mapped(centre) - one.mapped(trend))[places]
+            centre, spread = centre[places], noise_spread(one.spread, dates)[places]
             values[rows, 0] = one.mapped(centre + spread * _carried(one, shocks))
-            seasons[rows, 0] = one.mapped(centre) - one.mapped(trend)
             parts.append(_Paths(one, rows, centre, spread, shocks, states[rows]))
         support = Support(
             np.array([-np.inf if one.floor is None else one.floor for one in series]).reshape(-1, 1, 1),

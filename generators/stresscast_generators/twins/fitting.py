@@ -8,6 +8,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
+from stresscast_generators.limits import MAX_TWIN_REACH
 from stresscast_generators.processes.fitted import FittedSeries, Season, noise_spread
 from stresscast_generators.twins.maps import Latent, Ranks, power_map
 from stresscast_generators.twins.noise import clear_part, fit_memory, fit_shape
@@ -64,7 +65,7 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
     fitted = 2 + sum(2 * np.count_nonzero(season.cosines) for season in parts.seasons)
     sigma = math.sqrt(np.average(shocks**2, weights=recency) / (1 - min(fitted / len(given), 0.5)))
     longest = max(found, default=1.0)
-    reach = max(round(longest * max(1, len(values) / 4 // longest)), 1)
+    reach = min(round(longest * max(1, len(values) / 4 // longest)), MAX_TWIN_REACH)
     return FittedSeries(
         end=int(steps[-1]) + 1,
         reach=reach,

@@ -11,7 +11,7 @@ from stresscast_generators.suites.suite import Mechanism
 from stresscast_generators.suites.sweeps import sweep
 
 # The unstressed twin ranks models, so it gets more replicates than a sweep, whose changes are paired.
-_SEEDS, _SWEEP_SEEDS = range(8101, 8301), range(8101, 8125)
+_SEEDS, _SWEEP_SEEDS = range(8101, 8601), range(8101, 8125)
 _SHIFT_AGE, _RECOVERY_SIZE = 6, 4
 LARGEST_SIZE = 16
 
