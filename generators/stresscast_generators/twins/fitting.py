@@ -16,9 +16,10 @@ from stresscast_generators.twins.seasons import find_seasons, fit_seasons
 
 # With this share of zeros, or no more distinct values than these, a series is fitted by its ranks.
 _MANY_ZEROS, _FEW_VALUES = 0.05, 16
-_POWERS = (0.5, 0.0)
-# A power or a spread must raise the log likelihood by this much for each value.
+# A spread must raise the log likelihood by this much for each value.
 _WORTHWHILE = 0.01
+# Each power with what it must add to the one before. A logarithm can give a twin far larger peaks than its series has.
+_POWERS = ((0.5, _WORTHWHILE), (0.0, 0.06))
 _TREND_BLOCKS = 8
 # In the fit of the noise, the first value counts this much beside the last.
 _OLDEST_WEIGHT = 0.3
@@ -114,13 +115,13 @@ def _pattern(parts: _Parts, steps: Integers) -> Floats:
 def _best_power(values: Floats, steps: Integers, plain: Latent, parts: _Parts) -> tuple[Latent, _Parts]:
     """The power of the values under which they are likeliest. It suits noise and seasons that grow with the level."""
     periods = [season.period for season in parts.seasons]
-    best, needed = (plain, parts), _likelihood(parts.noise) + power_map(values, 1)[1] + _WORTHWHILE + 2 / len(values)
-    for power in _POWERS:
+    best, highest = (plain, parts), _likelihood(parts.noise) + power_map(values, 1)[1] + 2 / len(values)
+    for power, gain in _POWERS:
         latent, slope = power_map(values, power)
         own = _split(latent.series, steps, periods, search=False)
-        if (reached := _likelihood(own.noise) + slope) <= needed:
+        if (reached := _likelihood(own.noise) + slope) <= highest + gain:
             break
-        best, needed = (latent, own), reached
+        best, highest = (latent, own), reached
     return best
 
 
