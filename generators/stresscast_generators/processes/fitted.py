@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
@@ -118,11 +119,17 @@ class FittedSeries(Declaration):
 
     def mapped(self, latent: Floats) -> Floats:
         """X in the data's units, before the floor and any rounding."""
-        first, *middle, last = np.repeat(np.diff(self.values) / np.diff(self.knots), 2)
-        if not middle:
-            return np.asarray(self.values[0] + first * (latent - self.knots[0]))
-        beyond = latent - latent.clip(self.knots[0], self.knots[-1])
-        return np.asarray(np.interp(latent, self.knots, self.values) + beyond * np.where(beyond < 0, first, last))
+        return through(self.knots, self.values, latent)
+
+
+def through(knots: ArrayLike, values: ArrayLike, latent: Floats) -> Floats:
+    """The map that runs through these points, and straight on beyond them."""
+    knots, values = np.asarray(knots), np.asarray(values)
+    slopes = np.diff(values) / np.diff(knots)
+    if len(slopes) == 1:
+        return np.asarray(values[0] + slopes[0] * (latent - knots[0]))
+    beyond = latent - latent.clip(knots[0], knots[-1])
+    return np.asarray(np.interp(latent, knots, values) + beyond * np.where(beyond < 0, slopes[0], slopes[-1]))
 
 
 def noise_spread(spread: Season | None, steps: Integers) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_generators.limits import MAX_TWIN_REACH
-from stresscast_generators.processes.fitted import FittedSeries, Season, noise_spread
+from stresscast_generators.processes.fitted import FittedSeries, Season, noise_spread, through
 from stresscast_generators.twins.maps import Latent, Ranks, power_map
 from stresscast_generators.twins.noise import clear_part, fit_memory, fit_shape
 from stresscast_generators.twins.seasons import find_seasons, fit_seasons
@@ -20,6 +20,7 @@ _MANY_ZEROS, _FEW_VALUES = 0.05, 16
 _WORTHWHILE = 0.01
 # Each power with what it must add to the one before. A logarithm can give a twin far larger peaks than its series has.
 _POWERS = ((0.5, _WORTHWHILE), (0.0, 0.06))
+_SURROGATE_VALUES, _MOST_MISMATCH = 5_000, 2.0
 _TREND_BLOCKS = 8
 # In the fit of the noise, the first value counts this much beside the last.
 _OLDEST_WEIGHT = 0.3
@@ -119,10 +120,27 @@ def _best_power(values: Floats, steps: Integers, plain: Latent, parts: _Parts) -
     for power, gain in _POWERS:
         latent, slope = power_map(values, power)
         own = _split(latent.series, steps, periods, search=False)
-        if (reached := _likelihood(own.noise) + slope) <= highest + gain:
+        if (reached := _likelihood(own.noise) + slope) <= highest + gain or not _keeps_changes(values, latent, own):
             break
         best, highest = (latent, own), reached
     return best
+
+
+def _keeps_changes(values: Floats, latent: Latent, parts: _Parts) -> bool:
+    """Whether other noise with the same spectrum, seen through the map, changes about as much as the series does.
+
+    Squared errors rest on the peaks, which a likelihood hardly weighs.
+    """
+    spectrum = np.fft.rfft(np.nan_to_num(parts.noise))
+    turns = np.random.default_rng(0).random((math.ceil(_SURROGATE_VALUES / len(values)), len(spectrum)))
+    noise = np.fft.irfft(spectrum * np.exp(2j * np.pi * turns), len(values))
+    noise *= np.nanstd(parts.noise) / noise.std()
+    others = through(latent.knots, latent.values, latent.series - parts.noise + noise)
+    for lag in (1, min(24, len(values) // 8)):
+        own, other = (np.nansum(np.square(one[..., lag:] - one[..., :-lag])) for one in (values, others))
+        if not own / _MOST_MISMATCH <= other / len(others) <= own * _MOST_MISMATCH:
+            return False
+    return True
 
 
 def _spread(noise: Floats, steps: Integers, periods: Sequence[float]) -> Season | None:
