@@ -49,7 +49,7 @@ def judge(path: Path) -> Floats:
     before = backtest(recording, 0, split, context, horizon, season)
     after = backtest(recording, split, len(recording.values), context, horizon, season)
     figures = [(spearmanr(errors, after)[0], after[errors.argmin()] / after.min() - 1) for errors in (on_twin, before)]
-    levels = [np.median(np.sqrt(errors / after)) for errors in (on_twin, before)]
+    levels = [np.median(np.sqrt(errors / after)) for errors in (twin.process.unit**2 * on_twin, before)]
     cells = (f"{rank:7.2f}{extra:7.0%}{level:7.2f}" for (rank, extra), level in zip(figures, levels, strict=True))
     print(f"{path.stem:24}{recording.step:>5}{len(recording.values):8,}", *cells, flush=True)
     return np.array(figures)

@@ -74,6 +74,8 @@ class MechanismLayout:
     shock_size: float | None = None
     # How many of a user's series it imitates. Its risk is then the twin's, and says nothing of those series' own.
     twin_of: int = 0
+    # What a value of 1 is in the data's units.
+    data_unit: float = 1.0
 
     def key(self, arm: Arm, replicate: int, origin: int) -> PairingKey:
         """The key of one of its tasks, which names another mechanism for a Base that is shared."""

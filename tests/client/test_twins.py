@@ -85,6 +85,12 @@ def test_a_frame_model_gets_true_dates_and_no_call_holds_a_real_future():
     assert real == [{day} for day in DAYS[111:133]]
 
 
+def test_sizes_are_in_the_datas_units_however_large(report):
+    large = stresscast.evaluate(four_weeks, like=1e9 * SALES, stresses=["level_shift"], **SMALL)
+    assert large.sweeps["level_shift"].unit == pytest.approx(1e9 * report.sweeps["level_shift"].unit, rel=1e-3)
+    assert large.likeness.errors[0].real == pytest.approx(1e9 * report.likeness.errors[0].real)
+
+
 def test_missing_rows_are_not_scored():
     holes = SALES.copy()
     holes.iloc[600:620] = np.nan

@@ -47,6 +47,7 @@ UNSTATED_DEFAULTS = {
     "units.factor": 1.0,
     "units.offset": 0.0,
     "twin.since": 0,
+    "twin.unit": 1.0,
     "twin.noise": 1.0,
     "twin.bursts": {},
     "FittedSeries.spread": None,

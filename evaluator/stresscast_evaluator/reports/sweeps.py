@@ -106,7 +106,7 @@ def _sweep(
     unit = None
     # A twin of several series scores each in a unit of its own.
     if shock in _ADDITIVE and is_size and first.twin_of <= 1:
-        unit = math.sqrt(scores[SQUARED.stored[1]][Cell(first.name, max(first.horizons))][0].mean())
+        unit = first.data_unit * math.sqrt(scores[SQUARED.stored[1]][Cell(first.name, max(first.horizons))][0].mean())
     failed = tuple(strength for strength, point in selected.items() if any(one.name in failures for one in point))
     points = tuple(
         _point(name, strength, point, unit, scores, layout, selection)

@@ -58,7 +58,7 @@ DRAW_FORMATS = {
         (
             *("name", "description", "horizons", "origins", "replicates", "channels"),
             *("finite_fourth_moment", "has_oracle", "sweep", "strength", "base_from"),
-            *("shock", "shock_age", "shock_size", "twin_of"),
+            *("shock", "shock_age", "shock_size", "twin_of", "data_unit"),
         ),
         ("calendar", "starts"),
     ),

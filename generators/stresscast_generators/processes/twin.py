@@ -60,7 +60,8 @@ class Bursts(Declaration):
 class Twin(Process):
     """Each path imitates one series of the `fit`, and reaches `origin` at a time of its own near that series' end.
 
-    From step `since`, the shocks are `noise` times as large and come in `bursts`.
+    From step `since`, the shocks are `noise` times as large and come in `bursts`. A value of 1 stands for `unit`
+    in the data, whose own values may be too large or too small to score.
     """
 
     kind = "twin"
@@ -69,6 +70,7 @@ class Twin(Process):
     since: Annotated[int, Between(0, MAX_LENGTH)] = 0
     noise: Positive = 1.0
     bursts: Bursts = Bursts()
+    unit: Annotated[float, Between(1e-300, 1e300)] = 1.0
 
     def simulate(self, streams: Streams, length: int) -> Simulation:
         shares, thresholds = streams.spread(), 1 - streams.uniform(1, 1)

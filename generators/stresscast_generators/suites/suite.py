@@ -127,6 +127,7 @@ class Mechanism(Declaration):
             finite_fourth_moment=self.base.finite_fourth_moment and self.shift.finite_fourth_moment,
             has_oracle=self.has_oracle,
             twin_of=len(self.base.fit.series) if isinstance(self.base, Twin) else 0,
+            data_unit=self.base.unit if isinstance(self.base, Twin) else 1.0,
             sweep=self.sweep,
             strength=None if self.strength is None else float(self.strength),
             base_from=base_from,

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 
@@ -60,11 +60,14 @@ class FittedTwin:
     notes: tuple[str, ...]
 
     @property
+    def process(self) -> Twin:
+        """The twin without stress."""
+        return cast(Twin, self.suite.mechanisms[0].base)
+
+    @property
     def fit(self) -> tuple[FittedSeries, ...]:
         """The parameters of each of `series`."""
-        base = self.suite.mechanisms[0].base
-        assert isinstance(base, Twin)
-        return base.fit.series
+        return self.process.fit.series
 
 
 def fit_twin(
@@ -125,7 +128,7 @@ def fit_twin(
     season = seasons[0] if seasons else None
     largest = max(np.nanmax(np.abs(one.values)) for one in series)
     mechanisms = twin_mechanisms(
-        Twin(Fit(tuple(fit)), origin),
+        Twin(Fit(tuple(fit)), origin, unit=divisor),
         steps,
         horizons,
         season,
