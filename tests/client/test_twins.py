@@ -34,6 +34,7 @@ def test_the_report_has_the_figures_that_theory_gives(report):
     assert report.sweeps["spike"].points[0].response == pytest.approx(1 / 28)
     assert report.sweeps["level_shift"].unit == pytest.approx(1, abs=0.1)
     assert "unstressed" not in report.findings.closing
+    assert report.leaderboard().rows == report.select(mechanism="unstressed").leaderboard().rows
 
 
 def test_the_backtest_is_of_the_rows_that_the_fit_did_not_see(report):

@@ -70,8 +70,7 @@ def test_the_references_know_the_season_and_each_report_starts_with_the_likeness
     page = twin.owner.get(f"/reports/{twin.submission}").text
     assert page.index("a fair likeness") < page.index("Without stress")
     board = f"/v1/batches/{twin.id}/leaderboard"
-    assert "unstressed" in twin.owner.get(board).json()["caveat"]
-    assert twin.owner.get(board, params={"mechanism": "unstressed"}).json()["caveat"] is None
+    assert twin.owner.get(board).json() == twin.owner.get(board, params={"mechanism": "unstressed"}).json()
 
 
 def test_to_everyone_else_every_route_answers_as_if_there_were_no_twin(service, twin):

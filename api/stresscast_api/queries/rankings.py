@@ -12,7 +12,6 @@ from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering, build_atlas, reordering
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
 from stresscast_evaluator.reports.sweeps import SweepsByModel
-from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.weights import parse_weights
 
 MOST_SWEPT_MODELS = 14
@@ -42,8 +41,6 @@ def show_leaderboard(
         offset=paging.offset,
         limit=paging.limit,
     )
-    if without_stress(visible.layout, selection) not in (None, selection):
-        caveat = "This ranking mixes in the stresses. Choose a model for a twin by the mechanism unstressed alone."
     return replace(board, caveat=caveat)
 
 

@@ -20,7 +20,7 @@ from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.levels import splits_by_level, values_by_level
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.ranking.published import AS_PUBLISHED, published_values
-from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
+from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve, without_stress
 from stresscast_evaluator.scoring.losses import scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.scoring.shocks import FAILED, FAILURE_DEVIATIONS
@@ -186,7 +186,12 @@ class Ranking:
         offset: int = 0,
         limit: int = 25,
     ) -> Leaderboard:
-        """One page of the ranking, best first, with unranked entries in their places."""
+        """One page of the ranking, best first, with unranked entries in their places.
+
+        An open twin is ranked without stress unless mechanisms, sweeps or weights are named.
+        """
+        if self.layout.kind == "open" and not (selection.mechanisms or weights):
+            selection = without_stress(self.layout, selection) or selection
         if offset < 0 or limit < 0:
             raise InvalidInputError(f"A page's offset and limit cannot be negative; got {offset} and {limit}.")
         measure = find_measure(metric, self.layout, selection.loss)
