@@ -11,8 +11,8 @@ from stresscast_domain.validation import Between, Entries, Must, read, read_each
 
 NETWORKS = ("mlp", "dlinear", "patchtst", "timesnet", "itransformer", "timemixer")
 MODELS = ("ridge", *NETWORKS)
-# What a study can train: the networks, the masked fine-tuning, and the two stages of bounded support.
-TRAININGS = (*NETWORKS, "transfer", "support-base", "support-adapter")
+# What a study can train: the networks, the masks, the soft mechanisms, and the two stages of bounded support.
+TRAININGS = (*NETWORKS, "transfer", "soft-head", "soft-attention", "support-base", "support-adapter")
 MAX_HORIZONS = 8
 MAX_STEPS = 2048
 MAX_CHANNELS = 2000
@@ -67,7 +67,7 @@ _SIZES = {
     "width": Annotated[int, Between(16, 512), Must("a multiple of 16 up to 512", lambda width: width % 16 == 0)],
     "layers": Annotated[int, Between(1, 6)],
 }
-_UNSIZED = ("dlinear", "transfer", "support-adapter")
+_UNSIZED = ("dlinear", "transfer", "soft-head", "soft-attention", "support-adapter")
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ class StudySettings:
     mlp: StrictBool = False
     mlp_seeds: Annotated[int, Between(1, 10)] = 3
     transfer: StrictBool = False
+    soft: StrictBool = False
     support: StrictBool = False
     support_seeds: Annotated[int, Between(1, 10)] = 5
     support_lookback: Annotated[int, Between(16, MAX_STEPS)] = 512
@@ -123,7 +124,7 @@ class StudySettings:
     @property
     def networks(self) -> tuple[str, ...]:
         """The reference networks that are trained on the data."""
-        wanted = {*self.models, *(["itransformer"] if self.transfer else [])}
+        wanted = {*self.models, *(["itransformer"] if self.transfer or self.soft else [])}
         return tuple(name for name in NETWORKS if name in wanted)
 
     @property

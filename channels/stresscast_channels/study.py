@@ -32,7 +32,7 @@ from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
 from stresscast_domain.errors import UnavailableError
 from stresscast_domain.reading import repeating_notes
-from stresscast_domain.study import HorizonStudy, Study, SupportGain
+from stresscast_domain.study import HorizonStudy, SoftResult, Study, SupportGain
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.trained import torch_missing
 
@@ -106,7 +106,7 @@ def check_settings(settings: StudySettings | Mapping[str, Any] | None) -> StudyS
     """Checked settings that this installation can run."""
     checked = StudySettings.from_mapping(asdict(settings) if isinstance(settings, StudySettings) else settings or {})
     if checked.needs_torch and (cause := torch_missing()):
-        raise UnavailableError(f"The MLP, reference networks, masks and bounded support need the torch extra. {cause}")
+        raise UnavailableError(f"The MLP, reference networks, transfer and bounded support need the torch extra. {cause}")
     return checked
 
 
@@ -139,7 +139,7 @@ class _Run:
         self._series, self._settings, self._model, self._oracle = series, settings, model, oracle
         self.notes: list[str | None] = []
         forecasters = len(settings.models) + (model is not None) + (oracle is not None)
-        per_horizon = forecasters + settings.mlp + settings.transfer + settings.support
+        per_horizon = forecasters + settings.mlp + settings.transfer + settings.soft + settings.support
         self.stages = _Stages(3 + per_horizon * len(settings.horizons), progress)
 
         self.stages.begin("Dependency")
@@ -189,6 +189,10 @@ class _Run:
         if neural and settings.transfer:
             self.stages.begin(f"Masks at horizon {horizon}")
             transfer = neural.transfer(index)
+        soft: tuple[SoftResult, ...] = ()
+        if neural and settings.soft:
+            self.stages.begin(f"Soft mechanisms at horizon {horizon}")
+            soft = neural.soft(horizon)
         if neural and settings.support:
             self.stages.begin(f"Bounded support at horizon {horizon}")
             support = neural.support(horizon, keep_model)
@@ -212,6 +216,7 @@ class _Run:
             matrices,
             agreements(matrices, settings.top),
             findings=(),
+            soft=soft,
         )
         findings = horizon_findings(study, self.names_of(panel.targets), self.names_of(panel.sources))
         return replace(study, findings=findings)

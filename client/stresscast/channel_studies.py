@@ -75,6 +75,7 @@ def channels(
     mlp: bool | None = None,
     mlp_seeds: int | None = None,
     transfer: bool | None = None,
+    soft: bool | None = None,
     support: bool | None = None,
     support_seeds: int | None = None,
     support_lookback: int | None = None,
@@ -133,6 +134,7 @@ def channels(
         mlp: Confirm the ridge's source sets with an MLP (False).
         mlp_seeds: Its training seeds (3).
         transfer: Fine-tune iTransformer under dense, shared and adaptive masks (False).
+        soft: Try four soft mechanisms on a frozen iTransformer, each against its matched control (False).
         support: Train bounded support on a frozen PatchTST (False).
         support_seeds: Its training seeds (5).
         support_lookback: The frozen PatchTST's context (512).

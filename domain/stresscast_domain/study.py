@@ -11,6 +11,7 @@ Grid = tuple[tuple[float | None, ...], ...]
 ChannelSets = tuple[tuple[int, ...], ...]  # positions in `Study.channels`, best first
 Measure = Literal["related", "useful", "used", "latent", "needed"]
 Loss = Literal["mse", "mae", "endpoint"]
+SoftMechanism = Literal["horizon gate", "horizon query", "grouped query", "predictive bias"]
 Calibration = Literal["uncalibrated", "global", "channel-shrunk", "cross-fitted"]
 
 
@@ -222,6 +223,17 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class SoftResult:
+    """What a mechanism that may differ by lead gains over a frozen iTransformer, beside its matched control."""
+
+    mechanism: SoftMechanism
+    frozen_mse: float
+    gain: float
+    control_gain: float
+    advantage: Estimate  # gain - control_gain, in percentage points
+
+
+@dataclass(frozen=True)
 class SupportResult:
     """Bounded support's test loss under one way of setting α."""
 
@@ -272,6 +284,7 @@ class HorizonStudy:
     matrices: tuple[Matrix, ...]
     agreement: tuple[Agreement, ...]  # of matrices, named by key
     findings: tuple[Finding, ...]
+    soft: tuple[SoftResult, ...] = ()
 
 
 @dataclass(frozen=True)

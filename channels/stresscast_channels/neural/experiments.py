@@ -12,13 +12,14 @@ from stresscast_channels.measures.predictors import AnyFloats, Predictor, readin
 from stresscast_channels.measures.useful import SourceSelection
 from stresscast_channels.neural.mlp import HorizonMlp, confirm_with_mlp
 from stresscast_channels.neural.recipes import MlpConfig, config_for
+from stresscast_channels.neural.soft import compare_soft
 from stresscast_channels.neural.support import evaluate_support
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_channels.neural.transfer import compare_masks, latent_dependency
 from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.study import PolicyComparison, Support, Transfer
+from stresscast_domain.study import PolicyComparison, SoftResult, Support, Transfer
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.networks.itransformer import ITransformer
@@ -71,6 +72,10 @@ class Experiments:
         network = self._itransformer(self._settings.horizons[index])
         return compare_masks(self._trainer, network, self._utility, self._selection.budget, index)
 
+    def soft(self, horizon: int) -> tuple[SoftResult, ...]:
+        """Compare each soft mechanism with its control, on the trained iTransformer."""
+        return tuple(compare_soft(self._trainer, self._itransformer(horizon), self._selection.origins))
+
     def latent(self, horizon: int) -> Floats:
         """The dependency between channels that the trained iTransformer has learnt."""
         return latent_dependency(self._trainer, self._itransformer(horizon))
@@ -87,7 +92,7 @@ class Experiments:
         return self._panel.sources if name == "mlp" else np.arange(len(self._series.names))
 
     def _itransformer(self, horizon: int) -> ITransformer:
-        """One fit serves importance, the masks and latent dependency."""
+        """One fit serves importance, the masks, the soft mechanisms and latent dependency."""
         if self._latest is None or self._latest.shape.horizon != horizon:
             network = self._train("itransformer", horizon)
             assert isinstance(network, ITransformer)

@@ -1,4 +1,4 @@
-"""The paper's networks and training recipes (Appendices A.3, A.4, C.4, F and M), with a study's changes."""
+"""The paper's networks and training recipes (Appendices A.3, A.4, C.4, F, G and M), with a study's changes."""
 
 from dataclasses import asdict, dataclass, replace
 
@@ -20,6 +20,7 @@ _BACKBONE = Recipe(
     1e-4, batch_size=32, epochs=30, patience=6, schedule=decay(0.5, hold=5, every=5), max_gradient_norm=1
 )
 _SUPPORT = Recipe(1e-4, 64, epochs=20, patience=5, weight_decay=1e-4, max_gradient_norm=1, precision="bfloat16")
+_SOFT = replace(_BACKBONE, learning_rate=2e-3, epochs=12, patience=4, schedule=decay(1), weight_decay=1e-4)
 _RECIPES = {
     "mlp": Recipe(1e-3, batch_size=256, epochs=40, patience=6, schedule=decay(1), weight_decay=1e-4),
     "dlinear": replace(_BACKBONE, learning_rate=5e-3),
@@ -28,6 +29,8 @@ _RECIPES = {
     "itransformer": _BACKBONE,
     "timemixer": replace(_BACKBONE, learning_rate=1e-3, epochs=20, patience=5),
     "transfer": replace(_BACKBONE, epochs=8, patience=3, schedule=decay(1), weight_decay=1e-4),
+    "soft-head": _SOFT,
+    "soft-attention": replace(_SOFT, epochs=15, patience=5),
     "support-base": _SUPPORT,
     "support-adapter": replace(_SUPPORT, learning_rate=3e-4, epochs=12),
 }

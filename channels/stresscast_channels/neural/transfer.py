@@ -11,6 +11,7 @@ from stresscast_channels.measures.rankings import borda_consensus, top_sources
 from stresscast_channels.neural.trainer import Trainer
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.study import MaskResult, Transfer
+from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.networks.itransformer import ITransformer
 
 _LATENT_WINDOWS = 512
@@ -23,11 +24,12 @@ def compare_masks(trainer: Trainer, pretrained: ITransformer, utility: Floats, b
         "shared": borda_consensus(utility, budget),
         "adaptive": top_sources(utility[index], budget),
     }
+    test = trainer.series.test_origins(pretrained.shape.horizon, trainer.settings.test_origins)
     losses: dict[Literal["pretrained", "dense", "shared", "adaptive"], Floats] = {
-        "pretrained": _test_losses(trainer, pretrained)
+        "pretrained": block_losses(trainer, pretrained, test)
     }
     for mask, chosen in sources.items():
-        losses[mask] = _test_losses(trainer, fine_tune(trainer, pretrained, chosen))
+        losses[mask] = block_losses(trainer, fine_tune(trainer, pretrained, chosen), test)
     seed = trainer.settings.seed
     return Transfer(
         tuple(MaskResult(mask, *values.sum(axis=2).mean(axis=1).tolist()) for mask, values in losses.items()),
@@ -51,9 +53,8 @@ def fine_tune(trainer: Trainer, pretrained: ITransformer, sources: Integers | No
 
 
 @torch.no_grad()
-def _test_losses(trainer: Trainer, network: ITransformer) -> Floats:
-    """`[(MSE, MAE, endpoint MSE), channel, block]`."""
-    origins = trainer.series.test_origins(network.shape.horizon, trainer.settings.test_origins)
+def block_losses(trainer: Trainer, network: Network, origins: Integers) -> Floats:
+    """The losses at these origins, `[(MSE, MAE, endpoint MSE), channel, block of time]`."""
     batches = []
     for contexts, futures, scored in trainer.windows(origins, network.shape):
         errors = (network(contexts) - futures).double() * scored

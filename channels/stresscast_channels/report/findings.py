@@ -15,6 +15,7 @@ from stresscast_domain.study import (
     NeedScore,
     PolicyComparison,
     Related,
+    SoftResult,
     Support,
     SupportGain,
     Transfer,
@@ -45,6 +46,7 @@ def horizon_findings(study: HorizonStudy, targets: Sequence[str], sources: Seque
         *(Finding("agreement", text) for text in _first_choices(primary, targets, sources)),
         *(Finding("needed", _need(used, used.need, primary)) for used in study.used if used.need),
         *([Finding("transfer", _transfer(study.transfer))] if study.transfer else []),
+        *([Finding("transfer", _soft(study.soft))] if study.soft else []),
         *([Finding("support", _support(study.support))] if study.support else []),
     )
 
@@ -236,6 +238,12 @@ def _transfer(transfer: Transfer) -> str:
         f"In iTransformer's last block, the horizon-adaptive mask {_changes(transfer.adaptive_gain)} the shared mask, "
         f"and {_changes(transfer.adaptive_over_dense)} no mask."
     )
+
+
+def _soft(results: Sequence[SoftResult]) -> str:
+    points = _and([f"{result.advantage.value:+z.2f} for the {result.mechanism}" for result in results])
+    clear = _and([f"the {one.mechanism}" for one in results if _is_clear(one.advantage)] or ["none"])
+    return f"The advantage over its matched control, in points of MSE, is {points}. It is clear for {clear}."
 
 
 def _support(support: Support) -> str:

@@ -37,6 +37,7 @@ _setting_options = stacked(
     click.option("--models", multiple=True, metavar="NAMES", help=f"Any of {', '.join(MODELS)}.  [default: ridge]"),
     click.option("--mlp", is_flag=True, help="Confirm the ridge's source sets with an MLP."),
     click.option("--transfer", is_flag=True, help="Fine-tune iTransformer under dense, shared and adaptive masks."),
+    click.option("--soft", is_flag=True, help="Try four soft mechanisms on iTransformer, each against its control."),
     click.option("--support", is_flag=True, help="Train bounded support on a frozen PatchTST."),
     click.option(
         "--set",
@@ -78,7 +79,8 @@ def channels(
     """Study which channels of FILE are related to each target, useful to it, and used by a forecaster.
 
     `stresscast inspect FILE` shows how the file is read. The study runs in this process
-    unless --remote is given. Every model but the ridge, and --mlp, --transfer and --support, need the torch extra.
+    unless --remote is given. Every model but the ridge, and --mlp, --transfer, --soft and --support, need the torch
+    extra.
     """
     given = {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
     for name in {"targets", "models"} & given.keys():

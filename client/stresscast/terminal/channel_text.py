@@ -71,6 +71,12 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
     if result.transfer:
         masks: list[list[Cell]] = [[one.mask, one.mse, one.mae, one.endpoint_mse] for one in result.transfer.masks]
         yield from _section(None, ["iTransformer", "MSE", "MAE", "Endpoint MSE"], masks)
+    if result.soft:
+        yield from _section(
+            None,
+            ["Soft mechanism", "Frozen MSE", "Gain %", "Control's gain %", "Advantage"],
+            [[one.mechanism, one.frozen_mse, one.gain, one.control_gain, _estimate(one.advantage)] for one in result.soft],
+        )
     yield Text()
     yield from (Text(plain(finding.text)) for finding in result.findings)
 

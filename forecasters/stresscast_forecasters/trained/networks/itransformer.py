@@ -28,15 +28,19 @@ class ITransformer(Network):
     def prepare(self, contexts: Tensor) -> Features:
         return standardise(contexts)
 
-    def encode(self, features: Features) -> Tensor:
-        """The channels' final tokens `[batch, channel, width]`."""
+    def before_last_block(self, features: Features) -> Tensor:
+        """The channels' tokens and then the marks', `[batch, token, width]`, as the last block gets them."""
         standard, _, _, *marks = features
         calendar = self.calendar(*marks)[:, : self.shape.lookback].mT
         mark_tokens = self.embedding(calendar).expand(len(standard), -1, -1)
         tokens = self.dropout(torch.cat([self.embedding(standard), mark_tokens], 1))
-        *earlier, last = self.blocks
-        for block in earlier:
+        for block in list(self.blocks)[:-1]:
             tokens = block(tokens, tokens)
+        return tokens
+
+    def encode(self, features: Features) -> Tensor:
+        """The channels' final tokens `[batch, channel, width]`."""
+        tokens, last = self.before_last_block(features), self.blocks[-1]
         bias = None
         if self.channel_mask is not None:
             bias = functional.pad(self.channel_mask.to(tokens.dtype).log(), (0, MARKS))
