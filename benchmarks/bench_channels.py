@@ -10,14 +10,14 @@ import numpy as np
 from benchmarks.harness import Result, format_seconds, speedup, time_side_by_side
 from stresscast_channels.data.features import history_features
 from stresscast_channels.data.panel import Panel
-from stresscast_channels.data.series import Series, evenly_spaced, prepare_series
+from stresscast_channels.data.series import SplitSeries, evenly_spaced, prepare_series
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.importance import Interventions, donor_shifts
 from stresscast_channels.measures.predictors import ForecastFunction, RidgePredictor, reading_file
 from stresscast_channels.measures.related import Dependency, anchor_offsets
 from stresscast_channels.measures.useful import Endpoints
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.study_settings import StudySettings
 
 ROWS, CHANNELS, ROWS_PER_DAY = 28_224, 883, 288
 SETTINGS = StudySettings(horizons=(12, 24, 48))
@@ -28,10 +28,12 @@ _WHOLE_STUDY = """
 import json, resource, sys, time
 from benchmarks.bench_channels import SETTINGS, generated
 from stresscast_channels import run_study
-values, start = generated(), time.perf_counter()
-run_study(values, None, SETTINGS, step=300)
+values, stages, start = generated(), [], time.perf_counter()
+run_study(values, None, SETTINGS, step=300, progress=lambda *at: stages.append((at[2], time.process_time())))
+spent = [(name, end - begin) for (name, begin), (_, end) in zip(stages, stages[1:])]
+keeping = sum(seconds for name, seconds in spent if name.startswith(("Seasons and lags", "Sources to keep")))
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([time.perf_counter() - start, peak]))
+print(json.dumps([time.perf_counter() - start, peak, keeping, stages[-1][1] - stages[0][1] - keeping]))
 """
 
 
@@ -49,16 +51,18 @@ def generated() -> Floats:
 def run() -> Iterator[Result]:
     # First, because a child's peak starts from its parent's.
     child = subprocess.run([sys.executable, "-c", _WHOLE_STUDY], capture_output=True, check=True)
-    seconds, peak = json.loads(child.stdout)
+    seconds, peak, keeping, rest = json.loads(child.stdout)
     yield Result("whole study, every target and candidate", seconds, "s")
     yield Result("whole study, peak memory", peak / 1e9, "GB", at_most=4)
+    detail = f"{format_seconds(keeping)} added to {format_seconds(rest)}, in CPU time"
+    yield Result("whole study, against its stages without the choice", 1 + keeping / rest, at_most=2, detail=detail)
     series = prepare_series(generated(), None, SETTINGS)
     yield _drift(series)
     yield from _utility(series)
     yield from _importance(series)
 
 
-def _drift(series: Series) -> Result:
+def _drift(series: SplitSeries) -> Result:
     training = series.training
 
     def ours() -> None:
@@ -89,7 +93,7 @@ def _ridge_fits(sample: Endpoints, target: int, source: int, horizons: slice) ->
     return np.asarray(100 * (1 - after / before))
 
 
-def _utility(series: Series) -> Iterator[Result]:
+def _utility(series: SplitSeries) -> Iterator[Result]:
     origins = series.training_origins(SETTINGS.lookback, SETTINGS.horizons[-1], SETTINGS.training_origins)
     sample = Endpoints.at(series, origins, SETTINGS.horizons)
     rng = np.random.default_rng(0)
@@ -112,7 +116,7 @@ def _utility(series: Series) -> Iterator[Result]:
         yield Result(f"utility for all pairs, against {fits}", scaled / ours, at_least=bound, detail=detail)
 
 
-def _importance(series: Series) -> Iterator[Result]:
+def _importance(series: SplitSeries) -> Iterator[Result]:
     horizon, lookback = SETTINGS.horizons[0], SETTINGS.lookback
     sources = evenly_spaced(CHANNELS, SETTINGS.shown_sources)
     panel = Panel(sources[::8], sources[::8], sources)

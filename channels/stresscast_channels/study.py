@@ -8,31 +8,35 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stresscast_channels.data.panel import choose_panel
-from stresscast_channels.data.series import SplitSeries, evenly_spaced, prepare_series
+from stresscast_channels.data.series import SplitSeries, checked_table, evenly_spaced, prepare_series
+from stresscast_channels.keep.choice import SourceChoice
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.crossing import drift_p_value
 from stresscast_channels.measures.estimates import as_grid, hierarchical_mean
 from stresscast_channels.measures.needed import Need, SystemOracle
+from stresscast_channels.measures.own_models import OwnModel, OwnModels, Trainable, by_name
 from stresscast_channels.measures.predictors import (
     Predictor,
     RidgePredictor,
     UserModel,
-    as_function,
     context_length,
     reading_file,
 )
-from stresscast_channels.measures.related import Dependency, choose_block
+from stresscast_channels.measures.related import Dependency
 from stresscast_channels.measures.used import RelianceStudy
-from stresscast_channels.measures.useful import SourceSelection, choose_targets, source_budget
+from stresscast_channels.measures.useful import SourceSelection, choose_targets
 from stresscast_channels.measures.utility import lead_utility
 from stresscast_channels.neural.calibration import CALIBRATIONS
+from stresscast_channels.report.answers import keep_findings, keep_summary, with_mismatches
 from stresscast_channels.report.findings import horizon_findings, study_findings
 from stresscast_channels.report.matrices import across_horizons, agreements, side_by_side
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import UnavailableError
 from stresscast_domain.reading import repeating_notes
 from stresscast_domain.study import HorizonStudy, SoftResult, Study, SupportGain
+from stresscast_domain.study_fit import choose_block, fit_settings, source_budget
+from stresscast_domain.study_settings import StudySettings
 from stresscast_forecasters.interface import Forecaster
 from stresscast_forecasters.trained import torch_missing
 
@@ -52,32 +56,34 @@ def run_study(
     settings: StudySettings | Mapping[str, Any] | None = None,
     *,
     filled: ArrayLike | None = None,
+    categories: Mapping[str, ArrayLike] | None = None,
     notes: Sequence[str] = (),
     step: float | None = None,
-    model: UserModel | None = None,
+    calendar: Calendar | None = None,
+    model: OwnModels = None,
     progress: Progress | None = None,
     keep_model: KeepModel | None = None,
     oracle: SystemOracle | None = None,
 ) -> Study:
     """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
 
-    Values marked in `filled[row, channel]` serve only as history. `notes` are repeated in the report, and in any
-    refusal of the series. `model` is measured beside the reference forecasters, under the name `model`.
+    Values marked in `filled[row, channel]` serve only as history. `categories` mark the rows at which each holds,
+    such as a holiday. `notes` are repeated in the report, and in any refusal of the series. `model` is one model, or
+    several by name, to measure beside the reference forecasters; `calendar` gives them the rows' times.
     With bounded support, `keep_model` receives each horizon's supported model of the first seed. `oracle` is that of
     the system that drew the values, if it is known.
     """
-    settings = check_settings(settings)
-    if model is not None:
-        as_function(model)
+    check_settings(asked := as_mapping(settings))
+    models = by_name(model)
     with repeating_notes(notes):
-        series = prepare_series(values, names, settings, filled)
+        values, names = checked_table(values, names)
+        settings, length_note = fit_settings(asked, len(values), step)
+        series = prepare_series(values, names, settings, filled, categories)
     # These refuse now what would otherwise fail after minutes of work.
-    with repeating_notes((*notes, *series.notes)):
-        choose_targets(series.names, settings.targets)
     source_budget(len(series.names), settings)
     block, block_note = choose_block(settings.block, step, series.training_end - settings.horizons[-1])
 
-    run = _Run(series, settings, block, model, oracle, progress)
+    run = _Run(series, settings, block, models, calendar or Calendar(), oracle, progress)
     horizons = tuple(run.at(horizon, keep_model) for horizon in settings.horizons)
     run.stages.begin("Done")
     support = _support_gains(horizons, settings.seed)
@@ -89,7 +95,9 @@ def run_study(
         shown_targets=run.names_of(run.panel.targets),
         shown_sources=run.names_of(run.panel.sources),
         settings={name: list(value) if isinstance(value, tuple) else value for name, value in asdict(settings).items()},
-        notes=tuple(dict.fromkeys(note for note in (*notes, *series.notes, block_note, *run.notes) if note)),
+        notes=tuple(
+            dict.fromkeys(note for note in (*notes, length_note, *series.notes, block_note, *run.notes) if note)
+        ),
         horizons=horizons,
         across_horizons=across_horizons(horizons, settings.top),
         support=support,
@@ -98,15 +106,22 @@ def run_study(
         )
         if run.need
         else (),
-        findings=study_findings(horizons, support),
+        findings=(keep_summary(horizons), *study_findings(horizons, support)),
     )
+
+
+def as_mapping(settings: StudySettings | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """The settings that were asked for. A `StudySettings` asks for all of them."""
+    return asdict(settings) if isinstance(settings, StudySettings) else settings or {}
 
 
 def check_settings(settings: StudySettings | Mapping[str, Any] | None) -> StudySettings:
     """Checked settings that this installation can run."""
-    checked = StudySettings.from_mapping(asdict(settings) if isinstance(settings, StudySettings) else settings or {})
+    checked = StudySettings.from_mapping(as_mapping(settings))
     if checked.needs_torch and (cause := torch_missing()):
-        raise UnavailableError(f"The MLP, reference networks, transfer and bounded support need the torch extra. {cause}")
+        raise UnavailableError(
+            f"The MLP, reference networks, transfer and bounded support need the torch extra. {cause}"
+        )
     return checked
 
 
@@ -132,16 +147,20 @@ class _Run:
         series: SplitSeries,
         settings: StudySettings,
         block: int,
-        model: UserModel | None,
+        models: Mapping[str, OwnModel],
+        calendar: Calendar,
         oracle: SystemOracle | None,
         progress: Progress | None,
     ) -> None:
-        self._series, self._settings, self._model, self._oracle = series, settings, model, oracle
+        self._series, self._settings, self._calendar, self._oracle = series, settings, calendar, oracle
         self.notes: list[str | None] = []
-        forecasters = len(settings.models) + (model is not None) + (oracle is not None)
-        per_horizon = forecasters + settings.mlp + settings.transfer + settings.soft + settings.support
-        self.stages = _Stages(3 + per_horizon * len(settings.horizons), progress)
+        forecasters = len(settings.models) + len(models) + (oracle is not None)
+        per_horizon = 1 + forecasters + settings.mlp + settings.transfer + settings.soft + settings.support
+        self.stages = _Stages(4 + per_horizon * len(settings.horizons), progress)
 
+        self.stages.begin("Seasons and lags")
+        self._models = {name: self._fitted(model) for name, model in models.items()}
+        self._choice = SourceChoice(series, settings, choose_targets(series.names, settings.targets))
         self.stages.begin("Dependency")
         filled = series.filled[: series.training_end]
         # At the channel's mean, a filled value adds nothing to any covariance.
@@ -181,6 +200,10 @@ class _Run:
         trial = RelianceStudy(self._series, settings, panel, self._selection.sets, self._utility, self.need, horizon)
         origins = trial.interventions.origins
         reliances = [trial.measure(name, predictor) for name, predictor in self._predictors(horizon, origins)]
+        self.stages.begin(f"Sources to keep at horizon {horizon}")
+        shown = self.names_of(panel.targets), self.names_of(panel.sources)
+        own = {one.used.model: one.matrices["mse"] for one in reliances if one.used.model in self._models}
+        keep = with_mismatches(self._choice.at(horizon), own, *shown)
 
         mlp = transfer = support = latent = None
         if neural and settings.mlp:
@@ -217,20 +240,37 @@ class _Run:
             agreements(matrices, settings.top),
             findings=(),
             soft=soft,
+            keep=keep,
         )
-        findings = horizon_findings(study, self.names_of(panel.targets), self.names_of(panel.sources))
-        return replace(study, findings=findings)
+        return replace(study, findings=(*keep_findings(keep), *horizon_findings(study, *shown)))
+
+    def _fitted(self, model: OwnModel) -> UserModel:
+        if not isinstance(model, Trainable):
+            return model
+        training = self._series.as_read(self._settings.scaled_inputs)[: self._series.training_end]
+        self.notes.append("A model that had yet to be fitted was fitted once, on the training rows.")
+        return model.fit(training.copy(), self._calendar, self._settings.horizons[-1])
 
     def _predictors(self, horizon: int, origins: Integers) -> Iterator[tuple[str, Predictor]]:
-        """The user's model comes first, so that a fault in it shows before anything is trained."""
+        """The user's models come first, so that a fault in one shows before anything is trained."""
         series, settings, panel = self._series, self._settings, self.panel
-        if (model := self._model) is not None:
-            self.stages.begin(f"Importance for the model at horizon {horizon}")
+        for name, model in self._models.items():
+            self.stages.begin(f"Importance for {name} at horizon {horizon}")
             lookback = context_length(model, settings.lookback)
-            predictor = reading_file(model, series, panel, lookback, horizon, scaled=settings.scaled_inputs)
+            predictor = reading_file(
+                model,
+                series,
+                panel,
+                lookback,
+                horizon,
+                scaled=settings.scaled_inputs,
+                calendar=self._calendar,
+                one_target=len(self._selection.targets) == 1,
+            )
             if not (isinstance(model, Forecaster) and model.isolates_contexts):
-                self.notes.append(predictor.probe(origins[evenly_spaced(len(origins), _PROBED_WINDOWS)]))
-            yield "model", predictor
+                note = predictor.probe(origins[evenly_spaced(len(origins), _PROBED_WINDOWS)])
+                self.notes.append(f"{name}: {note}" if note and len(self._models) > 1 else note)
+            yield name, predictor
         for name in settings.models:
             self.stages.begin(f"Importance for {name} at horizon {horizon}")
             if name == "ridge":

@@ -1,16 +1,15 @@
 """Studies of the VAR systems, on which what is truly needed is known."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from numbers import Integral
 from typing import Any
 
 from stresscast_channels.measures.needed import SystemOracle
-from stresscast_channels.measures.predictors import UserModel
-from stresscast_channels.settings import StudySettings
-from stresscast_channels.study import KeepModel, Progress, check_settings, run_study
+from stresscast_channels.measures.own_models import OwnModels
+from stresscast_channels.study import KeepModel, Progress, as_mapping, check_settings, run_study
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Study
+from stresscast_domain.study_settings import StudySettings
 from stresscast_generators import VectorAutoregression, var_systems
 
 DEFAULT_ROWS = 30_000
@@ -24,14 +23,15 @@ def study_system(
     settings: StudySettings | Mapping[str, Any] | None = None,
     *,
     rows: int = DEFAULT_ROWS,
-    model: UserModel | None = None,
+    model: OwnModels = None,
     progress: Progress | None = None,
     keep_model: KeepModel | None = None,
 ) -> Study:
     """Draw `rows` of a stationary system and study them. The report adds the oracle, measured and in closed form."""
-    asked = asdict(settings) if isinstance(settings, StudySettings) else settings or {}
+    asked = as_mapping(settings)
     check_settings(asked)
-    checked = check_settings(_DEFAULTS | {name: value for name, value in asked.items() if value is not None})
+    asked = _DEFAULTS | {name: value for name, value in asked.items() if value is not None}
+    checked = check_settings(asked)
     if not (isinstance(rows, Integral) and 1 <= rows <= MAX_ROWS):
         raise InvalidInputError(f"A system is drawn for 1 to {MAX_ROWS:,} rows; got {rows!r:.60}.")
     label = "a VAR system"
@@ -46,7 +46,7 @@ def study_system(
     return run_study(
         system.sample([checked.seed], rows)[0],
         [f"y{channel + 1}" for channel in range(system.channels)],
-        checked,
+        asked,
         notes=[f"The rows were drawn from {label} with seed {checked.seed}."],
         model=model,
         progress=progress,

@@ -21,7 +21,7 @@ from stresscast_domain.errors import (
 )
 
 if TYPE_CHECKING:
-    from stresscast.channel_studies import channels, load_supported_model
+    from stresscast.channel_studies import channels
     from stresscast.comparing import compare
     from stresscast.comparison import Comparison
     from stresscast.evaluation import evaluate
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from stresscast.inspection import inspect
     from stresscast.references import reference
     from stresscast.report import Report
+    from stresscast.study_models import load_supported_model
     from stresscast.sweep_charts import breaking_points
     from stresscast.twins import twin
     from stresscast_domain.forecast import Forecast
@@ -73,7 +74,7 @@ __all__ = [
 
 # Imported on first use, so that `import stresscast` and the command line start at once.
 _MODULES = {
-    "stresscast.channel_studies": ("channels", "load_supported_model"),
+    "stresscast.channel_studies": ("channels",),
     "stresscast.comparing": ("compare",),
     "stresscast.comparison": ("Comparison",),
     "stresscast.evaluation": ("evaluate",),
@@ -81,6 +82,7 @@ _MODULES = {
     "stresscast.inspection": ("inspect",),
     "stresscast.references": ("reference",),
     "stresscast.report": ("Report",),
+    "stresscast.study_models": ("load_supported_model",),
     "stresscast.sweep_charts": ("breaking_points",),
     "stresscast.twins": ("twin",),
     "stresscast_domain.forecast": ("Forecast",),

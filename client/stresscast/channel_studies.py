@@ -1,7 +1,6 @@
 """Channel studies from Python, in this process or on a server."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -9,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from stresscast.adapters import is_onnx, open_model
+from stresscast.adapters import is_onnx
 from stresscast.adapters.calling import Inputs
 from stresscast.inspection import READ_OPTIONS, read_own_series
+from stresscast.study_models import opened_models
+from stresscast.study_report import StudyReport
 from stresscast.terminal.progress import progress_bar
 from stresscast_channels import Study, StudySettings, check_settings, run_study, study_system
 from stresscast_channels.systems import DEFAULT_ROWS
-from stresscast_domain.errors import ConflictError, InvalidInputError, UnavailableError
+from stresscast_domain.errors import ConflictError, InvalidInputError
 from stresscast_domain.reading import DateOrder, ReadOptions
-from stresscast_forecasters.interface import Forecaster
-from stresscast_forecasters.trained import torch_missing
 
 if TYPE_CHECKING:
     from stresscast.http.client import Client
@@ -59,6 +58,7 @@ def channels(
     block: int | None = None,
     seed: int | None = None,
     targets: int | Sequence[str] | None = None,
+    known_ahead: Sequence[str] | None = None,
     candidates: int | None = None,
     budget: int | None = None,
     training_origins: int | None = None,
@@ -81,11 +81,12 @@ def channels(
     support_lookback: int | None = None,
     stop_on: Literal["training", "validation"] | None = None,
     recipes: Mapping[str, Mapping[str, float]] | None = None,
-) -> Study:
-    """Study which channels of a series are related to each target, useful to it, and used by a forecaster.
+) -> StudyReport:
+    """Say which channels of a series to keep for each target, and which are related, useful and used.
 
         study = stresscast.channels("ETTh1.csv", horizons=[96, 336], model=forecast)
         print(study)
+        study.horizons[0].keep["OT"].sources
 
     A setting that is None takes the default given in brackets.
 
@@ -94,7 +95,8 @@ def channels(
         names: The names of an array's channels.
         system: In place of `data`, a VAR system such as `ring_34_shift`, on which what is truly needed is known.
         rows: How many rows to draw from the system (30,000).
-        model: Your own trained model, in any form that `evaluate` accepts, to measure which channels it uses.
+        model: Your own model in any form that `evaluate` accepts, or a list or dictionary of several, to measure
+            which channels each uses. With one target, it may forecast only that.
         inputs: The form in which the model takes contexts, if its signature does not say.
         save_models: A folder for each horizon's supported model. It needs `support`.
         client: Upload the file and have this client's server run the study.
@@ -111,12 +113,13 @@ def channels(
         start: The first date to keep.
         end: The last date to keep.
         as_is: Keep the rows' order, repeats, gaps and codes.
-        horizons: Up to eight prediction lengths (96, 192, 336 and 720; for a system 1, 4 and 12).
+        horizons: Up to eight prediction lengths (96, 192, 336 and 720, or less for a short series or a system).
         split: Training, validation and test, as rows or as shares (0.7, 0.1 and 0.2).
-        lookback: Rows of context (96).
+        lookback: Rows of context (96, or less for a short series).
         block: Rows in a block of the two halves that measure drift's noise (seven days).
         seed: Of every random choice (2026).
         targets: Channel names, or a count of evenly spaced channels (all).
+        known_ahead: The channels and categories whose future is known, such as planned prices (holidays).
         candidates: Choose only among this many of each target's most correlated sources (all).
         budget: Sources for each target (half the channels, and at most 10).
         training_origins: Evenly spaced origins on which sources are selected (5,000).
@@ -162,48 +165,31 @@ def channels(
         if names is not None or inputs:
             raise InvalidInputError("names and inputs apply only to a study in this process.")
         if not (model is None or (isinstance(model, str | PathLike) and (is_onnx(model) or ":" not in str(model)))):
-            raise InvalidInputError("A server runs only ONNX models: give an .onnx file, or an uploaded model's name.")
+            raise InvalidInputError("A server runs only ONNX models: give one .onnx file or uploaded model's name.")
         # Only what was asked for is sent, since a system has defaults of its own.
         asked = {name: getattr(settings, name) for name in options}
         subject = _upload(client, data, reading) if system is None else _named_system(system, rows)
-        return _run_on_server(client, subject | {"settings": asked}, model, folder, progress)
+        return StudyReport(**vars(_run_on_server(client, subject | {"settings": asked}, model, folder, progress)))
 
     def keep_model(supported: "SupportedModel") -> None:
         if folder:
             supported.save(_model_path(folder, supported.horizon))
 
-    with _opened(model, inputs) as forecaster, progress_bar("Studying channels", progress) as advance:
+    with opened_models(model, inputs) as own_models, progress_bar("Studying channels", progress) as advance:
         common: dict[str, Any] = {
-            "model": forecaster,
+            "model": own_models,
             "progress": lambda done, total, _: advance(done, total),
             "keep_model": keep_model,
         }
         if system is not None:
-            return study_system(system, options, rows=DEFAULT_ROWS if rows is None else rows, **common)
+            return StudyReport(
+                **vars(study_system(system, options, rows=DEFAULT_ROWS if rows is None else rows, **common))
+            )
         series = read_own_series(data, reading)
         common |= {"notes": (series.reading().summary, *series.notes), "step": series.step_seconds}
+        common |= {"categories": series.categories, "calendar": series.calendar() if series.step else None}
         labels = series.names if names is None else names
-        return run_study(series.values, labels, settings, filled=series.filled, **common)
-
-
-def load_supported_model(file: bytes | str | PathLike[str]) -> "SupportedModel":
-    """Read a model that a study saved, from its path or bytes. Call its `forecast(contexts)`."""
-    if cause := torch_missing():
-        raise UnavailableError(cause)
-    from stresscast_channels.neural.supported_model import SupportedModel
-
-    return SupportedModel.from_bytes(file if isinstance(file, bytes) else Path(file).read_bytes())
-
-
-@contextmanager
-def _opened(model: Any, inputs: Inputs | None) -> Iterator[Forecaster | None]:
-    if model is None:
-        yield None
-    elif isinstance(model, str | PathLike) and Path(model).suffix == ".npz":
-        yield load_supported_model(model)
-    else:
-        with open_model(model, inputs=inputs) as opened:
-            yield opened.forecaster
+        return StudyReport(**vars(run_study(series.values, labels, options, filled=series.filled, **common)))
 
 
 def _model_path(folder: Path, horizon: int) -> Path:

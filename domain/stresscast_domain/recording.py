@@ -1,7 +1,7 @@
 """A user's own series, as the reader hands them to channel studies and donors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ class Recording:
     step: str | None  # as `Calendar.step`. None without dates, or if they are uneven
     period: int | None  # rows in a day; for slower series, in a week or a year
     notes: tuple[str, ...]
+    # [row]: where each category of a text column holds, such as `holiday` or `weather=rain`.
+    categories: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
 
     @property
     def step_seconds(self) -> float | None:

@@ -4,8 +4,10 @@ Losses are in units of each channel's training deviation. Gains and importances 
 Stored studies decode with `msgspec.convert(stored, Study)`, so a new field needs a default.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from stresscast_domain.study_fit import list_names
 
 Grid = tuple[tuple[float | None, ...], ...]
 ChannelSets = tuple[tuple[int, ...], ...]  # positions in `Study.channels`, best first
@@ -14,14 +16,91 @@ Loss = Literal["mse", "mae", "endpoint"]
 SoftMechanism = Literal["horizon gate", "horizon query", "grouped query", "predictive bias"]
 Calibration = Literal["uncalibrated", "global", "channel-shrunk", "cross-fitted"]
 
+KEEP_EXPLAINED = (
+    "A source is kept if, beside the others kept, it lowers a ridge's error on held-out blocks of the training rows. "
+    "Own history includes the target's season. Each MSE is over all leads, on scaled test rows."
+)
+MEASURES_EXPLAINED = {
+    "Related": "a source correlates with the target some rows later (the offset). Drift is how far the most related "
+    "sources change from offset 1 to the horizon.",
+    "Useful": "a source, taken alone, lowers a simple ridge's error. Adaptive is a fixed number of the most useful "
+    "sources at this horizon, and Shared one such set for all horizons.",
+    "Used": "a forecaster's error rises when the source's history is taken from another time.",
+}
+
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its 95% bootstrap interval."""
+    """A figure and its 95% interval."""
 
     value: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class KeptSource:
+    """A channel worth keeping for one target."""
+
+    name: str
+    lag: int  # rows from a change in it to the target's response; 0 only for a channel that is known ahead
+    last_lead: int | None  # the last lead at which it is read; None if it is read at all of them
+    worth: float  # the percentage of held-out training error that it removes, given the other kept sources
+    near_copies: tuple[str, ...]  # any one of these could take its place
+
+    @property
+    def details(self) -> str:
+        """Its lag, reach and near-copies in words."""
+        parts = [f"lag {self.lag}"]
+        if self.last_lead:
+            parts.append(f"up to lead {self.last_lead}")
+        if self.near_copies:
+            parts.append(f"interchangeable with {' or '.join(self.near_copies)}")
+        return ", ".join(parts)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.details})"
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Where one forecaster's reliance departs from a target's kept sources."""
+
+    model: str
+    needed_but_unused: tuple[str, ...]
+    used_but_not_needed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Keep:
+    """The sources to keep for one target, and a ridge's test errors over the leads up to the horizon."""
+
+    sources: tuple[KeptSource, ...]  # in order of worth; empty if the target's own history suffices
+    mse: float  # with these sources
+    own_mse: float  # from the target's own history and season alone
+    all_mse: float | None  # with every channel; None above 64 channels
+    gain: Estimate  # of `mse` over `own_mse`
+    endpoint_mse: float  # these two are at the last lead alone, as the paper's are
+    own_endpoint_mse: float
+    mismatches: tuple[Mismatch, ...] = ()  # one for each of your own models, if the target is a shown one
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The kept sources' names, in order of worth."""
+        return tuple(source.name for source in self.sources)
+
+    @property
+    def departures(self) -> tuple[str, ...]:
+        """The mismatches in words."""
+        return tuple(
+            f"{'your model' if one.model == 'model' else one.model} {words.format(list_names(names))}"
+            for one in self.mismatches
+            for names, words in (
+                (one.needed_but_unused, "does not use what is needed: {}"),
+                (one.used_but_not_needed, "uses what is not needed: {}"),
+            )
+            if names
+        )
 
 
 @dataclass(frozen=True)
@@ -265,7 +344,7 @@ class SupportGain:
 class Finding:
     """A result in plain words."""
 
-    topic: Literal["related", "useful", "used", "agreement", "needed", "transfer", "support"]
+    topic: Literal["keep", "related", "useful", "used", "agreement", "needed", "transfer", "support"]
     text: str
 
 
@@ -274,6 +353,7 @@ class HorizonStudy:
     """Every measure at one horizon."""
 
     horizon: int
+    keep: dict[str, Keep] = field(default_factory=dict, kw_only=True)  # by target; empty in studies of release 0.1.0
     drift: float  # related.drifts[0].adjusted.value
     adaptive_gain: float  # useful.ridge.adaptive_gain.value
     related: Related
@@ -289,7 +369,7 @@ class HorizonStudy:
 
 @dataclass(frozen=True)
 class Study:
-    """Which channels of a series are related, useful and used. Printing it gives the notes and findings."""
+    """Which channels of a series to keep, and which are related, useful and used. It prints as its findings."""
 
     rows: int
     channels: tuple[str, ...]
@@ -310,9 +390,15 @@ class Study:
         return asdict(self)
 
     def __repr__(self) -> str:
-        """The notes and findings; the fields would fill many screens."""
-        lines = [f"Study of {len(self.channels):,} channels and {self.rows:,} rows", *self.notes]
-        lines += [finding.text for finding in self.findings]
+        """What to keep, the other findings and the notes; the fields would fill many screens."""
+        lines = [f"Study of {len(self.channels):,} channels and {self.rows:,} rows"]
+        lines += [finding.text for finding in self.findings if finding.topic == "keep"]
+        for study in (study for study in self.horizons if study.keep):
+            lines += ["", f"To keep at horizon {study.horizon}"]
+            lines += [finding.text for finding in study.findings if finding.topic == "keep"]
+        lines += ["", *(f"{name}: {text}" for name, text in MEASURES_EXPLAINED.items())]
+        lines += [finding.text for finding in self.findings if finding.topic != "keep"]
         for study in self.horizons:
-            lines += ["", f"Horizon {study.horizon}", *(finding.text for finding in study.findings)]
-        return "\n".join(lines)
+            lines += ["", f"Horizon {study.horizon}"]
+            lines += [finding.text for finding in study.findings if finding.topic != "keep"]
+        return "\n".join([*lines, "", *self.notes]).rstrip()

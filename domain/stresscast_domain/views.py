@@ -220,6 +220,7 @@ class DatasetView:
     step_seconds: float | None
     notes: list[str]
     reading: Reading | None  # None for a data set that release 0.1.0 stored
+    categories: tuple[str, ...] = ()  # of its text columns; a study may keep them as sources
 
 
 @dataclass(frozen=True)

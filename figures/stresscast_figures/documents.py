@@ -8,7 +8,7 @@ from importlib.resources import files
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from stresscast_domain.likeness import Likeness
-from stresscast_domain.study import Study
+from stresscast_domain.study import KEEP_EXPLAINED, MEASURES_EXPLAINED, Study
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.scoring.losses import LOSSES
@@ -63,7 +63,9 @@ def environment(*packages: str, live: bool) -> Environment:
         "interval": numerals.interval,
         "image_of": _image_of,
         "likeness_charts": likeness_charts,
+        "keep_explained": KEEP_EXPLAINED,
         "losses": LOSSES,
+        "measures_explained": MEASURES_EXPLAINED,
         "relative_width": relative_width,
         "reports": report,
         "studies": study,

@@ -192,9 +192,9 @@ def _guide(direction: Direction, axis: Axis) -> Spec:
         guide |= {"grid": True, "tickCount": 5, "labelOverlap": True, "labelFlush": True, "labelSeparation": 6}
         guide |= {"format": "d", "tickMinStep": 1} if axis.whole else {"format": axis.format or ".6~g"}
         return guide | (_ROOT_TICKS if axis.root else {})
-    guide |= {"values": list(range(len(axis.labels))), "labelLimit": 130, "labelOverlap": direction == "x"}
+    guide |= {"values": list(range(len(axis.labels))), "labelLimit": _LABEL_LIMIT, "labelOverlap": direction == "x"}
     if axis.upright:
-        guide |= {"labelAngle": -90, "labelAlign": "right", "labelBaseline": "middle", "labelLimit": 80}
+        guide |= {"labelAngle": -90, "labelAlign": "right", "labelBaseline": "middle", "labelLimit": _LABEL_LIMIT}
     return guide | {"encode": {"labels": {"update": {"text": {"scale": f"{direction}Label", "field": "value"}}}}}
 
 

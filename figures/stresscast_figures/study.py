@@ -11,6 +11,7 @@ from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Pen, nth
 from stresscast_figures.plot import Axis, Plot
 
 LOSSES = {"mse": "MSE", "mae": "MAE", "endpoint": "MSE at the last lead"}
+MOST_ANSWERS = 100  # rows in the table of what to keep
 _MATRIX_WIDTH = 322
 # Wider matrices are stacked, so that their columns line up and stay legible.
 _MOST_SOURCES_ABREAST = 24

@@ -28,11 +28,13 @@ class Background:
         histories: Only for a forecaster that sets `needs_histories`.
         calendar: The time `step` and the `seasons`. `calendar.times(steps)` gives the time of any step.
         starts: `[context]`: the calendar's step of each first value. None where all start at step 0.
+        one_channel_suffices: True in a channel study, where a model may forecast only its one target.
     """
 
     histories: TrainingHistories | None = None
     calendar: Calendar = Calendar()  # noqa: RUF009 (frozen)
     starts: Integers | None = None
+    one_channel_suffices: bool = False
 
     def require_histories(self) -> TrainingHistories:
         """The histories, or InvalidInputError if there are none."""

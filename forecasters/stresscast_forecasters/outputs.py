@@ -12,21 +12,28 @@ from stresscast_domain.errors import ForecastFailedError
 from stresscast_domain.forecast import Forecast, as_level
 
 
-def read_runs(output: Any, contexts: Floats, horizon: int) -> list[Forecast]:
+def read_runs(output: Any, contexts: Floats, horizon: int, *, may_be_single: bool = False) -> list[Forecast]:
     """Read what `Forecaster.predict` returned: a list with a `Forecast` for each run, or else one run's output."""
     has_runs = isinstance(output, list) and output and all(isinstance(run, Forecast) for run in output)
-    return [read_forecast(run, contexts, horizon) for run in (output if has_runs else [output])]
+    return [
+        read_forecast(run, contexts, horizon, may_be_single=may_be_single) for run in (output if has_runs else [output])
+    ]
 
 
-def read_forecast(output: Any, contexts: Floats, horizon: int, *, may_be_longer: bool = False) -> Forecast:
+def read_forecast(
+    output: Any, contexts: Floats, horizon: int, *, may_be_longer: bool = False, may_be_single: bool = False
+) -> Forecast:
     """Read an array, tensor, Forecast or dictionary of its fields as a reduced forecast `[context, lead, channel]`.
 
     A model that was not told the horizon `may_be_longer` than it. Arrays are copied, since a model may reuse its own.
+    If it `may_be_single`, a point forecast of one channel is read as that.
     """
     forecast = _as_forecast(output)
     if not isinstance(forecast.quantiles, Mapping | None):
         raise ForecastFailedError("The model's quantiles must map each level to an array, as in {0.1: low}.")
     count, _, channels = contexts.shape
+    if may_be_single and forecast.point is not None and _as_array("forecast", forecast.point).shape[2:] in ((), (1,)):
+        channels = 1
 
     def read(what: str, values: Any, axes: tuple[str, ...] = ("context", "lead")) -> Floats:
         array = _as_array(what, values)

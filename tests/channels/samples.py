@@ -4,7 +4,7 @@ import numpy as np
 
 from stresscast_channels.data.panel import Panel
 from stresscast_channels.data.series import prepare_series
-from stresscast_channels.settings import StudySettings
+from stresscast_domain.study_settings import StudySettings
 
 QUICK = {"horizons": [2, 6], "lookback": 16, "windows": 32, "donors": 4, "group_donors": 1}
 TINY_NETWORKS = {"all": {"epochs": 1, "steps": 2, "width": 16, "layers": 1}}

@@ -108,14 +108,14 @@ def test_a_server_gives_the_same_study(file, neighbour_onnx, embedded):
     for subject in ([file, "--model", neighbour_onnx], ["--system", "ring", "--rows", 1000]):
         local, remote = (json.loads(command(*subject, *OPTIONS, "--json", *more).stdout) for more in ([], server))
         assert remote == local
-    assert "at least" in command(file, *server).stderr
+    assert "at least" in command(file, "--horizons", 720, *server).stderr
     assert "only ONNX" in command(file, *server, "--model", "mine.py:forecast").stderr
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([], "a series of at least 3,751 rows; this one has 900"),
+        (["--horizons", "720"], "a series of at least 3,651 rows; this one has 900"),
         (["--split", "a,b"], "--split takes numbers"),
         (["--set", "donors"], "--set takes NAME=VALUE"),
         (["--set", "donors=2", "--set", "donors.x=1"], "--set takes NAME=VALUE"),

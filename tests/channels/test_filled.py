@@ -7,10 +7,10 @@ import pytest
 
 from stresscast_channels import run_study
 from stresscast_channels.data.features import fit_ridge
-from stresscast_channels.data.series import stopping_rows
 from stresscast_channels.measures.predictors import EVERY_TARGET, NO_CHANNELS
 from stresscast_channels.measures.useful import SourceSelection
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study_fit import stopping_rows
 from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, last_value, matrix, prepared, whole_panel
 from tests.channels.test_useful import ridge
 

@@ -7,8 +7,8 @@ import pytest
 
 from stresscast_channels import run_study
 from stresscast_channels.neural.calibration import CorrectionSums, calibrate
-from stresscast_channels.settings import NETWORKS
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.study_settings import NETWORKS
 from tests.channels.samples import QUICK, TINY_NETWORKS, coupled, matrix, prepared
 from tests.channels.test_study import as_json
 

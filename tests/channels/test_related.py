@@ -6,8 +6,9 @@ from stresscast_channels import compare_rankings, run_study
 from stresscast_channels.measures import correlation
 from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.rankings import borda_consensus, spearman, top_sources
-from stresscast_channels.measures.related import choose_block, neighbourhood_size
+from stresscast_channels.measures.related import neighbourhood_size
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.study_fit import choose_block
 from tests.channels.samples import QUICK, coupled, matrix, prepared
 
 

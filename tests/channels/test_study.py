@@ -118,7 +118,7 @@ def test_a_short_series_is_told_the_length_that_suffices(changes):
         ({"split": [0.5, 0.2, 0.2]}, "sum to 1"),
         ({"split": [float("nan"), 1, 1]}, "sum to 1"),
         ({"split": [800, 100, 100]}, "needs 1,000 rows, but the series has 900"),
-        ({"split": [800, 90, 10]}, "221 training and 37 test rows; the split gives 800 training, 90 validation"),
+        ({"split": [800, 90, 10]}, "61 training and 17 test rows; the split gives 800 training, 90 validation"),
         ({"donors": True}, "whole number from 2 to 64"),
         ({"gates": "no"}, "true or false"),
         ({"block": 400}, "at most 312"),
@@ -145,7 +145,7 @@ def test_no_json_value_crashes_a_setting(junk):
             StudySettings.from_mapping({name: junk})
         except InvalidInputError:
             refused += 1
-    assert refused >= len(names) - 1
+    assert refused >= len(names) - 2  # any text could name a target, or a source known ahead
 
 
 def with_cell(row, value):

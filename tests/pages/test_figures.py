@@ -177,7 +177,7 @@ def test_a_study_shows_its_matrices_and_findings_with_names_as_text(studied):
     study, page = studied
     assert "x" not in page.attributes("*", "id")
     assert page.text.count(MARKUP) == 3  # the title, the heading and the note
-    assert all(finding.text in page.text for finding in study.horizons[0].findings)
+    assert all(finding.text in page.text for finding in study.horizons[0].findings if finding.topic != "keep")
     for image in page.images[:3]:
         assert {"<b id=x>", "$x_1$", "bell"} <= set(labels_of(image))
     related = study.horizons[0].matrices[0].values

@@ -238,7 +238,7 @@ def test_a_study_is_private_and_the_systems_on_offer_exist(embedded):
     assert {"horizon-1-related", "horizon-2-needed", "needed-by-lead"} <= set(read(owner, f"/studies/{study}").specs)
     assert "horizon-1-useful-mae" in read(owner, f"/studies/{study}", loss="mae").specs
     read(embedded.admin, f"/studies/{study}", 404)
-    assert f"{offered[0]} 1, 2 done" in read(owner, "/channels").text
+    assert f"{offered[0]} all 1, 2 done" in read(owner, "/channels").text
 
 
 def test_pages_work_under_the_apis_own_database_role(production):

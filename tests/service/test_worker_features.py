@@ -208,11 +208,8 @@ def test_a_channel_study_finds_the_channel_that_leads(entrant):
     related = next(matrix for matrix in done["study"]["horizons"][0]["matrices"] if matrix["measure"] == "related")
     strengths = np.nan_to_num(np.array(related["values"], dtype=float))
     assert np.argwhere(strengths > strengths.max() / 4).tolist() == [[1, 0]]
-    too_long = study({"horizons": [2000]})
-    assert (too_long["state"], "rows" in too_long["error"]) == ("failed", True)
     assert entrant.get("/v1/me").json()["stored_bytes"] > values.nbytes
-    for finished in (done, too_long):
-        entrant.delete(f"/v1/studies/{finished['id']}").raise_for_status()
+    entrant.delete(f"/v1/studies/{done['id']}").raise_for_status()
     entrant.delete(f"/v1/datasets/{dataset['id']}").raise_for_status()
     assert entrant.get("/v1/me").json()["stored_bytes"] == 0
 

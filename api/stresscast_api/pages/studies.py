@@ -18,14 +18,16 @@ _ROWS = 25
 
 
 @router.get("/channels")
-def list_studies(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
-    """The caller's data sets and studies, with the forms that add to them."""
+def list_studies(visit: Visiting, viewer: Anyone, offset: Count = 0, dataset: str = "") -> Response:
+    """The caller's data sets and studies, with the forms that add to them. `dataset` is the one to study next."""
     if not viewer.caller:
-        return visit.show("sign_in", purpose="learn which channels of your series are related, useful and used")
+        return visit.show("sign_in", purpose="learn which channels of your series are worth keeping")
     relations = optional(lambda: show_suite(viewer, "relations").mechanisms)
+    datasets = studies.list_datasets(viewer, Paging()).items
     return visit.show(
         "channels",
-        datasets=studies.list_datasets(viewer, Paging()).items,
+        datasets=datasets,
+        chosen=next((one for one in datasets if one.id == dataset), datasets[0] if datasets else None),
         page=studies.list_studies(viewer, Paging(offset, _ROWS)),
         models=list_models(viewer, Paging()).items,
         systems=[f"{mechanism['name']}_shift" for mechanism in relations or ()],

@@ -47,13 +47,21 @@ async def upload_dataset(
     def store(connection: Connection, recording: Recording) -> DatasetView:
         identity, reading = f"d{secrets.token_hex(10)}", recording.reading()
         size = recording.values.nbytes + recording.filled.nbytes + len(msgspec.json.encode(reading))
+        size += reading.rows * len(recording.categories)
         change.check_quota(connection, size)
         described = {"names": recording.names, "step_seconds": recording.step_seconds}
         description = {"rows": reading.rows, "notes": reading.notes, "reading": asdict(reading), **described}
+        description["categories"] = tuple(recording.categories)
         row = {"id": identity, "account": change.caller.name, "name": name, "size": size, "description": description}
         connection.execute(insert(datasets), row)
         notes = (reading.summary, *reading.notes)
-        document = {"values": recording.values, "filled": recording.filled, "notes": notes, **described}
+        document: dict[str, object] = {
+            "values": recording.values,
+            "filled": recording.filled,
+            "notes": notes,
+            **described,
+        }
+        document["categories"] = recording.categories
         blobs.write(connection, user_blobs, {documents.dataset_key(identity): document})
         change.audit(connection, "upload data set", identity)
         return queries.view_dataset(connection, change.viewer, identity)

@@ -16,8 +16,10 @@ from stresscast_api.http.routing import api_router
 from stresscast_api.model_names import check_model_name
 from stresscast_api.queries import studies as queries
 from stresscast_api.queries.accounts import onnx_sha256_of
+from stresscast_domain import study_fit
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.views import Page, StudyView
+from stresscast_domain.study_settings import StudySettings
+from stresscast_domain.views import DatasetView, Page, StudyView
 from stresscast_formats import MEDIA_TYPES
 from stresscast_store import ledger
 from stresscast_store.tables import studies
@@ -40,15 +42,16 @@ class NewStudy(Body):
 
 @router.post("/studies", status_code=202, response_model=StudyView)
 def start_study(change: AccountChange, body: NewStudy) -> Response:
-    """A worker checks the settings, and a study with bad ones fails at once with the cause."""
+    """Settings that are wrong, or that do not fit the data set's length and channels, are refused with the cause."""
     if (body.dataset is None) == (body.system is None) or (body.dataset and body.rows):
         raise InvalidInputError("Name either a `dataset`, or a `system` with its optional `rows`.")
     account, identity, size = change.caller.name, f"c{secrets.token_hex(10)}", _stored_size(body.settings)
+    StudySettings.from_mapping(body.settings)
 
     def start(connection: Connection) -> StudyView:
         change.check_quota(connection, size)
         if body.dataset:
-            queries.view_dataset(connection, change.viewer, body.dataset)
+            _check_fit(body.settings, queries.view_dataset(connection, change.viewer, body.dataset))
         sha256 = None if body.model is None else onnx_sha256_of(connection, account, check_model_name(body.model))
         job = ledger.enqueue(connection, "study", "cpu-study", account, payload={"study": identity})
         row = {"id": identity, "account": account, "size": size, "job": job, "onnx_sha256": sha256}
@@ -76,6 +79,14 @@ def download_supported_model(viewer: Account, study_id: Name, horizon: Count) ->
     """The frozen forecaster with its bounded support, from a study run with `"support": true`."""
     model = queries.read_supported_model(viewer, study_id, horizon)
     return download(model, f"supported-{horizon}.npz", MEDIA_TYPES["npz"])
+
+
+def _check_fit(asked: dict[str, Any], dataset: DatasetView) -> None:
+    settings, _ = study_fit.fit_settings(asked, dataset.rows, dataset.step_seconds)
+    study_fit.require_names(settings, dataset.names, dataset.categories)
+    study_fit.source_budget(len(dataset.names) + len(dataset.categories), settings)
+    training_rows = study_fit.split_ends(dataset.rows, settings.split)[0]
+    study_fit.choose_block(settings.block, dataset.step_seconds, training_rows - settings.horizons[-1])
 
 
 def _stored_size(settings: dict[str, Any]) -> int:

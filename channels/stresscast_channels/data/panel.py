@@ -7,8 +7,8 @@ import numpy as np
 from stresscast_channels.data.series import evenly_spaced
 from stresscast_channels.measures.rankings import borda_consensus, top_sources
 from stresscast_channels.measures.useful import SourceSelection
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.study_settings import StudySettings
 
 
 @dataclass(frozen=True, eq=False)

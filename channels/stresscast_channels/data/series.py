@@ -3,29 +3,28 @@
 An origin is the first row that a forecast has not seen, so lead k predicts row origin + k - 1.
 """
 
-import bisect
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from stresscast_channels.settings import MAX_CHANNELS, StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.reading import repeating_notes
+from stresscast_domain.study_fit import column_of, list_names, require_names, split_ends
+from stresscast_domain.study_settings import MAX_CHANNELS, StudySettings
 
 MAX_VALUES = 100_000_000
 # Histories summarised at once, as origins times channels: what the default origins give on the widest series.
 MAX_HISTORIES = (StudySettings.training_origins + StudySettings.test_origins) * MAX_CHANNELS
-MIN_TRAINING_ORIGINS = 200
-MIN_TEST_ORIGINS = 32
-MIN_CALIBRATION_WINDOWS = 256
 # Past these, squared errors overflow: the first in double precision, the second in single.
 _MAX_RAW = 1e100
 _MAX_DEVIATIONS = 1e9
+_HOLIDAY = re.compile(r"(is|public|bank|state|school|national)?[ _-]?holidays?[ _-]?(flag|name)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +41,29 @@ class SplitSeries:
     test_start: int
     test_end: int
     notes: tuple[str, ...]
+    categories: dict[str, Floats]  # name -> [row], scaled; they are sources only for the choice of what to keep
+    known_ahead: tuple[str, ...]  # the sources whose future is known at the origin
+
+    @property
+    def source_names(self) -> tuple[str, ...]:
+        """The channels, then the categories."""
+        return (*self.names, *self.categories)
+
+    def sources(self) -> tuple[Floats, NDArray[np.bool_]]:
+        """`values` and `filled`, with a column for each of `source_names`."""
+        if not self.categories:
+            return self.values, self.filled
+        values = np.column_stack([self.values, *self.categories.values()])
+        return values, np.pad(self.filled, ((0, 0), (0, len(self.categories))))
 
     @property
     def training(self) -> Floats:
         """The training rows."""
         return self.values[: self.training_end]
+
+    def as_read(self, scaled: bool) -> Floats:
+        """Every column as a user's model reads it, `[row, column]`."""
+        return (self.raw - self.centre) / self.scale if scaled else self.raw
 
     def training_origins(self, lookback: int, horizon: int, limit: int) -> Integers:
         """At most `limit` evenly spaced origins whose windows lie in the training rows."""
@@ -76,15 +93,24 @@ def evenly_spaced(count: int, limit: int) -> Integers:
 
 
 def prepare_series(
-    values: ArrayLike, names: Sequence[str] | None, settings: StudySettings, filled: ArrayLike | None = None
+    values: ArrayLike,
+    names: Sequence[str] | None,
+    settings: StudySettings,
+    filled: ArrayLike | None = None,
+    categories: Mapping[str, ArrayLike] | None = None,
 ) -> SplitSeries:
-    """Check a multivariate series, then split and scale it for a study."""
-    raw, labels = _checked(values, names)
+    """Check a multivariate series, then split and scale it for a study whose settings fit its length."""
+    raw, labels = checked_table(values, names)
     mask = np.zeros(raw.shape, dtype=bool) if filled is None else np.asarray(filled, dtype=bool)
     if mask.shape != raw.shape:
         raise InvalidInputError(f"filled must have the series' shape, {raw.shape}; got {mask.shape}.")
-    training_end, test_start, test_end = _split_ends(len(raw), settings.split)
-    _require_length(len(raw), settings)
+    training_end, test_start, test_end = split_ends(len(raw), settings.split)
+    events = {name: np.asarray(rows, dtype=bool) for name, rows in (categories or {}).items() if name not in labels}
+    if any(rows.shape != (len(raw),) for rows in events.values()):
+        raise InvalidInputError(f"Each category must have a value for each of the series' {len(raw):,} rows.")
+    if len(labels) == 1 and events:  # The paper's measures need a second channel.
+        raw, mask = np.column_stack([raw, *events.values()]), np.pad(mask, ((0, 0), (0, len(events))))
+        labels, events = [*labels, *events], {}
     origins = min(settings.training_origins, training_end) + min(settings.test_origins, test_end - test_start)
     if origins * len(labels) > MAX_HISTORIES:
         raise TooLargeError(
@@ -120,16 +146,33 @@ def prepare_series(
     kept = tuple(labels[column] for column in columns)
     _require_within(scaled, kept, _MAX_DEVIATIONS, f"more than {_MAX_DEVIATIONS:g} training deviations from its mean")
     ends = training_end, test_start, test_end
-    return SplitSeries(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, tuple(notes))
+    varying = {
+        name: (rows[:test_end] - rows[:training_end].mean()) / spread
+        for name, rows in events.items()
+        if (spread := rows[:training_end].std())
+    }
+    with repeating_notes(notes):
+        require_names(settings, kept, list(varying))
+    known_ahead = _known_ahead([*kept, *varying], settings.known_ahead)
+    if varying:
+        notes.append(
+            f"Text is no channel, but these categories of it may be kept as sources: {list_names([*varying])}."
+        )
+    if known_ahead:
+        notes.append(f"Taken as known ahead, so that what is kept may read their future: {list_names(known_ahead)}.")
+    parts = tuple(notes), varying, known_ahead
+    return SplitSeries(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, *parts)
 
 
-def list_names(names: Sequence[str], limit: int = 12) -> str:
-    """The first `limit` names, and how many more there are."""
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+def _known_ahead(sources: list[str], asked: tuple[str, ...] | None) -> tuple[str, ...]:
+    """Unless told, only holidays: to take anything else as known would let the future leak."""
+    if asked is None:
+        return tuple(name for name in sources if _HOLIDAY.fullmatch(column_of(name)))
+    return tuple(name for name in sources if name in asked or column_of(name) in asked)
 
 
-def _checked(values: ArrayLike, names: Sequence[str] | None) -> tuple[Floats, list[str]]:
+def checked_table(values: ArrayLike, names: Sequence[str] | None) -> tuple[Floats, list[str]]:
+    """The series as finite numbers `[row, column]`, with a distinct name for each column."""
     try:
         raw = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -155,58 +198,3 @@ def _require_within(values: Floats, names: Sequence[str], bound: float, fault: s
     if not -bound <= values.min() <= values.max() <= bound:
         row, column = np.argwhere(~(np.abs(values) <= bound))[0]
         raise InvalidInputError(f"Channel {names[column]!r} at row {row + 1:,} has {fault}.", column=names[column])
-
-
-def _split_ends(rows: int, split: tuple[float, ...]) -> tuple[int, int, int]:
-    training, validation, test = split
-    if training >= 1:
-        return int(training), int(training + validation), int(training + validation + test)
-    # As fractions, since 0.7 + 0.1 falls just short of 0.8 in floating point.
-    first, second = (Fraction(share).limit_denominator(10**6) for share in (training, validation))
-    return int(rows * first), int(rows * (first + second)), rows
-
-
-def stopping_rows(horizon: int, training_rows: int) -> int:
-    """The rows at the end of training that a network stops on, when it may not look at validation rows."""
-    return horizon + max(MIN_TEST_ORIGINS, training_rows // 10)
-
-
-def _has_room(ends: tuple[int, int, int], settings: StudySettings, horizon: int = 0) -> tuple[bool, bool, bool]:
-    """Whether the training, validation and test rows each suffice."""
-    training, test_start, test_end = ends
-    longest = horizon or settings.horizons[-1]
-    needed = settings.lookback + longest + MIN_TRAINING_ORIGINS - 1
-    on_validation = bool(settings.networks) and settings.stop_on == "validation"
-    if settings.networks and not on_validation:
-        needed += stopping_rows(longest, training)
-    if settings.support:
-        window = settings.support_lookback + longest
-        needed = max(needed, 2 * window + max(MIN_CALIBRATION_WINDOWS, training // 8) + MIN_TRAINING_ORIGINS)
-    held_out = longest + MIN_TEST_ORIGINS - 1
-    return training >= needed, not on_validation or test_start - training >= held_out, test_end - test_start >= held_out
-
-
-def _require_length(rows: int, settings: StudySettings) -> None:
-    ends = _split_ends(rows, settings.split)
-    if ends[2] > rows:
-        raise InvalidInputError(f"The split needs {ends[2]:,} rows, but the series has {rows:,}.")
-    if all(_has_room(ends, settings)):
-        return
-    lengths = range(10**9)
-    training, validation, test = (
-        bisect.bisect(lengths, False, key=lambda n, part=part: _has_room((n, 2 * n, 3 * n), settings)[part])  # type: ignore[misc]
-        for part in range(3)
-    )
-    parts = f"{training:,} training{f', {validation:,} validation' if validation else ''} and {test:,} test rows"
-    start = f"Horizon {settings.horizons[-1]:,} with these settings needs {parts}"
-    if settings.split[0] >= 1 or (validation and not settings.split[1]):
-        given = f"{ends[0]:,} training, {ends[1] - ends[0]:,} validation and {ends[2] - ends[1]:,} test rows"
-        raise InvalidInputError(f"{start}; the split gives {given}.")
-    total = bisect.bisect(lengths, False, key=lambda n: all(_has_room(_split_ends(n, settings.split), settings)))
-    longest = bisect.bisect(
-        range(1, settings.horizons[-1]), False, key=lambda h: not all(_has_room(ends, settings, horizon=h))
-    )
-    advice = (
-        f"Choose horizons of at most {longest:,}." if longest else "No horizon fits so few rows with these settings."
-    )
-    raise InvalidInputError(f"{start}, so a series of at least {total:,} rows; this one has {rows:,}. {advice}")

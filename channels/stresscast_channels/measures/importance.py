@@ -94,7 +94,7 @@ class Interventions:
             base += np.hstack(own)
             for others in chosen[:, windows]:
                 # Replacing all other channels is the donor's window with the target's own history swapped in.
-                into_donor = predictor.at(others)
+                into_donor = predictor.at(others, dated_as=origins)
                 for row, target in enumerate(targets):
                     forecasts = {name: swap(group[row], others, target) for name, group in groups.items()}
                     forecasts["all-others"] = into_donor(self._panel.targets[target], origins, target)

@@ -12,6 +12,7 @@ from stresscast_channels.data.features import FEATURES, design, fit_ridge, histo
 from stresscast_channels.data.panel import Panel
 from stresscast_channels.data.series import SplitSeries
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.calendar import Calendar
 from stresscast_domain.errors import ForecastFailedError, InvalidInputError
 from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.outputs import read_runs
@@ -21,6 +22,8 @@ AnyFloats = NDArray[np.floating[Any]]
 # forecast(contexts[window, step, channel], horizon) -> [window, lead, channel]
 ForecastFunction = Callable[[Any, int], ArrayLike]
 UserModel = Forecaster | ForecastFunction
+# The same, given also the row at which each context starts.
+DatedFunction = Callable[[Any, int, Integers], ArrayLike]
 # (channels to replace, the origins they come from, which shown targets) -> new scaled forecasts [window, target, lead]
 Swap = Callable[[Integers, Integers, slice], AnyFloats]
 
@@ -53,8 +56,11 @@ class Predictor(ABC):
         """How many windows to take at once, when each swap asks for this many targets."""
 
     @abstractmethod
-    def at(self, origins: Integers) -> Swap:
-        """A function that forecasts at `origins` with some channels' histories taken from other origins."""
+    def at(self, origins: Integers, dated_as: Integers | None = None) -> Swap:
+        """A function that forecasts at `origins` with some channels' histories taken from other origins.
+
+        A model that reads the calendar is given the times of `dated_as`, or else of `origins`.
+        """
 
 
 class RidgePredictor(Predictor):
@@ -86,7 +92,7 @@ class RidgePredictor(Predictor):
     def batch(self, targets: int) -> int:
         return max(8, _CACHED_VALUES // (self.horizon * targets))
 
-    def at(self, origins: Integers) -> Swap:
+    def at(self, origins: Integers, dated_as: Integers | None = None) -> Swap:
         own = self._features(origins)
         base = _contract(own, self._weights) + self._intercept
 
@@ -118,12 +124,13 @@ class FunctionPredictor(Predictor):
     """Any function of contexts. One buffer serves every swap, so only the swapped channels are ever copied.
 
     `inputs[row, column]` is the series as the function reads it, and `columns[channel]` is each channel's column,
-    or -1. A scaled forecast is (forecast - centre) / scale, both `[shown target]`.
+    or -1. A scaled forecast is (forecast - centre) / scale, both `[shown target]`. In a study of
+    `one_target`, the function may forecast that alone.
     """
 
     def __init__(
         self,
-        forecast: ForecastFunction,
+        forecast: DatedFunction,
         inputs: AnyFloats,
         columns: Integers,
         targets: Integers,
@@ -131,21 +138,23 @@ class FunctionPredictor(Predictor):
         lookback: int,
         horizon: int,
         units: tuple[Floats, Floats] | None = None,
+        one_target: bool = False,
     ) -> None:
         self.horizon = horizon
         self._batch = windows_per_call(lookback, horizon, inputs.shape[1])
         self._forecast, self._inputs, self._columns = forecast, inputs, columns
-        self._targets = columns[targets]
+        self._targets, self._one_target = columns[targets], one_target
         self._lags = np.arange(-lookback, 0)
         self._centre, self._scale = units or (np.zeros(len(targets)), np.ones(len(targets)))
 
     def batch(self, targets: int) -> int:
         return self._batch
 
-    def at(self, origins: Integers) -> Swap:
+    def at(self, origins: Integers, dated_as: Integers | None = None) -> Swap:
         rows = origins[:, None] + self._lags
         contexts = self._inputs[rows]
-        self._call(contexts, EVERY_TARGET)
+        starts = (origins if dated_as is None else dated_as) + self._lags[0]
+        self._call(contexts, starts, EVERY_TARGET)
         # Some models normalise their input in place. Those get a fresh one each time.
         overwrites = not np.array_equal(contexts, self._inputs[rows])
 
@@ -154,7 +163,7 @@ class FunctionPredictor(Predictor):
             buffer = self._inputs[rows] if overwrites else contexts
             own = buffer[..., columns]
             buffer[..., columns] = self._inputs[(donors[:, None] + self._lags)[..., None], columns]
-            forecasts = self._call(buffer, targets)
+            forecasts = self._call(buffer, starts, targets)
             buffer[..., columns] = own
             return forecasts
 
@@ -164,7 +173,8 @@ class FunctionPredictor(Predictor):
         """Keep a model that reads across its batch from seeing a future in a later context. Says what it found."""
         rows = origins[:, None] + self._lags
         first, again, alone = (
-            self._call(self._inputs[chosen], EVERY_TARGET) for chosen in (rows, rows, rows[[0] * len(rows)])
+            self._call(self._inputs[chosen], chosen[:, 0], EVERY_TARGET)
+            for chosen in (rows, rows, rows[[0] * len(rows)])
         )
         if not np.allclose(first, again, _SAME_FORECAST, _SAME_FORECAST):
             return "The model's forecasts are random, so its importances carry that noise, even for unread channels."
@@ -173,14 +183,18 @@ class FunctionPredictor(Predictor):
             return "The model's forecast depends on the other contexts in its call, so it was given one at a time."
         return None
 
-    def _call(self, contexts: AnyFloats, targets: slice) -> AnyFloats:
-        output = self._forecast(contexts, self.horizon)
+    def _call(self, contexts: AnyFloats, starts: Integers, targets: slice) -> AnyFloats:
+        output = self._forecast(contexts, self.horizon, starts)
         expected = (len(contexts), self.horizon, contexts.shape[2])
         wanted = f"The model must return numbers of shape {expected}, which is (contexts, leads, channels)"
         try:
             forecasts = np.asarray(output)
+            is_single = forecasts.shape in (expected[:2], (*expected[:2], 1))
+            if is_single and self._one_target:
+                forecasts = np.broadcast_to(forecasts.reshape(*expected[:2], 1), expected)
             if forecasts.shape != expected:
-                raise ForecastFailedError(f"{wanted}; got shape {forecasts.shape}.")
+                hint = " If it forecasts one channel, name that as the study's only target." * is_single
+                raise ForecastFailedError(f"{wanted}; got shape {forecasts.shape}.{hint}")
             scaled = np.array(forecasts.transpose(0, 2, 1)[:, self._targets[targets]], dtype=np.float64, order="C")
         except (TypeError, ValueError) as error:
             raise ForecastFailedError(f"{wanted}; got a {type(output).__name__} that is no such array.") from error
@@ -202,11 +216,21 @@ def reading_channels(
     """A predictor for a network of ours, which reads these scaled channels in single precision."""
     inputs = series.values.take(channels, axis=1).astype(np.float32)
     columns = _positions(channels, len(series.names))
-    return FunctionPredictor(forecast, inputs, columns, panel.targets, lookback=lookback, horizon=horizon)
+    return FunctionPredictor(
+        _dated(forecast, Calendar()), inputs, columns, panel.targets, lookback=lookback, horizon=horizon
+    )
 
 
 def reading_file(
-    model: UserModel, series: SplitSeries, panel: Panel, lookback: int, horizon: int, *, scaled: bool
+    model: UserModel,
+    series: SplitSeries,
+    panel: Panel,
+    lookback: int,
+    horizon: int,
+    *,
+    scaled: bool,
+    calendar: Calendar | None = None,
+    one_target: bool = False,
 ) -> FunctionPredictor:
     """A predictor for a user's model, which reads every column of the file, even those that the study leaves out."""
     if lookback > series.test_start:
@@ -215,13 +239,14 @@ def reading_file(
         )
     own = series.columns[panel.targets]
     return FunctionPredictor(
-        as_function(model),
-        (series.raw - series.centre) / series.scale if scaled else series.raw,
+        _dated(model, calendar or Calendar()),
+        series.as_read(scaled),
         series.columns,
         panel.targets,
         lookback=lookback,
         horizon=horizon,
         units=None if scaled else (series.centre[own], series.scale[own]),
+        one_target=one_target,
     )
 
 
@@ -231,21 +256,15 @@ def context_length(model: UserModel, lookback: int) -> int:
     return max(lookback, own) if isinstance(own, int) else lookback
 
 
-def as_function(model: UserModel) -> ForecastFunction:
-    """The model as a function from contexts and a horizon to point forecasts."""
+def _dated(model: UserModel, calendar: Calendar) -> DatedFunction:
     if not isinstance(model, Forecaster):
-        if not callable(model):
-            raise InvalidInputError(
-                f"The model must be a function (contexts, horizon) or a Forecaster; got a {type(model).__name__}."
-            )
-        return model
-    if model.needs_histories:
-        raise InvalidInputError(
-            "This forecaster would be trained again for every call. Name it in the setting models instead."
-        )
-    return lambda contexts, horizon: (
-        read_runs(model.predict(contexts, horizon, Background()), contexts, horizon)[0].point
-    )
+        return lambda contexts, horizon, _: model(contexts, horizon)
+
+    def forecast(contexts: Floats, horizon: int, starts: Integers) -> Floats:
+        output = model.predict(contexts, horizon, Background(None, calendar, starts, one_channel_suffices=True))
+        return np.asarray(read_runs(output, contexts, horizon, may_be_single=True)[0].point)
+
+    return forecast
 
 
 def _positions(chosen: Integers, channels: int) -> Integers:

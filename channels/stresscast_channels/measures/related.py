@@ -13,12 +13,10 @@ from stresscast_channels.measures.correlation import CrossLag
 from stresscast_channels.measures.estimates import as_grid, mean_over_targets
 from stresscast_channels.measures.rankings import as_sets, rank_scores, set_overlap, top_sources, without_own
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Drift, Related
 
 BUDGET_PERCENTS = (10, 5)
 _BOOTSTRAP_SEED = 2027
-_WEEK_SECONDS = 7 * 24 * 3600
 _ROUNDING = 1e-12
 
 
@@ -31,26 +29,6 @@ def neighbourhood_size(channels: int, budget_percent: int) -> int:
     """That percentage of the other channels, rounded up, and from 2 to 20 where there are so many."""
     others = channels - 1
     return min(20, others, max(2, -(-others * budget_percent // 100)))
-
-
-def choose_block(asked: int | None, step_seconds: float | None, pairs: int) -> tuple[int, str | None]:
-    """The rows in a block, and a note unless it was asked for. `pairs` counts those at the longest offset."""
-    if asked is not None:
-        if 2 * asked > pairs:
-            raise InvalidInputError(
-                f"The setting block must be at most {pairs // 2:,} here, so that each half of the "
-                f"{pairs:,} training pairs gets a whole block; got {asked:,}."
-            )
-        return asked, None
-    if step_seconds:
-        block, reason = round(_WEEK_SECONDS / step_seconds), "seven days"
-        if block < 7:
-            block, reason = 7, "the least, as a row is longer than a day"
-    else:
-        block, reason = 168, "the default without timestamps"
-    if 4 * block > pairs:
-        block, reason = pairs // 4, "a quarter of the training pairs"
-    return block, f"Drift's noise is measured on alternating blocks of {block:,} rows ({reason})."
 
 
 class Dependency:

@@ -16,9 +16,9 @@ from stresscast_channels.measures.rankings import compare_rankings, defined_medi
 from stresscast_channels.measures.related import anchor_offsets
 from stresscast_channels.measures.useful import SourceSets
 from stresscast_channels.measures.utility import LeadUtility
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.study import GroupReliance, Loss, OffsetReliance, Reliability, Used
+from stresscast_domain.study_settings import StudySettings
 
 _SPLITS = 50
 _TIME_BLOCKS = 4

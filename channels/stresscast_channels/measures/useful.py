@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stresscast_channels.data.features import design, fit_ridge, history_features
-from stresscast_channels.data.series import SplitSeries, evenly_spaced, list_names
+from stresscast_channels.data.series import SplitSeries, evenly_spaced
 from stresscast_channels.measures.estimates import gain_with_interval, percent, pooled_gain, score_weights, time_blocks
 from stresscast_channels.measures.rankings import as_sets, set_overlap, top_sources
 from stresscast_channels.measures.utility import endpoint_utility
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import CapGain, Gates, PolicyComparison, Sensitivity, TargetGain, Useful
+from stresscast_domain.study_fit import source_budget
+from stresscast_domain.study_settings import StudySettings
 
 SUBSET_TARGETS = 32
 _SUBSETS = 5
@@ -85,22 +85,7 @@ def choose_targets(names: tuple[str, ...], asked: tuple[str, ...] | int | None) 
     """The positions of the named channels, of so many evenly spaced ones, or of all."""
     if not isinstance(asked, tuple):
         return evenly_spaced(len(names), asked or len(names))
-    if unknown := [name for name in asked if name not in names]:
-        raise InvalidInputError(
-            f"The target {unknown[0][:60]!r} is not a channel that varies. Choose from: {list_names(names, 30)}.",
-            column=unknown[0][:60],
-        )
     return np.array([names.index(name) for name in asked])
-
-
-def source_budget(channels: int, settings: StudySettings) -> int:
-    """How many sources each target gets. A budget above the number of candidates is refused."""
-    available = min(channels - 1, settings.candidates or channels)
-    if settings.budget is not None and settings.budget > available:
-        raise InvalidInputError(
-            f"The setting budget must be at most the {available} candidate sources; got {settings.budget}."
-        )
-    return settings.budget or min(10, channels // 2, available)
 
 
 def ridge_losses(fitting: Endpoints, judging: Endpoints, sets: SourceSets) -> Floats:

@@ -17,9 +17,9 @@ from stresscast_channels.neural.support import evaluate_support
 from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_channels.neural.transfer import compare_masks, latent_dependency
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.study import PolicyComparison, SoftResult, Support, Transfer
+from stresscast_domain.study_settings import StudySettings
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.network import Network
 from stresscast_forecasters.trained.networks.itransformer import ITransformer

@@ -2,8 +2,8 @@
 
 from dataclasses import asdict, dataclass, replace
 
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.errors import TooLargeError
+from stresscast_domain.study_settings import StudySettings
 from stresscast_forecasters.trained import configs
 from stresscast_forecasters.trained.recipe import Recipe, decay, one_cycle
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from stresscast_channels.data.series import MIN_CALIBRATION_WINDOWS
 from stresscast_channels.measures.estimates import percent
 from stresscast_channels.neural.adapter import SupportedNetwork
 from stresscast_channels.neural.calibration import CALIBRATIONS, CorrectionSums, calibrate
@@ -14,6 +13,7 @@ from stresscast_channels.neural.supported_model import SupportedModel
 from stresscast_channels.neural.trainer import Trainer, initialising
 from stresscast_domain.arrays import Integers
 from stresscast_domain.study import Support, SupportResult
+from stresscast_domain.study_fit import MIN_CALIBRATION_WINDOWS
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.networks.patchtst import PatchTST
 from stresscast_forecasters.trained.recipe import Split

@@ -17,11 +17,11 @@ from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.adapter import SupportedNetwork
 from stresscast_channels.neural.calibration import CALIBRATIONS
 from stresscast_channels.neural.trainer import initialising
-from stresscast_channels.settings import MAX_CHANNELS, MAX_STEPS
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import Forecast
 from stresscast_domain.study import Calibration
+from stresscast_domain.study_settings import MAX_CHANNELS, MAX_STEPS
 from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.trained.configs import PatchTSTConfig, Shape
 from stresscast_forecasters.trained.devices import best_device

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stresscast_channels.data.series import SplitSeries, stopping_rows
+from stresscast_channels.data.series import SplitSeries
 from stresscast_channels.measures.predictors import windows_per_call
 from stresscast_channels.neural.masked import MaskedNetwork, with_mask
 from stresscast_channels.neural.memory import require_room, too_large
 from stresscast_channels.neural.recipes import recipe_for
-from stresscast_channels.settings import StudySettings
 from stresscast_domain.arrays import Integers
+from stresscast_domain.study_fit import stopping_rows
+from stresscast_domain.study_settings import StudySettings
 from stresscast_forecasters.trained.configs import Shape
 from stresscast_forecasters.trained.devices import best_device, seeded
 from stresscast_forecasters.trained.network import Network

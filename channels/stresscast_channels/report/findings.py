@@ -27,6 +27,7 @@ from stresscast_domain.study import (
 _AGREES, _AGREES_IN_PART = 0.7, 0.3
 _REPEATABLE = 0.5
 _EXAMPLES = 3
+_NOTABLE_GAIN = 10
 # A smaller percentage prints as zero. Between copies of one channel it is rounding error, and earns no verdict.
 _LEAST_GAIN = 0.005
 # A forecast of some other window has a scaled MSE near 2. Far above that, it has left the range of the data.
@@ -144,6 +145,9 @@ def _comparison(predictor: str, result: PolicyComparison) -> str:
     verdict = (
         "Own history alone does better than either" if _own_is_best(result) else "Other channels give no clear gain"
     )
+    best = max(result.by_target, key=lambda target: target.adaptive_over_own)
+    if len(result.by_target) > 1 and best.adaptive_over_own >= _NOTABLE_GAIN:
+        verdict += f" over all targets, though {best.target} gains {best.adaptive_over_own:.0f}%"
     if _is_clear(result.shared_over_own) or _is_clear(result.adaptive_over_own):
         verdict = "Other channels clearly improve on own history"
     return (

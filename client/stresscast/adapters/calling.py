@@ -109,7 +109,13 @@ class Method:
             from stresscast.adapters.libraries.darts import read_series
 
             output = read_series(output)
-        return read_forecast(output, contexts, horizon, may_be_longer=not self.takes_horizon)
+        return read_forecast(
+            output,
+            contexts,
+            horizon,
+            may_be_longer=not self.takes_horizon,
+            may_be_single=background.one_channel_suffices,
+        )
 
 
 def join_channels(rows: Forecast, count: int) -> Forecast:

@@ -22,18 +22,21 @@ from stresscast.cli.options import (
 from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.http.connection import Server
 from stresscast.terminal.channel_text import render_study
-from stresscast_channels.settings import MODELS, StudySettings
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import ReadOptions
+from stresscast_domain.study_settings import MODELS, StudySettings
 
 _FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 
 _setting_options = stacked(
-    click.option("--horizons", type=Numbers(), help="Prediction lengths.  [default: 96,192,336,720]"),
+    click.option("--horizons", type=Numbers(), help="Prediction lengths.  [default: to suit the series]"),
     click.option("--split", metavar="ROWS", help="Training, validation and test rows.  [default: 0.7,0.1,0.2]"),
     click.option("--block", type=int, help="Rows in a block of drift's two halves.  [default: seven days]"),
-    click.option("--lookback", type=int, help="Rows of context.  [default: 96]"),
+    click.option("--lookback", type=int, help="Rows of context.  [default: 96, or less if short]"),
     click.option("--targets", multiple=True, metavar="NAMES", help="Only these targets.  [default: all]"),
+    click.option(
+        "--known-ahead", multiple=True, metavar="NAMES", help="Sources with a known future.  [default: holidays]"
+    ),
     click.option("--models", multiple=True, metavar="NAMES", help=f"Any of {', '.join(MODELS)}.  [default: ridge]"),
     click.option("--mlp", is_flag=True, help="Confirm the ridge's source sets with an MLP."),
     click.option("--transfer", is_flag=True, help="Fine-tune iTransformer under dense, shared and adaptive masks."),
@@ -54,7 +57,11 @@ _setting_options = stacked(
 @click.option("--system", metavar="NAME", help="In place of FILE, a VAR system such as ring_34_shift.")
 @click.option("--rows", type=int, help="Rows to draw from the system.  [default: 30000]")
 @_setting_options
-@click.option("--model", help="Also measure your own: module:function, an .onnx file or a forecaster's name.")
+@click.option(
+    "--model",
+    multiple=True,
+    help="Also measure your own: module:function, an .onnx file or a forecaster's name. Repeatable.",
+)
 @click.option("--inputs", type=click.Choice(get_args(Inputs)), help="The form in which the model takes contexts.")
 @click.option("--save-models", type=_FOLDER, help="A folder for supported models.")
 @reading_options
@@ -76,15 +83,17 @@ def channels(
     server: Server,
     **options: Any,
 ) -> None:
-    """Study which channels of FILE are related to each target, useful to it, and used by a forecaster.
+    """Say which channels of FILE to keep for each target, and which are related, useful and used.
 
     `stresscast inspect FILE` shows how the file is read. The study runs in this process
     unless --remote is given. Every model but the ridge, and --mlp, --transfer, --soft and --support, need the torch
     extra.
     """
     given = {name: value for name, value in options.items() if value is not None and value is not False and value != ()}
-    for name in {"targets", "models"} & given.keys():
+    for name in {"targets", "known_ahead", "models"} & given.keys():
         given[name] = split_commas(given[name])
+    if len(given.get("model", ())) == 1:
+        (given["model"],) = given["model"]
     if "split" in given:
         given["split"] = _split(given["split"])
     settings = _assigned(assignments)
@@ -100,15 +109,10 @@ def channels(
     else:
         show(None, render_study(study))
     if html:
-        from stresscast_figures.documents import study_html
-
-        html.write_text(study_html(study, file.name if file else given["system"]), encoding="utf-8")
+        html.write_text(study.to_html(file.name if file else given["system"]), encoding="utf-8")
         note(f"Wrote {html}")
     if figures:
-        from stresscast_figures.chart import save_charts
-        from stresscast_figures.study import study_charts
-
-        note(f"Wrote {len(save_charts(study_charts(study), figures, figure_format))} figures to {figures}")
+        note(f"Wrote {len(study.save_figures(figures, figure_format))} figures to {figures}")
 
 
 def _split(text: str) -> list[float]:

@@ -6,29 +6,49 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from stresscast.terminal.text import Cell, heading, plain, remark, table
-from stresscast_channels.data.series import list_names
 from stresscast_channels.report.matrices import leading_sources
-from stresscast_domain.study import Estimate, HorizonStudy, Matrix, Study
+from stresscast_domain.study import KEEP_EXPLAINED, MEASURES_EXPLAINED, Estimate, HorizonStudy, Matrix, Study
+from stresscast_domain.study_fit import list_names
 from stresscast_figures.numerals import MISSING
 
+_LISTED_ANSWERS = 32
 _LISTED_TARGETS = 10
 _LISTED_SOURCES = 3
 
 
 def render_study(study: Study) -> Iterator[RenderableType]:
-    """The study's summary, then each horizon's tables and findings."""
+    """What to keep, then the paper's measures with each horizon's tables and findings."""
     training, validation, test = study.split
     yield heading(
         f"{len(study.channels):,} channels; {training:,} training, {validation:,} validation and {test:,} test rows"
     )
+    yield from (Text(plain(finding.text)) for finding in study.findings if finding.topic == "keep")
+    for result in (result for result in study.horizons if result.keep):
+        yield from _keep(result)
+    if study.horizons[0].keep:
+        yield from (remark(KEEP_EXPLAINED), Text())
     yield from map(remark, study.notes)
+    yield Text()
+    yield from (Text(plain(f"{name}: {text}")) for name, text in MEASURES_EXPLAINED.items())
     headers = ["Horizon", "Drift", "Rank drift", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %"]
     yield from _section("Related and useful", headers, [_summary_row(result) for result in study.horizons])
     yield remark("Each MSE is a ridge's at the last lead, on scaled test rows. Brackets hold 95% intervals.")
     yield Text()
-    yield from (Text(plain(finding.text)) for finding in study.findings)
+    yield from (Text(plain(finding.text)) for finding in study.findings if finding.topic != "keep")
     for result in study.horizons:
         yield from _horizon(study, result)
+
+
+def _keep(result: HorizonStudy) -> Iterator[RenderableType]:
+    listed = sorted(result.keep.items(), key=lambda item: not item[1].sources)[:_LISTED_ANSWERS]
+    which = "" if len(listed) == len(result.keep) else f", for {len(listed)} of {len(result.keep):,} targets"
+    rows: list[list[Cell]] = []
+    for target, keep in listed:
+        gain = f"{keep.gain.value:z.1f} [{keep.gain.low:z.1f}, {keep.gain.high:z.1f}]" if keep.sources else MISSING
+        rows.append([target, ", ".join(map(str, keep.sources)) or "none", keep.mse, keep.own_mse, keep.all_mse, gain])
+    headers = ["Target", "Keep", "MSE", "Own history", "All channels", "Gain %"]
+    yield from _section(f"To keep at horizon {result.horizon}{which}", headers, rows)
+    yield from (Text(plain(f"For {target}, {text}.")) for target, keep in listed for text in keep.departures)
 
 
 def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
@@ -75,10 +95,13 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
         yield from _section(
             None,
             ["Soft mechanism", "Frozen MSE", "Gain %", "Control's gain %", "Advantage"],
-            [[one.mechanism, one.frozen_mse, one.gain, one.control_gain, _estimate(one.advantage)] for one in result.soft],
+            [
+                [one.mechanism, one.frozen_mse, one.gain, one.control_gain, _estimate(one.advantage)]
+                for one in result.soft
+            ],
         )
     yield Text()
-    yield from (Text(plain(finding.text)) for finding in result.findings)
+    yield from (Text(plain(finding.text)) for finding in result.findings if finding.topic != "keep")
 
 
 def _leading(matrix: Matrix, sources: Sequence[str]) -> list[str]:

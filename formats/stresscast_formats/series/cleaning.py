@@ -36,7 +36,8 @@ def clean(series: Observations, options: ReadOptions) -> Recording:
         series.notes.append(f"These channels never change: {listed(series.named(constant))}.")
     times = series.times.astype("M8[us]") if series.dated else None
     values = np.ascontiguousarray(series.values)
-    return Recording(values, filled, tuple(series.names), times, step, period, tuple(series.notes))
+    categories = {name: np.isin(series.times, held) for name, held in series.categories.items()}
+    return Recording(values, filled, tuple(series.names), times, step, period, tuple(series.notes), categories)
 
 
 def _longest_stretch(series: Observations, slots: Integers) -> Integers:

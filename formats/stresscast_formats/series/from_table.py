@@ -10,6 +10,7 @@ from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import counted, fault, listed
 from stresscast_formats.naming import ID_NAMES, plain, unique_names
+from stresscast_formats.series.categories import find_categories
 from stresscast_formats.series.grid import Times, find_grid
 from stresscast_formats.series.keys import check_not_interleaved, find_keys, find_keys_without_times
 from stresscast_formats.series.observations import Observations
@@ -41,10 +42,15 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
         check_without_times(table, [name for name in others if name not in keys and not options.time_column])
         notes.append("Found no times, so the rows count as steps in the file's order.")
     names = _measures(table, [name for name in others if name not in keys], counters, options)
-    if keys:
-        return _pivot(table, keys, names, times, limits, aligned)
     steps = np.arange(frame.height) if times is None else times.values
-    return Observations(table.matrix(names), names, notes, limits, steps, bool(times and times.dated))
+    if keys:
+        series = _pivot(table, keys, names, times, limits, aligned)
+    else:
+        series = Observations(table.matrix(names), names, notes, limits, steps, bool(times and times.dated))
+    if aligned and not options.columns and (times or not keys):
+        worded = [name for name in others if name not in keys and not table.is_numeric(name)]
+        series.categories = find_categories(table, worded, steps)
+    return series
 
 
 def _measures(table: Table, columns: list[str], counters: list[str], options: ReadOptions) -> list[str]:

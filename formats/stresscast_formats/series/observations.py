@@ -1,6 +1,6 @@
 """Series as their file gives them, before any cleaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
@@ -17,6 +17,7 @@ class Observations:
     limits: Limits
     times: Integers  # [row]. Microseconds since 1970 if `dated`; else only their order and spacing have a meaning.
     dated: bool = False
+    categories: dict[str, Integers] = field(default_factory=dict)  # the times at which each holds
 
     def keep_rows(self, rows: slice | np.ndarray) -> None:
         """Drop all other rows."""

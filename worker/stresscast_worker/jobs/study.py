@@ -42,6 +42,7 @@ def study(context: JobContext) -> Outcome:
         }
         if series:
             options |= {"filled": series.get("filled"), "notes": series["notes"], "step": series["step_seconds"]}
+            options["categories"] = series.get("categories")
             result = channels.run_study(series["values"], series["names"], request.settings, **options)
         else:
             options |= {"rows": request.rows} if request.rows else {}

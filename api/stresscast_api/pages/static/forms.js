@@ -3,6 +3,7 @@
 //   data-confirm             a question to ask first
 //   data-then                the page to go to, or
 //   data-say, data-reveal    a message, and text to copy; {field} in these three is taken from the answer
+//   data-named               a blank `name` is the file's
 // A file is sent as the body with the other fields as the query. Without one, the fields are a JSON body.
 // A button marked data-previews asks for a dry run, and shows how the file is read in the form's `.reading`.
 
@@ -50,6 +51,7 @@ export async function send(form, previews = false) {
   for (const [, name] of path.matchAll(/{(\w+)}/g)) delete fields[name];
   let body = Object.keys(fields).length ? new Blob([JSON.stringify(fields)], { type: "application/json" }) : null;
   if (file) {
+    if (form.hasAttribute("data-named")) fields.name ??= file.name.slice(0, 200);
     const pairs = Object.entries(fields).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
     address += `?${new URLSearchParams(pairs)}`;
     // Systems guess a file's type differently, and the API reads the bytes.

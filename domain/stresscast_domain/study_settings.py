@@ -13,6 +13,8 @@ NETWORKS = ("mlp", "dlinear", "patchtst", "timesnet", "itransformer", "timemixer
 MODELS = ("ridge", *NETWORKS)
 # What a study can train: the networks, the masks, the soft mechanisms, and the two stages of bounded support.
 TRAININGS = (*NETWORKS, "transfer", "soft-head", "soft-attention", "support-base", "support-adapter")
+RESERVED_MODEL_NAMES = (*MODELS, "oracle")
+MIN_LOOKBACK = 16
 MAX_HORIZONS = 8
 MAX_STEPS = 2048
 MAX_CHANNELS = 2000
@@ -49,6 +51,7 @@ _Targets = Annotated[
     Annotated[tuple[str, ...], Entries(1, MAX_CHANNELS), _ONE_OR_MORE, _ONCE_EACH] | _ChannelCount,
     Must(f"channel names, or a count from 1 to {MAX_CHANNELS:,}"),
 ]
+_Names = Annotated[tuple[str, ...], Entries(0, MAX_CHANNELS), _ONE_OR_MORE, _ONCE_EACH, Must("channel names")]
 _Models = Annotated[
     tuple[str, ...],
     Entries(0, 1000),
@@ -76,11 +79,12 @@ class StudySettings:
 
     horizons: _Horizons = (96, 192, 336, 720)
     split: _Split = (0.7, 0.1, 0.2)  # rows, or shares that sum to 1
-    lookback: Annotated[int, Between(16, MAX_STEPS)] = 96
+    lookback: Annotated[int, Between(MIN_LOOKBACK, MAX_STEPS)] = 96
     block: Annotated[int, Between(1, 10_000_000)] | None = None
     seed: Annotated[int, Between(0, 2**31 - 1)] = 2026
 
     targets: _Targets | None = None
+    known_ahead: _Names | None = None
     candidates: _ChannelCount | None = None
     budget: Annotated[int, Between(1, 32)] | None = None
     training_origins: Annotated[int, Between(200, 20_000)] = 5000
