@@ -20,6 +20,7 @@ from stresscast.saved_reports import Comparable, SavedReport
 from stresscast.selections import Narrowing, narrow
 from stresscast.twins import like_of
 from stresscast_domain.errors import InvalidInputError, StresscastError
+from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import listed, resolve
 from stresscast_forecasters import registry
@@ -184,7 +185,8 @@ def _batch_of(scored: Sequence[tuple[str, Comparable]]) -> LocalBatch:
         suite = stored_suite(definition) if definition else builtin_suite(about["batch"])
     except StresscastError:
         raise InvalidInputError(
-            f"{label} does not hold all of its suite, {about['batch']}. Name that suite, and any seeds that you chose."
+            f"{label} does not hold all of its suite, {about['batch']}. Name that suite, or its data with like=, "
+            "and any seeds that you chose."
         ) from None
     first, *rest = map(tuple, about["seeds"].values())
     return draw_batch(suite, first if all(seeds == first for seeds in rest) else None, None, None)
@@ -192,13 +194,17 @@ def _batch_of(scored: Sequence[tuple[str, Comparable]]) -> LocalBatch:
 
 def _check_same_tasks(first: tuple[str, Mapping[str, Any]], second: tuple[str, Mapping[str, Any]]) -> None:
     (one, own), (other, theirs) = first, second
+    is_twin = UNSTRESSED in own["seeds"]
     if own["batch"] != theirs["batch"]:
         cause = f"their suites are {own['batch']} and {theirs['batch']}"
     elif own["context"] != theirs["context"]:
         cause = f"their contexts have {own['context']} and {theirs['context']} steps"
     elif own["horizons"] != theirs["horizons"]:
         cause = f"one has horizons {listed(own['horizons'])}, and the other {listed(theirs['horizons'])}"
-    elif own["suite_sha256"] != theirs["suite_sha256"]:
+    # A twin that was fitted on another machine differs in its last digits, so its values are compared instead.
+    elif own["suite_sha256"] != theirs["suite_sha256"] and not (
+        is_twin and own["seeds"].keys() == theirs["seeds"].keys()
+    ):
         cause = f"their suites are both called {own['batch']}, but are defined differently"
     elif own["seeds"] != theirs["seeds"]:
         name = next(name for name, seeds in own["seeds"].items() if seeds != theirs["seeds"][name])
@@ -207,6 +213,7 @@ def _check_same_tasks(first: tuple[str, Mapping[str, Any]], second: tuple[str, M
         versions = own["generators_version"], theirs["generators_version"]
         drawn = "generators {} and {} draw".format(*versions) if versions[0] != versions[1] else "its processes drew"
         cause = f"the suite and seeds are the same, but {drawn} different values"
+        cause = "their twins were fitted to different data" if is_twin else cause
     else:
         return
     raise InvalidInputError(f"The tasks of {one} are not those of {other}, so they cannot be paired: {cause}.")

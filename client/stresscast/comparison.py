@@ -11,7 +11,7 @@ from rich.console import RenderableType
 
 from stresscast.local_result import LocalResult
 from stresscast.records import difference_records
-from stresscast.saved_reports import MODEL_RECORD, TASKS_RECORD, Comparable
+from stresscast.saved_reports import MODEL_RECORD, TASKS_RECORD, Comparable, SavedReport
 from stresscast.saving import as_csv, as_json, save_as
 from stresscast.selections import Narrowing, narrow
 from stresscast.terminal.comparison_text import render_choice
@@ -63,7 +63,9 @@ class Comparison:
             if isinstance(result := self._results[name], LocalResult) and result.backtested:
                 batch = result.batch
                 own.append(replace(result.backtested, model=name))
-        return batch.likeness(own) if isinstance(batch, CheckedTwin) else None
+        verdicts = [batch.likeness(own)] if isinstance(batch, CheckedTwin) else []
+        verdicts += [one.likeness for one in self._results.values() if isinstance(one, SavedReport) and one.likeness]
+        return max(verdicts, key=lambda verdict: verdict.is_poor, default=None)
 
     @property
     def title(self) -> str:
@@ -113,7 +115,7 @@ class Comparison:
         """The best model against each other one: a row overall, and one for each Base, stress and strength."""
         import pandas as pd
 
-        return pd.DataFrame(difference_records(self.figures))
+        return pd.DataFrame(self._records())
 
     def chart(self) -> "Chart":
         """The differences under each stress. It shows itself in a notebook, and has `save("name.pdf")`."""
@@ -131,7 +133,8 @@ class Comparison:
         """Its tables, for a document that loads `booktabs`."""
         from stresscast_figures.paper import comparison_latex
 
-        return comparison_latex(self.figures, self.title, self._reductions)
+        verdict = [self.likeness.sentence] if self.likeness else []
+        return comparison_latex(self.figures, self.title, [*verdict, *self._reductions])
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the comparison as `.html`, `.json`, `.csv` or `.tex`."""
@@ -140,7 +143,7 @@ class Comparison:
             "A comparison",
             html=self.to_html,
             json=lambda: as_json(self.to_dict()),
-            csv=lambda: as_csv(difference_records(self.figures)),
+            csv=lambda: as_csv(self._records()),
             tex=self.to_latex,
         )
 
@@ -152,6 +155,10 @@ class Comparison:
         """The comparison for a terminal. Without `details` it fits one screen."""
         title, *rest = render_choice(self.figures, self.title, self._reductions, details, self.selection != Selection())
         yield from (title, *(render_likeness(self.likeness, details) if self.likeness else ()), *rest)
+
+    def _records(self) -> list[dict[str, Any]]:
+        verdict = {"likeness": self.likeness.sentence} if self.likeness else {}
+        return [record | verdict for record in difference_records(self.figures)]
 
     def __repr__(self) -> str:
         return as_text(self.render(), SCREEN_WIDTH)

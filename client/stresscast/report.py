@@ -151,7 +151,8 @@ class Report:
 
     def leaderboard(self, metric: str = DEFAULT_METRIC) -> Leaderboard:
         """The model among the reference forecasters, on this report's selection. Its `rows` are best first."""
-        return Leaderboard(**vars(self._result.leaderboard(self.selection, metric)))
+        board = Leaderboard(**vars(self._result.leaderboard(self.selection, metric)))
+        return replace(board, caveat=self.likeness.sentence) if self.likeness and self.likeness.is_poor else board
 
     def to_dict(self) -> dict[str, Any]:
         figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}
@@ -260,7 +261,8 @@ class Report:
         if by not in ("mechanism", "strength"):
             raise InvalidInputError(f"A report's rows are by 'mechanism', 'lead' or 'strength'; got {by!r}.")
         records = mechanism_records(self.mechanisms) if by == "mechanism" else strength_records(self.sweeps.values())
-        return [record | {"loss": self.figures.loss, "selection": self.figures.formula} for record in records]
+        verdict = {"likeness": self.likeness.sentence} if self.likeness else {}
+        return [record | {"loss": self.figures.loss, "selection": self.figures.formula} | verdict for record in records]
 
     def _saved_document(self) -> dict[str, Any]:
         if self.id is None:

@@ -13,6 +13,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Arm, Cell, Layout
+from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.replicate_errors import ReplicateErrors
 from stresscast_evaluator.scope import lead_words
@@ -96,6 +97,7 @@ class SavedReport:
         try:
             self._about = {name: document[name] for name in MODEL_RECORD + TASKS_RECORD}
             self.selection = msgspec.convert(document["selection"], Selection)
+            self.likeness = msgspec.convert(document.get("likeness"), Likeness | None)
             packed = msgspec.msgpack.decode(zlib.decompress(b64decode(document[FIELD])), type=_Packed)
             self.tasks = packed.tasks
             self._tables = {(table.loss, table.leads): self._unpack(table) for table in packed.tables}

@@ -31,6 +31,7 @@ def report_latex(model: Diagnosed) -> str:
         for one in shown
     ]
     notes = [
+        *([model.likeness.sentence] if model.likeness else []),
         f"{model.model} on {model.about}. {findings_of(model).headline}",
         f"B is environmental risk, D is {report.distance_name}, and f is ΔD / (ΔB + ΔD) where that sum clearly rises.",
         report.formula,

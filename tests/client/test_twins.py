@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import stresscast
+from stresscast.twins import CheckedTwin, Like
 
 DAYS = pd.date_range("2021-01-04", periods=700)
 WEEK = np.array([3.0, 1, 0, 0, 2, 9, -6])
@@ -57,6 +58,29 @@ def test_a_poor_likeness_is_said_first_and_the_last_rows_never_move_the_fit(repo
     assert poor.about["suite_sha256"] == report.about["suite_sha256"]
     assert repr(poor).split("\n")[1].startswith("The twin is a poor likeness of your series.")
     assert poor.likeness.sentence.endswith("Its figures say nothing of your data.")
+    again = stresscast.compare(poor.save("poor.json"), "naive", suite=poor.comparable().batch)
+    for shown in (
+        poor.to_latex(),
+        repr(poor.leaderboard()),
+        poor.save("poor.csv").read_text(),
+        repr(again),
+        again.to_latex(),
+    ):
+        assert "poor likeness" in " ".join(shown.split())
+
+
+def test_gaps_do_not_make_a_good_twin_look_poor():
+    holes = SALES.where(np.random.default_rng(2).random(700) > 0.3)
+    assert not stresscast.evaluate("seasonal-naive", like=holes, stresses=[], **SMALL).likeness.is_poor
+
+
+def test_no_stores_history_reaches_a_date_on_which_another_is_scored():
+    spans = {"old": SALES[:560], "whole": SALES, "also": SALES + 1, "new": SALES[450:], "newest": SALES[600:]}
+    table = pd.concat(spans, names=["store", "day"]).reset_index()
+    backtest = CheckedTwin.like(Like(table, stresses=[]), [1], 28, 7).backtest
+    histories = backtest.histories
+    assert histories.values.shape[1] > 400
+    assert (histories.starts + histories.values.shape[1]).max() <= backtest.tasks.starts.min() + 28
 
 
 def test_the_page_draws_the_data_and_the_document_holds_none(report, tmp_path):

@@ -13,7 +13,7 @@ from stresscast_domain.forecast import DECILES
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.oracle import Distribution
 from stresscast_formats import read_each_series
-from stresscast_generators import builtin_suite, draw_open, draw_sealed, parse_suite
+from stresscast_generators import builtin_suite, draw_open, draw_sealed, parse_suite, resized
 from stresscast_generators.streams import SeededStreams
 from stresscast_generators.twins import fit_twin
 from stresscast_generators.twins.noise import fit_memory
@@ -123,6 +123,9 @@ def test_missing_values_are_left_out_of_the_fit():
     assert np.ptp(fit.seasonal(np.arange(24))) * unit == pytest.approx(6, abs=0.2)
 
 
+RANDOM = np.random.default_rng(15)
+
+
 def counts(rate):
     return np.random.default_rng(8).poisson(rate * (1 + wave(1_500, 7, 0.6)))
 
@@ -143,6 +146,61 @@ def test_zeros_counts_and_the_floor_survive_every_stress(values):
         for drawn in (draw.tasks.values[~draw.tasks.has_gap], draw.histories.values, draw.truth.future):
             assert drawn.min() >= 0
             assert (drawn % 1 == 0).all() == whole
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        RANDOM.random(1_500) < 0.9,
+        RANDOM.choice([2, 3, 4, 5], 1_500, p=[0.1, 0.1, 0.2, 0.6]),
+        RANDOM.normal(80, 25, 1_500).clip(0, 100),
+    ],
+    ids=["yes or no", "ratings", "capped"],
+)
+def test_a_series_with_ends_keeps_them_and_its_shares(values):
+    values = values.astype(float)
+    drawn = draw_open(fitted(values).suite, range(20)).tasks.values
+    near = 0.01 * np.ptp(values)
+    assert np.mean((drawn > values.max() + near) | (drawn < values.min() - near)) < 0.002
+    assert np.mean(drawn > values.max() - near) == pytest.approx(np.mean(values > values.max() - near), abs=0.03)
+
+
+def test_a_rare_sale_is_not_in_the_file():
+    values = np.zeros(400)
+    values[10::60] = [1234, 876, 5612, 436, 77777, 195, 953]
+    assert not np.isclose(np.array(fitted(values).fit[0].values)[:, None], values[10::60], atol=0.6, rtol=0).any()
+
+
+def test_an_undated_frames_missing_values_keep_their_places():
+    values = np.where(
+        np.random.default_rng(16).random(2_000) < 0.05,
+        np.nan,
+        wave(2_000, 24, 10) + np.random.default_rng(17).normal(size=2_000),
+    )
+    assert fitted(pd.Series(values)).suite.calendar.seasons == (24,)
+
+
+def test_a_gross_outlier_is_left_out_with_a_note():
+    twin = fitted(np.append(1e6, 100 + np.random.default_rng(17).normal(size=1_000))[::-1])
+    assert draw_open(twin.suite, range(5)).tasks.values.std() == pytest.approx(1, abs=0.1)
+    assert "leaves out 1 of the values" in twin.notes[0]
+
+
+def test_opening_hours_keep_their_season_and_their_dates():
+    times = pd.date_range("2021-01-04", periods=24 * 200, freq="h")
+    times = times[(times.hour >= 9) & (times.hour < 17) & (times.dayofweek < 6)]
+    suite = fitted(
+        pd.DataFrame(wave(len(times), 8, 3) + np.random.default_rng(17).normal(size=len(times)), times)
+    ).suite
+    assert suite.calendar.seasons == (8,)
+    assert abs(suite.calendar.times(len(times) - 1) - times[-1]) < pd.Timedelta(days=2)
+
+
+def test_a_shorter_context_moves_a_change_of_the_noise():
+    noisy = resized(
+        fitted(np.random.default_rng(17).normal(size=300), stresses=["noise"]).suite, context=16
+    ).mechanisms[-1]
+    assert noisy.shift.origin - noisy.shift.since == noisy.shock.age == 8
 
 
 def test_many_series_keep_their_own_units_and_count_alike():

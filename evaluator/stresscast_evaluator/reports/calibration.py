@@ -11,6 +11,8 @@ Fault = Literal["too narrow", "off centre", "too wide"]
 _TOLERANCE = 0.15
 # An interval that covers too little is off centre if it has at least this share of the oracle's width.
 _WIDE_ENOUGH = 0.9
+# On counts even the oracle's interval covers too much.
+_CLEARLY_WIDER = 1.05
 
 
 def interval_fault(levels: Levels, nominal: float) -> Fault | None:
@@ -20,7 +22,7 @@ def interval_fault(levels: Levels, nominal: float) -> Fault | None:
         return None
     if coverage.high < nominal - slack:
         return "too narrow" if width < _WIDE_ENOUGH else "off centre"
-    return "too wide" if coverage.low > nominal + slack and width > 1 else None
+    return "too wide" if coverage.low > nominal + slack and width > _CLEARLY_WIDER else None
 
 
 def relative_width(levels: Levels) -> float | None:

@@ -20,7 +20,7 @@ from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table, distinct_cells
 
 
-def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool) -> Observations:
+def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool, is_frame: bool) -> Observations:
     """`aligned` insists that the series of a long table can be laid side by side."""
     if options.transpose is None and not options.columns:
         stack_parts(table, limits)
@@ -42,7 +42,9 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
         check_without_times(table, [name for name in others if name not in keys and not options.time_column])
         notes.append("Found no times, so the rows count as steps in the file's order.")
     names = _measures(table, [name for name in others if name not in keys], counters, options)
-    steps = np.arange(frame.height) if times is None else times.values
+    # An empty row of a frame is a missing value, while a text's may be mere spacing.
+    rows = table.row_numbers - table.row_numbers[0] if is_frame else np.arange(frame.height)
+    steps = rows if times is None else times.values
     if keys:
         series = _pivot(table, keys, names, times, limits, aligned)
     else:

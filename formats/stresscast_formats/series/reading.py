@@ -45,6 +45,7 @@ def read_each_series(
             try:
                 if not len(rows):
                     raise fault("it has no values.", column=name)
+                rows = np.arange(rows[0], rows[-1] + 1) if options.as_is else rows
                 one = replace(series, values=values[rows, None], times=series.times[rows], names=[name], notes=[])
                 recordings.append(clean(one, options))
             except InvalidInputError as error:
@@ -88,7 +89,7 @@ def _observe(
             if format == "csv" and is_tsf(data):
                 data, format, options = tsf_frame(data, limits), None, replace(options, keys=["id"])
             table = read_table(data, format, limits, options.sheet, notes, list(map(str, options.missing or ())))
-            series = from_table(table, options, limits, aligned=aligned)
+            series = from_table(table, options, limits, aligned=aligned, is_frame=format in (None, "parquet"))
             if options.columns and all(table.find([plain(name)]) for name in options.columns):
                 options = replace(options, columns=None)
     if options.columns:

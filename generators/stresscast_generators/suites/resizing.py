@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
+from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.validation import Between, read
 from stresscast_generators.limits import MAX_CONTEXT, MIN_CONTEXT
+from stresscast_generators.processes.twin import Twin
 from stresscast_generators.suites.suite import Horizons, Mechanism, Suite
 
 
@@ -19,6 +21,10 @@ def resized(suite: Suite, context: int | None = None, horizon: int | Iterable[in
     steps = read(
         Annotated[int, Between(MIN_CONTEXT, MAX_CONTEXT)], suite.context if context is None else context, "context"
     )
+    if suite.fits and steps > suite.open_origins[0] // 2 and steps > suite.context:
+        raise InvalidInputError(
+            f"This twin's paths are too short for a context of {steps}. Fit it again with that context."
+        )
     listed = list(horizon) if isinstance(horizon, Iterable) else [horizon]
     horizons = None if horizon is None else read(Horizons, listed, "horizon")
     mechanisms = tuple(
@@ -37,7 +43,10 @@ def _within(mechanism: Mechanism, context: int) -> Mechanism:
         return mechanism
     age = context // 2
     description = f"{mechanism.description} To fit this context, it began {age} steps ago instead of {shock.age}."
-    return replace(mechanism, shock=replace(shock, age=age), description=description.strip())
+    shift = mechanism.shift
+    if isinstance(shift, Twin) and shift.since:
+        shift = replace(shift, since=shift.since + shock.age - age)
+    return replace(mechanism, shift=shift, shock=replace(shock, age=age), description=description.strip())
 
 
 def _sweeps_age(suite: Suite, mechanism: Mechanism) -> bool:

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Integers, SeriesTable, Tasks
 from stresscast_domain.errors import InvalidInputError
+from stresscast_generators.processes.fitted import FittedSeries
 from stresscast_generators.twins.suite import FittedTwin, RealSeries
 
 # The share of each series that a twin must leave out of its fit to be checked.
@@ -17,7 +19,7 @@ _MOST_FORECASTS = 200
 
 @dataclass(frozen=True, eq=False)
 class Backtest:
-    """Windows of real rows, as tasks. A model sees a missing value as the last one before it."""
+    """Windows of real rows, as tasks. Missing values are filled in the contexts, and are not scored."""
 
     tasks: Tasks
     histories: SeriesTable
@@ -35,9 +37,7 @@ def backtest_of(twin: FittedTwin) -> Backtest:
     """Up to 200 windows that lie after the fitted rows, spread over the series and their dates."""
     suite = twin.suite
     context, horizon = suite.context, suite.horizons[-1]
-    pairs = [
-        (real, fit.scale, _origins(real, context, horizon)) for real, fit in zip(twin.series, twin.fit, strict=True)
-    ]
+    pairs = [(real, fit, _origins(real, context, horizon)) for real, fit in zip(twin.series, twin.fit, strict=True)]
     if not (usable := [pair for pair in pairs if len(pair[2])]):
         longest = max(twin.series, key=lambda real: len(real.values))
         needed = math.ceil(max(horizon / HELD_OUT, context / (1 - HELD_OUT)))
@@ -46,17 +46,17 @@ def backtest_of(twin: FittedTwin) -> Backtest:
             f"{horizon} need {needed:,} rows; got {len(longest.values):,}. Shorten them, or "
             "fit a twin without the check."
         )
+    # Histories are a table with one length, so the shorter half of the series may go unchecked.
+    history = min(suite.history_length, median_low(real.fitted for real, _, _ in usable))
+    usable = [pair for pair in usable if pair[0].fitted >= history]
     usable = [usable[at] for at in _spread(len(usable), _MOST_FORECASTS)]
-    # Histories are a table with one length, which is that of the shortest.
-    history = min(suite.history_length, *(real.fitted for real, _, _ in usable))
     windows, histories = [], []
-    for number, (real, scale, origins) in enumerate(usable):
-        given = np.maximum.accumulate(np.where(np.isnan(real.values), 0, np.arange(len(real.values))))
-        seen = real.values[given]
+    for number, (real, fit, origins) in enumerate(usable):
+        seen = _filled(real, fit)
         histories.append((real.first_step + real.fitted - history, seen[real.fitted - history : real.fitted]))
         for origin in origins[_spread(len(origins), _MOST_FORECASTS // len(usable))]:
             start, future = real.first_step + origin - context, real.values[origin : origin + horizon]
-            windows.append((start, seen[origin - context : origin].copy(), future, scale, f"h_{number:04}"))
+            windows.append((start, seen[origin - context : origin].copy(), future, fit.scale, f"h_{number:04}"))
     starts, contexts, futures, scales, history_ids = zip(*windows, strict=True)
     tasks = Tasks(
         tuple(f"t_{number:04}" for number in range(len(windows))),
@@ -76,6 +76,16 @@ def backtest_of(twin: FittedTwin) -> Backtest:
     )
     rows = sum(int((~np.isnan(real.values[real.fitted :])).sum()) for real, _, _ in usable)
     return Backtest(tasks, table, np.array(futures), np.array(scales)[:, None], rows)
+
+
+def _filled(real: RealSeries, fit: FittedSeries) -> Floats:
+    """A missing value is the last one before it, moved as the twin's trend and seasons have moved since."""
+    steps = np.arange(len(real.values))
+    last = np.maximum.accumulate(np.where(np.isnan(real.values), 0, steps))
+    floor = -np.inf if fit.floor is None else min(fit.floor, np.nanmin(real.values))
+    usual = fit.mapped(fit.trend(real.first_step + steps) + fit.seasonal(real.first_step + steps)).clip(floor)
+    moved = usual - usual[last]
+    return np.asarray((real.values[last] + (np.rint(moved) if fit.whole else moved)).clip(floor))
 
 
 def _origins(real: RealSeries, context: int, horizon: int) -> Integers:

@@ -14,8 +14,7 @@ from stresscast_generators.twins.maps import Latent, Ranks, power_map
 from stresscast_generators.twins.noise import clear_part, fit_memory, fit_shape
 from stresscast_generators.twins.seasons import find_seasons, fit_seasons
 
-# With this share of zeros, or no more distinct values than these, a series is fitted by its ranks.
-_MANY_ZEROS, _FEW_VALUES = 0.05, 16
+_MANY_AT_AN_END, _FEW_VALUES = 0.05, 16
 # A spread must raise the log likelihood by this much for each value.
 _WORTHWHILE = 0.01
 # Each power with what it must add to the one before. A logarithm can give a twin far larger peaks than its series has.
@@ -42,8 +41,7 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
     """
     steps, given = first_step + np.arange(len(values)), values[~np.isnan(values)]
     whole, lowest = bool((given % 1 == 0).all()), given.min()
-    is_tied = (lowest == 0 and np.mean(given == 0) >= _MANY_ZEROS) or len(np.unique(given)) <= _FEW_VALUES
-    ranks = Ranks(values, whole) if is_tied else None
+    ranks = Ranks(values, whole) if is_tied(given) else None
     latent = power_map(values, 1)[0]
     parts = _split(ranks.middles if ranks else latent.series, steps, periods, search=search)
     if not np.nanstd(parts.noise) > 1e-3 * _LEAST_SIGMA + 2e-4:
@@ -71,10 +69,10 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
     return FittedSeries(
         end=int(steps[-1]) + 1,
         reach=reach,
-        level=_rounded([parts.level])[0],
+        level=_rounded([round(parts.level, 6)])[0],
         slope=_rounded([parts.slope])[0],
         seasons=tuple(map(_rounded_season, parts.seasons)),
-        memory=_rounded(memory, 12),
+        memory=_rounded(memory.round(10), 12),
         sigma=_rounded([max(sigma, _LEAST_SIGMA)])[0],
         weights=_rounded(weights),
         means=_rounded(means),
@@ -85,6 +83,12 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
         floor=None if lowest < 0 else float(min(lowest, 1) if whole else f"{lowest / 2:.0e}"),
         whole=whole,
     )
+
+
+def is_tied(values: Floats) -> bool:
+    """Whether a series has few distinct values, or many at one end, as zeros are. It is then fitted by its ranks."""
+    counts = np.unique(values, return_counts=True)[1]
+    return len(counts) <= _FEW_VALUES or bool(max(counts[0], counts[-1]) >= _MANY_AT_AN_END * len(values))
 
 
 def _split(series: Floats, steps: Integers, periods: Sequence[float], *, search: bool) -> _Parts:
@@ -162,4 +166,4 @@ def _rounded(values: Iterable[float], digits: int = 5) -> tuple[float, ...]:
 
 
 def _rounded_season(season: Season) -> Season:
-    return Season(season.period, _rounded(season.cosines), _rounded(season.sines))
+    return Season(season.period, *(_rounded(np.round(waves, 7)) for waves in (season.cosines, season.sines)))

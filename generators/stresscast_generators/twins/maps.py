@@ -11,6 +11,8 @@ from stresscast_generators.twins.seasons import lag_one
 _KNOTS = 12
 _MOST_STEPS = 24
 _SWEEPS = 24
+# A value that occurs this often is a feature of the series, and no single row.
+_COMMON = 5
 
 
 class Latent(NamedTuple):
@@ -43,7 +45,8 @@ class Ranks:
 
     def __init__(self, values: Floats, whole: bool) -> None:
         self._given, self._whole = ~np.isnan(values), whole
-        self._distinct, places, counts = np.unique(values[self._given], return_inverse=True, return_counts=True)
+        coarse = _without_rare_digits(values[self._given])
+        self._distinct, places, counts = np.unique(coarse, return_inverse=True, return_counts=True)
         self._below = np.append(0, counts.cumsum()) / counts.sum()
         self._low, self._high = np.zeros(len(values)), np.ones(len(values))
         self._low[self._given], self._high[self._given] = self._below[places], self._below[places + 1]
@@ -90,6 +93,17 @@ class Ranks:
         starts = np.where(steep, lower + margin, (lower + upper) / 2)
         knots = np.concatenate([knots, knots[steep] + 1e-5])
         values = np.concatenate([starts, (upper - margin)[steep]])
-        lowest = values.min() - (self._deviation if distinct[0] == 0 else np.min(margin))
-        highest = distinct[-1] + np.min(margin) if few else values.max() + self._deviation
-        return np.sort([knots.min() - 1, *knots, knots.max() + 0.5]), np.sort([lowest, *values, highest])
+        # The end values hold their whole bands. Only zero slopes on, so that a shift upwards first thins the zeros.
+        farthest = -special.ndtri(0.1 / self._given.sum())
+        first, last = min(knots.min() - 1, -farthest), max(knots.max() + 1, farthest)
+        lowest = distinct[0] - (self._deviation * (knots.min() - first) if distinct[0] == 0 else np.min(margin))
+        return np.sort([first, *knots, last]), np.sort([lowest, *values, distinct[-1] + np.min(margin)])
+
+
+def _without_rare_digits(values: Floats) -> Floats:
+    """A rare value could be recognised in the map, so it keeps two digits, or more where the series varies less."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    sizes = np.minimum(np.abs(values) / 10, values.std() / 4)
+    steps = 10 ** np.floor(np.log10(np.where(sizes > 0, sizes, 1)))
+    rounded = np.where(counts[places] < _COMMON, np.rint(values / steps) * steps, values)
+    return np.asarray(np.round(rounded, 9 - int(np.log10(values.std()))))

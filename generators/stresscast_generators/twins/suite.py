@@ -9,7 +9,14 @@ from typing import Annotated, Any, cast
 import numpy as np
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.calendar import Calendar, calendar_seasons, step_in_words, step_seconds, usual_seasons
+from stresscast_domain.calendar import (
+    Calendar,
+    calendar_seasons,
+    step_in_words,
+    step_lasting,
+    step_seconds,
+    usual_seasons,
+)
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
 from stresscast_domain.recording import Recording
@@ -36,6 +43,9 @@ _USUAL_SIZES = (
 _UNDATED_SIZES, _YEARLY_SIZES = (512, 24), (32, 4)
 _LONGEST_HISTORY = 3_072
 _MOST_NOTES = 8
+_WEEK = np.timedelta64(7, "D")
+_FEWEST_FITTED = 60
+_GROSS_DEVIATIONS = 30
 _FEWEST_CYCLES = 2
 _FEWEST_NONZERO = 5
 _LARGEST_VALUE, _SMALLEST_VALUE = 1e8, 1e-4
@@ -82,7 +92,7 @@ def fit_twin(
 ) -> FittedTwin:
     """Fit each recording's one channel, and lay the stresses over them all. `stresscast.twin` has the arguments.
 
-    The last `held_out` share of each series is kept from the fit. A series that cannot be fitted is left out with a
+    The last `held_out` share of the values is kept from the fit. A series that cannot be fitted is left out with a
     note, unless all are.
     """
     read(Name, name, "The twin's name")
@@ -95,17 +105,22 @@ def fit_twin(
 
     step, period = Counter((one.step, one.period) for one in recordings).most_common(1)[0][0]
     alike = [one for one in recordings if one.step == step]
-    calendar = min((one.calendar() for one in alike), key=lambda one: one.start)
-    expected = _expected_seasons(step, period)
-    divisor, notes = _divisor(alike), []
-    series, fit, faults = [], [], {}
+    calendar, expected = _calendar(alike, step, period)
+    divisor, cut = _divisor(alike), _cut(alike, calendar, held_out)
+    series, fit, notes, faults = [], [], [], {}
     for recording in recordings:
         try:
-            real = _real_series(recording, calendar, step, divisor, held_out)
-            fit.append(_fit(real, expected, own_periods))
+            real = _real_series(recording, calendar, step, divisor, cut)
+            values, outliers = _without_outliers(real.values[: real.fitted])
+            fit.append(_fit(replace(real, values=np.append(values, real.values[real.fitted :])), expected, own_periods))
             series.append(real)
+            if outliers:
+                notes.append(
+                    f"The fit leaves out {outliers} of the values of {show(real.name)}, which lie far from all others."
+                )
         except InvalidInputError as error:
             faults[recording.names[0]] = f"{show(recording.names[0])} {error}."
+    del notes[_MOST_NOTES:]
     if not fit:
         raise InvalidInputError(f"No twin can be fitted. The series {next(iter(faults.values()))}")
     if faults:
@@ -140,7 +155,9 @@ def fit_twin(
     suite = Suite(
         name,
         tuple(one for key in (mechanisms if asked is None else (UNSTRESSED, *asked)) for one in mechanisms[key]),
-        _describe(series, step, seasons) + f" Its values are in units of {divisor:,g}." * (divisor != 1),
+        _describe(series, step, seasons)
+        + f" Its values are in units of {divisor:,g}." * (divisor != 1)
+        + f" {len(faults):,} more could not be fitted." * bool(faults),
         length=origin + max(horizons) + clock_reach(steps, season or 0),
         context=steps,
         origins=(origin,),
@@ -171,11 +188,42 @@ def _read_periods(periods: object) -> tuple[float, ...]:
     return checked
 
 
-def _expected_seasons(step: str | None, period: int | None) -> tuple[float, ...]:
-    """The calendar's seasons. A file that always skips some hours has a shorter day, and a week of 5 or 7 of them."""
-    if not (step and period):
-        return ()
-    return calendar_seasons(step) if (period,) == usual_seasons(step) else (period, 5.0 * period, 7.0 * period)
+def _calendar(
+    recordings: Sequence[Recording], step: str | None, period: int | None
+) -> tuple[Calendar, Sequence[float]]:
+    """The calendar from the earliest row, and the seasons that it suggests."""
+    calendar = min((one.calendar() for one in recordings), key=lambda one: one.start)
+    times = max(recordings, key=lambda one: len(one.values)).times
+    if not (step and period and times is not None):
+        return calendar, ()
+    if (period,) == usual_seasons(step):
+        return calendar, calendar_seasons(step)
+    # The file always skips some hours or days. Its rows are spread over the week, which keeps their dates about true.
+    weekly = period * max(1, round(_WEEK * (len(times) - 1) / (times[-1] - times[0]) / period))
+    spread = step_lasting(10**6 * round(_WEEK / np.timedelta64(weekly, "s")) or 1)
+    return replace(calendar, step=spread), tuple(dict.fromkeys(map(float, (period, weekly, weekly * 365.25 / 7))))
+
+
+def _first_step(recording: Recording, calendar: Calendar) -> int:
+    return 0 if recording.times is None else max(int(calendar.steps_at(recording.times[:1])[0]), 0)
+
+
+def _cut(recordings: Sequence[Recording], calendar: Calendar, held_out: float) -> int:
+    """The step before which the fitted values lie. It is one for all, so that no series shows another's future."""
+    steps = np.sort(np.concatenate([_first_step(one, calendar) + np.flatnonzero(~one.filled) for one in recordings]))
+    return int(steps[round(len(steps) * (1 - held_out)) - 1]) + 1
+
+
+def _without_outliers(values: Floats) -> tuple[Floats, int]:
+    """The values with NaN for a few gross ones that hold most of their variance, and how many those are."""
+    from stresscast_generators.twins.fitting import is_tied
+
+    distances = np.abs(values - np.nanmedian(values))
+    usual = np.sqrt(np.mean(distances[distances <= np.nanquantile(distances, 0.995, method="lower")] ** 2))
+    gross = distances > _GROSS_DEVIATIONS * usual
+    if is_tied(values[~np.isnan(values)]) or 2 * np.sum(distances[gross] ** 2) < np.nansum(distances**2):
+        return values, 0
+    return np.where(gross, np.nan, values), int(gross.sum())
 
 
 def _divisor(recordings: Sequence[Recording]) -> float:
@@ -186,9 +234,7 @@ def _divisor(recordings: Sequence[Recording]) -> float:
     return float(1000.0 ** math.ceil(math.log(max(largest / _LARGEST_VALUE, 1), 1000)))
 
 
-def _real_series(
-    recording: Recording, calendar: Calendar, step: str | None, divisor: float, held_out: float
-) -> RealSeries:
+def _real_series(recording: Recording, calendar: Calendar, step: str | None, divisor: float, cut: int) -> RealSeries:
     values = np.where(recording.filled[:, 0], np.nan, recording.values[:, 0] / divisor)
     given = np.flatnonzero(~np.isnan(values))
     if recording.times is not None and recording.step is None:
@@ -200,8 +246,10 @@ def _real_series(
         raise InvalidInputError(f"has {len(given)} values, and a twin needs at least {limits.MIN_TWIN_VALUES}")
     if recording.step != step:
         raise InvalidInputError("has another time step than most")
-    first = 0 if recording.times is None else max(int(calendar.steps_at(recording.times[:1])[0]), 0)
-    return RealSeries(recording.names[0], first, values, int(given[round(len(given) * (1 - held_out)) - 1]) + 1)
+    first = _first_step(recording, calendar)
+    # A series that starts too late to be checked is fitted whole.
+    is_checked = np.count_nonzero(first + given < cut) >= _FEWEST_FITTED
+    return RealSeries(recording.names[0], first, values, min(cut - first, len(values)) if is_checked else len(values))
 
 
 def _fit(real: RealSeries, expected: Sequence[float], periods: Sequence[float] | None) -> FittedSeries:
