@@ -203,7 +203,9 @@ class _Run:
         self.stages.begin(f"Sources to keep at horizon {horizon}")
         shown = self.names_of(panel.targets), self.names_of(panel.sources)
         own = {one.used.model: one.matrices["mse"] for one in reliances if one.used.model in self._models}
-        keep = with_mismatches(self._choice.at(horizon), own, *shown)
+        keep = with_mismatches(
+            self._choice.at(horizon), own, *shown, horizon=horizon, known_ahead=self._series.known_ahead
+        )
 
         mlp = transfer = support = latent = None
         if neural and settings.mlp:

@@ -49,19 +49,29 @@ def fit_settings(asked: Mapping[str, Any], rows: int, step_seconds: float | None
 def require_names(settings: StudySettings, channels: Sequence[str], categories: Sequence[str] = ()) -> None:
     """Refuse a target or a source known ahead that the series does not have."""
     targets = settings.targets if isinstance(settings.targets, tuple) else ()
-    sources = [*channels, *categories, *dict.fromkeys(map(column_of, categories))]
+    sources = list(sources_by_name([*channels, *categories]))
     for what, asked, known in (("target", targets, channels), ("source known ahead", settings.known_ahead, sources)):
         if unknown := sorted(set(asked or ()) - set(known)):
-            choices = list_names(list(dict.fromkeys(known)), 30)
+            choices = list_names(known, 30)
             raise InvalidInputError(
                 f"The {what} {unknown[0][:60]!r} is not a channel that varies. Choose from: {choices}.",
                 column=unknown[0][:60],
             )
 
 
-def column_of(category: str) -> str:
-    """The column behind a category's name, which is `column` or `column=value`."""
-    return category.partition("=")[0]
+def column_of(source: str) -> str:
+    """The column behind a source's name: `column`, a category's `column=value` or a long table's `series/column`."""
+    return source.partition("=")[0] if "=" in source else source.rpartition("/")[2]
+
+
+def sources_by_name(sources: Sequence[str]) -> dict[str, list[str]]:
+    """What each name stands for: the source of that name, or else every source read from that column."""
+    own = {source: [source] for source in sources}
+    columns: dict[str, list[str]] = {}
+    for source in sources:
+        if (column := column_of(source)) not in own:
+            columns.setdefault(column, []).append(source)
+    return own | columns
 
 
 def list_names(names: Sequence[str], limit: int = 12) -> str:

@@ -55,6 +55,39 @@ def test_holidays_are_known_ahead_and_other_categories_only_if_named():
         stresscast.channels(shop(), known_ahead=["promo"], **LIGHT)
 
 
+def test_a_measurement_that_is_named_holiday_is_not_read_ahead():
+    mood, first, second = np.random.default_rng(0).standard_normal((3, 600))
+    trips = pd.DataFrame({"Business": mood + first / 3, "Holiday": mood + second / 3})
+    study = stresscast.channels(trips, **LIGHT)
+    assert study.horizons[0].keep["Business"].names == () and "known ahead" not in repr(study)
+
+
+def test_a_long_tables_column_is_known_ahead_in_every_series():
+    rng, shared = np.random.default_rng(1), shop()[["date"]].assign(holiday=(shop().holiday != "").astype(int))
+    stores = [shared.assign(store=name, price=rng.standard_normal(700)) for name in "AB"]
+    table = pd.concat(stores).assign(sales=lambda one: 5 * one.holiday - one.price + rng.standard_normal(1400))
+    (holiday,) = stresscast.channels(table, **LIGHT).horizons[0].keep["A/sales"].sources
+    assert (holiday.lag, {holiday.name, *holiday.near_copies}) == (0, {"A/holiday", "B/holiday"})
+    keep = stresscast.channels(table, known_ahead=["price"], **LIGHT).horizons[0].keep
+    assert (keep["A/sales"].names, keep["B/sales"].names) == (("A/price",), ("B/price",))
+
+
+def test_a_channels_own_name_stands_for_it_alone():
+    study = stresscast.channels(shop().rename(columns={"other": "rival/price"}), known_ahead=["price"], **LIGHT)
+    assert "Taken as known ahead, so that what is kept may read their future: price." in study.notes
+
+
+def test_a_model_is_not_blamed_for_a_future_that_it_is_not_given():
+    def best(contexts, horizon):
+        return np.pad(-2 * contexts[:, -2:, 1], ((0, 0), (0, horizon - 2)))
+
+    settings = LIGHT | {"horizons": [2, 64], "targets": ["sales"], "known_ahead": ["price"]}
+    study = stresscast.channels(shop(), model={"best": best, "naive": last_value}, **settings)
+    keeps = [result.keep["sales"] for result in study.horizons]
+    assert [keep.names for keep in keeps] == [("price",), ("price",)]
+    assert [[one.needed_but_unused for one in keep.mismatches] for keep in keeps] == [[(), ("price",)], [(), ()]]
+
+
 class Regression:
     """Many inputs and one target: the first channel from all channels two rows before."""
 

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.reading import repeating_notes
-from stresscast_domain.study_fit import column_of, list_names, require_names, split_ends
+from stresscast_domain.study_fit import column_of, list_names, require_names, sources_by_name, split_ends
 from stresscast_domain.study_settings import MAX_CHANNELS, StudySettings
 
 MAX_VALUES = 100_000_000
@@ -153,7 +153,7 @@ def prepare_series(
     }
     with repeating_notes(notes):
         require_names(settings, kept, list(varying))
-    known_ahead = _known_ahead([*kept, *varying], settings.known_ahead)
+    known_ahead = _known_ahead(dict(zip(kept, scaled.T, strict=True)) | varying, training_end, settings.known_ahead)
     if varying:
         notes.append(
             f"Text is no channel, but these categories of it may be kept as sources: {list_names([*varying])}."
@@ -164,11 +164,15 @@ def prepare_series(
     return SplitSeries(raw, tuple(labels), columns, kept, scaled, mask, centre, scale, *ends, *parts)
 
 
-def _known_ahead(sources: list[str], asked: tuple[str, ...] | None) -> tuple[str, ...]:
+def _known_ahead(sources: Mapping[str, Floats], training_end: int, asked: tuple[str, ...] | None) -> tuple[str, ...]:
     """Unless told, only holidays: to take anything else as known would let the future leak."""
     if asked is None:
-        return tuple(name for name in sources if _HOLIDAY.fullmatch(column_of(name)))
-    return tuple(name for name in sources if name in asked or column_of(name) in asked)
+        # A column of that name with more than two values may be a measurement, such as holiday trips.
+        named = (name for name in sources if _HOLIDAY.fullmatch(column_of(name)))
+        return tuple(name for name in named if len(np.unique(sources[name][:training_end])) == 2)
+    by_name = sources_by_name([*sources])
+    chosen = {source for name in asked for source in by_name[name]}
+    return tuple(name for name in sources if name in chosen)
 
 
 def checked_table(values: ArrayLike, names: Sequence[str] | None) -> tuple[Floats, list[str]]:

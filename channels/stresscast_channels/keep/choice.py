@@ -143,7 +143,7 @@ def _gains_clearly(before: Floats, after: Floats, bars: Floats | float) -> NDArr
 
 
 def _test_gain(before: Floats, after: Floats, horizons: int) -> Estimate:
-    """From errors `[origin]`: a t interval for the log of their ratio, over blocks at least a horizon long."""
+    """From errors `[origin]`: a t interval for the log of their ratio, over 3 to 10 blocks, as `horizons` allow."""
     if min(before.sum(), after.sum()) < _NO_ERROR or np.array_equal(before, after):
         return Estimate(*[pooled_gain(before, after)] * 3)
     blocks = min(TIME_BLOCKS, max(3, horizons))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.study import Finding, HorizonStudy, Keep, Mismatch
+from stresscast_domain.study import Finding, HorizonStudy, Keep, KeptSource, Mismatch
 from stresscast_domain.study_fit import list_names
 
 # A model that used a source well would have an importance of about twice its worth. This share of it is no use.
@@ -14,26 +14,34 @@ _LISTED_TARGETS = 10
 
 
 def with_mismatches(
-    keep: Mapping[str, Keep], importances: Mapping[str, Floats], targets: Sequence[str], sources: Sequence[str]
+    keep: Mapping[str, Keep],
+    importances: Mapping[str, Floats],
+    targets: Sequence[str],
+    sources: Sequence[str],
+    *,
+    horizon: int,
+    known_ahead: Sequence[str],
 ) -> dict[str, Keep]:
     """Add to the shown `targets` how each model's `importances[target, source]` depart from what is kept."""
     result = dict(keep)
     for row, target in enumerate(targets):
         by_model = {model: dict(zip(sources, rises[row], strict=True)) for model, rises in importances.items()}
-        mismatches = tuple(_mismatch(model, target, keep[target], rises) for model, rises in by_model.items())
+        # A model is given no future, so it cannot match a worth that comes from reading one.
+        usable = [one for one in keep[target].sources if one.name not in known_ahead or one.lag >= horizon]
+        mismatches = tuple(_mismatch(model, target, keep[target], usable, rises) for model, rises in by_model.items())
         result[target] = replace(keep[target], mismatches=mismatches)
     return result
 
 
-def _mismatch(model: str, target: str, keep: Keep, rises: Mapping[str, float]) -> Mismatch:
+def _mismatch(
+    model: str, target: str, keep: Keep, usable: Sequence[KeptSource], rises: Mapping[str, float]
+) -> Mismatch:
     """A near-copy counts as its source. Nothing is said of a source whose importance was not measured."""
     groups = {source: (source.name, *source.near_copies) for source in keep.sources}
     unused = (
         source.name
-        for source, names in groups.items()
-        if source.lag
-        and source.name in rises
-        and sum(rises.get(one, 0) for one in names) < _UNUSED_SHARE * source.worth
+        for source in usable
+        if source.name in rises and sum(rises.get(one, 0) for one in groups[source]) < _UNUSED_SHARE * source.worth
     )
     needed = {target}.union(*groups.values())
     needless = (name for name in sorted(rises, key=lambda name: -rises[name]) if rises[name] >= _RELIED_ON)
