@@ -102,7 +102,7 @@ def test_a_dead_sensor_is_left_out_with_the_reason():
     assert "dead" not in str(study.to_dict() | {"notes": None})
 
 
-@pytest.mark.parametrize(("rows", "advice"), [(120, "No horizon fits so few rows"), (312, "horizons of at most 3\\.")])
+@pytest.mark.parametrize(("rows", "advice"), [(79, "No horizon fits so few rows"), (83, "horizons of at most 3\\.")])
 def test_a_short_series_is_told_what_would_fit_and_how_it_was_read(rows, advice):
     with pytest.raises(InvalidInputError, match=f"{advice}.* How the file was read: Sorted."):
         run_study(VALUES[:rows], None, QUICK, notes=["Sorted."])
