@@ -1,7 +1,7 @@
 """How often the gate fails an equally good model, and how often it catches one that is 20% worse.
 
 Real forecasters are scored once on a pool of seeds. The pool stands for the process, so every model's true error is
-known, and a trial draws a suite's number of seeds from it.
+known, and a trial draws as many seeds as `compare` does from it.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.bench_claims import FORECASTERS
 from benchmarks.harness import Result
+from stresscast.comparing import DISCOVERY_SEEDS
 from stresscast.local import LocalBatch
 from stresscast_domain.arrays import Floats, Forecasts
 from stresscast_evaluator.inference.gate import run_gate
@@ -32,10 +33,10 @@ class Trials:
         self._suite, self._size, self._trials = suite, pool, trials
         self._pool = LocalBatch.of(suite, range(FIRST_SEED, FIRST_SEED + pool))
         self._random = np.random.default_rng(1)
-        self.draw_seeds(None)
+        self.draw_seeds(len(DISCOVERY_SEEDS) if suite == "discovery" else None)
 
     def draw_seeds(self, count: int | None) -> None:
-        """Set the seeds in a trial, which are at first as many as the suite's own."""
+        """Set the seeds in a trial, which are at first as many as `compare` draws."""
         draw = LocalBatch.of(self._suite, count and range(count)).draw
         self._layout, self._rough = draw.layout, rough_arms(draw.truth, draw.layout)
 
@@ -113,10 +114,9 @@ def run() -> Iterator[Result]:
         yield result("Fails an unlike model that is as good, margin 0", rates, at_most=5)
         for fault, models in worse.items():
             rates = {name: trials.failures(model, errors[name], MARGIN) for name, model in models.items()}
-            target = {} if (suite, fault) == ("discovery", FAULTS[-1]) else {"at_least": 90}
-            yield result(f"Catches {fault}, margin 5%", rates, **target)
+            yield result(f"Catches {fault}, margin 5%", rates, at_least=90)
         if suite == "discovery":
-            trials.draw_seeds(30)
+            trials.draw_seeds(10)
             for fault in FAULTS[0], FAULTS[-1]:
                 rates = {name: trials.failures(model, errors[name], MARGIN) for name, model in worse[fault].items()}
-                yield result(f"Catches {fault}, margin 5%, 30 seeds", rates, at_least=90)
+                yield result(f"Catches {fault}, margin 5%, ten seeds", rates)

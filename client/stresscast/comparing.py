@@ -10,7 +10,7 @@ from typing import Any
 from stresscast.adapters import is_onnx, open_model
 from stresscast.adapters.calling import Inputs
 from stresscast.comparison import Comparison
-from stresscast.evaluation import draw_batch, evaluate
+from stresscast.evaluation import DEFAULT_SUITE, draw_batch, evaluate
 from stresscast.loading import load_object, short_name
 from stresscast.local import LocalBatch
 from stresscast.local_result import LocalResult, describe_tasks
@@ -25,6 +25,9 @@ from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import listed, resolve
 from stresscast_forecasters import registry
 from stresscast_generators import BUILTIN_SUITES, Suite, builtin_suite, stored_suite
+
+# On the paper's ten seeds, the gate often misses a model that is 20% worse. These begin with those.
+DISCOVERY_SEEDS = range(1101, 1161)
 
 
 def compare(
@@ -60,6 +63,7 @@ def compare(
         loss: "squared", "absolute" or "pinball". The default is that of the reports, or else "squared".
         selection: What `Comparison.select` takes, such as `{"leads": "1-24"}`. The default is that of the reports.
         seeds: The replicates to draw, instead of the suite's own. More of them make the intervals narrower.
+            On "discovery" the default is 60, or the paper's ten beside a report or a neural reference.
         context: The steps that the models see, instead of the suite's own.
         horizon: The steps that they forecast, or several such numbers, instead of the suite's own.
         column: With `like`, the series to fit.
@@ -90,6 +94,9 @@ def compare(
     for _, result in scored:
         result.errors(chosen)
 
+    is_discovery = like is None and isinstance(suite, str | None) and suite in (None, DEFAULT_SUITE)
+    if seeds is None and is_discovery and not any(entrant.needs_the_papers_seeds for entrant in entrants):
+        seeds = DISCOVERY_SEEDS
     own_data = like_of(like, column=column, stresses=stresses, periods=periods, reading=reading)
     asked = (suite, seeds, context, horizon, own_data)
     is_asked = any(option is not None for option in asked)
@@ -136,6 +143,12 @@ class _Entrant:
             with open_model(model):
                 pass
         return cls(name, model, text)
+
+    @property
+    def needs_the_papers_seeds(self) -> bool:
+        """Whether it is scored already, or is a neural reference, whose forecasts ship or are slow to make."""
+        is_reference = isinstance(self.model, str) and _is_reference(self.model)
+        return bool(self.result) or (is_reference and registry.parse(self.model).reference.protocol != "statistical")
 
     @property
     def label(self) -> str:

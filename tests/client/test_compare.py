@@ -217,3 +217,8 @@ def test_the_examples_in_the_docs(cli, capsys, monkeypatch):
     finally:
         del sys.modules["models"]
     assert len(printed) == 3 and "The gate passes: models:new is nowhere clearly worse than baseline" in printed[-1]
+
+
+def test_discovery_gets_more_seeds_unless_a_model_has_only_the_papers():
+    counts = [len(compare(last_value, other).to_dict()["seeds"]["trend"]) for other in ("naive", "ttm")]
+    assert counts == [60, 10]
