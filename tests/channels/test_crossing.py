@@ -59,5 +59,6 @@ def test_the_findings_follow_the_test_and_not_the_interval(draw, clear):
     study = run_study(draw(np.random.default_rng(1)), None, QUICK | {"horizons": [HORIZON], "models": []})
     (result,) = study.horizons
     assert result.related.drifts[0].adjusted.low > 0
-    assert ("do not clearly change" not in result.findings[0].text) == clear
-    assert study.findings[0].text.startswith(f"At {clear:d} of 1 horizon")
+    own, overall = (next(one.text for one in part.findings if one.topic == "related") for part in (result, study))
+    assert ("do not clearly change" not in own) == clear
+    assert overall.startswith(f"At {clear:d} of 1 horizon")

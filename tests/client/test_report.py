@@ -128,6 +128,7 @@ def test_the_public_names_are_few_and_all_there():
         *("Process", "Simulation", "Oracle", "Law", "NormalLaw", "StudentLaw"),
         "Report",
         "channels",
+        "twin",
         *("compare", "Comparison"),
         "evaluate",
         "inspect",

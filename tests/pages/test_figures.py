@@ -78,7 +78,7 @@ def test_a_saved_report_stands_alone_and_keeps_markup_as_text(naive):
 def test_a_notebook_gets_a_fragment_whose_styles_stay_inside_it(naive):
     html = report_html(diagnosed(naive, "naive"), notebook=True)
     page = Document(html)
-    assert page.elements[0] == ("div", {"class": "stresscast"})
+    assert page.elements[0] == ("div", {"class": "stresscast notebook tex2jax_ignore mathjax_ignore"})
     assert not page.attributes("*", "id")
     styles = re.search(r"<style>(.*)</style>", html, re.DOTALL)[1]
     assert re.findall(r"^(\S.*)\{$", styles, re.MULTILINE) == [".stresscast "]

@@ -85,6 +85,12 @@ EXPECTED = {
     "GET /v1/jobs/{job_id}": (401, 404, 200, 200),
     "POST /v1/jobs/{job_id}/cancel": (401, 404, 409, 409),
     "POST /v1/jobs/{job_id}/retry": (401, 403, 403, 409),
+    # The twin's file is too short to fit, which leaves a twin that cannot be offered.
+    "GET /v1/twins": OWN_LIST,
+    "POST /v1/twins": ANY_ACCOUNT_FILES,
+    "GET /v1/twins/{twin_id}": OWNER_READS,
+    "POST /v1/twins/{twin_id}/offer": (401, 404, 409, 404),
+    "DELETE /v1/twins/{twin_id}": (401, 404, 422, 422),
     "GET /v1/datasets": OWN_LIST,
     "POST /v1/datasets": (401, 201, 201, 201),
     "GET /v1/datasets/{dataset_id}": OWNER_READS,
@@ -136,6 +142,7 @@ def test_every_route_answers_each_role_as_stated(service):
         "token_id": owner.post(f"/v1/accounts/{owner.name}/tokens").json()["token_id"],
         "job_id": owner.get("/v1/jobs", params={"batch": batch}).json()["items"][0]["id"],
         "dataset_id": dataset,
+        "twin_id": owner.post("/v1/twins", content=series_file(50, 1)).json()["id"],
         "study_id": owner.post("/v1/studies", json=study_request).json()["id"],
     }
     with service.database.write() as connection:
@@ -163,6 +170,8 @@ def test_every_route_answers_each_role_as_stated(service):
             "GET /v1/batches/{name}/compare": {"params": {"first": submission, "second": "naive"}},
             "POST /v1/plans": {"content": PLAN.format(name=names["plans"], suite=suite)},
             "POST /v1/datasets": {"content": series_file(50, 2)},
+            "POST /v1/twins": {"content": series_file(50, 1)},
+            "POST /v1/twins/{twin_id}/offer": {"json": {"name": unique}},
             "POST /v1/studies": {"json": study_request},
             "GET /v1/studies/{study_id}/supported": {"params": {"horizon": 4}},
         }.get(route, {})

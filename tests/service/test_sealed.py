@@ -63,7 +63,7 @@ def every_answer(service, clients, names):
         if "get" not in operations or path == "/metrics":
             continue
         options = {"first": "naive", "second": "oracle"} if path.endswith("compare") else {}
-        for address in {path.format_map(filling) for filling in names}:
+        for address in {path.format(twin_id="twin-000000000000", **filling) for filling in names}:
             for role, client in clients.items():
                 answer = client.get(address, params=options)
                 body = answer.content.replace(answer.headers["x-request-id"].encode(), b"")

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import secrets
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -128,14 +129,23 @@ def test_its_work_takes_its_owners_turn_and_its_size_their_quota(service, twin):
     assert twin.owner.get("/v1/me").json()["stored_bytes"] > twin.view.size
 
 
-def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded):
+def test_twins_are_limited_in_size_and_number(embedded):
     owner = embedded.account()
     long = sales_file(500 + np.random.default_rng(0).normal(size=6000))
     assert (
         "and the limit is 512. Choose fewer stresses"
         in upload(owner, long, horizon="600,700,800,900,1000,1100")["error"]
     )
-    nearly_all = (Settings().max_storage_mib - 1) * MEBIBYTE
+    short = sales_file(VALUES[:30])
+    statuses = [owner.post("/v1/twins", content=short).status_code for _ in range(Settings().max_twins)]
+    assert statuses == [202] * (Settings().max_twins - 1) + [409]
+    finish(embedded.admin, embedded.admin.delete(f"/v1/accounts/{owner.name}", params={"confirm": owner.name}))
+
+
+def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded, tmp_path):
+    owner, nearly_all = embedded.account(), (Settings().max_storage_mib - 1) * MEBIBYTE
+    if shutil.disk_usage(tmp_path).free < nearly_all + 1_024 * MEBIBYTE:
+        pytest.skip("the disk is smaller than an account's quota, so the upload itself would be refused")
     with embedded.database.write() as connection:
         row = {"id": secrets.token_hex(8), "account": owner.name, "name": "full", "size": nearly_all, "description": {}}
         connection.execute(insert(datasets), row)
@@ -144,10 +154,6 @@ def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded):
     assert "of its 51,200 MiB" in refused["error"]
     with embedded.database.read() as connection:
         assert not connection.scalar(select(vault.truths.c.key).where(vault.truths.c.key.contains(refused["id"])))
-
-    short = sales_file(VALUES[:30])
-    statuses = [owner.post("/v1/twins", content=short).status_code for _ in range(Settings().max_twins - 1)]
-    assert statuses == [202] * (Settings().max_twins - 2) + [409]
     finish(embedded.admin, embedded.admin.delete(f"/v1/accounts/{owner.name}", params={"confirm": owner.name}))
 
 
