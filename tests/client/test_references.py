@@ -24,6 +24,7 @@ PAPER = {
     "fan-dlinear": (0.3914, 0.1272),
     "paifilter": (0.3427, 0.0845),
     "san-dlinear": (0.3580, 0.0873),
+    "texfilter": (0.3309, 0.0709),
 }
 
 

@@ -13,7 +13,7 @@ from stresscast_domain.layout import PairingKey
 from stresscast_forecasters import registry, runner, shipped
 
 DISCOVERY = generators.builtin_suite("discovery")
-TRAINED = [f"{name}@seeds=1" for name in ("dlinear", "fan-dlinear", "paifilter", "san-dlinear")]
+TRAINED = [f"{name}@seeds=1" for name in ("dlinear", "fan-dlinear", "paifilter", "san-dlinear", "texfilter")]
 FROZEN = ["chronos-2", "chronos-2-mean", "timesfm", "timesfm-mean", "ttm"]
 
 
