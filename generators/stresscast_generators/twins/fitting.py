@@ -24,6 +24,8 @@ _TREND_BLOCKS = 8
 # In the fit of the noise, the first value counts this much beside the last.
 _OLDEST_WEIGHT = 0.3
 _FEWEST_LAGS, _MOST_LAGS = 26, 540
+# Earlier values add nothing to the fit of the noise but time.
+_MOST_NOISE_VALUES = 200_000
 _LEAST_SIGMA = 1e-5
 
 
@@ -57,8 +59,9 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
     # The memory reaches back past the seasons, which it lets drift, and in a long series over a whole context.
     lags = [min(2 * period, period + 48) + 2 for period in (*found, *periods) if period < _MOST_LAGS - 50]
     most_lags = min(int(max([_FEWEST_LAGS, min(len(given) / 24, _MOST_LAGS), *lags])), len(given) // 3)
-    recency = np.geomspace(_OLDEST_WEIGHT, 1, len(values))
-    memory, shocks = fit_memory(parts.noise / noise_spread(spread, steps), recency, most_lags)
+    noise = (parts.noise / noise_spread(spread, steps))[-_MOST_NOISE_VALUES:]
+    recency = np.geomspace(_OLDEST_WEIGHT, 1, len(noise))
+    memory, shocks = fit_memory(noise, recency, most_lags)
     shocks, recency = shocks[~np.isnan(shocks)], recency[~np.isnan(shocks)]
     weights, means, sigmas = fit_shape(shocks)
     # What was fitted has taken some of the noise with it.
