@@ -143,8 +143,9 @@ def test_a_full_disk_is_named_and_the_close_ends_once_there_is_room(small_disk, 
     entrant = service.account()
     if mode == "embedded":
         with service.database.read() as connection:
-            # A log that has once been large leaves room for a small close.
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            # A log that has once been large leaves room for a small close. SQLite answers 1, for busy, while
+            # the worker is still in a checkpoint of its own.
+            eventually(lambda: not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar(), "no log")
     room = os.statvfs(small_disk)
     with (small_disk / "filler").open("wb") as filler:
         os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize - MEBIBYTE)
