@@ -10,7 +10,8 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Forecasts, Integers, SeriesTable, Tasks
 from stresscast_domain.errors import InvalidInputError
 from stresscast_generators.processes.fitted import FittedSeries
-from stresscast_generators.twins.suite import FittedTwin, RealSeries
+from stresscast_generators.twins.series import RealSeries
+from stresscast_generators.twins.suite import FittedTwin
 
 # The share of each series that a twin must leave out of its fit to be checked.
 HELD_OUT = 0.2

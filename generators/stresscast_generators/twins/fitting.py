@@ -14,6 +14,8 @@ from stresscast_generators.twins.maps import Latent, Ranks, power_map
 from stresscast_generators.twins.noise import clear_part, fit_memory, fit_shape
 from stresscast_generators.twins.seasons import find_seasons, fit_seasons
 
+_FEWEST_CYCLES, _FEWEST_DIFFERING = 2, 5
+_GROSS_DEVIATIONS = 30
 _MANY_AT_AN_END, _FEW_VALUES = 0.05, 16
 # A spread must raise the log likelihood by this much for each value.
 _WORTHWHILE = 0.01
@@ -26,6 +28,8 @@ _OLDEST_WEIGHT = 0.3
 _FEWEST_LAGS, _MOST_LAGS = 26, 540
 # Earlier values add nothing to the fit of the noise but time.
 _MOST_NOISE_VALUES = 200_000
+# In deviations of the series. Less noise than this is the error of fitting its seasons.
+_LEAST_NOISE = 2e-4
 _LEAST_SIGMA = 1e-5
 
 
@@ -36,17 +40,23 @@ class _Parts(NamedTuple):
     noise: Floats
 
 
-def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, search: bool) -> FittedSeries:
+def fit_series(
+    values: Floats, first_step: int, expected: Sequence[float], periods: Sequence[float] | None
+) -> FittedSeries:
     """Fit `values`, which are NaN where missing and begin at the calendar's `first_step`.
 
-    With `search`, each of `periods` must prove itself and others are looked for. Without it they are the seasons.
+    The seasons are `periods`. Without them, each that is `expected` must prove itself, and others are looked for.
+    A refusal's words follow the series' name.
     """
+    _check_enough(values, periods or ())
+    search = periods is None
+    periods = [one for one in expected if _FEWEST_CYCLES * one <= len(values)] if periods is None else periods
     steps, given = first_step + np.arange(len(values)), values[~np.isnan(values)]
     whole, lowest = bool((given % 1 == 0).all()), given.min()
-    ranks = Ranks(values, whole) if is_tied(given) else None
+    ranks = Ranks(values, whole) if _is_tied(given) else None
     latent = power_map(values, 1)[0]
     parts = _split(ranks.middles if ranks else latent.series, steps, periods, search=search)
-    if not np.nanstd(parts.noise) > 1e-3 * _LEAST_SIGMA + 2e-4:
+    if not np.nanstd(parts.noise) > _LEAST_NOISE:
         raise InvalidInputError("has no noise once its trend and seasons are taken out, so any forecast can be exact")
     found = [season.period for season in parts.seasons]
     if ranks:
@@ -88,7 +98,28 @@ def fit_series(values: Floats, first_step: int, periods: Sequence[float], *, sea
     )
 
 
-def is_tied(values: Floats) -> bool:
+def without_outliers(values: Floats) -> tuple[Floats, int]:
+    """The values with NaN for a few gross ones that hold most of their variance, and how many those are."""
+    distances = np.abs(values - np.nanmedian(values))
+    usual = np.sqrt(np.mean(distances[distances <= np.nanquantile(distances, 0.995, method="lower")] ** 2))
+    gross = distances > _GROSS_DEVIATIONS * usual
+    if _is_tied(values[~np.isnan(values)]) or 2 * np.sum(distances[gross] ** 2) < np.nansum(distances**2):
+        return values, 0
+    return np.where(gross, np.nan, values), int(gross.sum())
+
+
+def _check_enough(values: Floats, periods: Sequence[float]) -> None:
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    if (varying := counts.sum() - counts.max()) < _FEWEST_DIFFERING:
+        state = f"has only {varying} values that differ from the rest" if varying else "is constant"
+        raise InvalidInputError(
+            f"{state}, and a twin needs at least {_FEWEST_DIFFERING} that differ among the {len(values):,} rows to fit"
+        )
+    if (needed := math.ceil(_FEWEST_CYCLES * max(periods, default=0))) > len(values):
+        raise InvalidInputError(f"has {len(values):,} rows to fit, and a period of {max(periods):g} needs {needed:,}")
+
+
+def _is_tied(values: Floats) -> bool:
     """Whether a series has few distinct values, or many at one end, as zeros are. It is then fitted by its ranks."""
     counts = np.unique(values, return_counts=True)[1]
     return len(counts) <= _FEW_VALUES or bool(max(counts[0], counts[-1]) >= _MANY_AT_AN_END * len(values))

@@ -8,14 +8,9 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 
-from stresscast_domain.arrays import Floats
 from stresscast_domain.calendar import (
-    Calendar,
-    calendar_seasons,
     step_in_words,
-    step_lasting,
     step_seconds,
-    usual_seasons,
 )
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
@@ -28,6 +23,7 @@ from stresscast_generators.processes.memory import carried_variance
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.schema import Name
 from stresscast_generators.suites.suite import Horizons, Suite
+from stresscast_generators.twins.series import RealSeries, _divisor, first_unseen_step, real_series, shared_calendar
 from stresscast_generators.twins.stresses import LARGEST_SIZE, clock_reach, twin_mechanisms
 
 # The context and horizon for steps of up to so many days.
@@ -43,22 +39,6 @@ _USUAL_SIZES = (
 _UNDATED_SIZES, _YEARLY_SIZES = (512, 24), (32, 4)
 _LONGEST_HISTORY = 3_072
 _MOST_NOTES = 8
-_WEEK = np.timedelta64(7, "D")
-_FEWEST_FITTED = 60
-_GROSS_DEVIATIONS = 30
-_FEWEST_CYCLES = 2
-_FEWEST_NONZERO = 5
-_LARGEST_VALUE, _SMALLEST_VALUE = 1e8, 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class RealSeries:
-    """One of the user's series, on the twin's calendar and in its units."""
-
-    name: str
-    first_step: int
-    values: Floats  # NaN where missing
-    fitted: int  # how many of them the fit saw
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +75,9 @@ def fit_twin(
     The last `held_out` share of the values is kept from the fit. A series that cannot be fitted is left out with a
     note, unless all are.
     """
+    # SciPy is slow to import, and drawing needs little of it.
+    from stresscast_generators.twins.fitting import fit_series, without_outliers
+
     read(Name, name, "The twin's name")
     asked = None if stresses is None else list(dict.fromkeys(_listed(stresses)))
     for stress in asked or ():
@@ -105,14 +88,14 @@ def fit_twin(
 
     step, period = Counter((one.step, one.period) for one in recordings).most_common(1)[0][0]
     alike = [one for one in recordings if one.step == step]
-    calendar, expected = _calendar(alike, step, period)
-    divisor, cut = _divisor(alike), _cut(alike, calendar, held_out)
+    calendar, expected = shared_calendar(alike, step, period)
+    divisor, cut = _divisor(alike), first_unseen_step(alike, calendar, held_out)
     series, fit, notes, faults = [], [], [], {}
     for recording in recordings:
         try:
-            real = _real_series(recording, calendar, step, divisor, cut)
-            values, outliers = _without_outliers(real.values[: real.fitted])
-            fit.append(_fit(replace(real, values=np.append(values, real.values[real.fitted :])), expected, own_periods))
+            real = real_series(recording, calendar, step, divisor, cut)
+            values, outliers = without_outliers(real.values[: real.fitted])
+            fit.append(fit_series(values, real.first_step, expected, own_periods))
             series.append(real)
             if outliers:
                 notes.append(
@@ -186,90 +169,6 @@ def _read_periods(periods: object) -> tuple[float, ...]:
     )
     refuse_repeats(checked, "period")
     return checked
-
-
-def _calendar(
-    recordings: Sequence[Recording], step: str | None, period: int | None
-) -> tuple[Calendar, Sequence[float]]:
-    """The calendar from the earliest row, and the seasons that it suggests."""
-    calendar = min((one.calendar() for one in recordings), key=lambda one: one.start)
-    times = max(recordings, key=lambda one: len(one.values)).times
-    if not (step and period and times is not None):
-        return calendar, ()
-    if (period,) == usual_seasons(step):
-        return calendar, calendar_seasons(step)
-    # The file always skips some hours or days. Its rows are spread over the week, which keeps their dates about true.
-    weekly = period * max(1, round(_WEEK * (len(times) - 1) / (times[-1] - times[0]) / period))
-    spread = step_lasting(10**6 * round(_WEEK / np.timedelta64(weekly, "s")) or 1)
-    return replace(calendar, step=spread), tuple(dict.fromkeys(map(float, (period, weekly, weekly * 365.25 / 7))))
-
-
-def _first_step(recording: Recording, calendar: Calendar) -> int:
-    return 0 if recording.times is None else max(int(calendar.steps_at(recording.times[:1])[0]), 0)
-
-
-def _cut(recordings: Sequence[Recording], calendar: Calendar, held_out: float) -> int:
-    """The step before which the fitted values lie. It is one for all, so that no series shows another's future."""
-    steps = np.sort(np.concatenate([_first_step(one, calendar) + np.flatnonzero(~one.filled) for one in recordings]))
-    return int(steps[round(len(steps) * (1 - held_out)) - 1]) + 1
-
-
-def _without_outliers(values: Floats) -> tuple[Floats, int]:
-    """The values with NaN for a few gross ones that hold most of their variance, and how many those are."""
-    from stresscast_generators.twins.fitting import is_tied
-
-    distances = np.abs(values - np.nanmedian(values))
-    usual = np.sqrt(np.mean(distances[distances <= np.nanquantile(distances, 0.995, method="lower")] ** 2))
-    gross = distances > _GROSS_DEVIATIONS * usual
-    if is_tied(values[~np.isnan(values)]) or 2 * np.sum(distances[gross] ** 2) < np.nansum(distances**2):
-        return values, 0
-    return np.where(gross, np.nan, values), int(gross.sum())
-
-
-def _divisor(recordings: Sequence[Recording]) -> float:
-    """A power of 1,000 that brings the values within what scoring can hold, which is usually 1."""
-    largest = max(float(np.abs(one.values).max()) for one in recordings)
-    if 0 < largest < _SMALLEST_VALUE:
-        return float(1000.0 ** math.floor(math.log(largest, 1000)))
-    return float(1000.0 ** math.ceil(math.log(max(largest / _LARGEST_VALUE, 1), 1000)))
-
-
-def _real_series(recording: Recording, calendar: Calendar, step: str | None, divisor: float, cut: int) -> RealSeries:
-    values = np.where(recording.filled[:, 0], np.nan, recording.values[:, 0] / divisor)
-    given = np.flatnonzero(~np.isnan(values))
-    if recording.times is not None and recording.step is None:
-        raise InvalidInputError(
-            "has uneven times, and a twin needs a regular step. Resample it, as to days, or take its rows as evenly "
-            "spaced with time_column='none'"
-        )
-    if len(given) < limits.MIN_TWIN_VALUES:
-        raise InvalidInputError(f"has {len(given)} values, and a twin needs at least {limits.MIN_TWIN_VALUES}")
-    if recording.step != step:
-        raise InvalidInputError("has another time step than most")
-    first = _first_step(recording, calendar)
-    # A series that starts too late to be checked is fitted whole.
-    is_checked = np.count_nonzero(first + given < cut) >= _FEWEST_FITTED
-    return RealSeries(recording.names[0], first, values, min(cut - first, len(values)) if is_checked else len(values))
-
-
-def _fit(real: RealSeries, expected: Sequence[float], periods: Sequence[float] | None) -> FittedSeries:
-    from stresscast_generators.twins.fitting import (
-        fit_series,  # SciPy is slow to import, and drawing needs little of it
-    )
-
-    values = real.values[: real.fitted]
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    if (varying := counts.sum() - counts.max()) < _FEWEST_NONZERO:
-        state = f"has only {varying} values that differ from the rest" if varying else "is constant"
-        part = "" if real.fitted == len(real.values) else f" in the first {real.fitted:,} rows, which are fitted"
-        raise InvalidInputError(f"{state}{part}, and a twin needs at least {_FEWEST_NONZERO} that differ")
-    if periods is None:
-        possible = [period for period in expected if _FEWEST_CYCLES * period <= len(values)]
-        return fit_series(values, real.first_step, possible, search=True)
-    if periods and max(periods) * _FEWEST_CYCLES > len(values):
-        needed = math.ceil(_FEWEST_CYCLES * max(periods))
-        raise InvalidInputError(f"has {len(values):,} rows to fit, and a period of {max(periods):g} needs {needed:,}")
-    return fit_series(values, real.first_step, periods, search=False)
 
 
 def _sizes(step: str | None, rows: int, context: object, horizon: object) -> tuple[int, tuple[int, ...]]:
