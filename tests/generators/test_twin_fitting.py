@@ -244,6 +244,14 @@ def test_extreme_values_are_given_in_a_stated_unit(size):
     assert np.median(draw_open(suite, range(9)).tasks.values) * unit == pytest.approx(5 * size, rel=0.5)
 
 
+def test_counts_stay_whole_beside_a_series_of_extreme_size():
+    revenue = 1e11 * (5 + np.random.default_rng(13).normal(size=1_500))
+    contexts = draw_open(fitted(dated(np.column_stack([counts(40), revenue]))).suite, range(20)).tasks.values
+    sold = contexts[contexts.mean(axis=1) < 1_000]
+    assert (sold % 1 == 0).all()
+    assert sold.mean() == pytest.approx(40, rel=0.1)
+
+
 NOISE = np.random.default_rng(14).normal(size=200)
 UNEVEN = pd.DataFrame(NOISE, pd.Timestamp("2020") + pd.to_timedelta(np.exp(NOISE).cumsum().round(3), "D"))
 

@@ -54,7 +54,7 @@ def judge_likeness(
 ) -> Likeness:
     """Judge by the user's `own` models, of which there may be none, and by the references."""
     errors = [*own, *(one for one in references if one.model not in (model.model for model in own))]
-    size = twin.process.unit if len(twin.series) == 1 else 1.0
+    size = twin.process.unit
     errors = [ErrorsBeside(one.model, size * one.real, size * one.twin) for one in errors]
     own = errors[: len(own)]
     ratios = [max(one.real, 1e-300) / one.twin for one in errors]
@@ -84,10 +84,10 @@ def judge_likeness(
 def portrait(twin: FittedTwin) -> Portrait:
     """The longest series beside one path of its twin."""
     real, fit = max(zip(twin.series, twin.fit, strict=True), key=lambda pair: len(pair[0].values))
-    values = twin.process.unit * real.values[-_MOST_COMPARED:]
+    values = real.unit * real.values[-_MOST_COMPARED:]
     unseen = len(real.values) - real.fitted
     process = Twin(Fit((replace(fit, reach=1),)), origin=len(values) - unseen)
-    path = twin.process.unit * process.simulate(SeededStreams([0]), len(values)).values[0, 0]
+    path = real.unit * process.simulate(SeededStreams([0]), len(values)).values[0, 0]
     steps = real.first_step + len(real.values) + np.arange(-len(values), 0)
     shown = min(max(twin.suite.context + 2 * twin.suite.horizons[-1], 120), _MOST_POINTS)
     both = _about_line(values), _about_line(path)

@@ -30,6 +30,7 @@ class RealSeries:
     first_step: int
     values: Floats  # NaN where missing
     fitted: int  # how many of them the fit saw
+    unit: float  # what a value of 1 is in the data
 
 
 def shared_calendar(
@@ -58,17 +59,18 @@ def first_unseen_step(recordings: Sequence[Recording], calendar: Calendar, held_
     return int(steps[round(len(steps) * (1 - held_out)) - 1]) + 1
 
 
-def _divisor(recordings: Sequence[Recording]) -> float:
+def _unit(recording: Recording) -> float:
     """A power of 1,000 that brings the values within what scoring can hold, which is usually 1."""
-    largest = max(float(np.abs(one.values).max()) for one in recordings)
+    largest = float(np.abs(recording.values).max())
     if 0 < largest < _SMALLEST_VALUE:
         return float(1000.0 ** math.floor(math.log(largest, 1000)))
     return float(1000.0 ** math.ceil(math.log(max(largest / _LARGEST_VALUE, 1), 1000)))
 
 
-def real_series(recording: Recording, calendar: Calendar, step: str | None, divisor: float, cut: int) -> RealSeries:
+def real_series(recording: Recording, calendar: Calendar, step: str | None, cut: int) -> RealSeries:
     """A recording on the calendar, fitted up to the step `cut`. A refusal's words follow the series' name."""
-    values = np.where(recording.filled[:, 0], np.nan, recording.values[:, 0] / divisor)
+    unit = _unit(recording)
+    values = np.where(recording.filled[:, 0], np.nan, recording.values[:, 0] / unit)
     given = np.flatnonzero(~np.isnan(values))
     if recording.times is not None and recording.step is None:
         raise InvalidInputError(
@@ -82,4 +84,6 @@ def real_series(recording: Recording, calendar: Calendar, step: str | None, divi
     first = _first_step(recording, calendar)
     # A series that starts too late to be checked is fitted whole.
     is_checked = np.count_nonzero(first + given < cut) >= _FEWEST_FITTED
-    return RealSeries(recording.names[0], first, values, min(cut - first, len(values)) if is_checked else len(values))
+    return RealSeries(
+        recording.names[0], first, values, min(cut - first, len(values)) if is_checked else len(values), unit
+    )

@@ -23,7 +23,7 @@ from stresscast_generators.processes.memory import carried_variance
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.schema import Name
 from stresscast_generators.suites.suite import Horizons, Suite
-from stresscast_generators.twins.series import RealSeries, _divisor, first_unseen_step, real_series, shared_calendar
+from stresscast_generators.twins.series import RealSeries, first_unseen_step, real_series, shared_calendar
 from stresscast_generators.twins.stresses import LARGEST_SIZE, clock_reach, twin_mechanisms
 
 # The context and horizon for steps of up to so many days.
@@ -89,11 +89,11 @@ def fit_twin(
     step, period = Counter((one.step, one.period) for one in recordings).most_common(1)[0][0]
     alike = [one for one in recordings if one.step == step]
     calendar, expected = shared_calendar(alike, step, period)
-    divisor, cut = _divisor(alike), first_unseen_step(alike, calendar, held_out)
+    cut = first_unseen_step(alike, calendar, held_out)
     series, fit, notes, faults = [], [], [], {}
     for recording in recordings:
         try:
-            real = real_series(recording, calendar, step, divisor, cut)
+            real = real_series(recording, calendar, step, cut)
             values, outliers = without_outliers(real.values[: real.fitted])
             fit.append(fit_series(values, real.first_step, expected, own_periods))
             series.append(real)
@@ -126,7 +126,7 @@ def fit_twin(
     season = seasons[0] if seasons else None
     largest = max(np.nanmax(np.abs(one.values)) for one in series)
     mechanisms = twin_mechanisms(
-        Twin(Fit(tuple(fit)), origin, unit=divisor),
+        Twin(Fit(tuple(fit)), origin, unit=series[0].unit if len(series) == 1 else 1.0),
         steps,
         horizons,
         season,
@@ -138,9 +138,7 @@ def fit_twin(
     suite = Suite(
         name,
         tuple(one for key in (mechanisms if asked is None else (UNSTRESSED, *asked)) for one in mechanisms[key]),
-        _describe(series, step, seasons)
-        + f" Its values are in units of {divisor:,g}." * (divisor != 1)
-        + f" {len(faults):,} more could not be fitted." * bool(faults),
+        _describe(series, step, seasons) + f" {len(faults):,} more could not be fitted." * bool(faults),
         length=origin + max(horizons) + clock_reach(steps, season or 0),
         context=steps,
         origins=(origin,),
@@ -212,4 +210,7 @@ def _describe(series: Sequence[RealSeries], step: str | None, seasons: Sequence[
     lengths = ", ".join(f"{period:.5g}" for period in seasons)
     found = f"It has {'seasons' if seasons[1:] else 'a season'} of {lengths} steps." if seasons else "It has no season."
     common = " Each series is scored in units of its own √B." * (len(series) > 1)
+    if units := sorted({one.unit for one in series} - {1}):
+        which = "Series of extreme size are" if series[1:] else "Its values are"
+        common += f" {which} in units of {' or '.join(f'{unit:,g}' for unit in units)}."
     return f"A twin of {whose}{f', {step_in_words(step)} apart' if step else ''}. {found}{common}"
