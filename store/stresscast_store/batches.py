@@ -45,6 +45,24 @@ class BatchRequest:
     private: bool = field(default=False, kw_only=True)
 
 
+def usual_open_batch(name: str, owner: str | None = None) -> BatchRequest:
+    """An open batch of the suite of this name, with the default references. One with an `owner` is a twin's."""
+    return BatchRequest(
+        name=name,
+        suite=name,
+        kind="open",
+        seeds=None,
+        pairs=None,
+        histories=True,
+        forecasters=list(DEFAULT_FORECASTERS),
+        closes_at=None,
+        plan=None,
+        suite_author=owner,
+        keeps_secret=False,
+        private=owner is not None,
+    )
+
+
 @dataclass(frozen=True)
 class Batch(BatchRequest):
     """The fields from `commitment` on are None until the batch is built."""

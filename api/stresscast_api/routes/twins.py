@@ -23,7 +23,7 @@ from stresscast_domain.recording import Recording
 from stresscast_domain.validation import refuse_unknown
 from stresscast_domain.views import Page, SuiteView, TwinView
 from stresscast_store import blobs, documents
-from stresscast_store.batches import DEFAULT_FORECASTERS, BatchRequest, request_batch
+from stresscast_store.batches import request_batch, usual_open_batch
 from stresscast_store.tables import twins, user_blobs
 
 router = api_router("twins")
@@ -112,21 +112,7 @@ def _store(connection: Connection, change: Change, name: str, upload: object) ->
         raise ConflictError(f"An account may keep {most:,} twins. Delete one with `stresscast delete twin ID`.")
     size = blobs.write(connection, user_blobs, {documents.suite_upload_key(twin_id): upload})
     change.check_quota(connection, size)
-    request = BatchRequest(
-        name=twin_id,
-        suite=twin_id,
-        kind="open",
-        seeds=None,
-        pairs=None,
-        histories=True,
-        forecasters=list(DEFAULT_FORECASTERS),
-        closes_at=None,
-        plan=None,
-        suite_author=account,
-        keeps_secret=False,
-        private=True,
-    )
-    request_batch(connection, request, account)
+    request_batch(connection, usual_open_batch(twin_id, account), account)
     connection.execute(insert(twins), {"id": twin_id, "account": account, "name": name, "size": size})
     change.audit(connection, "upload twin", twin_id)
     return queries.view_twin(connection, change.viewer, twin_id)

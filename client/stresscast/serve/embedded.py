@@ -12,26 +12,19 @@ from sqlalchemy import exists, select
 from stresscast.data_folder import TOKEN_FILE, URL_FILE, holding
 from stresscast_domain.errors import UnavailableError
 from stresscast_store import ledger
-from stresscast_store.batches import ADMIN_ACCOUNT, DEFAULT_FORECASTERS, BatchRequest, held_in_words, request_batch
+from stresscast_store.batches import (
+    ADMIN_ACCOUNT,
+    held_in_words,
+    request_batch,
+    usual_open_batch,
+)
 from stresscast_store.database import Database, embedded_url, schema_revision
 from stresscast_store.logs import log
 from stresscast_store.settings import Settings
 from stresscast_store.tables import SCHEMA_REVISION, audit_log, batches, jobs
 from stresscast_worker.runtime.embedded import EmbeddedWorkers, migrate_in_child
 
-_FIRST_BATCH = BatchRequest(
-    name="discovery",
-    suite="discovery",
-    kind="open",
-    seeds=None,
-    pairs=None,
-    histories=True,
-    forecasters=list(DEFAULT_FORECASTERS),
-    closes_at=None,
-    plan=None,
-    suite_author=None,
-    keeps_secret=False,
-)
+_FIRST_BATCH = usual_open_batch("discovery")
 _FIRST_START_SECONDS = 300
 
 
