@@ -14,6 +14,7 @@ import pytest
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_formats import check_scale, read_forecasts, stream_sample, write_forecasts, write_tasks
+from stresscast_generators import builtin_suite, draw_open
 from tests.formats.batches import LEVELS, assert_same, csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
 TASKS = make_tasks()
@@ -261,6 +262,13 @@ def test_small_values_about_zero_look_standardised_only_if_they_are(count):
     assert check_scale(Forecasts({6: naive}), tasks) == []
     with pytest.raises(InvalidInputError, match="look standardised"):
         check_scale(Forecasts({6: naive / 0.05}), tasks)
+
+
+def test_an_untrained_line_on_the_last_value_is_scored_whatever_its_weights():
+    tasks = draw_open(builtin_suite("discovery"), [1]).tasks
+    for weights in np.random.default_rng(0).uniform(-1, 1, (30, tasks.horizons[-1])):
+        notes = check_scale(Forecasts({len(weights): tasks.values[:, -1:] * weights}), tasks)
+        assert all("scored as sent" in note for note in notes)
 
 
 @pytest.mark.parametrize("name", ["autogluon", "pandas periods"])

@@ -81,13 +81,22 @@ def check_scale(forecasts: Forecasts, tasks: Tasks) -> list[str]:
         "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"
         " standard deviation and added to its mean."
     )
-    # Noise, or an untrained network, also lies near 0, but does not follow the standardised contexts.
-    scaled = (contexts - centre) / np.where(spread > 0, spread, 1)
-    ends = [(scaled[:, -steps:].mean(axis=1), points[:, :steps].mean(axis=1)) for steps in (1, 24)]
-    follows = any(np.square(start - end).sum() < 0.75 * np.square(end).sum() for end, start in ends)
+    follows = any(_follows(contexts, points[:, :steps].mean(axis=1), steps) for steps in (1, 24))
     if follows and as_sent > 3 * spread.mean():
         raise fault(f"{note} Undo the scaling, so that they are in the contexts' units.")
     return [f"{note} They are scored as sent."]
+
+
+def _follows(contexts: Floats, starts: Floats, steps: int) -> bool:
+    """Whether forecasts start where the standardised contexts end, over their last `steps`.
+
+    Noise also lies near 0, and an untrained network near a small multiple of the contexts. Neither may fit as well.
+    """
+    ends, spread = contexts[:, -steps:].mean(axis=1), contexts.std(axis=1)
+    scaled = (ends - contexts.mean(axis=1)) / np.where(spread > 0, spread, 1)
+    multiple = ends * np.clip((ends @ starts) / (ends @ ends or 1), -2, 2)
+    miss = np.square(scaled - starts).sum()
+    return bool(miss < 0.75 * np.square(starts).sum() and miss < 4 * np.square(multiple - starts).sum())
 
 
 def _looks_like_thousands(forecasts: Forecasts, tasks: Tasks) -> bool:
