@@ -22,7 +22,8 @@ from stresscast.twins import like_of
 from stresscast_domain.errors import InvalidInputError, StresscastError
 from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.scope import listed, resolve
+from stresscast_domain.wording import listed
+from stresscast_evaluator.scope import resolve
 from stresscast_forecasters import registry
 from stresscast_generators import BUILTIN_SUITES, Suite, builtin_suite, stored_suite
 

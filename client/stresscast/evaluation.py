@@ -15,6 +15,7 @@ from stresscast.report import Report
 from stresscast.selections import narrow
 from stresscast_domain.errors import ConflictError, InvalidInputError, StresscastError
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_domain.wording import refuse_unknown
 
 if TYPE_CHECKING:
     from stresscast.http.client import Client
@@ -92,8 +93,8 @@ def evaluate(
         late: Accept an unranked report from a batch that has closed.
         progress: Show progress bars in terminals and notebooks.
     """
-    _check_choice("protocol", protocol, get_args(ModelProtocol))
-    _check_choice("point", point, get_args(PointKind))
+    refuse_unknown(protocol or "trained", get_args(ModelProtocol), "protocol")
+    refuse_unknown(point or "mean", get_args(PointKind), "kind of point")
     selection = narrow(loss=loss)
 
     @contextmanager
@@ -205,8 +206,3 @@ def _submit(
         raise type(error)(f"{error} The forecasts are kept in {kept.name}, for `stresscast submit`.") from None
     notes = [*filter(None, [fitting]), *model.frames.notes, *sent.about["reading"]["notes"]]
     return client.report(str(sent.id)), notes
-
-
-def _check_choice(name: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise InvalidInputError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")

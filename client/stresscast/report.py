@@ -22,6 +22,7 @@ from stresscast.terminal.text import as_text, heading, remark
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast_domain.wording import refuse_unknown
 from stresscast_evaluator.ranking.leaderboard import Leaderboard as LeaderboardData
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings
@@ -256,10 +257,9 @@ class Report:
         return self.to_html(notebook=True) if self.state == "scored" else None
 
     def _records(self, by: str) -> list[dict[str, Any]]:
+        refuse_unknown(by, ("mechanism", "lead", "strength"), "kind of row", "A report")
         if by == "lead":
             return lead_records(self.profiles)
-        if by not in ("mechanism", "strength"):
-            raise InvalidInputError(f"A report's rows are by 'mechanism', 'lead' or 'strength'; got {by!r}.")
         records = mechanism_records(self.mechanisms) if by == "mechanism" else strength_records(self.sweeps.values())
         verdict = {"likeness": self.likeness.sentence} if self.likeness else {}
         return [record | {"loss": self.figures.loss, "selection": self.figures.formula} | verdict for record in records]

@@ -1,9 +1,9 @@
 """A report's profiles and sweeps: a tuple and a dictionary that print briefly, and draw themselves in a notebook."""
 
+from stresscast_domain.wording import listed
 from stresscast_evaluator.reports.printing import paragraphs
 from stresscast_evaluator.reports.profiles import Profile
 from stresscast_evaluator.reports.sweeps import Sweep
-from stresscast_evaluator.scope import listed
 
 _MOST_SHOWN = 12
 

@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Arm
 from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads, parse_strengths
+from stresscast_domain.wording import refuse_unknown
 
 
 class Narrowing(TypedDict, total=False):
@@ -29,11 +30,9 @@ class Narrowing(TypedDict, total=False):
 
 def narrow(selection: Selection | None = None, /, **narrowing: Unpack[Narrowing]) -> Selection:
     """Replace the named fields of a selection, which by default selects everything."""
-    if unknown := narrowing.keys() - Narrowing.__annotations__:
-        choices = ", ".join(Narrowing.__annotations__)
-        raise InvalidInputError(f"A selection has no {min(unknown)!r}. Choose from: {choices}.")
     changes: dict[str, Any] = {}
     for name, value in narrowing.items():
+        refuse_unknown(name, Narrowing.__annotations__, "part", "A selection")
         if name == "leads":
             changes[name] = None if value is None else parse_leads(_leads_text(value))
         elif name == "loss":

@@ -14,7 +14,7 @@ from stresscast.local import LocalBatch
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.likeness import ErrorsBeside, Likeness
 from stresscast_domain.reading import DateOrder, ReadOptions, repeating_notes
-from stresscast_domain.validation import refuse_unknown
+from stresscast_domain.wording import refuse_unknown
 from stresscast_forecasters.registry import statistical_runners
 from stresscast_formats import read_each_series
 from stresscast_generators import Suite, twins

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.wording import counted
 
 MONTH_SECONDS = 2_629_746  # the mean
 # Each unit's name and usual length in microseconds, from the longest down.
@@ -47,7 +48,7 @@ class Calendar:
 
     def times(self, steps: ArrayLike) -> NDArray[np.datetime64]:
         """The time of each of `steps`. Monthly steps keep the start's day, or the month's end if it is one."""
-        count, unit = _split(self.step)
+        count, unit = split_step(self.step)
         start, units = np.datetime64(self.start, "us"), count * np.asarray(steps, np.int64)
         if unit == "bd":
             day = start.astype("datetime64[D]")
@@ -64,7 +65,7 @@ class Calendar:
 
     def steps_at(self, times: NDArray[np.datetime64]) -> NDArray[np.int64]:
         """The step of each of `times`. One that is the time of no step gets a step nearby."""
-        count, unit = _split(self.step)
+        count, unit = split_step(self.step)
         if unit == "bd":
             return np.asarray(np.busday_count(self.times(0).astype("M8[D]"), times.astype("M8[D]")) // count)
         kind, length = ("datetime64[M]", _MONTHS[unit]) if unit in _MONTHS else ("datetime64[us]", _UNITS[unit][1])
@@ -79,19 +80,19 @@ def step_lasting(microseconds: int) -> str:
 
 def step_seconds(step: str) -> float:
     """A step's usual length."""
-    count, unit = _split(step)
+    count, unit = split_step(step)
     return count * _UNITS[unit][1] / 10**6
 
 
 def step_in_words(step: str) -> str:
     """A step as a sentence has it, such as "15 minutes"."""
-    count, unit = _split(step)
-    return f"{count} {_UNITS[unit][0]}{'' if count == 1 else 's'}"
+    count, unit = split_step(step)
+    return counted(count, _UNITS[unit][0])
 
 
 def calendar_seasons(step: str) -> tuple[float, ...]:
     """The steps in a day, a week and a year, where those hold at least two."""
-    count, unit = _split(step)
+    count, unit = split_step(step)
     if unit in _MONTHS:
         lengths = [12 / _MONTHS[unit]]
     else:
@@ -104,7 +105,8 @@ def usual_seasons(step: str) -> tuple[float, ...]:
     return tuple(float(round(length)) for length in calendar_seasons(step)[:1])
 
 
-def _split(step: str) -> tuple[int, str]:
+def split_step(step: str) -> tuple[int, str]:
+    """A step's count and unit."""
     if not (match := re.fullmatch(STEP_PATTERN, step)):
         raise InvalidInputError(f"A step is written as in 30s, 15min, 1h, 1d, 1bd, 1w, 3mo or 1y; got {step[:40]!r}.")
     return int(match[1]), match[2]

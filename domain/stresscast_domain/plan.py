@@ -13,17 +13,8 @@ from stresscast_domain.declarations import MAX_SEEDS, Seed, expand_seeds, load_d
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import DEFAULT_PAIRS, NAME_PATTERN, BatchKind
 from stresscast_domain.selection import DEFAULT_LOSS, parse_leads
-from stresscast_domain.validation import (
-    Between,
-    Declaration,
-    Entries,
-    Must,
-    matches,
-    read,
-    refuse_repeats,
-    refuse_unknown,
-    show,
-)
+from stresscast_domain.validation import Between, Declaration, Entries, Must, matches, read, refuse_repeats
+from stresscast_domain.wording import refuse_unknown, show
 
 Direction = Literal["positive", "negative", "two-sided"]
 

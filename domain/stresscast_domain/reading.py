@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from stresscast_domain.calendar import step_in_words
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.wording import aligned, counted
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -79,18 +80,16 @@ class Reading:
     @property
     def summary(self) -> str:
         """The rows, channels, step and span in one sentence."""
-        count = len(self.channels)
         step = f", {step_in_words(self.step)} apart" if self.step else ""
         span = f", from {self.start} to {self.end}" if self.start else ", without dates"
-        return f"Read {self.rows:,} rows of {count:,} channel{'' if count == 1 else 's'}{step}{span}."
+        return f"Read {self.rows:,} rows of {counted(len(self.channels), 'channel')}{step}{span}."
 
     def __repr__(self) -> str:
         table = [["channel", "missing", *(row.time for row in self.first_rows)]]
         for at, channel in enumerate(self.channels[:_SHOWN_CHANNELS]):
             values = ("-" if row.values[at] is None else f"{row.values[at]:g}" for row in self.first_rows)
             table.append([channel.name, f"{channel.missing_share:.1%}", *values])
-        first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in table]
+        lines = aligned(table)
         if len(self.channels) > _SHOWN_CHANNELS:
             lines.append(f"and {len(self.channels) - _SHOWN_CHANNELS:,} more channels")
         return "\n".join([self.summary, "", *lines, "", *self.notes]).rstrip()

@@ -1,5 +1,6 @@
 """The names under which a batch's reference rows are entered."""
 
+# Owns the reference forecasters' submissions. It has no token.
 REFERENCE_ACCOUNT = "reference"
 
 

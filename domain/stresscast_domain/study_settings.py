@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
-from stresscast_domain.validation import Between, Entries, Must, read, read_each, refuse_unknown
+from stresscast_domain.validation import Between, Entries, Must, read, read_each
+from stresscast_domain.wording import refuse_unknown
 
 NETWORKS = ("mlp", "dlinear", "patchtst", "timesnet", "itransformer", "timemixer")
 MODELS = ("ridge", *NETWORKS)

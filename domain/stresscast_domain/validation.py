@@ -5,11 +5,9 @@ gives the place, the value and the choices.
 """
 
 import dataclasses
-import difflib
 import re
-import reprlib
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import MISSING, dataclass
 from functools import cache
 from typing import Any
@@ -18,6 +16,7 @@ from pydantic import GetCoreSchemaHandler, TypeAdapter, ValidationError, Validat
 from pydantic_core import CoreSchema, ErrorDetails, PydanticCustomError, core_schema
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.wording import refuse_unknown, show, suggestion
 
 # What pydantic's own checks want, by the first word of their error type.
 _WANTED = {"bool": "true or false", "int": "a whole number", "float": "a number", "dict": "a table of keys and values"}
@@ -130,29 +129,11 @@ def matches(pattern: str, wanted: str) -> Must:
     return Must(wanted, re.compile(pattern).fullmatch)
 
 
-def refuse_unknown(given: object, choices: Collection[str], what: str, owner: str | None = None) -> None:
-    """Raise `InvalidInputError`, with the nearest choice, unless `given` is one of `choices`."""
-    if not (isinstance(given, str) and given in choices):
-        lack = f"{owner} has no" if owner else "There is no"
-        listed = f"Choose from: {', '.join(choices)}." if choices else "It takes none."
-        raise InvalidInputError(f"{lack} {what} {show(given)}.{_suggest(given, choices)} {listed}")
-
-
 def refuse_repeats(values: Iterable[Hashable], what: str) -> None:
     """Raise `InvalidInputError` if a value comes twice. `what` names one of them, as in "seed"."""
     for value, count in Counter(values).items():
         if count > 1:
             raise InvalidInputError(f"The {what} {show(value)} is given {count} times; give each once.")
-
-
-class _ShortRepr(reprlib.Repr):
-    def repr_int(self, x: int, level: int) -> str:
-        return "a huge number" if x.bit_length() > 128 else repr(x)  # repr raises on thousands of digits
-
-
-def show(value: object) -> str:
-    """A value as a message may quote it: short, whatever its size or depth."""
-    return repr(value[:70]) if isinstance(value, str) else _ShortRepr().repr(value)[:120]
 
 
 def _number(value: Any, info: ValidationInfo) -> Any:
@@ -195,15 +176,10 @@ def _complaint(fault: ErrorDetails, quotes_allowed: bool) -> str:
     if kind == "literal_error":
         choices = re.findall("'(.*?)'", fault["ctx"]["expected"])
         wanted = " or ".join(choices) if len(choices) < 3 else f"one of {', '.join(choices)}"
-        hint = _suggest(given, choices)
+        hint = suggestion(given, choices)
     wanted = _WANTED.get(kind.partition("_")[0], wanted)
     if given is MISSING:
         return f" is missing. It must be {wanted}."
     if isinstance(given, str) and not quotes_allowed and wanted.startswith(("a number", "a whole number", "true or")):
         wanted += ", without quotes"
     return f" must be {wanted}; got {show(given)}.{hint}"
-
-
-def _suggest(given: object, choices: Collection[str]) -> str:
-    close = difflib.get_close_matches(given[:80].lower(), choices, n=1) if isinstance(given, str) else []
-    return f" Did you mean {close[0]!r}?" if close else ""

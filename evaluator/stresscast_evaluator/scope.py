@@ -13,6 +13,7 @@ from stresscast_domain.arrays import Floats, Integers, MetricScores, Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, UNSTRESSED, Cell, Layout, MechanismLayout
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast_domain.wording import listed
 from stresscast_evaluator.scoring.losses import Loss, find_loss
 from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
@@ -242,11 +243,6 @@ def normalised(parts: Sequence[Part]) -> tuple[Part, ...]:
         )
         for part in parts
     )
-
-
-def listed(items: Iterable[object]) -> str:
-    """The items with commas between them, or "none"."""
-    return ", ".join(map(str, items)) or "none"
 
 
 def lead_words(first: int, last: int) -> str:

@@ -10,7 +10,8 @@ from itertools import pairwise
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection, parse_leads
-from stresscast_evaluator.scope import LeadBlock, Part, Scope, lead_words, listed, normalised, resolve
+from stresscast_domain.wording import listed
+from stresscast_evaluator.scope import LeadBlock, Part, Scope, lead_words, normalised, resolve
 
 # Bounds on a weight other than 0. They keep every product and sum of weights within floating point.
 MIN_WEIGHT, MAX_WEIGHT = 1e-9, 1e9

@@ -9,6 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.study import KEEP_EXPLAINED, MEASURES_EXPLAINED, Study
+from stresscast_domain.wording import capitalised
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.scoring.losses import LOSSES
@@ -57,7 +58,7 @@ def environment(*packages: str, live: bool) -> Environment:
         auto_reload=False,
     )
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    made.filters |= {"figure": numerals.figure, "percent": numerals.percent, "capitalised": numerals.capitalised}
+    made.filters |= {"figure": numerals.figure, "percent": numerals.percent, "capitalised": capitalised}
     made.globals |= {
         "live": live,
         "interval": numerals.interval,

@@ -25,8 +25,3 @@ def percent(value: float | None) -> str:
 def interval(low: float | None, high: float | None) -> str:
     """An interval as `[low, high]`."""
     return MISSING if low is None or high is None else f"[{figure(low)}, {figure(high)}]"
-
-
-def capitalised(label: str) -> str:
-    """The label with its first letter in upper case, and the rest unchanged."""
-    return label[:1].upper() + label[1:]

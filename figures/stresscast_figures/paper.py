@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from stresscast_domain.selection import DEFAULT_LOSS
+from stresscast_domain.wording import capitalised
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.report import Attribution
@@ -10,7 +11,7 @@ from stresscast_evaluator.reports.sweep_wording import breaking_words, number
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures import comparison_tables
 from stresscast_figures.comparison_tables import UNRELIABLE
-from stresscast_figures.numerals import MISSING, NEGLIGIBLE, capitalised
+from stresscast_figures.numerals import MISSING, NEGLIGIBLE
 from stresscast_figures.report import Diagnosed, findings_of
 from stresscast_formats.latex import Bracket, LatexCell, write_latex
 from stresscast_formats.results import write_csv

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.likeness import Likeness
+from stresscast_domain.wording import capitalised
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
@@ -15,7 +16,7 @@ from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
 from stresscast_figures.likeness import likeness_charts
-from stresscast_figures.numerals import capitalised, figure, interval
+from stresscast_figures.numerals import figure, interval
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Pen
 from stresscast_figures.plot import Axis, Plot
 from stresscast_figures.sweeps import WIDE, Sweeps, breaking_points_chart, broken_line, sweep_charts

@@ -1,16 +1,17 @@
 """Tasks and training histories as files."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from stresscast_domain.arrays import SeriesTable, Tasks
 from stresscast_domain.calendar import Calendar, step_seconds
+from stresscast_domain.wording import refuse_unknown
 from stresscast_formats import npz
 from stresscast_formats.blocks import blocks_of, json_stream, json_values
 from stresscast_formats.limits import NO_LIMITS
-from stresscast_formats.media import DownloadFormat, check_choice, decoding
+from stresscast_formats.media import DownloadFormat, decoding
 from stresscast_formats.naming import Style
 
 
@@ -66,8 +67,8 @@ def _stream(
     details: dict[str, list[Any]],
     shared: dict[str, Any],
 ) -> Iterator[bytes]:
-    check_choice("format", format, DownloadFormat)
-    check_choice("style", style, Style)
+    refuse_unknown(format, get_args(DownloadFormat), "format")
+    refuse_unknown(style, get_args(Style), "style")
     # Hourly series from 2000 say nothing of it, so their files stay as every release has written them.
     if (calendar := table.calendar) != Calendar() or table.starts is not None:
         starts = calendar.times(table.starts_of(np.arange(len(table.ids))))

@@ -1,6 +1,6 @@
 """Data frames in memory, for forecast functions that take one and return one."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -8,9 +8,10 @@ from stresscast_domain.arrays import Floats, Integers, Tasks
 from stresscast_domain.calendar import Calendar
 from stresscast_domain.forecast import Forecast
 from stresscast_domain.layout import PointKind
+from stresscast_domain.wording import refuse_unknown
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.limits import NO_LIMITS
-from stresscast_formats.media import check_choice, decoding
+from stresscast_formats.media import decoding
 from stresscast_formats.naming import Style
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ def contexts_frame(
     """
     from stresscast_formats.tables.writing import series_frame
 
-    check_choice("style", style, Style)
+    refuse_unknown(style, get_args(Style), "style")
     return series_frame(_as_tasks(contexts, 1, calendar, starts), range(len(contexts)), style, {})
 
 

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, get_args
+from typing import Literal
 
 from stresscast_domain.errors import InvalidInputError, StresscastError
 from stresscast_formats.limits import Limits
@@ -33,12 +33,6 @@ _UNREAD = {
     (b"\x28\xb5\x2f\xfd", b"BZh9", b"\xfd7zXZ", b"\x1f\x8b"): "compressed by something other than one round of gzip",
 }
 _SEND = "Send CSV, Parquet, npz or xlsx, or JSON for forecasts."
-
-
-def check_choice(option: str, value: str, choices: Any) -> None:
-    """Refuse a value outside the `Literal` type `choices`."""
-    if value not in get_args(choices):
-        raise InvalidInputError(f"The {option} {quoted(value)} is not one of {listed(get_args(choices))}.")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.wording import capitalised
 
 _LISTED = 12
 
@@ -25,11 +26,6 @@ def listed(values: Collection[object]) -> str:
     return shown + (f" and {len(values) - _LISTED:,} more" if len(values) > _LISTED else "")
 
 
-def counted(count: int, noun: str) -> str:
-    """A count with its noun, as in "3 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def cause(error: BaseException) -> str:
     """The first line of a library's complaint."""
     return printable(str(error).strip().partition("\n")[0], 200) or type(error).__name__
@@ -43,4 +39,4 @@ def fault(
     places = {"task": task, "lead": lead, "column": column}
     where = ", ".join(f"{kind} {place!r}" for kind, place in places.items() if place is not None)
     message = f"{where}: {problem}" if where else problem
-    return InvalidInputError(message[0].upper() + message[1:], task=task, lead=lead, column=column)
+    return InvalidInputError(capitalised(message), task=task, lead=lead, column=column)

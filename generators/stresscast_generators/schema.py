@@ -7,7 +7,8 @@ from pydantic import AfterValidator, GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from stresscast_domain.layout import SUITE_NAME_PATTERN
-from stresscast_domain.validation import Between, Declaration, adapter, matches, refuse_unknown
+from stresscast_domain.validation import Between, Declaration, adapter, matches
+from stresscast_domain.wording import refuse_unknown
 
 Real = Annotated[float, Between(-1e6, 1e6)]
 Positive = Annotated[float, Between(1e-6, 1e6)]

@@ -15,7 +15,6 @@ from stresscast_store.database import insert_if_absent, location, lock
 from stresscast_store.tables import batch_states, batches, jobs, suites
 
 ADMIN_ACCOUNT = "admin"
-# Owns the reference forecasters' submissions. It has no token.
 
 DEFAULT_FORECASTERS = ("naive", "seasonal-naive", "ar", "ets")
 

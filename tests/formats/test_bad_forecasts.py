@@ -129,7 +129,7 @@ REFUSED = {
     "could be: 'y', 'hour'": csv(POINTS.rename(columns={"point": "y"}).assign(hour=POINTS.lead + 7)),
     "could be: 'mean', 'yhat'": csv(POINTS.rename(columns={"point": "mean"}).assign(yhat=1)),
     "could be: 'target', 'fold'": npz(id=TASKS.ids, target=FORECASTS.point(6), fold=np.ones((3, 6))),
-    "'tuned' is not one of .*'trained'": json.dumps({"protocol": "Tuned", "forecasts": ENTRIES}).encode(),
+    "no protocol 'tuned'.*trained": json.dumps({"protocol": "Tuned", "forecasts": ENTRIES}).encode(),
     "look standardised.*Undo the scaling": csv(POINTS.assign(point=np.repeat(TASKS.values[:, -1] - 5, 6))),
     "several models: 'A', 'B'": csv(pd.concat([POINTS.assign(model="A"), POINTS.assign(model="B")])),
     "two columns": csv(pd.concat([POINTS, POINTS.point + 1], axis="columns")),

@@ -78,7 +78,7 @@ def test_table_styles(format):
 
 
 def test_unknown_format_lists_the_choices():
-    with pytest.raises(InvalidInputError, match="'json', 'csv', 'parquet', 'npz'"):
+    with pytest.raises(InvalidInputError, match="Choose from: json, csv, parquet, npz"):
         formats.write_tasks(TASKS, "xml")
 
 

@@ -12,6 +12,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import NAME_PATTERN, SUITE_NAME_PATTERN, TWIN_ID_PATTERN, Arm, ModelProtocol
 from stresscast_domain.reading import DateOrder, ReadOptions
 from stresscast_domain.selection import DEFAULT_LOSS, Selection, parse_leads, parse_strengths
+from stresscast_domain.wording import split_commas
 from stresscast_evaluator.ranking.entries import UNDECLARED
 from stresscast_evaluator.scoring.losses import LOSSES, find_loss
 
@@ -37,14 +38,9 @@ def refuse_twin_id(name: str) -> None:
         raise InvalidInputError(f"Names such as {name!r} are kept for twins. Choose another.")
 
 
-def split_commas(values: list[str] | None) -> tuple[str, ...]:
-    """The names in an option that may be repeated or hold commas."""
-    return tuple(part.strip() for value in values or () for part in value.split(",") if part.strip())
-
-
 def parse_protocols(values: list[str] | None) -> tuple[str, ...]:
     """The protocols that an option names."""
-    protocols, known = split_commas(values), (*get_args(ModelProtocol), UNDECLARED)
+    protocols, known = tuple(split_commas(values)), (*get_args(ModelProtocol), UNDECLARED)
     if not set(protocols) <= set(known):
         raise InvalidInputError(f"`protocol` is one of {', '.join(known)}; got {','.join(protocols)[:60]!r}.")
     return protocols
@@ -76,13 +72,13 @@ async def _selection_parser(
         if len(arms) < len(named_arms):
             raise InvalidInputError(f"`arm` is base or shift; got {','.join(arm or ())[:60]!r}.")
         return Selection(
-            mechanisms=split_commas(mechanism),
+            mechanisms=tuple(split_commas(mechanism)),
             arms=arms,
             origins=_numbers("origin", origin),
             horizons=_numbers("horizon", horizon),
             leads=parse_leads(leads) if leads else None,
             loss=find_loss(loss or DEFAULT_LOSS).name,
-            sweeps=split_commas(sweep),
+            sweeps=tuple(split_commas(sweep)),
             strengths=parse_strengths(split_commas(strength)),
         )
 

@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from stresscast_api.http.capacity import current_work
 from stresscast_api.http.responses import answer
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.validation import refuse_unknown
+from stresscast_domain.wording import refuse_unknown
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 

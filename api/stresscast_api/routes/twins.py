@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, insert, select
 import stresscast_formats as formats
 from stresscast_api.http.auth import Account
 from stresscast_api.http.changes import AccountChange, Change
-from stresscast_api.http.parameters import Body, Count, Name, Paged, SeriesOptions, SuiteName, Text, Wait, split_commas
+from stresscast_api.http.parameters import Body, Count, Name, Paged, SeriesOptions, SuiteName, Text, Wait
 from stresscast_api.http.responses import answer, wait_for
 from stresscast_api.http.routing import FILE_BODY, api_router
 from stresscast_api.queries import twins as queries
@@ -20,8 +20,8 @@ from stresscast_domain.errors import ConflictError, InvalidInputError, TooLargeE
 from stresscast_domain.layout import TWIN_STRESSES
 from stresscast_domain.reading import NONE, Reading
 from stresscast_domain.recording import Recording
-from stresscast_domain.validation import refuse_unknown
 from stresscast_domain.views import Page, SuiteView, TwinView
+from stresscast_domain.wording import refuse_unknown, split_commas
 from stresscast_store import blobs, documents
 from stresscast_store.batches import request_batch, usual_open_batch
 from stresscast_store.tables import twins, user_blobs

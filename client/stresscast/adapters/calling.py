@@ -10,6 +10,7 @@ from stresscast.adapters.outputs import FrameReader, is_frame
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import Forecast
+from stresscast_domain.wording import refuse_unknown
 from stresscast_forecasters.interface import Background
 from stresscast_forecasters.outputs import read_forecast
 
@@ -37,8 +38,7 @@ class Method:
     @classmethod
     def of(cls, function: Callable[..., Any], inputs: Inputs | None) -> Self:
         """Read from a callable's signature how to call it, or refuse one that needs more than it would get."""
-        if inputs not in (None, *get_args(Inputs)):
-            raise InvalidInputError(f"inputs must be one of {', '.join(get_args(Inputs))}; got {inputs!r}.")
+        refuse_unknown(inputs or "arrays", get_args(Inputs), "form of inputs")
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except ValueError:  # Compiled functions often have no signature.

@@ -84,9 +84,9 @@ class _LazyGroup(click.Group):
             if error.filename is None:
                 raise
             message = f"{error.filename}: {error.strerror}."
-        from stresscast.terminal.text import plain
+        from stresscast.terminal.text import escaped
 
-        raise click.ClickException(plain(message))
+        raise click.ClickException(escaped(message))
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -16,7 +16,7 @@ from stresscast.http.connection import Server
 from stresscast.http.transport import route
 from stresscast.selections import Narrowing, as_query, narrow
 from stresscast.terminal.rendering import QUANTILE_RATES, show_interval
-from stresscast.terminal.text import Cell, duration, plain, probability, remark, table
+from stresscast.terminal.text import Cell, duration, escaped, probability, remark, table
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.adaptation import AdaptationReport, Repair
 from stresscast_figures.numerals import figure, percent
@@ -59,7 +59,7 @@ def adapt(
         print_json(asdict(report) | {"reductions": reductions})
         return
     for repair in report.rows:
-        show(repair.model, [_arms_table(repair), "", _repair_table(repair), "", plain(repair.sentence), ""])
+        show(repair.model, [_arms_table(repair), "", _repair_table(repair), "", escaped(repair.sentence), ""])
     show(None, [*(remark(f"{label} is reduced: {how}") for label, how in reductions.items()), remark(report.formula)])
 
 

@@ -11,7 +11,6 @@ from stresscast.cli.options import (
     EXISTING_FILE,
     client_options,
     seeds_option,
-    server_options,
     split_forecasters,
     table_options,
     wait_option,
@@ -19,7 +18,6 @@ from stresscast.cli.options import (
 from stresscast.cli.output import (
     field_label,
     field_text,
-    json_option,
     note,
     print_json,
     print_list,
@@ -28,7 +26,6 @@ from stresscast.cli.output import (
     say,
 )
 from stresscast.http.client import Client
-from stresscast.http.connection import Server
 from stresscast.http.transport import route, typed
 from stresscast.terminal.text import duration
 from stresscast_domain.errors import InvalidInputError, UnauthenticatedError
@@ -37,20 +34,8 @@ from stresscast_domain.views import BatchView
 
 BATCH_COLUMNS = ["name", "suite", "kind", "state", "task_count", "jobs_pending", "created_at", "closes_at"]
 _SHOWN_FIELDS = (
-    *(
-        "name",
-        "suite",
-        "kind",
-        "state",
-        "error",
-        "waiting_for",
-        "commitment",
-        "task_count",
-        "horizons",
-        "pairs",
-        "seeds",
-    ),
-    *("histories", "plan", "jobs_pending", "jobs_failed", "created_at", "closes_at", "closed_at"),
+    *("name", "suite", "kind", "state", "error", "waiting_for", "commitment", "task_count", "horizons", "pairs"),
+    *("seeds", "histories", "plan", "jobs_pending", "jobs_failed", "created_at", "closes_at", "closed_at"),
 )
 
 
@@ -139,13 +124,11 @@ def close(name: str, wait: bool, as_json: bool, client: Client) -> None:
 @batch.command()
 @click.argument("name")
 @click.argument("time")
-@json_option
-@server_options
-def deadline(name: str, time: str, as_json: bool, server: Server) -> None:
+@client_options
+def deadline(name: str, time: str, as_json: bool, client: Client) -> None:
     """Move the batch's deadline to TIME, which is UTC unless it names a zone. `none` removes it."""
     body = {"closes_at": None if time.lower() == "none" else _moment(time)}
-    with server.connect() as client:
-        _print_batch(typed(BatchView, client.request("PUT", route("batches", name, "deadline"), body).json()), as_json)
+    _print_batch(typed(BatchView, client.request("PUT", route("batches", name, "deadline"), body).json()), as_json)
 
 
 @batch.command()

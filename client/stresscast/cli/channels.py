@@ -10,21 +10,14 @@ import msgspec
 
 from stresscast import channel_studies
 from stresscast.adapters.calling import Inputs
-from stresscast.cli.options import (
-    EXISTING_FILE,
-    NewFile,
-    Numbers,
-    reading_options,
-    server_options,
-    split_commas,
-    stacked,
-)
+from stresscast.cli.options import EXISTING_FILE, NewFile, Numbers, reading_options, server_options, stacked
 from stresscast.cli.output import json_option, note, print_json, show
 from stresscast.http.connection import Server
 from stresscast.terminal.channel_text import render_study
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import ReadOptions
 from stresscast_domain.study_settings import MODELS, StudySettings
+from stresscast_domain.wording import split_commas
 
 _FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 

@@ -16,7 +16,7 @@ from stresscast.cli.twin import like_options
 from stresscast.http.connection import Server
 from stresscast.selections import Narrowing, narrow
 from stresscast_domain.errors import InvalidInputError
-from stresscast_evaluator.scope import listed
+from stresscast_domain.wording import listed
 
 
 @click.command()

@@ -15,6 +15,7 @@ from stresscast.selections import Narrowing
 from stresscast_domain.layout import ARMS, ModelProtocol, PointKind
 from stresscast_domain.reading import DateOrder, ReadOptions
 from stresscast_domain.selection import parse_strengths
+from stresscast_domain.wording import split_commas
 
 Command = Callable[..., None]
 
@@ -142,11 +143,6 @@ def reading_options(command: Command) -> Command:
         command(reading=ReadOptions(**given), **options)
 
     return with_reading
-
-
-def split_commas(values: tuple[str, ...]) -> list[str]:
-    """The names in an option that may be repeated or hold commas."""
-    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def split_forecasters(values: tuple[str, ...]) -> list[str]:

@@ -9,7 +9,7 @@ import click
 import msgspec
 from rich.console import Group, RenderableType
 
-from stresscast.terminal.text import Cell, as_text, console, heading, plain, table
+from stresscast.terminal.text import Cell, as_text, console, escaped, heading, table
 
 # Piped output keeps each row on one line.
 _UNLIMITED_WIDTH = 1000
@@ -40,12 +40,12 @@ def show(title: str | None, parts: Iterable[RenderableType]) -> None:
 
 def say(text: str = "") -> None:
     """Print a line of the result."""
-    click.echo(plain(text))
+    click.echo(escaped(text))
 
 
 def note(text: str) -> None:
     """Print a remark that is no part of the result."""
-    click.echo(plain(text), err=True)
+    click.echo(escaped(text), err=True)
 
 
 def print_list(items: Sequence[Mapping[str, Any]], columns: Sequence[str], as_json: bool) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from stresscast.cli.options import EXISTING_FILE, Command, NewFile, reading_options, server_options, split_commas
+from stresscast.cli.options import EXISTING_FILE, Command, NewFile, reading_options, server_options
 from stresscast.cli.output import json_option, note, print_json, say
 from stresscast.http.connection import Server
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import ReadOptions
+from stresscast_domain.wording import split_commas
 
 
 def fitting_options(command: Command) -> Command:

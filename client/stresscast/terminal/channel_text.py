@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from stresscast.terminal.text import Cell, heading, plain, remark, table
+from stresscast.terminal.text import Cell, escaped, heading, remark, table
 from stresscast_channels.report.matrices import leading_sources
 from stresscast_domain.study import KEEP_EXPLAINED, MEASURES_EXPLAINED, Estimate, HorizonStudy, Matrix, Study
 from stresscast_domain.study_fit import list_names
@@ -22,19 +22,19 @@ def render_study(study: Study) -> Iterator[RenderableType]:
     yield heading(
         f"{len(study.channels):,} channels; {training:,} training, {validation:,} validation and {test:,} test rows"
     )
-    yield from (Text(plain(finding.text)) for finding in study.findings if finding.topic == "keep")
+    yield from (Text(escaped(finding.text)) for finding in study.findings if finding.topic == "keep")
     for result in (result for result in study.horizons if result.keep):
         yield from _keep(result)
     if study.horizons[0].keep:
         yield from (remark(KEEP_EXPLAINED), Text())
     yield from map(remark, study.notes)
     yield Text()
-    yield from (Text(plain(f"{name}: {text}")) for name, text in MEASURES_EXPLAINED.items())
+    yield from (Text(escaped(f"{name}: {text}")) for name, text in MEASURES_EXPLAINED.items())
     headers = ["Horizon", "Drift", "Rank drift", "Own MSE", "Shared MSE", "Adaptive MSE", "Adaptive gain %"]
     yield from _section("Related and useful", headers, [_summary_row(result) for result in study.horizons])
     yield remark("Each MSE is a ridge's at the last lead, on scaled test rows. Brackets hold 95% intervals.")
     yield Text()
-    yield from (Text(plain(finding.text)) for finding in study.findings if finding.topic != "keep")
+    yield from (Text(escaped(finding.text)) for finding in study.findings if finding.topic != "keep")
     for result in study.horizons:
         yield from _horizon(study, result)
 
@@ -48,7 +48,7 @@ def _keep(result: HorizonStudy) -> Iterator[RenderableType]:
         rows.append([target, ", ".join(map(str, keep.sources)) or "none", keep.mse, keep.own_mse, keep.all_mse, gain])
     headers = ["Target", "Keep", "MSE", "Own history", "All channels", "Gain %"]
     yield from _section(f"To keep at horizon {result.horizon}{which}", headers, rows)
-    yield from (Text(plain(f"For {target}, {text}.")) for target, keep in listed for text in keep.departures)
+    yield from (Text(escaped(f"For {target}, {text}.")) for target, keep in listed for text in keep.departures)
 
 
 def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
@@ -101,7 +101,7 @@ def _horizon(study: Study, result: HorizonStudy) -> Iterator[RenderableType]:
             ],
         )
     yield Text()
-    yield from (Text(plain(finding.text)) for finding in result.findings if finding.topic != "keep")
+    yield from (Text(escaped(finding.text)) for finding in result.findings if finding.topic != "keep")
 
 
 def _leading(matrix: Matrix, sources: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from stresscast.terminal.rendering import SCREEN_WIDTH
-from stresscast.terminal.text import as_text, heading, plain, remark, table
+from stresscast.terminal.text import as_text, escaped, heading, remark, table
 from stresscast_evaluator.inference.choice import Choice, StressChoice, some_of
 from stresscast_figures import comparison_tables as tables
 
@@ -19,7 +19,7 @@ def render_choice(
 ) -> Iterator[RenderableType]:
     """Its sentences and tables. Where stresses do not all fit, those that change the answer are kept longest."""
     top: list[RenderableType] = [heading(title), heading(choice.headline)]
-    top += [Text(plain(" ".join(choice.remarks))), ""] if choice.remarks else [""]
+    top += [Text(escaped(" ".join(choice.remarks))), ""] if choice.remarks else [""]
     if len(choice.standings) > 2 or details:
         top += [table(*tables.standings(choice)), ""]
     notes = [*notes, *([choice.formula] if is_narrowed or details else [])]

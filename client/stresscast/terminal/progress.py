@@ -7,7 +7,7 @@ from importlib import import_module
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from stresscast.terminal.text import console, plain
+from stresscast.terminal.text import console, escaped
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def progress_bar(description: str, enabled: bool = True) -> Iterator[Callable[[i
         TimeRemainingColumn(),
     )
     with Progress(*columns, console=screen, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(plain(description), total=None)
+        task = bar.add_task(escaped(description), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 

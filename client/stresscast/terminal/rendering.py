@@ -8,10 +8,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from stresscast.terminal.text import Cell, as_text, heading, plain, remark, table
+from stresscast.terminal.text import Cell, as_text, escaped, heading, remark, table
 from stresscast_domain.layout import ARMS, ModelProtocol
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.references import REFERENCE_ACCOUNT
+from stresscast_domain.wording import capitalised
 from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.reports.findings import Findings
@@ -19,7 +20,7 @@ from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import METRICS
 from stresscast_evaluator.stats.replicates import Interval
-from stresscast_figures.numerals import MISSING, capitalised, figure, interval, percent
+from stresscast_figures.numerals import MISSING, figure, interval, percent
 
 QUANTILE_RATES = {
     "coverage": "Coverage",
@@ -37,7 +38,7 @@ _POINT_METRICS = ("realized_loss", "environmental_risk", "oracle_distance", "sms
 
 def render_likeness(likeness: Likeness, details: bool) -> Iterator[RenderableType]:
     """Whether a twin can be trusted, and with `details` each model's error on it beside that on the real rows."""
-    yield heading(likeness.sentence) if likeness.is_poor else Text(plain(likeness.sentence))
+    yield heading(likeness.sentence) if likeness.is_poor else Text(escaped(likeness.sentence))
     if details:
         rows = [(one.model, one.real, one.twin) for one in likeness.errors]
         yield from ("", table(["Model", "RMSE on real rows", "RMSE on the twin"], rows))
@@ -63,7 +64,7 @@ def _height(parts: Iterable[RenderableType]) -> int:
 def _findings(findings: Findings, figures: ReportData, count: int) -> Iterator[RenderableType]:
     yield ""
     yield heading(findings.headline)
-    yield from (Text(plain(sentence)) for sentence in findings.remarks)
+    yield from (Text(escaped(sentence)) for sentence in findings.remarks)
     shown = findings.stresses[:count]
     rest = ", ".join(finding.stress for finding in findings.stresses[len(shown) :])
     if shown or findings.closing:
@@ -71,7 +72,7 @@ def _findings(findings: Findings, figures: ReportData, count: int) -> Iterator[R
     if shown:
         yield _sentences((finding.stress, finding.sentence) for finding in shown)
     if closing := f"Milder changes: {rest}. " * bool(rest) + findings.closing:
-        yield Text(plain(closing))
+        yield Text(escaped(closing))
     if not figures.foresight:
         yield ""
 
@@ -102,7 +103,7 @@ def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
     yield ""
     yield from map(remark, leaderboard_remarks(board))
     if board.caveat:
-        yield Text(plain(board.caveat))
+        yield Text(escaped(board.caveat))
 
 
 def leaderboard_columns(board: Leaderboard) -> dict[str, list[Cell]]:
@@ -147,7 +148,7 @@ def _account(row: Row) -> str:
 def _sentences(by_name: Iterable[tuple[str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
     for name, sentence in by_name:
-        grid.add_row(heading(name), Text(plain(sentence)))
+        grid.add_row(heading(name), Text(escaped(sentence)))
     return grid
 
 

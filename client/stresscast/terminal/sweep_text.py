@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from stresscast.terminal.rendering import show_interval
-from stresscast.terminal.text import heading, plain, remark, table
+from stresscast.terminal.text import escaped, heading, remark, table
 from stresscast_evaluator.reports.sweep_wording import breaking_words
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures.numerals import MISSING, figure, percent
@@ -15,7 +15,7 @@ from stresscast_figures.numerals import MISSING, figure, percent
 def render_sweep(sweep: Sweep) -> Iterator[RenderableType]:
     """A sweep's sentence, and its figures at each strength."""
     yield heading(sweep.name)
-    yield Text(plain(sweep.sentence))
+    yield Text(escaped(sweep.sentence))
     rows = [
         (
             f"{point.strength:.12g}",

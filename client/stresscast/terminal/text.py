@@ -26,19 +26,19 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"
 
 
-def plain(text: str) -> str:
+def escaped(text: str) -> str:
     """Spell out whatever a terminal would obey instead of showing, such as escapes and direction overrides."""
     return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
 def heading(text: str) -> Text:
     """Bold text."""
-    return Text(plain(text), style="bold")
+    return Text(escaped(text), style="bold")
 
 
 def remark(text: str) -> Text:
     """Dim text."""
-    return Text(plain(text), style="dim")
+    return Text(escaped(text), style="dim")
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -59,7 +59,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for column, header in enumerate(headers):
         numeric = all(_looks_numeric(row[column]) for row in cells)
-        made.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+        made.add_column(Text(escaped(header)), justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
     for row in cells:
         made.add_row(*map(Text, row))
     return made
@@ -69,7 +69,7 @@ def cell_text(cell: Cell) -> str:
     """A table's cell as one line of text."""
     if cell is None or isinstance(cell, float):
         return figure(cell)
-    return plain(str(cell)).replace("\n", r"\n")
+    return escaped(str(cell)).replace("\n", r"\n")
 
 
 def _looks_numeric(text: str) -> bool:

@@ -8,7 +8,8 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Record
-from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve
+from stresscast_domain.wording import listed
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import scored_levels
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure
 from stresscast_evaluator.stats.replicates import (

@@ -9,9 +9,10 @@ from stresscast_domain.arrays import Scores
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
+from stresscast_domain.wording import listed
 from stresscast_evaluator.inference.bounds import PAPER_MARGIN, fraction_bounds
 from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scope import listed, resolve
+from stresscast_evaluator.scope import resolve
 
 OFFSETS = (0.0, 0.1, 0.25, 0.5)
 # The two positive controls are rules about this forecaster. Naive, say, would rightly fail the scale control.

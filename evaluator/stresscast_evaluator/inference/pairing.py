@@ -18,8 +18,9 @@ from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, UNSTRESSED, Arm, Layout, MechanismLayout
 from stresscast_domain.selection import Selection
+from stresscast_domain.wording import listed
 from stresscast_evaluator.inference.replicate_errors import ReplicateErrors, selected_means
-from stresscast_evaluator.scope import listed, resolve, without_stress
+from stresscast_evaluator.scope import resolve, without_stress
 from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates
 
 OVERALL, BASE = "overall", "Base"

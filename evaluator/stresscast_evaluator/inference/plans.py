@@ -13,7 +13,8 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import ARMS, Layout
 from stresscast_domain.plan import Contrast, Direction, Plan, Term
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
-from stresscast_evaluator.scope import Scope, lead_words, listed, resolve
+from stresscast_domain.wording import listed
+from stresscast_evaluator.scope import Scope, lead_words, resolve
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import METRICS_BY_LOSS, Measure, Metric
 from stresscast_evaluator.scoring.shocks import failed_mechanisms

@@ -16,11 +16,12 @@ from stresscast_domain.layout import ARMS, Layout, PointKind
 from stresscast_domain.references import REFERENCE_ACCOUNT, stem_of
 from stresscast_domain.selection import DEFAULT_LOSS, Selection
 from stresscast_domain.views import Record
+from stresscast_domain.wording import listed
 from stresscast_evaluator.ranking.entries import Entry, ScoreSource
 from stresscast_evaluator.ranking.levels import splits_by_level, values_by_level
 from stresscast_evaluator.ranking.means import Chunk, split_into_chunks
 from stresscast_evaluator.ranking.published import AS_PUBLISHED, published_values
-from stresscast_evaluator.scope import EVERYTHING, Scope, listed, resolve, without_stress
+from stresscast_evaluator.scope import EVERYTHING, Scope, resolve, without_stress
 from stresscast_evaluator.scoring.losses import scored_levels, shared_deciles
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, Measure, find_measure, missing_laws
 from stresscast_evaluator.scoring.shocks import FAILED, FAILURE_DEVIATIONS

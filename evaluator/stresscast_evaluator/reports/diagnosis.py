@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal
 
+from stresscast_domain.wording import capitalised
 from stresscast_evaluator.scoring.losses import Loss
 from stresscast_evaluator.stats.replicates import Interval, rounding_error
 
@@ -39,7 +40,7 @@ def diagnose(
     """
     if "delta_expected_risk" not in changes:
         return "descriptive", (
-            f"{loss.label[0].upper()}{loss.label[1:]} changes by {changes['delta_realized_loss']:+.3g} and centre "
+            f"{capitalised(loss.label)} changes by {changes['delta_realized_loss']:+.3g} and centre "
             f"distance by {changes['delta_oracle_distance']:+.3g}; real noise has no oracle, so the change cannot be "
             "attributed."
         )
@@ -83,7 +84,7 @@ def _attribute(
     if of_risk.sign(risk_rounding) * of_distance.sign(rounding) < 0:
         return "opposed", f"The two parts move in opposite directions: {parts}, so {net}"
     if of_total.sign(rounding) < 0:
-        return "improved", f"{net[0].upper()}{net[1:]}, as {parts}"
+        return "improved", f"{capitalised(net)}, as {parts}"
     if fraction is not None:
         return _share_out(fraction, intervals.get("fraction"), f"{total:+.3g}", parts)
     if not of_total.reliable:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from textwrap import fill
 from typing import TYPE_CHECKING
 
+from stresscast_domain.wording import aligned
+
 if TYPE_CHECKING:
     from stresscast_evaluator.reports.findings import Findings
     from stresscast_evaluator.reports.report import Attribution, Levels
@@ -66,7 +68,5 @@ def _interval(span: "Interval | None") -> str:
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows]
     starred = any(cell.endswith("*") for row in rows for cell in row)
-    return "\n".join(lines + ["* Unreliable, since the noise has no fourth moment."] * starred)
+    return "\n".join(aligned(rows) + ["* Unreliable, since the noise has no fourth moment."] * starred)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from stresscast_domain.wording import listed
 from stresscast_evaluator.reports.report import Attribution
 from stresscast_evaluator.stats.replicates import rounding_error
 
@@ -33,5 +34,5 @@ def stress_of(mechanism: Attribution) -> str:
 
 def listed_stresses(mechanisms: Iterable[Attribution], most: int) -> str:
     """The names of their stresses, with a count of those beyond the first `most`."""
-    names = list(dict.fromkeys(map(stress_of, mechanisms)))
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    names = dict.fromkeys(map(stress_of, mechanisms))
+    return listed(names, most) if names else ""

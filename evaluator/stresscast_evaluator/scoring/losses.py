@@ -12,7 +12,7 @@ import numpy as np
 from stresscast_domain.arrays import Floats
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.selection import DEFAULT_LOSS
-from stresscast_domain.validation import refuse_unknown
+from stresscast_domain.wording import refuse_unknown
 from stresscast_evaluator.scoring.oracle import Distribution
 
 

@@ -1,7 +1,7 @@
 """Forecasts as JSON: {"model", "forecasts": [{"id", "point", "quantiles": {"0.1": [...]}, "samples": [...]}]}."""
 
 import re
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
@@ -9,11 +9,11 @@ import numpy as np
 from stresscast_domain.arrays import Floats, Tasks
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_domain.wording import counted, refuse_unknown
 from stresscast_formats.forecasts.assembly import Contents, Outputs, position_of
 from stresscast_formats.forecasts.names import levels_of
 from stresscast_formats.limits import MAX_LEVELS, Limits
-from stresscast_formats.media import check_choice
-from stresscast_formats.messages import cause, counted, fault, listed, printable
+from stresscast_formats.messages import cause, fault, listed, printable
 
 _ABSENT = msgspec.Raw(b"null")
 _SHAPE = 'Send {"model": "name", "forecasts": [{"id": "...", "point": [...]}]}.'
@@ -81,7 +81,7 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
 
 def _declared(field: str, value: str | None, choices: Any) -> Any:
     if value is not None:
-        check_choice(field, value := value.lower(), choices)
+        refuse_unknown(value := value.lower(), get_args(choices), field)
     return value
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Integers, Tasks
+from stresscast_domain.wording import counted
 from stresscast_formats.forecasts.assembly import Contents, Outputs, series_fault
 from stresscast_formats.forecasts.keys import Rows, find_keys, is_bookkeeping, locate_rows, whole_numbers
 from stresscast_formats.forecasts.names import CHOOSE_ONE, choose_outputs, is_point_name, is_stated, levels_of
 from stresscast_formats.forecasts.reshaping import lengthen
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import counted, fault, listed
+from stresscast_formats.messages import fault, listed
 from stresscast_formats.naming import plain
 from stresscast_formats.tables.table import Table
 

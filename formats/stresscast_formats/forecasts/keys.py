@@ -8,8 +8,9 @@ import polars as pl
 
 from stresscast_domain.arrays import Integers, Tasks
 from stresscast_domain.errors import InvalidInputError
+from stresscast_domain.wording import counted
 from stresscast_formats.forecasts.assembly import position_of
-from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import CHANNEL_MARK, ID_NAMES, TIME_NAMES, is_index, plain
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table

@@ -1,13 +1,15 @@
 """Forecasts as files that `read_forecasts` reads back exactly."""
 
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
+from stresscast_domain.wording import refuse_unknown
 from stresscast_formats import npz
 from stresscast_formats.blocks import blocks_of, json_stream, json_values
-from stresscast_formats.media import DownloadFormat, check_choice
+from stresscast_formats.media import DownloadFormat
 
 
 def write_forecasts(
@@ -21,7 +23,7 @@ def stream_forecasts(
     forecasts: Forecasts, tasks: Tasks, format: DownloadFormat, *, model: str | None = None
 ) -> Iterator[bytes]:
     """A file of forecasts, in parts."""
-    check_choice("format", format, DownloadFormat)
+    refuse_unknown(format, get_args(DownloadFormat), "format")
     outputs = {horizon: _outputs(forecasts, horizon) for horizon in sorted({*forecasts.points, *forecasts.quantiles})}
     blocks = blocks_of(tasks, sum(horizon * len(named) for horizon, named in outputs.items()))
 

@@ -7,7 +7,8 @@ import numpy as np
 from stresscast_domain.arrays import Integers
 from stresscast_domain.reading import ReadOptions
 from stresscast_domain.recording import Recording, time_texts
-from stresscast_formats.messages import counted, fault, listed
+from stresscast_domain.wording import counted
+from stresscast_formats.messages import fault, listed
 from stresscast_formats.series.grid import SMALL_SHARE, Grid, find_grid, longest_gap
 from stresscast_formats.series.observations import Observations
 

@@ -7,8 +7,9 @@ import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.reading import NONE, ReadOptions
+from stresscast_domain.wording import counted
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import counted, fault, listed
+from stresscast_formats.messages import fault, listed
 from stresscast_formats.naming import ID_NAMES, plain, unique_names
 from stresscast_formats.series.categories import find_categories
 from stresscast_formats.series.grid import Times, find_grid

@@ -6,7 +6,8 @@ import numpy as np
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
 from stresscast_domain.reading import NONE, ReadOptions
-from stresscast_formats.messages import counted, fault, listed
+from stresscast_domain.wording import counted
+from stresscast_formats.messages import fault, listed
 from stresscast_formats.series.observations import Observations
 
 _CODES = [-0.99, -9.99, -99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999]

@@ -9,10 +9,11 @@ import numpy as np
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import ReadOptions, repeating_notes
 from stresscast_domain.recording import Recording
+from stresscast_domain.wording import counted
 from stresscast_formats import npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import decoding, unpack
-from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import DAY, plain
 from stresscast_formats.series.cleaning import clean
 from stresscast_formats.series.from_arrays import from_arrays

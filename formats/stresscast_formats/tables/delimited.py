@@ -12,8 +12,9 @@ from itertools import product
 import polars as pl
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
+from stresscast_domain.wording import counted
 from stresscast_formats.limits import MAX_COLUMNS, Limits, Reserve
-from stresscast_formats.messages import counted, fault, quoted
+from stresscast_formats.messages import fault, quoted
 from stresscast_formats.naming import ID_NAMES, plain, unique_names
 from stresscast_formats.tables.header import Heading, Row, find_heading
 from stresscast_formats.tables.numerals import PADDING, is_number, looks_grouped_by_points

@@ -8,8 +8,9 @@ import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import TooLargeError
+from stresscast_domain.wording import counted
 from stresscast_formats.limits import MAX_TEXT_COLUMNS, Limits
-from stresscast_formats.messages import counted, fault, listed, quoted
+from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import ID_NAMES, plain
 from stresscast_formats.tables import numerals
 

@@ -7,7 +7,7 @@ import numpy as np
 from stresscast_domain.arrays import Draw, Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import DEFAULT_PAIRS, Layout, PairingKey
-from stresscast_domain.validation import show
+from stresscast_domain.wording import show
 from stresscast_generators.draw.assembly import (
     Assembly,
     check_size,

@@ -10,7 +10,7 @@ from typing import Any
 
 from stresscast_domain.arrays import Draw, Floats
 from stresscast_domain.errors import UnavailableError
-from stresscast_domain.validation import show
+from stresscast_domain.wording import show
 from stresscast_generators.draw.sealed import draw_sealed
 from stresscast_generators.suites.suite import Suite
 

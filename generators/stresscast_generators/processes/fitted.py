@@ -15,7 +15,8 @@ from pydantic_core import CoreSchema, core_schema
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.validation import Between, Declaration, Entries, refuse_unknown
+from stresscast_domain.validation import Between, Declaration, Entries
+from stresscast_domain.wording import refuse_unknown
 from stresscast_generators import limits
 from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.laws import NormalMixtureLaw

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.resources import files
 
 from stresscast_domain.errors import NotFoundError
-from stresscast_domain.validation import show
+from stresscast_domain.wording import show
 from stresscast_generators.processes.var import VectorAutoregression
 from stresscast_generators.suites.file import parse_suite
 from stresscast_generators.suites.suite import Suite

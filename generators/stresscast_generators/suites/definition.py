@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.validation import default_of, show
+from stresscast_domain.validation import default_of
+from stresscast_domain.wording import show
 from stresscast_generators.processes.fitted import Fit
 from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.schema import Variant

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.validation import read, show
+from stresscast_domain.validation import read
+from stresscast_domain.wording import show
 from stresscast_generators import limits
 from stresscast_generators.schema import Name
 from stresscast_generators.suites.file import suite_from_definition

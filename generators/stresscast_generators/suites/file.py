@@ -11,7 +11,8 @@ from typing import Annotated, Any
 
 from stresscast_domain.declarations import MAX_NESTING, expand_seeds, load_declaration, too_deep
 from stresscast_domain.errors import InvalidInputError, TooLargeError, UnavailableError
-from stresscast_domain.validation import Entries, read, refuse_unknown, show
+from stresscast_domain.validation import Entries, read
+from stresscast_domain.wording import refuse_unknown, show
 from stresscast_generators import limits
 from stresscast_generators.processes.fitted import Fit, FittedSeries
 from stresscast_generators.processes.registry import KINDS

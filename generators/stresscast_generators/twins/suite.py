@@ -15,7 +15,8 @@ from stresscast_domain.calendar import (
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
 from stresscast_domain.recording import Recording
-from stresscast_domain.validation import Between, Entries, read, refuse_repeats, refuse_unknown, show
+from stresscast_domain.validation import Between, Entries, read, refuse_repeats
+from stresscast_domain.wording import refuse_unknown, show
 from stresscast_generators import limits
 from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.fitted import Fit, FittedSeries

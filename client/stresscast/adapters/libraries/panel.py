@@ -1,6 +1,5 @@
 """Series of one length with their times, in the forms that pandas-based libraries take."""
 
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.calendar import STEP_PATTERN, Calendar
+from stresscast_domain.calendar import Calendar, split_step
 
 _PERIOD_UNITS = {"y": "Y", "mo": "M", "w": "W", "d": "D", "bd": "B"}
 _LAST_NANOSECOND_YEAR = np.datetime64("2200")
@@ -62,7 +61,7 @@ class Panel:
 def _periods(calendar: Calendar, start: int, steps: int) -> Any:
     import pandas as pd
 
-    count, unit = _count_and_unit(calendar)
+    count, unit = split_step(calendar.step)
     frequency = "Q" if (count, unit) == (3, "mo") else f"{count}{_PERIOD_UNITS.get(unit, unit)}"
     return pd.period_range(calendar.times(start).item(), periods=steps, freq=frequency)
 
@@ -74,10 +73,5 @@ def _frequency(calendar: Calendar) -> Any:
     if name := pd.infer_freq(pd.DatetimeIndex(calendar.times(np.arange(12)))):
         return pd.tseries.frequencies.to_offset(name)
     # pandas infers neither several business days nor months that begin in their middle.
-    count, unit = _count_and_unit(calendar)
+    count, unit = split_step(calendar.step)
     return pd.offsets.BDay(count) if unit == "bd" else pd.DateOffset(months=count * (12 if unit == "y" else 1))
-
-
-def _count_and_unit(calendar: Calendar) -> tuple[int, str]:
-    count, unit = re.findall(f"^{STEP_PATTERN}$", calendar.step)[0]
-    return int(count), unit
