@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from stresscast_domain.errors import ForecastFailedError
 
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+MAX_LEVELS = 199
 
 
 def as_level(number: float) -> float:

@@ -24,6 +24,12 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def printable(text: str, length: int = 80) -> str:
+    """Users' text, cut short, and without control characters or overrides of direction."""
+    short = text if len(text) <= length else text[: length - 1] + "…"
+    return "".join(character if character.isprintable() else " " for character in short)
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """A table's lines, with the first column set to the left and the others to the right."""
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))

@@ -11,7 +11,6 @@ from stresscast_domain.errors import TooLargeError
 MAX_COLUMNS = 32_768
 # Each costs a millisecond or two to examine.
 MAX_TEXT_COLUMNS = 4_096
-MAX_LEVELS = 199
 MAX_MODEL_BYTES = 512 << 20
 
 _MIN_CELLS = 1_000_000

@@ -4,15 +4,9 @@ from collections.abc import Collection
 from itertools import islice
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_domain.wording import capitalised
+from stresscast_domain.wording import capitalised, printable
 
 _LISTED = 12
-
-
-def printable(text: str, length: int = 80) -> str:
-    """Users' text, cut short and without control characters."""
-    short = text if len(text) <= length else text[: length - 1] + "…"
-    return "".join(character if character.isprintable() else " " for character in short)
 
 
 def quoted(value: object) -> str:

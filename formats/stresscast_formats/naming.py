@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from stresscast_domain.arrays import Integers, SeriesTable
-from stresscast_formats.messages import printable
+from stresscast_domain.wording import printable
 
 Style = Literal["nixtla", "autogluon", "chronos", "wide"]
 

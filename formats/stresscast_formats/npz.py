@@ -12,9 +12,10 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
+from stresscast_domain.wording import printable
 from stresscast_formats.limits import Limits
 from stresscast_formats.media import NPY_SIGNATURE, decoding
-from stresscast_formats.messages import fault, printable
+from stresscast_formats.messages import fault
 
 Arrays = dict[str, NDArray[Any]]
 

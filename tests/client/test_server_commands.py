@@ -130,7 +130,7 @@ def test_the_controls_pass(admin_cli, name):
 
 def test_a_failed_forecaster_is_shown_and_can_be_retried(admin_cli, name):
     outline = ("--kind", "open", "--seeds", "1,2", "--forecasters", "ets@lags=3")
-    assert "ets takes no settings" in admin_cli("batch", "create", name, *outline)
+    assert "ets has no setting" in admin_cli("batch", "create", name, *outline)
     (job,) = admin_cli.json("jobs", "list", "--batch", name, "--state", "failed")["items"]
     assert "already ended" in admin_cli.error("jobs", "cancel", job["id"])
     assert admin_cli.json("jobs", "retry", job["id"])["id"] == job["id"]

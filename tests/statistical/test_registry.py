@@ -20,7 +20,7 @@ def test_a_name_has_one_spelling():
         ("ar@", "Settings are written as"),
         ("ar@lags", "got 'lags'"),
         ("ar@lags=1,lags=2", "'lags' appears twice"),
-        ("ets@lags=3", "ets takes no settings; got lags"),
+        ("ets@lags=3", "ets has no setting .lags.. It takes none"),
         ("a" * 201, "at most 200 characters"),
     ],
 )

@@ -18,7 +18,7 @@ from stresscast.data_folder import URL_FILE
 from stresscast.http.client import Client
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import UnavailableError
-from stresscast_domain.forecast import Forecast
+from stresscast_domain.forecast import DECILES, Forecast
 
 _START_SECONDS = 300
 _STOP_SECONDS = 20
@@ -30,8 +30,7 @@ def straight_line(contexts: Floats, horizon: int) -> Forecast:
     slope, intercept = np.polyfit(np.arange(steps), contexts.T, 1)
     fitted, point = np.split(intercept[:, None] + slope[:, None] * np.arange(steps + horizon), [steps], axis=1)
     spread = (contexts - fitted).std(axis=1, keepdims=True)
-    levels = [decile / 10 for decile in range(1, 10)]
-    return Forecast(point, {level: point + NormalDist().inv_cdf(level) * spread for level in levels})
+    return Forecast(point, {level: point + NormalDist().inv_cdf(level) * spread for level in DECILES})
 
 
 def co2() -> Any:

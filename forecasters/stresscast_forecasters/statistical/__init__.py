@@ -8,7 +8,6 @@ from typing import Annotated
 import numpy as np
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES, Forecast, Quantiles
 from stresscast_domain.validation import Between, read_each
 from stresscast_forecasters.interface import Background, Forecaster, Reference
@@ -60,8 +59,6 @@ def _reference(
     shapes: Mapping[str, object] | None = None,
 ) -> Reference:
     def load(settings: Mapping[str, str]) -> Forecaster:
-        if settings and not shapes:
-            raise InvalidInputError(f"{name} takes no settings; got {', '.join(settings)}.")
         return PerChannel(method, seasonal, read_each(shapes or {}, settings, name, text=True))
 
     return Reference(

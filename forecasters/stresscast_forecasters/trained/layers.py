@@ -194,8 +194,8 @@ def sinusoids(length: int, width: int) -> Tensor:
 class TimeMarks(Layer):
     """The marks `[batch or 1, lookback + horizon, 4]` of a window: those given, or else a fixed calendar's.
 
-    Tasks have no dates, and a true position would tell sealed tasks apart. So every window starts at midnight
-    on Monday 1 January and runs hourly. Marks are the hour and the day of the week, month and year, in ±0.5.
+    The paper's tasks have no dates. So without marks every window starts at midnight on Monday 1 January,
+    and runs hourly. Marks are the hour and the day of the week, month and year, in ±0.5.
     """
 
     fixed: Tensor

@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
-from stresscast_domain.forecast import Forecast, as_level
+from stresscast_domain.forecast import MAX_LEVELS, Forecast, as_level
 from stresscast_domain.onnx_packages import require_onnx_packages
 from stresscast_forecasters.interface import Background, Forecaster
 from stresscast_forecasters.uploaded.failures import ModelFailedError
 from stresscast_forecasters.uploaded.process import ModelProcess
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-_MAX_LEVELS = 199
 # Series in one run where the batch axis is free, which bounds the model's working memory.
 _SERIES_PER_RUN = 256
 _MAX_VALUES_PER_RUN = 1 << 26
@@ -68,7 +67,7 @@ def _parse_levels(text: str) -> tuple[float, ...]:
         levels = tuple(as_level(float(level)) for level in text.strip("[] ").split(","))
     except ValueError:
         raise ModelFailedError("signature", problem) from None
-    if not all(0 < level < 1 for level in levels) or not len(levels) == len(set(levels)) <= _MAX_LEVELS:
+    if not all(0 < level < 1 for level in levels) or not len(levels) == len(set(levels)) <= MAX_LEVELS:
         raise ModelFailedError("signature", problem)
     return levels
 

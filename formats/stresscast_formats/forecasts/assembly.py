@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats, Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError, TooLargeError
-from stresscast_domain.forecast import Forecast, Quantiles
+from stresscast_domain.forecast import MAX_LEVELS, Forecast, Quantiles
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.wording import counted
-from stresscast_formats.limits import MAX_LEVELS, Limits
+from stresscast_formats.limits import Limits
 from stresscast_formats.messages import fault, listed, quoted
 from stresscast_formats.naming import series_owners
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Tasks
 from stresscast_domain.errors import TooLargeError
+from stresscast_domain.forecast import MAX_LEVELS
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_domain.wording import counted, refuse_unknown
+from stresscast_domain.wording import counted, printable, refuse_unknown
 from stresscast_formats.forecasts.assembly import Contents, Outputs, position_of
 from stresscast_formats.forecasts.names import levels_of
-from stresscast_formats.limits import MAX_LEVELS, Limits
-from stresscast_formats.messages import cause, fault, listed, printable
+from stresscast_formats.limits import Limits
+from stresscast_formats.messages import cause, fault, listed
 
 _ABSENT = msgspec.Raw(b"null")
 _SHAPE = 'Send {"model": "name", "forecasts": [{"id": "...", "point": [...]}]}.'

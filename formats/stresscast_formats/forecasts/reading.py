@@ -7,12 +7,13 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_domain.layout import ModelProtocol, PointKind
+from stresscast_domain.wording import printable
 from stresscast_formats.forecasts.assembly import assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import decoding, unpack
-from stresscast_formats.messages import fault, printable
+from stresscast_formats.messages import fault
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ from stresscast_generators.draw.assembly import (
 from stresscast_generators.processes.process import Process, Simulation
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.streams import SeededStreams
-from stresscast_generators.suites.definition import likeness
+from stresscast_generators.suites.definition import path_identity
 from stresscast_generators.suites.suite import Mechanism, Seeds, Suite
 
 
@@ -75,11 +75,11 @@ class _Simulations:
     """Simulates a process from seeds, and keeps the last two results, since a sweep's shocks all strike one Base."""
 
     def __init__(self, length: int) -> None:
-        self._length, self._likeness = length, cached({}, key=id)(likeness)
+        self._length, self._path_identity = length, cached({}, key=id)(path_identity)
         self._kept: list[tuple[object, Simulation]] = []
 
     def __call__(self, process: Process, seeds: tuple[int, ...]) -> Simulation:
-        key = self._likeness(process), seeds
+        key = self._path_identity(process), seeds
         found = next((simulation for kept, simulation in self._kept if kept == key), None)
         found = found or process.simulate(SeededStreams(seeds), self._length)
         self._kept = [*(entry for entry in self._kept if entry[0] != key), (key, found)][-2:]

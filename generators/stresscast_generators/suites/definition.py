@@ -21,8 +21,8 @@ from stresscast_generators.schema import Variant
 # The formats of definition that can be read. One without a `format` key has the first.
 FORMATS = (1,)
 
-# Never add to this or take from it.
 OWN_KIND = "python:"
+# Never add to this or take from it.
 _ALWAYS_STATED = {
     "Suite": ("description", "length", "context", "origins", "scale_band", "open_only"),
     "Mechanism": ("description", "seeds", "horizons", "hidden_steps"),
@@ -62,7 +62,7 @@ def write(value: Any, inherited: Any = None) -> Any:
     )
 
 
-def likeness(process: Variant) -> object:
+def path_identity(process: Variant) -> object:
     """A value that is equal only for processes which draw the same paths.
 
     What is written of a user's own class leaves out its private attributes, so such a one is like itself alone.

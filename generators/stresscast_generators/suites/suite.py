@@ -30,7 +30,7 @@ from stresscast_generators.processes.registry import KINDS
 from stresscast_generators.processes.shocks import ClockChange, Gap, Shock
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.schema import Name, Positive, Real, Text
-from stresscast_generators.suites.definition import FORMATS, OWN_KIND, likeness, write
+from stresscast_generators.suites.definition import FORMATS, OWN_KIND, path_identity, write
 
 Seeds = Annotated[tuple[Seed, ...], Entries(1, MAX_SEEDS)]
 Horizons = Annotated[tuple[Annotated[int, Between(1, limits.MAX_HORIZON)], ...], Entries(1, limits.MAX_HORIZONS)]
@@ -241,7 +241,7 @@ class Suite(Declaration):
     @cached_property
     def _base_owners(self) -> dict[str, str]:
         swept = [mechanism for mechanism in self.mechanisms if mechanism.sweep]
-        of_base = cached({}, key=id)(likeness)
+        of_base = cached({}, key=id)(path_identity)
         bases = [(of_base(mechanism.base), sorted(mechanism.seeds)) for mechanism in swept]
         return {mechanism.name: swept[bases.index(base)].name for mechanism, base in zip(swept, bases, strict=True)}
 
