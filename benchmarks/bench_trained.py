@@ -2,7 +2,7 @@
 
 Both sides train our own networks for the same epochs, so the ratios show the trainer's gain alone, without that
 of the networks' rewrites. The exception is DLinear, which the plain loop gets in its textbook form. This loop is
-leaner than Time-Series-Library's, with which docs/trained.md compares.
+leaner than Time-Series-Library's, with which docs/benchmarks.md compares.
 """
 
 import copy

@@ -113,36 +113,39 @@ def channels(
         start: The first date to keep.
         end: The last date to keep.
         as_is: Keep the rows' order, repeats, gaps and codes.
-        horizons: Up to eight prediction lengths (96, 192, 336 and 720, or less for a short series or a system).
+        horizons: Up to eight, each at most 2,048 (96, 192, 336 and 720, or less for a short series or a system).
         split: Training, validation and test, as rows or as shares (0.7, 0.1 and 0.2).
-        lookback: Rows of context (96, or less for a short series).
-        block: Rows in a block of the two halves that measure drift's noise (seven days).
+        lookback: Rows of context, from 16 to 2,048 (96, or less for a short series).
+        block: Rows in a block of the two halves that measure drift's noise (seven days, or 168 without dates).
         seed: Of every random choice (2026).
         targets: Channel names, or a count of evenly spaced channels (all).
         known_ahead: The channels and categories whose future is known, such as planned prices (holidays).
         candidates: Choose only among this many of each target's most correlated sources (all).
-        budget: Sources for each target (half the channels, and at most 10).
-        training_origins: Evenly spaced origins on which sources are selected (5,000).
-        test_origins: Those on which the selection is judged (3,000).
+        budget: Sources for each target in Adaptive and Shared, up to 32 (half the channels, and at most 10).
+        training_origins: Evenly spaced origins on which sources are selected, up to 20,000 (5,000).
+        test_origins: Those on which the selection is judged, up to 20,000 (3,000).
         gates: Whether to try using Adaptive sources only where they won in the past (True).
         models: The reference forecasters to measure: ridge, mlp, dlinear, patchtst, timesnet, itransformer or
             timemixer (ridge).
-        shown_targets: The matrices' rows (32, or 8 for a wide series).
-        shown_sources: The matrices' columns (64).
-        windows: Test windows on which importance is measured (512; for a system 4,096).
-        donors: Other windows from which each source's history is taken in turn (16).
+        shown_targets: The matrices' rows, up to 32 (32, or 8 for a wide series).
+        shown_sources: The matrices' columns, up to 128 (64).
+        windows: Test windows on which importance is measured, up to 4,096 (512; for a system 4,096).
+        donors: Other windows from which each source's history is taken in turn, up to 64 (16).
         group_donors: The same for groups of sources; 0 leaves groups out (4).
         top: The cut for Jaccard, recall and NDCG (5).
         scaled_inputs: Give your model standardised values (False).
         mlp: Confirm the ridge's source sets with an MLP (False).
-        mlp_seeds: Its training seeds (3).
+        mlp_seeds: Its training seeds, up to 10 (3).
         transfer: Fine-tune iTransformer under dense, shared and adaptive masks (False).
         soft: Try four soft mechanisms on a frozen iTransformer, each against its matched control (False).
         support: Train bounded support on a frozen PatchTST (False).
-        support_seeds: Its training seeds (5).
+        support_seeds: Its training seeds, up to 10 (5).
         support_lookback: The frozen PatchTST's context (512).
-        stop_on: The rows that choose a reference network's epoch (the end of training).
-        recipes: Changes to the networks' training, such as `{"all": {"epochs": 3}}`.
+        stop_on: The rows that choose a reference network's epoch: the end of "training", or "validation" (the first).
+        recipes: Changes to the networks' training, such as `{"all": {"epochs": 3}}`. A key is "all", a model's name,
+            "transfer", "soft-head", "soft-attention", "support-base" or "support-adapter". It may set `epochs`,
+            `patience`, `batch`, `steps`, `rate`, `width` and `layers`. The defaults suit a GPU, and take hours on a
+            CPU, where a training that needs over 8 GB is refused.
     """
     given = {name: value for name, value in locals().items() if value is not None}
     reading = ReadOptions(**{name: given[name] for name in READ_OPTIONS if name in given})

@@ -58,8 +58,7 @@ def evaluate(
     call. Notes on how the model's output was read, such as an upload gets, go to standard error.
 
     Args:
-        model: One of
-            a function `(contexts[n, step], horizon) -> [n, horizon]`, which may return a `Forecast` instead;
+        model: A function `(contexts[n, step], horizon) -> [n, horizon]`, which may return a `Forecast` instead;
             a function `(df, horizon) -> df` on a long data frame;
             a torch module, called like the function; a `Forecaster`;
             an object with `fit(history)` and `predict(contexts, horizon)`, copied and fitted for each path;

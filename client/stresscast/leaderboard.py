@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 
 
 class Leaderboard(leaderboard.Leaderboard):
-    """One page of a ranking. `rows` are the entries, best first, and `published` the paper's figures for others."""
+    """One page of a ranking.
+
+    Attributes:
+        rows: The entries, best first. Each has its `model`, its `value` with `low` and `high`, and `tied_with_leader`.
+            Its `rank` is None if `unranked` gives a reason, and its `place` is where it stands all the same.
+        published: The paper's own figures for references that have no row.
+        lines: The rows and the published figures together, in order.
+        formula: How the values were made, in words.
+    """
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each of `lines`. The column `unranked` says which are "as published"."""

@@ -99,7 +99,11 @@ class Report:
 
     @cached_property
     def findings(self) -> Findings:
-        """How far above the best possible the model is, where it ranks among the references, and its weaknesses."""
+        """How far above the best possible the model is, where it ranks among the references, and its weaknesses.
+
+        Its fields are the `headline`, the `excess` D / B, the `rank` out of `ranked`, and `remarks`. Each of its
+        `stresses` has a `sentence` and `is_weakness`, and `unchanged` names those without a clear effect.
+        """
         return self._result.findings(self.selection, self.figures)
 
     @property
@@ -109,6 +113,7 @@ class Report:
 
     @property
     def summary(self) -> Levels:
+        """The metrics over the whole selection, such as `mse` and `oracle_distance`, with their `intervals`."""
         return self.figures.summary
 
     @property
@@ -146,7 +151,8 @@ class Report:
     def select(self, **narrowing: Unpack[Narrowing]) -> "Report":
         """The report for a `mechanism`, `arm`, `origin`, `horizon`, `leads`, `loss`, `sweep` or `strength`.
 
-        Nothing is forecast again.
+        Most take one value or several. `leads` is one unbroken run, such as "169-192", and `arm` narrows only the
+        summary. Nothing is forecast again.
         """
         return Report(self._result, narrow(self.selection, **narrowing))
 
@@ -156,6 +162,7 @@ class Report:
         return replace(board, caveat=self.likeness.sentence) if self.likeness and self.likeness.is_poor else board
 
     def to_dict(self) -> dict[str, Any]:
+        """The figures, the findings and `about`, as the plain values that `--json` prints."""
         figures = asdict(self.figures) | {"findings": asdict(self.findings)} if self.state == "scored" else {}
         if figures and self.sweeps:
             figures["sweeps"] = {name: asdict(sweep) for name, sweep in self.sweeps.items()}
@@ -200,9 +207,10 @@ class Report:
         return report_latex(self._diagnosed())
 
     def save(self, path: str | PathLike[str], against: "Report | None" = None) -> Path:
-        """Write the report as `.html`, `.json`, `.csv` or `.tex`. Only the page shows the report it is set `against`.
+        """Write the report as `.html`, `.json`, `.csv` or `.tex`.
 
-        `stresscast.compare` takes the `.json` of a run in this process in place of its model.
+        The page can lay a second report over it, given as `against`. `stresscast.compare` takes the `.json` of a run
+        in this process in place of its model.
         """
         return save_as(
             path,

@@ -27,7 +27,11 @@ if TYPE_CHECKING:
 
 
 def load_supported_model(file: bytes | str | PathLike[str]) -> "SupportedModel":
-    """Read a model that a study saved, from its path or bytes. Call its `forecast(contexts)`."""
+    """Read a model that a study saved, from its path or bytes.
+
+    Its `forecast(contexts)` maps `[..., step, channel]` to `[..., lead, channel]`, in the data's units. With `alpha=0`
+    it gives the frozen network's forecast. The file holds plain arrays, and no pickle.
+    """
     if cause := torch_missing():
         raise UnavailableError(cause)
     from stresscast_channels.neural.supported_model import SupportedModel

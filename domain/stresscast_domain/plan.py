@@ -157,7 +157,7 @@ def shipped_plan(name: str) -> Plan:
 
 
 def parse_plan(text: str | bytes) -> Plan:
-    """Read a plan in TOML or JSON. The format is described in docs/methods.md."""
+    """Read a plan in TOML or JSON. The format is described in docs/plans.md."""
     _refuse_large(len(text))
     if not (table := load_declaration(text, "plan", max_values=MAX_PLAN_BYTES)):
         raise InvalidInputError("The plan is empty. It needs a name, batches and contrasts.")

@@ -1,7 +1,4 @@
 import json
-import re
-import runpy
-import shlex
 import sys
 from pathlib import Path
 
@@ -15,7 +12,6 @@ from stresscast import InvalidInputError, compare, evaluate
 from stresscast_forecasters.shipped import read_shipped
 from tests.client.models import last_value, with_band
 
-DOCS = (Path(__file__).parents[2] / "docs" / "comparing.md").read_text()
 MODELS = Path(__file__).with_name("models.py")
 SUITE = """
 name = "jolts"
@@ -201,22 +197,6 @@ def test_the_exit_status_tells_a_verdict_from_an_error(cli, small_suite):
     for words in (["gated.py:broken"], ["gated.py:quits"], ["gated.py:none"], ["none.json"], ["ar", "--batch", "x"]):
         assert cli.run("compare", *words, *rest, "5%").exit_code == 2
     assert cli.run("compare", "ar", *rest, "5").exit_code == 2
-
-
-def test_the_examples_in_the_docs(cli, capsys, monkeypatch):
-    models, script, test = re.findall(r"```python\n(.*?)```", DOCS, re.S)
-    for name, text in {"models.py": models, "script.py": script, "gate.py": test}.items():
-        Path(name).write_text(text)
-    monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.delitem(sys.modules, "models", raising=False)
-    try:
-        runpy.run_path("script.py")
-        assert f"```text\n{capsys.readouterr().out}```" in DOCS
-        runpy.run_path("gate.py")["test_the_new_model_is_no_worse"]()
-        printed = [cli(*shlex.split(words)) for words in re.findall(r"^(?:  run: )?stresscast (.*)", DOCS, re.M)]
-    finally:
-        del sys.modules["models"]
-    assert len(printed) == 3 and "The gate passes: models:new is nowhere clearly worse than baseline" in printed[-1]
 
 
 def test_discovery_gets_more_seeds_unless_a_model_has_only_the_papers():

@@ -133,14 +133,6 @@ def test_models_are_chosen_without_stress_and_the_stresses_say_where_that_change
     assert [one.model for one in comparison.likeness.errors[:2]] == ["four", "one"]
 
 
-def test_the_readme_shows_what_its_first_example_prints(capsys):
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    code, shown = re.search(r"```python\n(.*?)```\s+```text\n(.*?)```", readme, re.DOTALL).groups()
-    exec(code, {})
-    printed = capsys.readouterr().out
-    assert [part for part in shown.split("...\n") if part not in printed] == []
-
-
 def test_the_command_line(cli):
     SALES.to_frame().assign(other=1.0).rename_axis("day").to_csv("sales.csv", sep=";", date_format="%d.%m.%Y")
     options = ["--column", "sales", "--horizon", 7, "--stresses", "spike,stuck"]

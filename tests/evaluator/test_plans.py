@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.plan import parse_plan, shipped_plan
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.inference.plans import check_plan, evaluate_plan
-from stresscast_generators import builtin_suite, sealed_layout
 from tests.evaluator.batches import LAYOUT, by_arm, layout_of, mechanism, random_scores, replicate_values, scores_from
 from tests.evaluator.results import assert_round_trips, assert_t_interval
 
@@ -94,14 +92,6 @@ def test_the_shipped_plan_computes_eqs_9_to_12():
         "Δ(tsmixer; trend; leads 169–192) − Δ(tsmixer; trend; leads 1–24) > 0"
     )
     assert_round_trips(result)
-
-
-def test_the_manuals_plan_fits_its_suite():
-    manual = (Path(__file__).parents[2] / "docs" / "methods.md").read_text(encoding="utf-8")
-    plan = parse_plan(manual.split("```toml")[1].split("```")[0])
-    layouts = {batch.name: sealed_layout(builtin_suite(batch.suite), batch.pairs, False) for batch in plan.batches}
-    assert [contrast.verdict for contrast in evaluate_plan(plan, layouts, {}).contrasts] == ["not run"] * 2
-    check_plan(plan, layouts)
 
 
 def with_effects(**effects):

@@ -1,5 +1,4 @@
 import json
-import math
 import re
 from pathlib import Path
 
@@ -47,13 +46,6 @@ def test_the_manuals_examples_draw(text):
     suite = parse_suite(text)
     assert draw_open(suite, [1]).tasks.ids
     assert draw_sealed(suite, KEY, 1).tasks.ids
-
-
-def test_the_manuals_own_process_is_evaluated():
-    names = {}
-    exec(re.search(r"### In Python.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1], names)
-    found = names["report"].select(leads=4)["steps_0p3"].shift
-    assert (found.environmental_risk, found.oracle_distance) == pytest.approx((0.6 * (2 / math.pi) ** 0.5, 0))
 
 
 def test_the_manual_names_every_kind_and_key():

@@ -13,15 +13,14 @@ DOCS = Path(__file__).parents[2] / "docs" / "models.md"
 
 @pytest.fixture
 def run_example(monkeypatch):
-    """Runs the example under a heading of the docs, on one mechanism and one seed of its default suite."""
+    """Evaluates a library's model from the docs, on one mechanism and one seed of the default suite."""
     whole = builtin_suite("discovery").definition()
     first = whole["mechanisms"][0] | {"seeds": [1]}
     monkeypatch.setattr(evaluation, "DEFAULT_SUITE", suite_from_definition(whole | {"mechanisms": [first]}))
 
-    def run(heading, **names):
-        code = re.search(rf"### {heading}\n\n```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)[1]
-        assert len([line for line in code.splitlines() if line]) == 3
-        exec(code, names := names | {"stresscast": stresscast})
-        return names["report"]
+    def run(library, **names):
+        code = re.search(rf"\n# {library}\n(.*?)(\n# |```)", DOCS.read_text(encoding="utf-8"), re.DOTALL)[1]
+        exec(code, names)
+        return stresscast.evaluate(names["model"])
 
     return run

@@ -32,9 +32,21 @@ _MOST_ROWS = 1000
 
 
 class Client(Session):
-    """The address and token default to STRESSCAST_URL and STRESSCAST_TOKEN, then to a local `stresscast serve`.
+    """A connection to a Stresscast server.
 
-    Failures are raised as `StresscastError`s. `get`, `post` and `items` reach the routes that have no method.
+        with stresscast.Client() as client:
+            report = client.submit("discovery", "forecasts.parquet", "my-model")
+
+    Results are typed, and also read as their JSON: `board.rows` or `board["rows"]`. Failures are raised as
+    `StresscastError`s. `get`, `post`, `delete` and `items` reach the routes that have no method.
+
+    Args:
+        url: The server's address. The default is STRESSCAST_URL, or else that of a local `stresscast serve`.
+        token: Your token. The default is STRESSCAST_TOKEN, or else that local service's admin token.
+        transport: Any httpx transport, in place of the network.
+        retries: How often to try again after a broken connection, or a status of 429, 502, 503 or 504. A request that
+            is sent again still acts only once.
+        progress: Show progress bars in terminals and notebooks.
     """
 
     def __init__(

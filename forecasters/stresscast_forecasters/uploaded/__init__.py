@@ -1,4 +1,4 @@
-"""Running a user's ONNX model in a process of its own. docs/onnx.md gives the signature."""
+"""Running a user's ONNX model in a process of its own. docs/submitting.md gives the signature."""
 
 from stresscast_forecasters.uploaded.export import export_onnx
 from stresscast_forecasters.uploaded.failures import ModelFailedError
