@@ -1,6 +1,8 @@
 """Shocks, memory, seasons and ranges, against plain loops and arithmetic."""
 
 import json
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from stresscast_generators import (
     informed_forecast,
     parse_suite,
     resized,
+    sealed_layout,
     stored_suite,
     verify_sealed,
 )
@@ -122,6 +125,23 @@ def test_wild_verifies_is_balanced_and_defeats_the_informed_forecaster():
     assert distances[-len(distances) // 100 :].sum() < 0.25 * distances.sum()
     small = draw_sealed(suite, KEY, 1, histories=True)
     assert verify_sealed(KEY, stored_suite(suite.definition()), small, commitment(KEY, suite, small)).ok
+
+
+def test_no_few_tasks_of_wild_outweigh_the_rest():
+    weights = Counter()
+    for mechanism in sealed_layout(builtin_suite("wild"), 1).mechanisms:
+        weights.update(dict.fromkeys(mechanism.task_keys(), len(mechanism.horizons)))
+    assert max(weights.values()) / weights.total() < 0.07
+
+
+def test_sealed_units_show_neither_the_risk_nor_the_true_level():
+    wild = builtin_suite("wild")
+    draw = draw_sealed(replace(wild, mechanisms=[one for one in wild.mechanisms if one.sweep == "units"]), KEY, 20)
+    names = np.array([key.mechanism.rpartition("_")[2] * (key.arm == "shift") for key in draw.truth.keys])
+    contexts, level = draw.tasks.values, draw.truth.level
+    # Undone as an entrant can, each task has a secret level on ±10 like any other, and so tells no more.
+    for secret in ((level - 1000 * contexts.std(axis=1))[names == "offset"], level[names == "factor"] / 1000):
+        assert stats.kstest(secret, "uniform", (-10, 20)).pvalue > 0.01
 
 
 @pytest.mark.parametrize("name", ["shocks", "wild", "discovery", "relations", "controls", "factorial"])

@@ -97,9 +97,18 @@ class Assembly:
         return rows_of(self._table, [self._ids[key] for key in keys])
 
     def cut(
-        self, rows: Integers, mechanism: Mechanism, simulation: Simulation, before: Simulation, key: PairingKey
+        self,
+        rows: Integers,
+        mechanism: Mechanism,
+        simulation: Simulation,
+        before: Simulation,
+        key: PairingKey,
+        disguise: tuple[Floats, Floats] | None = None,
     ) -> None:
-        """Fill `rows` from the paths' windows at the origin of `key`. Until a shock, they are those of `before`."""
+        """Fill `rows` from the paths' windows at the origin of `key`. Until a shock, they are those of `before`.
+
+        `disguise` is the secret level and scale of sealed tasks.
+        """
         origin, context = key.origin, self._suite.context
         mean, variance, law = simulation.oracle(origin, self._horizon)
         _check_oracle(mean, variance, (*rows.shape, self._horizon), key)
@@ -132,12 +141,16 @@ class Assembly:
         self._path_starts[rows] = imitation.starts[:, None] if imitation else 0
         if law is not None:
             self._laws.append(TaskLaw(rows, law))
+        if disguise:
+            self._rescale(rows, *disguise)
+            # Other units must follow from what would have been served, or they would show √B and the true level.
+            unit = self._contexts[rows].std(axis=-1, keepdims=True)
         if isinstance(shock, Units):
-            self.disguise(
+            self._rescale(
                 rows, tidy(shock.offset * unit)[..., 0] * bool(shock.offset), np.full(rows.shape, shock.factor)
             )
 
-    def disguise(self, rows: Integers, level: Floats, scale: Floats) -> None:
+    def _rescale(self, rows: Integers, level: Floats, scale: Floats) -> None:
         """Serve the contexts in `rows` as level + scale × what they are now. Both are `[task, channel]`."""
         self._level[rows], self._scale[rows] = level + scale * self._level[rows], scale * self._scale[rows]
         self._contexts[rows] = level[..., None] + scale[..., None] * self._contexts[rows]

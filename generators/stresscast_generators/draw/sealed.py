@@ -80,8 +80,7 @@ def draw_sealed(suite: Suite, key: bytes, pairs: int = DEFAULT_PAIRS, histories:
             before = _simulate(suite, key, keys, mechanism.base)[1] if changes else simulation
             # Permuting the rows that a task's channels are written to shuffles every array alike.
             rows = np.take_along_axis(assembly.rows(keys), served_at, axis=1)
-            assembly.cut(rows, mechanism, simulation, before, keys[0])
-            assembly.disguise(rows, level, scale)
+            assembly.cut(rows, mechanism, simulation, before, keys[0], (level, scale))
             if table is not None:
                 rows = np.take_along_axis(rows_of(table, [history_ids[task] for task in keys]), served_at, axis=1)
                 history = before.values[..., : suite.history_length]

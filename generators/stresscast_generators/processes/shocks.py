@@ -133,7 +133,10 @@ class Gap(Shock):
 
 @dataclass(frozen=True)
 class Units(Shock):
-    """The whole context is served as `offset` + `factor` × value, which scoring undoes."""
+    """The whole context is served as `offset` + `factor` × value, which scoring undoes.
+
+    On a sealed batch the offset is in the context's own standard deviations, since so large a one would show √B.
+    """
 
     kind = "units"
     age = 0

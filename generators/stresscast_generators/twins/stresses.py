@@ -123,7 +123,7 @@ def twin_mechanisms(
     )
     add(
         "units",
-        "The same series arrives multiplied by the strength, or with as many √B added.",
+        "The same series arrives multiplied by the strength, or with a constant as many times its spread added.",
         shocks.Units,
         [factor],
         False,
