@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.calendar import Calendar, step_seconds
+from stresscast_domain.calendar import Calendar, Runs, step_seconds
 from stresscast_domain.reading import ChannelReading, Reading, RowReading
 
 _FIRST_ROWS = 5
@@ -26,6 +26,7 @@ class Recording:
     notes: tuple[str, ...]
     # [row]: where each category of a text column holds, such as `holiday` or `weather=rain`.
     categories: dict[str, NDArray[np.bool_]] = field(default_factory=dict)
+    open_steps: Runs = ()  # as `Calendar.open_steps`
 
     @property
     def step_seconds(self) -> float | None:
@@ -35,8 +36,7 @@ class Recording:
     def calendar(self, seasons: Sequence[float] | None = None) -> Calendar:
         """A calendar that starts at the first row and has its step, with `seasons` or else its `period`.
 
-        Undated and uneven series get the default start and step. A calendar runs on through hours that a file
-        always skips, such as nights, so its later times are then earlier than the file's.
+        Undated and uneven series get the default start and step.
         """
         if seasons is None:
             seasons = [self.period] if self.period else []
@@ -46,7 +46,8 @@ class Recording:
         month = start.astype("datetime64[M]")
         if self.step.endswith(("mo", "y")) and (start + day).astype(month.dtype) == month:
             start -= max((start - month) // day - 27, 0) * day  # not every month has a 29th
-        return Calendar(str(start.astype("datetime64[s]")), self.step, tuple(map(float, seasons)))
+        open_steps = tuple((first, stop) for first, stop in self.open_steps)  # a stored recording has lists
+        return Calendar(str(start.astype("datetime64[s]")), self.step, tuple(map(float, seasons)), open_steps)
 
     def reading(self) -> Reading:
         """Describe it, for a user to check."""

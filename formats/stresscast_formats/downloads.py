@@ -53,7 +53,8 @@ def _table_fields(arrays: npz.Arrays, name: str) -> dict[str, Any]:
     fields = {"ids": ids, "channels": channels, "values": npz.by_series(arrays[name], channels)}
     if "path_start" not in arrays:
         return fields
-    calendar = Calendar(arrays["path_start"].item(), arrays["step"].item(), tuple(arrays["seasons"].tolist()))
+    runs = tuple(map(tuple, arrays["open_steps"].tolist())) if "open_steps" in arrays else ()
+    calendar = Calendar(arrays["path_start"].item(), arrays["step"].item(), tuple(arrays["seasons"].tolist()), runs)
     starts = calendar.steps_at(arrays["start"].astype("datetime64[us]"))
     return fields | {"calendar": calendar, "starts": starts if starts.any() else None}
 
@@ -76,6 +77,7 @@ def _stream(
             "start": np.datetime_as_string(starts, "us" if step_seconds(calendar.step) % 1 else "s").tolist()
         }
         shared = shared | {"path_start": calendar.start, "step": calendar.step, "seasons": list(calendar.seasons)}
+        shared |= {"open_steps": calendar.open_steps} if calendar.open_steps else {}
     if format == "npz":
         arrays = {"id": table.ids, values_name: npz.by_task(table.values, table.channels), "channels": table.channels}
         return iter([npz.write_arrays({**arrays, **details, **shared})])

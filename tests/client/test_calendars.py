@@ -9,6 +9,7 @@ import pytest
 
 import stresscast
 import stresscast_formats as formats
+from stresscast.adapters.libraries.panel import Panel
 from stresscast_domain.calendar import Calendar, usual_seasons
 from stresscast_generators import draw_open, draw_sealed, parse_suite, stored_suite
 
@@ -49,6 +50,45 @@ def test_times_are_pandas_own(start, step, offset, seasons):
     found = formats.read_series(frame).calendar()
     assert (found.step, found.seasons) == (step, seasons)
     assert np.array_equal(found.times(steps), frame["time"].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("step", "is_open", "has_offset"),
+    [
+        ("1h", "9 <= hour < 17 and day < 5", True),
+        ("1h", "6 <= hour < 22", True),
+        ("1h", "day < 5", False),
+        ("1h", "hour >= 22 or hour < 3", False),
+        ("30min", "9 <= hour < 13 or (14 <= hour < 18 and day < 5)", False),
+        ("1d", "day != 0", True),
+        ("1d", "day < 4", True),
+    ],
+)
+def test_a_calendar_skips_what_its_file_always_skips(step, is_open, has_offset):
+    times = pd.date_range("2021-03-03T11:30", periods=2000, freq=step.replace("d", "D"))
+    times = times[pd.DataFrame({"hour": times.hour, "day": times.dayofweek}).eval(is_open)]
+    # The first value is missing, so the recording starts after the file does.
+    frame = pd.DataFrame({"time": times, "level": np.r_[np.nan, np.sin(np.arange(len(times) - 1))]})
+    calendar, steps = formats.read_series(frame).calendar(), np.arange(len(times)) - 1
+    assert np.array_equal(calendar.times(steps), times)
+    assert np.array_equal(calendar.steps_at(times.to_numpy()), steps)
+    panel = Panel(np.zeros((1, 100, 1)), calendar, np.array([3]))
+    assert panel.with_frequency().indexes()[0].equals(times[4:104]) == has_offset
+    even = panel.periods()[0][-1].start_time
+    assert even.hour == times[103].hour if is_open == "day < 5" else abs(even - times[103]) < pd.Timedelta(days=3)
+
+
+def test_downloads_keep_opening_hours_and_a_forecast_may_skip_them_or_count_on():
+    suite = parse_suite(f"open_steps = [[0, 2], [3, 6]]{FILE}")
+    tasks = formats.read_tasks(formats.write_tasks(draw_open(suite).tasks, "npz"))
+    assert (tasks.calendar, suite.calendar.seasons) == (suite.calendar, (5,))
+    table = pd.read_csv(io.BytesIO(formats.write_tasks(tasks, "csv")), parse_dates=["ds"])
+    assert set(table.ds.dt.day_name().str[:3]) == {"Mon", "Tue", "Thu", "Fri", "Sat"}
+    ahead = table.groupby("unique_id").tail(7)
+    for day in (pd.offsets.CustomBusinessDay(weekmask="Mon Tue Thu Fri Sat"), pd.offsets.Day()):
+        days = [last + lead * day for last in ahead.ds[6::7] for lead in range(1, 8)]
+        file = ahead.assign(ds=days).to_csv(index=False).encode()
+        np.testing.assert_allclose(formats.read_forecasts(file, tasks).forecasts.point(7), tasks.values[:, -7:])
 
 
 def test_a_recording_without_a_calendar_of_its_own_gets_a_usable_one():
@@ -112,6 +152,8 @@ def test_a_sealed_batch_gives_every_task_the_same_times():
     [
         ('"1d"', '"daily"', "step must be a time step such as"),
         ("2021-03-01", '"March"', "start must be a date or time"),
+        ('"1d"', '"1d"\nopen_steps = [[5, 8]]', "runs that rise within the week"),
+        ('"1d"', '"5h"\nopen_steps = [[0, 2]]', "a step that divides a week"),
         ('"1d"', '"100y"', "past the year 9999"),
         ('"1d"\nstart = 2021-03-01', '"1mo"\nstart = 2021-03-30', "day 1 to 28, or on a month's last day"),
     ],

@@ -34,6 +34,7 @@ UNSTATED_DEFAULTS = {
     "Suite.step": "1h",
     "Suite.start": None,
     "Suite.seasons": None,
+    "Suite.open_steps": [],
     "Mechanism.sweep": None,
     "Mechanism.strength": None,
     "Mechanism.shock": None,

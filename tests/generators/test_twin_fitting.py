@@ -13,7 +13,7 @@ from stresscast_domain.forecast import DECILES
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.oracle import Distribution
 from stresscast_formats import read_each_series
-from stresscast_generators import builtin_suite, draw_open, draw_sealed, parse_suite, resized
+from stresscast_generators import builtin_suite, draw_open, draw_sealed, parse_suite, resized, stored_suite
 from stresscast_generators.streams import SeededStreams
 from stresscast_generators.twins import fit_twin
 from stresscast_generators.twins.noise import fit_memory
@@ -193,7 +193,19 @@ def test_opening_hours_keep_their_season_and_their_dates():
         pd.DataFrame(wave(len(times), 8, 3) + np.random.default_rng(17).normal(size=len(times)), times)
     ).suite
     assert suite.calendar.seasons == (8,)
-    assert abs(suite.calendar.times(len(times) - 1) - times[-1]) < pd.Timedelta(days=2)
+    assert np.array_equal(stored_suite(suite.definition()).calendar.times(np.arange(len(times))), times)
+
+
+def test_shops_that_open_on_different_days_line_up_and_one_with_other_hours_is_left_out():
+    times = pd.date_range("2021-01-04", periods=24 * 70, freq="h")
+    weekdays, random = times[times.dayofweek < 5], np.random.default_rng(18)
+    own = {"old": weekdays, "new": weekdays[24 * 8 + 5 :], "always": times}
+    shops = {name: pd.Series(9.0 * (at.dayofweek == 2) + random.normal(size=len(at)), at) for name, at in own.items()}
+    twin = fitted(pd.concat(shops, names=["shop", "time"]).reset_index(name="sold"))
+    assert "'always' skips other hours or days than most" in twin.notes[0]
+    tasks = draw_open(twin.suite, range(10)).tasks
+    days = pd.DatetimeIndex(tasks.calendar.times(tasks.starts[:, None] + np.arange(512)).ravel()).dayofweek
+    assert pd.Series(tasks.values.ravel()).groupby(days).mean().tolist() == pytest.approx([0, 0, 9, 0, 0], abs=0.3)
 
 
 def test_a_shorter_context_moves_a_change_of_the_noise():

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Integers, Tasks
+from stresscast_domain.calendar import step_seconds
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.wording import counted
 from stresscast_formats.forecasts.assembly import position_of
@@ -175,6 +176,10 @@ def _leads_of_dates(table: Table, name: str, tasks: Tasks, positions: Integers, 
     steps = calendar.steps_at(times) - starts
     if 0 <= steps.min() < context + horizon and np.array_equal(calendar.times(starts + steps), times):
         return np.asarray(steps - (context - 1))
+    # A model may count on from its context's end through the hours or days that the calendar skips.
+    leads = (times - calendar.times(starts + context - 1)) / np.timedelta64(1, "s") / step_seconds(calendar.step)
+    if np.array_equal(np.unique(leads), np.arange(1, horizon + 1)):
+        return np.asarray(leads.astype(np.int64))
     distinct, ranks = np.unique(moments, return_inverse=True)
     if len(distinct) != horizon:
         first = calendar.times(starts[0] + context).astype("datetime64[m]")

@@ -38,7 +38,8 @@ def clean(series: Observations, options: ReadOptions) -> Recording:
     times = series.times.astype("M8[us]") if series.dated else None
     values = np.ascontiguousarray(series.values)
     categories = {name: np.isin(series.times, held) for name, held in series.categories.items()}
-    return Recording(values, filled, tuple(series.names), times, step, period, tuple(series.notes), categories)
+    names, runs = tuple(series.names), () if times is None or step == "1bd" else grid.open_steps(first, times[0])
+    return Recording(values, filled, names, times, step, period, tuple(series.notes), categories, runs)
 
 
 def _longest_stretch(series: Observations, slots: Integers) -> Integers:

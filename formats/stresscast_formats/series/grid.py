@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from stresscast_domain.arrays import Integers
-from stresscast_domain.calendar import MONTH_SECONDS, step_lasting, usual_seasons
+from stresscast_domain.calendar import MONTH_SECONDS, Runs, open_runs, step_lasting, usual_seasons
 from stresscast_formats.naming import DAY, SECOND
 
 # The share of the data that a reading may average or move without asking.
@@ -65,9 +65,16 @@ class Grid:
         period = int(usual_seasons(step)[0]) if whole else 1
         if self.open is not None:
             period = len(np.unique(self.open % period))
-            if step == "1d" and np.is_busday(times.astype("M8[us]").astype("M8[D]")).all():
+            if step == "1d" and len(self.open) == 5 and np.is_busday(times.astype("M8[us]").astype("M8[D]")).all():
                 step = "1bd"
         return step, period if period > 1 else None
+
+    def open_steps(self, first: int, start: np.datetime64) -> Runs:
+        """The steps of a week that occur, for a calendar from `start`. None are listed if all do."""
+        if self.open is None:
+            return ()
+        week = np.arange(len(self.open) * _WEEK // (self.cycle * self.length))
+        return open_runs(self.times(first, week).astype("M8[us]"), start, self.length)
 
 
 def find_grid(times: Integers, dated: bool) -> Grid:

@@ -44,6 +44,7 @@ def _iso_time(value: object) -> str:
 
 Start = Annotated[str | date, BeforeValidator(_iso_time), Must("a date or time such as 2024-01-31 or 2024-01-31T09:30")]
 Step = Annotated[str, matches(STEP_PATTERN, "a time step such as 30s, 15min, 1h, 1d, 1bd, 1w, 3mo or 1y")]
+Run = Annotated[tuple[Annotated[int, Between(0, 10**12)], ...], Entries(2, 2)]
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,7 @@ class Suite(Declaration):
         step: The time between two values, such as "15min", "1d" or "1mo".
         start: The time of a path's first value. Without it, every context starts on 1 January 2000.
         seasons: The seasons' lengths in steps, the main one first. By default, the usual one for the step.
+        open_steps: The steps of a week that occur, if not all do: `[[9, 17]]` is Monday's hours from 9:00 to 16:00.
     """
 
     name: Name
@@ -168,6 +170,7 @@ class Suite(Declaration):
     step: Step = DEFAULT_STEP
     start: Start | None = None
     seasons: Annotated[tuple[Period, ...], Entries(0, limits.MAX_SEASONS)] | None = None
+    open_steps: Annotated[tuple[Run, ...], Entries(0, limits.MAX_OPEN_RUNS)] = ()
 
     def __post_init__(self) -> None:
         refuse_repeats((mechanism.name for mechanism in self.mechanisms), "mechanism name")
@@ -230,8 +233,9 @@ class Suite(Declaration):
     def calendar(self) -> Calendar:
         """The times and seasons that its tasks carry."""
         start = read(Start, self.start or DEFAULT_START, "suite.start")
-        seasons = usual_seasons(self.step) if self.seasons is None else tuple(map(float, self.seasons))
-        return Calendar(start, self.step, seasons)
+        calendar = Calendar(start, self.step, (), tuple((first, stop) for first, stop in self.open_steps))
+        usual = (calendar.steps_in_week,) if self.open_steps else usual_seasons(self.step)
+        return replace(calendar, seasons=tuple(map(float, usual if self.seasons is None else self.seasons)))
 
     def base_from(self, mechanism: Mechanism) -> str | None:
         """The first mechanism of a sweep that has the same Base as this one, unless that is this one or none."""

@@ -1,23 +1,18 @@
 """A user's series, laid on one calendar and cut into the part that is fitted and the part that checks the fit."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats
-from stresscast_domain.calendar import (
-    Calendar,
-    calendar_seasons,
-    step_lasting,
-    usual_seasons,
-)
+from stresscast_domain.calendar import Calendar, calendar_seasons
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.recording import Recording
 from stresscast_generators import limits
 
-_WEEK = np.timedelta64(7, "D")
 _FEWEST_FITTED = 60
 _LARGEST_VALUE, _SMALLEST_VALUE = 1e8, 1e-4
 
@@ -33,20 +28,21 @@ class RealSeries:
     unit: float  # what a value of 1 is in the data
 
 
-def shared_calendar(
-    recordings: Sequence[Recording], step: str | None, period: int | None
-) -> tuple[Calendar, Sequence[float]]:
+def usual_series(recordings: Sequence[Recording]) -> list[Recording]:
+    """Those with the commonest step and opening hours, since a suite has one calendar."""
+    paces = [(one.step, one.calendar().open_steps) for one in recordings]
+    usual = Counter(paces).most_common(1)[0][0]
+    return [one for one, pace in zip(recordings, paces, strict=True) if pace == usual]
+
+
+def shared_calendar(alike: Sequence[Recording]) -> tuple[Calendar, Sequence[float]]:
     """The calendar from the earliest row, and the seasons that it suggests."""
-    calendar = min((one.calendar() for one in recordings), key=lambda one: one.start)
-    times = max(recordings, key=lambda one: len(one.values)).times
-    if not (step and period and times is not None):
+    calendar = min((one.calendar() for one in alike), key=lambda one: one.start)
+    if not (period := alike[0].period):
         return calendar, ()
-    if (period,) == usual_seasons(step):
-        return calendar, calendar_seasons(step)
-    # The file always skips some hours or days. Its rows are spread over the week, which keeps their dates about true.
-    weekly = period * max(1, round(_WEEK * (len(times) - 1) / (times[-1] - times[0]) / period))
-    spread = step_lasting(10**6 * round(_WEEK / np.timedelta64(weekly, "s")) or 1)
-    return replace(calendar, step=spread), tuple(dict.fromkeys(map(float, (period, weekly, weekly * 365.25 / 7))))
+    if week := calendar.steps_in_week:
+        return calendar, tuple(dict.fromkeys(map(float, (period, week, week * 365.25 / 7))))
+    return calendar, calendar_seasons(calendar.step)
 
 
 def _first_step(recording: Recording, calendar: Calendar) -> int:
@@ -81,6 +77,8 @@ def real_series(recording: Recording, calendar: Calendar, step: str | None, cut:
         raise InvalidInputError(f"has {len(given)} values, and a twin needs at least {limits.MIN_TWIN_VALUES}")
     if recording.step != step:
         raise InvalidInputError("has another time step than most")
+    if recording.calendar().open_steps != calendar.open_steps:
+        raise InvalidInputError("skips other hours or days than most, so it needs a twin of its own")
     first = _first_step(recording, calendar)
     # A series that starts too late to be checked is fitted whole.
     is_checked = np.count_nonzero(first + given < cut) >= _FEWEST_FITTED

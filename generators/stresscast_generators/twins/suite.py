@@ -8,10 +8,7 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 
-from stresscast_domain.calendar import (
-    step_in_words,
-    step_seconds,
-)
+from stresscast_domain.calendar import step_in_words, step_seconds
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
 from stresscast_domain.recording import Recording
@@ -24,7 +21,7 @@ from stresscast_generators.processes.memory import carried_variance
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.schema import Name
 from stresscast_generators.suites.suite import Horizons, Suite
-from stresscast_generators.twins.series import RealSeries, first_unseen_step, real_series, shared_calendar
+from stresscast_generators.twins.series import RealSeries, first_unseen_step, real_series, shared_calendar, usual_series
 from stresscast_generators.twins.stresses import LARGEST_SIZE, clock_reach, twin_mechanisms
 
 # The context and horizon for steps of up to so many days.
@@ -87,9 +84,8 @@ def fit_twin(
     if len(recordings) > limits.MAX_TWIN_SERIES:
         raise TooLargeError(f"A twin is of at most {limits.MAX_TWIN_SERIES:,} series; got {len(recordings):,}.")
 
-    step, period = Counter((one.step, one.period) for one in recordings).most_common(1)[0][0]
-    alike = [one for one in recordings if one.step == step]
-    calendar, expected = shared_calendar(alike, step, period)
+    alike = usual_series(recordings)
+    step, (calendar, expected) = alike[0].step, shared_calendar(alike)
     cut = first_unseen_step(alike, calendar, held_out)
     series, fit, notes, faults = [], [], [], {}
     for recording in recordings:
@@ -146,6 +142,7 @@ def fit_twin(
         step=calendar.step,
         start=calendar.start,
         seasons=seasons,
+        open_steps=calendar.open_steps,
     )
     return FittedTwin(suite, tuple(series), tuple(notes))
 

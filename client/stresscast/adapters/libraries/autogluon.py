@@ -50,6 +50,7 @@ class AutoGluonAdapter(Adapter):
 
     def _frame(self, series: Panel) -> Any:
         """A fitted predictor resamples any other time step than its own, so the values are then dated in that."""
+        series = series.evenly_dated()
         frame = series.long_frame(("item_id", "timestamp", self._predictor.target))
         if (own := self._predictor.freq) and pd.tseries.frequencies.to_offset(own) != series.frequency:
             times = pd.date_range(series.calendar.start, periods=series.values.shape[1], freq=own)

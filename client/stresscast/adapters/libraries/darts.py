@@ -75,7 +75,7 @@ class GlobalAdapter(Adapter):
 
 
 def _time_series(series: Panel, dtype: type) -> list[Any]:
-    pairs = zip(series.indexes(), series.values.astype(dtype), strict=True)
+    pairs = zip(series.with_frequency().indexes(), series.values.astype(dtype), strict=True)
     return [TimeSeries.from_times_and_values(index, values) for index, values in pairs]
 
 

@@ -39,6 +39,6 @@ class MLForecastAdapter(Adapter):
 
     def _frame(self, series: Panel, names: tuple[str, str, str]) -> Any:
         """The series as a frame, with the model set to their time step. A model that counts steps goes on doing so."""
-        dated = not isinstance(self._model.ts.freq, int)
+        series, dated = series.with_frequency(), not isinstance(self._model.ts.freq, int)
         self._model.ts.freq = series.frequency if dated else 1
         return series.long_frame(names, dated)
