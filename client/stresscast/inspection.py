@@ -42,6 +42,7 @@ def inspect(
         keys: The columns that tell apart the series of a long table. "none" averages the rows that share a time.
         transpose: Whether each row is a series, with time running across.
         missing: Further numbers or texts that mark a missing value. "none" turns off codes such as -9999.
+            In a file without dates, "blank" counts each blank row as a missing value, and "none" skips them.
         encoding: The encoding of a text file, such as "cp1251".
         sheet: The sheet of a workbook.
         start: The first date to keep, such as "2015-09-30".

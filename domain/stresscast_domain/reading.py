@@ -13,6 +13,8 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 # As `time_column`, one of `keys` or one of `missing`, this says that the file has none.
 NONE = "none"
+# As one of `missing`, this says that a blank row of an undated file is a missing value.
+BLANK = "blank"
 _SHOWN_CHANNELS = 24
 
 

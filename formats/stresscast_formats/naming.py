@@ -14,7 +14,8 @@ Style = Literal["nixtla", "autogluon", "chronos", "wide"]
 
 # Times are counted in microseconds.
 SECOND = 1_000_000
-DAY = 86_400 * SECOND
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
 
 # Libraries that take one series per id get channel 2 of task "t1" as "t1_c2".
 CHANNEL_MARK = "_c"

@@ -116,6 +116,50 @@ def test_trading_hours_are_not_padded_with_nights():
     assert len(series.values) == len(frame) and series.period == 8 and not series.filled.any()
 
 
+BERLIN = pd.date_range("2021-02-20", "2021-11-30", freq="h", tz="Europe/Berlin")
+ZONED = {
+    "frame": lambda frame: (frame, {}),
+    "offsets": lambda frame: (csv(frame), {}),
+    "a given format": lambda frame: (csv(frame), {"time_format": "%Y-%m-%d %H:%M:%S%z"}),
+    "names": lambda frame: (csv(frame, date_format="%F %R %Z"), {}),
+    "long": lambda frame: (csv(frame.assign(b=1000 + frame.a).melt("at")), {}),
+}
+
+
+@pytest.mark.parametrize("name", ZONED)
+def test_zoned_hours_are_read_on_the_clock_that_their_season_follows(name):
+    noise = np.random.default_rng(0).normal(size=len(BERLIN))
+    for hours, filled in ((BERLIN.hour, 1), (BERLIN.tz_convert("Etc/GMT-1").hour, 0)):
+        data, options = ZONED[name](pd.DataFrame({"at": BERLIN, "a": noise + 20 * (hours == 8)}))
+        series = read_series(data, **options)
+        assert set(pd.DatetimeIndex(series.times[series.values[:, 0] > 10]).hour) == {8}
+        assert (series.filled[:, 0].sum(), noted(series, "the local clock")) == (filled, bool(filled))
+
+
+def one_column(cells):
+    return "\n".join(["level", *map(str, cells), "", ""]).encode()
+
+
+@pytest.mark.parametrize("mark", ["NA", "nan", '""', "", " "])
+def test_an_undated_row_without_a_value_keeps_its_step_or_is_asked_about(mark):
+    data = one_column([*VALUES[:30, 0], mark, mark, *VALUES[32:, 0]])
+    if is_blank := not mark.strip():
+        with pytest.raises(InvalidInputError, match=r"Row 32 is blank.*Set 'missing' to 'blank'"):
+            read_series(data)
+        np.testing.assert_array_equal(read_series(data, missing="none").values[30:, 0], VALUES[32:, 0])
+    series = read_series(data, missing="blank" if is_blank else None)
+    assert np.flatnonzero(series.filled).tolist() == [30, 31]
+    np.testing.assert_array_equal(series.values[32:, 0], VALUES[32:, 0])
+
+
+def test_spacing_that_an_undated_file_shows_to_be_such_is_skipped():
+    both = csv(FRAME[["a", "b"]])
+    for data in (one_column(VALUES[:, 0]).replace(b"\n", b"\n\n"), both.replace(b"\n", b"\n\n", 9)):
+        np.testing.assert_array_equal(read_series(data).values[:, 0], VALUES[:, 0])
+    with pytest.raises(InvalidInputError, match="Row 4 is blank"):
+        read_series(both.replace(b"\n", b"\n,\n", 2))
+
+
 def test_ambiguous_dates_need_their_order():
     data = csv(series_frame(12, "D", "2024-02-01"), date_format="%d/%m/%Y")
     with pytest.raises(InvalidInputError, match=r"dd-mm-yyyy or mm-dd-yyyy\. Set 'date_order'"):

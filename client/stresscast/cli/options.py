@@ -129,7 +129,7 @@ def reading_options(command: Command) -> Command:
     @click.option("--keys", multiple=True, metavar="NAMES", help="The columns that tell series apart, or none.")
     @click.option("--transpose/--no-transpose", default=None, help="Whether each row is a series.")
     @click.option(
-        "--missing", multiple=True, metavar="MARKS", help="Marks of a missing value, such as -7,ERR; or none."
+        "--missing", multiple=True, metavar="MARKS", help="Marks of a missing value, such as -7,ERR,blank; or none."
     )
     @click.option("--encoding", metavar="NAME", help="The encoding of a text file, such as cp1251.")
     @click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")

@@ -6,22 +6,28 @@ import numpy as np
 import polars as pl
 
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.reading import NONE, ReadOptions
+from stresscast_domain.reading import BLANK, NONE, ReadOptions
 from stresscast_domain.wording import counted
 from stresscast_formats.limits import Limits
 from stresscast_formats.messages import fault, listed
-from stresscast_formats.naming import ID_NAMES, plain, unique_names
+from stresscast_formats.naming import HOUR, ID_NAMES, plain, unique_names
 from stresscast_formats.series.categories import find_categories
 from stresscast_formats.series.grid import Times, find_grid
 from stresscast_formats.series.keys import check_not_interleaved, find_keys, find_keys_without_times
 from stresscast_formats.series.observations import Observations
-from stresscast_formats.series.time_column import check_without_times, counts_rows, find_times, read_times
+from stresscast_formats.series.time_column import (
+    as_the_day_runs,
+    check_without_times,
+    counts_rows,
+    find_times,
+    read_times,
+)
 from stresscast_formats.series.time_parts import stack_parts
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table, distinct_cells
 
 
-def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool, is_frame: bool) -> Observations:
+def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: bool) -> Observations:
     """`aligned` insists that the series of a long table can be laid side by side."""
     if options.transpose is None and not options.columns:
         stack_parts(table, limits)
@@ -32,8 +38,7 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     times, counters = find_times(table, keys, options)
     if options.transpose is not False and (across := _transposed(table, keys, times, options, limits)):
         return across
-    if times:
-        notes.append(f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}.")
+    time_note = len(notes)
     others = [name for name in frame.columns if name not in (*keys, *counters, *(times.columns if times else ()))]
     if options.keys is None:
         keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
@@ -43,9 +48,15 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
         check_without_times(table, [name for name in others if name not in keys and not options.time_column])
         notes.append("Found no times, so the rows count as steps in the file's order.")
     names = _measures(table, [name for name in others if name not in keys], counters, options)
-    # An empty row of a frame is a missing value, while a text's may be mere spacing.
-    rows = table.row_numbers - table.row_numbers[0] if is_frame else np.arange(frame.height)
-    steps = rows if times is None else times.values
+    # Series of several zones line up only as instants.
+    if times and times.clock is not None and not (aligned and np.ptp(times.clock - times.values) > HOUR):
+        owners = _labels(table, keys)[1] if keys else np.zeros(frame.height, np.int64)
+        times = as_the_day_runs(times, table.matrix(names), owners)
+    if times:
+        notes.insert(
+            time_note, f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}."
+        )
+    steps = times.values if times else np.arange(frame.height) if keys else _undated_steps(table, options)
     if keys:
         series = _pivot(table, keys, names, times, limits, aligned)
     else:
@@ -54,6 +65,23 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
         worded = [name for name in others if name not in keys and not table.is_numeric(name)]
         series.categories = find_categories(table, worded, steps)
     return series
+
+
+def _undated_steps(table: Table, options: ReadOptions) -> Integers:
+    """Each row's step. A row of marks such as NA is a step without values, while a blank one may be mere spacing."""
+    rows, marks = table.row_numbers, options.missing or ()
+    skipped = np.setdiff1d(np.arange(rows[0], rows[-1]), rows, assume_unique=True)
+    if table.text is not None and len(skipped):
+        lines = pl.Series([table.text]).cast(pl.String).str.split("\n").explode().gather(skipped - 1)
+        is_blank = lines.str.contains(r"^[\s,;|]*$").to_numpy()
+        # Several missing values still need their separators, and a blank after every row is double spacing.
+        is_spacing = (lines.str.strip_chars(" ") == "").to_numpy() & (table.frame.width + len(table.empty_columns) > 1)
+        is_spacing |= is_blank & (NONE in marks or not np.ptp(np.diff(rows)))
+        if (unsure := skipped[is_blank & ~is_spacing]).size and BLANK not in marks and not options.as_is:
+            problem = f"row {unsure[0]:,} is blank, and without dates it could be a missing value or mere spacing."
+            raise fault(f"{problem} Set 'missing' to '{BLANK}' to count such rows as steps, or to 'none' to skip them.")
+        rows = rows - skipped[is_spacing].searchsorted(rows)
+    return np.asarray(rows - rows[0])
 
 
 def _measures(table: Table, columns: list[str], counters: list[str], options: ReadOptions) -> list[str]:
@@ -90,9 +118,10 @@ def _transposed(
     series, owners = _labels(table, keys) if keys else (list(map(str, range(table.frame.height))), None)
     table.notes.append(f"Read each row as a series{f', named by {listed(keys)}' if keys else ''}, with time across.")
     channels = unique_names(series if owners is None else (series[owner] for owner in owners))
-    steps = np.arange(len(names)) if times is None else times.values
     limits.check_table(len(names), len(channels))
-    return Observations(table.matrix(names).T, channels, table.notes, limits, steps, times is not None)
+    values = table.matrix(names).T
+    steps = as_the_day_runs(times, values, np.zeros(len(names), np.int64)).values if times else np.arange(len(names))
+    return Observations(values, channels, table.notes, limits, steps, times is not None)
 
 
 def _header_times(names: list[str], options: ReadOptions) -> Times | None:

@@ -26,6 +26,7 @@ class Times:
     spelling: str = ""
     divided: str = ""  # the units, as NumPy names them, that further columns have divided
     unsure: np.ndarray | None = None  # the last column's numbers, if they could also be those of series
+    clock: Integers | None = None  # what the file's clock showed, if the values are instants that run evenly
 
     @cached_property
     def count(self) -> int:

@@ -90,7 +90,7 @@ def _observe(
             if format == "csv" and is_tsf(data):
                 data, format, options = tsf_frame(data, limits), None, replace(options, keys=["id"])
             table = read_table(data, format, limits, options.sheet, notes, list(map(str, options.missing or ())))
-            series = from_table(table, options, limits, aligned=aligned, is_frame=format in (None, "parquet"))
+            series = from_table(table, options, limits, aligned=aligned)
             if options.columns and all(table.find([plain(name)]) for name in options.columns):
                 options = replace(options, columns=None)
     if options.columns:

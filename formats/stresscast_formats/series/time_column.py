@@ -1,6 +1,7 @@
 """Finding when each row of a table was recorded: the column, and the reading of it, that disturbs the data least."""
 
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,7 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_formats.messages import fault, listed, quoted
-from stresscast_formats.naming import ID_NAMES, SECOND, TIME_NAMES, is_index, plain
+from stresscast_formats.naming import HOUR, ID_NAMES, SECOND, TIME_NAMES, is_index, plain
 from stresscast_formats.series.grid import CLEAR_MARGIN, SMALL_SHARE, Times, doubt, find_grid, reordered
 from stresscast_formats.series.keys import find_keys
 from stresscast_formats.series.time_parts import check_last_part, with_parts
@@ -23,6 +24,8 @@ _DIGITS |= {"yyyymmddhhmm": "%Y%m%d%H%M", "yyyymmddhhmmss": "%Y%m%d%H%M%S"}
 _DAY_NUMBERS = "a spreadsheet's day numbers"
 # Fewer distinct numbers than this show no pattern, and a count that recurs sooner may be the minute of the hour.
 _FEWEST_TIMES, _LONGEST_CYCLE = 8, 60
+# Noise alone gives either reading a chi-square of about 24, give or take 7.
+_CLEAR_SEASON = 25
 
 
 def find_times(table: Table, keys: list[str], options: ReadOptions) -> tuple[Times | None, list[str]]:
@@ -190,13 +193,38 @@ def read_times(column: pl.Series, row_numbers: Integers, options: ReadOptions) -
     if close:
         problem = f"dates such as {quoted(column[-1])} could be {' or '.join([spelling, *close])}."
         raise fault(f"{problem} Set 'date_order' to 'dmy', 'mdy' or 'ymd', or 'time_format'.", column=column.name)
+    clock = None
     if np.ptp(offsets):
         # Hours run evenly through a change of the clocks, while days and opening hours follow the clocks.
         steady = local - offsets + offsets[local.argmin()]
         on_clock, on_utc = find_grid(local, True), find_grid(steady, True)
-        if (on_utc.skipped, on_clock.length > 3600 * SECOND) <= (on_clock.skipped, False):
+        if (on_utc.skipped, on_clock.length > HOUR) <= (on_clock.skipped, False):
+            clock = local if 0 < on_clock.length <= HOUR else None
             local, spelling = steady, "instants, at the first one's offset from UTC"
-    return Times([column.name], local, True, "" if spelling == "yyyy-mm-dd" else spelling)
+    return Times([column.name], local, True, "" if spelling == "yyyy-mm-dd" else spelling, clock=clock)
+
+
+def as_the_day_runs(times: Times, values: Floats, owners: Integers) -> Times:
+    """The file's clock in place of instants, if the daily season clearly follows it, as traffic does and sun does not.
+
+    `values` are `[row, measure]`, and `owners` numbers each row's series.
+    """
+    if times.clock is None:
+        return times
+    gain = _daily_season(times.clock, values, owners) - _daily_season(times.values, values, owners)
+    spelling = "the local clock, which the daily season follows"
+    return replace(times, values=times.clock, spelling=spelling) if gain > _CLEAR_SEASON else times
+
+
+def _daily_season(times: Integers, values: Floats, owners: Integers) -> float:
+    """How well the hour of the day foretells a rise or a fall: a chi-square, as a mean over series and measures."""
+    rows = np.unique(owners * 2**32 + times // HOUR, return_index=True)[1]
+    hours = (24 * owners + times // HOUR % 24)[rows[1:]]
+    moves = (
+        1.0 * (column[rows[1:]] > column[rows[:-1]]) - (column[rows[1:]] < column[rows[:-1]]) for column in values.T
+    )
+    sums = [np.sum(np.bincount(hours, one) ** 2 / np.bincount(hours).clip(1)) for one in moves]
+    return float(np.mean(sums) / (owners.max() + 1))
 
 
 def _as_steps(column: pl.Series, options: ReadOptions) -> Times:

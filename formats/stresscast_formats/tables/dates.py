@@ -1,5 +1,7 @@
 """Every way in which a column's cells can be read as dates. The caller chooses among them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -78,6 +80,9 @@ def read_dates(
     readings, offsets = {"": stated}, pl.zeros(len(texts), pl.Int64, eager=True)
     if not format and (stated.has_nulls() or (texts.str.len_bytes() != len("2024-01-31 18:00:00")).any()):
         readings, offsets = _readings(texts, order)
+    elif format and (zoneless := re.sub("%[:#]*z$", "", format)) != format:
+        clock = in_format(texts.str.replace(r"(?:Z|[-+]\d\d(?::?\d\d)?)$", ""), zoneless)
+        readings, offsets = {"": clock.set(stated.is_null(), None)}, clock - stated
     fitting = {spelling: times.to_numpy()[codes] for spelling, times in readings.items() if not times.has_nulls()}
     if not fitting:
         wrong = int(min(readings.values(), key=pl.Series.null_count).is_null().arg_true()[0])

@@ -6,7 +6,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import polars as pl
@@ -56,7 +56,7 @@ def read_delimited(
     floats = _float_columns(head.rows[heading.start :], _spread_rows(text, head.separator), names, heading)
     limits.reserve(len(text))
     frame = _read_body(body, head.separator, names, floats, skipped, lambda size: limits.reserve(rows * size))
-    return settle(frame, notes, marks, first_row=skipped + 1, semicolons=head.separator == ";")
+    return replace(settle(frame, notes, marks, first_row=skipped + 1, semicolons=head.separator == ";"), text=text)
 
 
 def _first_lines(text: bytes) -> list[bytes]:

@@ -26,6 +26,7 @@ class Table:
     # Columns of numbers that stay text because of a cell that is no number, and that cell's row number.
     spoiled: dict[str, int] = field(default_factory=dict)
     empty_columns: list[str] = field(default_factory=list)
+    text: bytes | None = None  # the file, if it is one of lines
 
     def find(self, names: Iterable[str]) -> str | None:
         """The column that has the first of these plain names."""
