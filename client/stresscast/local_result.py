@@ -30,7 +30,6 @@ from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.shocks import FAILED, failed_mechanisms
 from stresscast_formats import check_scale
-from stresscast_generators.twins import twin_error
 
 # There are no accounts in this process, so the user's model is entered under a fixed one.
 _OWN_ACCOUNT = "local"
@@ -44,13 +43,11 @@ class LocalResult:
     id = None
 
     def __init__(
-        self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts], real_error: float | None = None
+        self, batch: LocalBatch, model: Model, runs: Sequence[Forecasts], backtested: ErrorsBeside | None = None
     ) -> None:
         self.batch = batch
         self._first_run = runs[0]
-        self.backtested = None
-        if real_error is not None:
-            self.backtested = ErrorsBeside(model.name, real_error, twin_error(batch.draw, runs))
+        self.backtested = backtested
         # These undo their own scaling, though one that is barely trained can look as if it had not.
         is_in_own_units = model.is_reference or model.is_from_library
         notes = model.frames.notes + ([] if is_in_own_units else check_scale(runs[0], batch.draw.tasks))
@@ -89,8 +86,10 @@ class LocalResult:
     @classmethod
     def of(cls, batch: LocalBatch, model: Model, progress: bool) -> "LocalResult":
         """Run a model. Any backtest comes first, since it is the short part and real rows may trip the model."""
-        real_error = batch.real_error(model, progress) if isinstance(batch, CheckedTwin) else None
-        return cls(batch, model, batch.forecast(model, progress), real_error)
+        if not isinstance(batch, CheckedTwin):
+            return cls(batch, model, batch.forecast(model, progress))
+        real_error, runs = batch.real_error(model, progress), batch.forecast(model, progress)
+        return cls(batch, model, runs, ErrorsBeside(model.name, real_error, batch.twin_error(model, runs, progress)))
 
     def about(self) -> dict[str, Any]:
         return self._about

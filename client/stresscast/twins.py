@@ -11,6 +11,7 @@ from typing import Any
 from stresscast.adapters import Model
 from stresscast.inspection import READ_OPTIONS
 from stresscast.local import LocalBatch
+from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.likeness import ErrorsBeside, Likeness
 from stresscast_domain.reading import DateOrder, ReadOptions, repeating_notes
@@ -129,6 +130,14 @@ class CheckedTwin(LocalBatch):
     def real_error(self, model: Model, progress: bool) -> float:
         """A model's root mean squared error on the real rows."""
         return self.backtest.error(model.run(self.backtest.tasks, self.backtest.histories, progress))
+
+    def twin_error(self, model: Model, runs: Sequence[Forecasts], progress: bool) -> float:
+        """A model's expected error on the twin's own seeds, whichever seeds its `runs` on this batch have."""
+        draw = self.draw
+        if draw.layout.mechanisms[0].replicates != self.suite.mechanisms[0].seeds:
+            draw = self.fitted.unstressed
+            runs = model.run(draw.tasks, draw.histories, progress, draw.layout)
+        return twins.twin_error(draw, runs)
 
     def likeness(self, own: Sequence[ErrorsBeside]) -> Likeness:
         """The verdict, by these models and the statistical references."""

@@ -69,6 +69,13 @@ def test_a_poor_likeness_is_said_first_and_the_last_rows_never_move_the_fit(repo
         assert "poor likeness" in " ".join(shown.split())
 
 
+def test_the_likeness_is_the_same_with_any_seeds(report):
+    few = stresscast.evaluate(four_weeks, like=SALES, stresses=["level_shift", "spike"], seeds=[1, 2], **SMALL)
+    assert few.likeness.sentence == report.likeness.sentence
+    assert few.likeness.errors[0].twin == pytest.approx(report.likeness.errors[0].twin)
+    assert few.about["seeds"]["unstressed"] == [1, 2]
+
+
 def test_gaps_do_not_make_a_good_twin_look_poor():
     holes = SALES.where(np.random.default_rng(2).random(700) > 0.3)
     assert not stresscast.evaluate("seasonal-naive", like=holes, stresses=[], **SMALL).likeness.is_poor

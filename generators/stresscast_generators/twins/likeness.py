@@ -12,7 +12,6 @@ from stresscast_domain.arrays import Draw, Floats, Forecasts, Tasks
 from stresscast_domain.errors import ForecastFailedError
 from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.likeness import Curves, ErrorsBeside, Likeness, Portrait
-from stresscast_generators.draw.open import draw_open
 from stresscast_generators.processes.fitted import Fit
 from stresscast_generators.processes.twin import Twin
 from stresscast_generators.streams import SeededStreams
@@ -42,7 +41,7 @@ def reference_errors(
     twin: FittedTwin, backtest: Backtest, references: Mapping[str, Callable[[Tasks], Sequence[Forecasts]]]
 ) -> list[ErrorsBeside]:
     """The errors of forecasters that need only contexts. One that fails on these is left out."""
-    draw, errors = draw_open(replace(twin.suite, mechanisms=twin.suite.mechanisms[:1])), []
+    draw, errors = twin.unstressed, []
     for name, run in references.items():
         with suppress(ForecastFailedError):
             errors.append(ErrorsBeside(name, backtest.error(run(backtest.tasks)), twin_error(draw, run(draw.tasks))))

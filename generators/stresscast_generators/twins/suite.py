@@ -4,10 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any, cast
 
 import numpy as np
 
+from stresscast_domain.arrays import Draw
 from stresscast_domain.calendar import step_in_words, step_seconds
 from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
@@ -15,6 +17,7 @@ from stresscast_domain.recording import Recording
 from stresscast_domain.validation import Between, Entries, read, refuse_repeats
 from stresscast_domain.wording import refuse_unknown, show
 from stresscast_generators import limits
+from stresscast_generators.draw.open import draw_open
 from stresscast_generators.processes.centres import Period
 from stresscast_generators.processes.fitted import Fit, FittedSeries
 from stresscast_generators.processes.memory import carried_variance
@@ -56,6 +59,11 @@ class FittedTwin:
     def fit(self) -> tuple[FittedSeries, ...]:
         """The parameters of each of `series`."""
         return self.process.fit.series
+
+    @cached_property
+    def unstressed(self) -> Draw:
+        """The twin without stress, from its own seeds. Likeness is judged on this."""
+        return draw_open(replace(self.suite, mechanisms=self.suite.mechanisms[:1]))
 
 
 def fit_twin(
