@@ -187,8 +187,11 @@ class JobView(Record):
 
     @property
     def may_be_cancelled(self) -> bool:
-        """Whether jobs of its kind may be. Half a close or half a deletion would leave a batch in no known state."""
-        return self.kind not in ("close", "score") and not self.kind.startswith("delete_")
+        """Whether jobs of its kind may be. Half a close or half a deletion would leave a batch in no known state.
+
+        A twin's fit is what deletes its uploaded series.
+        """
+        return self.kind not in ("close", "score", "fit_twin") and not self.kind.startswith("delete_")
 
     @property
     def pending(self) -> bool:

@@ -4,7 +4,8 @@ import io
 import json
 import re
 import secrets
-import shutil
+from contextlib import contextmanager
+from datetime import timedelta
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,8 +20,9 @@ import stresscast_generators as generators
 from stresscast.cli import main
 from stresscast_domain.errors import InvalidInputError
 from stresscast_store import blobs, documents, vault
+from stresscast_store.clock import now
 from stresscast_store.settings import MEBIBYTE, Settings
-from stresscast_store.tables import datasets, user_blobs, worker_blobs
+from stresscast_store.tables import datasets, jobs, user_blobs, worker_blobs
 from tests.service.forecasting import SMALL_SUITE, finish, last_value, report, submit, tasks_of
 from tests.service.test_deleting import delete, row_counts
 
@@ -112,11 +114,11 @@ def test_to_everyone_else_every_route_answers_as_if_there_were_no_twin(service, 
 
 
 def test_its_work_takes_its_owners_turn_and_its_size_their_quota(service, twin):
-    jobs = twin.owner.get("/v1/jobs", params={"batch": twin.id}).json()["items"]
-    assert len(jobs) == service.admin.get("/v1/jobs", params={"batch": twin.id}).json()["total"]
-    queues = {(job["kind"], job["queue"]) for job in jobs}
+    own = twin.owner.get("/v1/jobs", params={"batch": twin.id}).json()["items"]
+    assert len(own) == service.admin.get("/v1/jobs", params={"batch": twin.id}).json()["total"]
+    queues = {(job["kind"], job["queue"]) for job in own}
     assert queues == {("fit_twin", "cpu-study"), ("forecast", "cpu-study"), ("score", "cpu-study"), ("score", "score")}
-    assert [job["model"] for job in jobs if job["queue"] == "score"] == ["secret-model"]
+    assert [job["model"] for job in own if job["queue"] == "score"] == ["secret-model"]
 
     stored = 0
     with service.database.read() as connection:
@@ -142,19 +144,53 @@ def test_twins_are_limited_in_size_and_number(embedded):
     finish(embedded.admin, embedded.admin.delete(f"/v1/accounts/{owner.name}", params={"confirm": owner.name}))
 
 
-def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded, tmp_path):
+@contextmanager
+def fits_held_back(service, owner):
+    """An account runs one study or fit at a time, so its fits wait while it seems to be running one."""
+    running = {"kind": "study", "queue": "cpu-study", "account": owner.name, "payload": {}, "state": "running"}
+    with service.database.write() as connection:
+        added = insert(jobs).values(**running, turn=1, due_at=now() + timedelta(days=1))
+        job = connection.scalar(added.returning(jobs.c.id))
+    try:
+        yield
+    finally:
+        with service.database.write() as connection:
+            connection.execute(jobs.delete().where(jobs.c.id == job))
+
+
+def test_a_twin_that_has_no_room_is_refused_before_it_is_drawn(embedded):
     owner, nearly_all = embedded.account(), (Settings().max_storage_mib - 1) * MEBIBYTE
-    if shutil.disk_usage(tmp_path).free < nearly_all + 1_024 * MEBIBYTE:
-        pytest.skip("the disk is smaller than an account's quota, so the upload itself would be refused")
-    with embedded.database.write() as connection:
-        row = {"id": secrets.token_hex(8), "account": owner.name, "name": "full", "size": nearly_all, "description": {}}
-        connection.execute(insert(datasets), row)
-    refused = upload(owner)
+    # The quota fills up after the upload, which a disk smaller than the quota would otherwise refuse.
+    with fits_held_back(embedded, owner):
+        twin_id = owner.post("/v1/twins", params=SMALL, content=sales_file()).json()["id"]
+        with embedded.database.write() as connection:
+            row = {"id": secrets.token_hex(8), "account": owner.name, "name": "full", "description": {}}
+            connection.execute(insert(datasets), row | {"size": nearly_all})
+    refused = owner.get(f"/v1/twins/{twin_id}?wait=60").json()
     assert (refused["state"], refused["size"]) == ("refused", 0)
     assert "of its 51,200 MiB" in refused["error"]
     with embedded.database.read() as connection:
         assert not connection.scalar(select(vault.truths.c.key).where(vault.truths.c.key.contains(refused["id"])))
     finish(embedded.admin, embedded.admin.delete(f"/v1/accounts/{owner.name}", params={"confirm": owner.name}))
+
+
+def test_a_fit_is_stopped_by_deleting_since_cancelling_would_keep_its_series(embedded):
+    owner = embedded.account()
+    with fits_held_back(embedded, owner):
+        twin_id = owner.post("/v1/twins", content=sales_file()).json()["id"]
+        (job,) = owner.get("/v1/jobs", params={"batch": twin_id}).json()["items"]
+        assert "delete its twin" in owner.post(f"/v1/jobs/{job['id']}/cancel").json()["detail"]
+        delete(owner, "twins", twin_id)
+    with embedded.database.read() as connection:
+        assert not blobs.exists(connection, user_blobs, documents.suite_upload_key(twin_id))
+
+
+def test_the_audit_log_names_no_model_of_a_twin(service, twin):
+    tasks = tasks_of(twin.owner, twin.id)
+    withdrawn = submit(twin.owner, twin.id, tasks, np.nan_to_num(last_value(tasks)), "secret-draft")["id"]
+    delete(twin.owner, "submissions", withdrawn)
+    log = service.admin.get("/v1/audit").text
+    assert withdrawn in log and "secret-draft" not in log
 
 
 def test_unusable_data_is_refused_with_what_would_be_needed(embedded):
@@ -174,6 +210,8 @@ def test_unusable_data_is_refused_with_what_would_be_needed(embedded):
     refused = upload(owner, sales_file(VALUES[:50]))
     (job,) = embedded.admin.get("/v1/jobs", params={"batch": refused["id"]}).json()["items"]
     assert ("sales" in refused["error"], "sales" in job["error"]) == (True, False)
+    assert "must upload it again" in embedded.admin.post(f"/v1/jobs/{job['id']}/retry").json()["detail"]
+    assert owner.get(f"/v1/twins/{refused['id']}?wait=60").json() == refused
 
 
 def test_an_offered_twin_is_sealed_with_its_dates_and_without_its_rows(service, twin):

@@ -36,7 +36,9 @@ def delete_submission(change: AccountChange, submission_id: Name, confirm: Confi
         if not change.viewer.manages(submission.account):
             raise ForbiddenError("Only a submission's account or an admin may delete it.")
         _refuse_if(deletion.why_submission_stays(submission, batch, change.caller.is_admin))
-        _record(connection, change, "submission", submission_id, confirm, batch=batch.name, model=submission.model)
+        # Admins read the audit log, and what runs on a twin is private.
+        detail = {} if batch.private else {"batch": batch.name, "model": submission.model}
+        _record(connection, change, "submission", submission_id, confirm, **detail)
         return _enqueue_for(
             connection,
             change,

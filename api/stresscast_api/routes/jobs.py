@@ -12,9 +12,11 @@ from stresscast_api.queries import jobs as queries
 from stresscast_api.queries.jobs import view_job
 from stresscast_domain.errors import ConflictError
 from stresscast_domain.views import JobState, JobView, Page
-from stresscast_store import ledger
+from stresscast_store import blobs, ledger
 from stresscast_store.batches import hold_batch
+from stresscast_store.documents import suite_upload_key
 from stresscast_store.submissions import get_submission
+from stresscast_store.tables import user_blobs
 
 router = api_router("jobs")
 
@@ -40,7 +42,7 @@ def cancel_job(change: AccountChange, job_id: Count) -> Response:
     def cancel(connection: Connection) -> JobView:
         job = view_job(connection, change.viewer, job_id)
         if not job.may_be_cancelled:
-            raise ConflictError("Closing, scoring and deleting cannot be cancelled.")
+            raise ConflictError("Closing, scoring and deleting cannot be cancelled. To stop a fit, delete its twin.")
         if job.submission and not change.caller.is_admin:
             submission = get_submission(connection, job.submission)
             if submission.is_bound(hold_batch(connection, submission.batch)):
@@ -64,6 +66,8 @@ def retry_job(change: AdminChange, job_id: Count) -> Response:
         job = view_job(connection, change.viewer, job_id)
         if job.kind.startswith("delete_"):
             raise ConflictError("Ask for the deletion again instead, so that it is checked and confirmed afresh.")
+        if job.kind == "fit_twin" and not blobs.exists(connection, user_blobs, suite_upload_key(str(job.batch))):
+            raise ConflictError("The twin's series is no longer stored, so its account must upload it again.")
         if job.state not in ("failed", "cancelled") or not ledger.retry(connection, job_id):
             raise ConflictError(f"Only a failed or cancelled job can be retried; job {job_id} is {job.state}.")
         change.audit(connection, "retry job", job_id)
