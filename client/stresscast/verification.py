@@ -1,14 +1,12 @@
 """Checking a closed batch without trusting its server."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from io import BytesIO
-from itertools import count
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 import numpy as np
@@ -17,15 +15,10 @@ import stresscast_formats as formats
 import stresscast_generators as generators
 from stresscast.http.client import Client
 from stresscast.http.transport import route, typed
-from stresscast.records import lead_records, mechanism_records
-from stresscast_domain.arrays import Draw, Forecasts, Tasks
-from stresscast_domain.errors import InvalidInputError, NotFoundError
-from stresscast_domain.selection import DEFAULT_LOSS, Selection
+from stresscast.rescoring import Rescorer
+from stresscast_domain.arrays import Draw, Tasks
+from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.views import Disclosure
-from stresscast_evaluator.reports.profiles import build_profiles
-from stresscast_evaluator.reports.report import build_report
-from stresscast_evaluator.scoring.losses import LOSSES
-from stresscast_evaluator.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -65,35 +58,37 @@ def verify_batch(
         client.histories(batch) if revealed.histories else None,
         formats.read_truth(client.download(batch, "truth")),
     )
-    checks = list(_check_draw(suite, draw, revealed, commitment))
-    if tasks_file:
-        checks.append(
-            Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
-        )
-    stored = {submission: _stored_runs(client, submission, draw.tasks) for submission in submissions}
-    key, version = bytes.fromhex(str(revealed.key)), str(revealed.generators_version)
-    scorer = Scorer(draw.truth, draw.layout, generators.redraw_laws(suite, draw.layout, draw.truth, key, version))
-    checks += [_check_scores(client, submission, runs, scorer) for submission, runs in stored.items()]
-    if forecasts_file:
-        own = formats.read_forecasts(
-            forecasts_file.read_bytes(), draw.tasks, column=column, sheet=sheet, trusted=True
-        ).forecasts
-        kept = [submission for submission, runs in stored.items() if _same_forecasts(own, runs[0], draw.tasks)]
-        checks.append(Check("your forecasts", bool(kept), f"{forecasts_file} is stored as {', '.join(kept) or 'none'}"))
-    return checks
-
-
-def _check_draw(suite: generators.Suite, draw: Draw, revealed: Disclosure, commitment: str | None) -> Iterator[Check]:
     committed = (commitment or str(revealed.commitment)).strip().lower()
     key, version = bytes.fromhex(str(revealed.key)), str(revealed.generators_version)
     found = generators.verify_sealed(key, suite, draw, committed, version)
     source = "yours" if commitment else "as the server states it now"
-    yield Check("commitment", found.commitment_matches, f"{committed} ({source})")
+    checks = [Check("commitment", found.commitment_matches, f"{committed} ({source})"), _check_draw(found, draw)]
+    if tasks_file:
+        checks.append(
+            Check("your tasks", _holds_tasks(tasks_file, draw.tasks), f"{tasks_file} against those published")
+        )
+    rescorer, own, kept = Rescorer(client, replace(draw, laws=found.laws)), list[bytes](), []
+    if forecasts_file:
+        with forecasts_file.open("rb") as file:
+            read = partial(formats.read_forecasts, column=column, sheet=sheet, trusted=True)
+            own = rescorer.digests(read(file, draw.tasks).forecasts)
+    for submission in dict.fromkeys(submissions):
+        model, passed, is_own = rescorer.rescore(submission, own)
+        figures = f"gives {'the same' if passed else 'other'} figures"
+        checks.append(
+            Check(f"scores of {model}", passed, f"{submission} scored again, by loss, mechanism and lead, {figures}")
+        )
+        kept += [submission] if is_own else []
+    if forecasts_file:
+        checks.append(Check("your forecasts", bool(kept), f"{forecasts_file} is stored as {', '.join(kept) or 'none'}"))
+    return checks
+
+
+def _check_draw(found: generators.Verification, draw: Draw) -> Check:
     if found.mismatches:
-        yield Check("draw", False, f"the key gives other {', '.join(found.mismatches)}")
-    else:
-        agreement = f"to within {found.largest_difference:.1g}" if found.largest_difference else "exactly"
-        yield Check("draw", True, f"the key gives all {len(draw.tasks.ids):,} tasks and their oracle {agreement}")
+        return Check("draw", False, f"the key gives other {', '.join(found.mismatches)}")
+    agreement = f"to within {found.largest_difference:.1g}" if found.largest_difference else "exactly"
+    return Check("draw", True, f"the key gives all {len(draw.tasks.ids):,} tasks and their oracle {agreement}")
 
 
 def _holds_tasks(path: Path, tasks: Tasks) -> bool:
@@ -120,55 +115,3 @@ def _holds_tasks(path: Path, tasks: Tasks) -> bool:
         case _:
             raise InvalidInputError(f"Give the tasks as downloaded, in .csv, .json, .parquet or .npz; got {path}.")
     return False
-
-
-def _stored_runs(client: Client, submission: str, tasks: Tasks) -> list[Forecasts]:
-    runs: list[Forecasts] = []
-    for run in count():
-        try:
-            file = client.request("GET", route("submissions", submission, "forecasts"), run=run).content
-        except NotFoundError:
-            if not runs:
-                raise
-            break
-        runs.append(formats.read_forecasts(file, tasks).forecasts)
-    return runs
-
-
-def _check_scores(client: Client, submission: str, runs: list[Forecasts], scorer: Scorer) -> Check:
-    report, layout, scores = client.report(submission), scorer.layout, scorer.score(runs)
-    # The first evaluator knew one loss, and no widths.
-    known = LOSSES if report.about["evaluator_version"] > 1 else [DEFAULT_LOSS]
-    losses = [name for name in known if LOSSES[name].stored[2] in scores]
-    if known is not LOSSES:
-        later = ("expected_coverage", "interval_width", "oracle_width")
-        scores = {name: scores[name] for name in scores if name not in later}
-    ours, theirs = [], []
-    for loss in losses:
-        ours += mechanism_records(build_report(scores, layout, Selection(loss=loss), levels=runs[0].levels).mechanisms)
-        theirs += mechanism_records(report.select(loss=loss).mechanisms)
-        for horizon in layout.horizons:
-            ours += lead_records(build_profiles(scores, layout, Selection(horizons=(horizon,), loss=loss)).mechanisms)
-            theirs += lead_records(report.select(horizon=horizon, loss=loss).profiles)
-    passed = _same_figures(ours, theirs)
-    detail = (
-        f"{submission} scored again, by loss, mechanism and lead, gives {'the same' if passed else 'other'} figures"
-    )
-    return Check(f"scores of {report.about['model']}", passed, detail)
-
-
-def _same_figures(ours: Sequence[dict[str, Any]], theirs: Sequence[dict[str, Any]]) -> bool:
-    return len(ours) == len(theirs) and all(
-        math.isclose(value, math.nan if other.get(name) is None else other[name], rel_tol=1e-6, abs_tol=1e-9)
-        for record, other in zip(ours, theirs, strict=True)
-        for name, value in record.items()
-        if isinstance(value, float)
-    )
-
-
-def _same_forecasts(first: Forecasts, second: Forecasts, tasks: Tasks) -> bool:
-    return first.levels == second.levels and all(
-        np.array_equal(first.point(horizon), second.point(horizon))
-        and (not first.levels or np.array_equal(first.quantile(horizon), second.quantile(horizon)))
-        for horizon in tasks.horizons
-    )

@@ -1,7 +1,7 @@
 """Reading and writing users' files. Every reader is safe to call on untrusted bytes."""
 
 from stresscast_formats.downloads import read_histories, read_tasks, stream_histories, stream_tasks, write_tasks
-from stresscast_formats.forecasts.reading import Upload, check_scale, read_forecasts
+from stresscast_formats.forecasts.reading import Upload, check_scale, read_forecasts, read_some_forecasts
 from stresscast_formats.forecasts.writing import stream_forecasts, stream_sample, write_forecasts
 from stresscast_formats.frames import contexts_frame, read_forecast_frame
 from stresscast_formats.latex import write_latex
@@ -30,6 +30,7 @@ __all__ = [
     "read_forecasts",
     "read_histories",
     "read_series",
+    "read_some_forecasts",
     "read_tasks",
     "read_truth",
     "stream_forecasts",

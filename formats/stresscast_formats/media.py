@@ -7,7 +7,8 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal
+from functools import partial
+from typing import IO, Literal
 
 from stresscast_domain.errors import InvalidInputError, StresscastError
 from stresscast_formats.limits import Limits
@@ -54,8 +55,8 @@ def unpack(data: bytes, limits: Limits, notes: list[str], encoding: str | None =
         return data, "parquet"
     if data.startswith(NPY_SIGNATURE):
         return data, "npz"
-    if data.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return data, _zip_format(data, limits)
+    if zipped := zip_format(io.BytesIO(data), limits):
+        return data, zipped
     for signatures, kind in _UNREAD.items():
         if data.startswith(signatures):
             raise InvalidInputError(f"The file is {kind}. {_SEND}")
@@ -92,10 +93,15 @@ def _gunzip(data: bytes, limits: Limits) -> bytes:
     return expanded.getvalue()
 
 
-def _zip_format(data: bytes, limits: Limits) -> Format:
+def zip_format(file: IO[bytes], limits: Limits) -> Format | None:
+    """Whether a zip archive is npz or xlsx. None for any other file."""
+    file.seek(0)
+    if file.read(4) not in (b"PK\x03\x04", b"PK\x05\x06"):
+        return None
     # Listing an archive takes far more memory than its directory's bytes, so count the entries first.
-    limits.check_table(rows=0, columns=data.count(b"PK\x01\x02"))
-    with decoding("npz or xlsx"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+    entries = sum(part.count(b"PK\x01\x02") for part in iter(partial(file.read, 1 << 20), b""))
+    limits.check_table(rows=0, columns=entries)
+    with decoding("npz or xlsx"), zipfile.ZipFile(file) as archive:
         names = archive.namelist()
     if names and all(name.endswith(".npy") for name in names):
         return "npz"

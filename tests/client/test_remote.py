@@ -1,8 +1,10 @@
+import hashlib
 import json
 import tempfile
 from dataclasses import replace
 
 import httpx
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -10,6 +12,7 @@ import stresscast
 import stresscast_formats as formats
 from stresscast import Client
 from stresscast.verification import verify_batch
+from stresscast_domain.arrays import Forecasts
 from tests.client.models import last_value, with_band
 
 
@@ -157,6 +160,37 @@ def test_verifying_catches_a_lying_server(ending, lie, failures, embedded, close
         checks = verify_batch(client, batch, submissions=[submission])
     assert len(checks) == 3
     assert {check.name for check in checks if not check.passed} == failures
+
+
+def worse_last_mechanism(response):
+    report = response.json()
+    report["mechanisms"][-1]["delta_oracle_distance"] += 1e-3
+    return json.dumps(report).encode()
+
+
+@pytest.mark.parametrize("lie", [None, worse_last_mechanism])
+def test_verifying_one_mechanism_at_a_time_finds_the_same(lie, embedded, closed, monkeypatch, tmp_path):
+    batch, token, submission = closed
+    monkeypatch.setattr("stresscast.rescoring.PIECE_VALUES", 1)
+
+    def tamper(request, response):
+        return lie and request.url.path.endswith(submission) and httpx.Response(200, content=lie(response))
+
+    with Client(embedded.url, token, transport=Meddling(tamper)) as client:
+        stored = client.request("GET", f"/v1/submissions/{submission}/forecasts", format="parquet").content
+        (own := tmp_path / "own").write_bytes(stored)
+        checks = verify_batch(client, batch, forecasts_file=own, submissions=[submission])
+    assert [check.passed for check in checks] == [True, True, lie is None, True]
+
+
+def test_a_large_file_arrives_whole(user):
+    tasks = user.tasks("discovery")
+    levels = tuple(level / 10 for level in range(1, 10))
+    point = last_value(tasks.values, 192)
+    forecasts = Forecasts({192: point}, levels, {192: point + np.reshape(levels, (-1, 1, 1))})
+    file = formats.write_forecasts(forecasts, tasks)
+    assert len(file) > 2 << 20
+    assert user.submit("discovery", file, "large").about["sha256"] == hashlib.sha256(file).hexdigest()
 
 
 @pytest.mark.parametrize("format", ["csv", "json", "parquet", "npz"])

@@ -2,6 +2,7 @@
 
 import calendar
 import gzip
+import io
 import json
 import subprocess
 import sys
@@ -11,9 +12,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stresscast_domain.arrays import Forecasts
+from stresscast_domain.arrays import Forecasts, Tasks
 from stresscast_domain.errors import InvalidInputError
-from stresscast_formats import check_scale, read_forecasts, stream_sample, write_forecasts, write_tasks
+from stresscast_formats import (
+    check_scale,
+    read_forecasts,
+    read_some_forecasts,
+    stream_sample,
+    write_forecasts,
+    write_tasks,
+)
 from stresscast_generators import builtin_suite, draw_open
 from tests.formats.batches import LEVELS, assert_same, csv, long_frame, make_forecasts, make_tasks, npz, xlsx
 
@@ -32,6 +40,23 @@ MIXED = make_tasks(channels=(2, 3, 1))
 
 def named(*names, **columns):
     return FRAME.assign(**columns).set_axis(names, axis="columns")
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("tasks", [TASKS, MIXED], ids=["univariate", "mixed channels"])
+def test_an_npz_file_is_read_in_blocks_and_in_part(tasks, order, monkeypatch, tmp_path):
+    monkeypatch.setattr("stresscast_formats.npz._BLOCK_BYTES", 100)
+    forecasts, shuffled = make_forecasts(tasks), [2, 0, 1]
+    stored = np.load(io.BytesIO(write_forecasts(forecasts, tasks)))
+    arrays = {"point": stored["point"], "quantiles": np.stack([stored[f"q{level}"] for level in LEVELS], axis=-1)}
+    arrays = {name: np.array(array[shuffled], order=order) for name, array in arrays.items()}
+    np.savez(tmp_path / "file.npz", id=stored["id"][shuffled], levels=LEVELS, **arrays)
+    rows = slice(tasks.first_rows[2], None)
+    last = Tasks(tasks.ids[2:], tasks.channels[2:], tasks.values[rows], tasks.horizons, tasks.groups[2:])
+    with (tmp_path / "file.npz").open("rb") as file:
+        assert_same(read_forecasts(file, tasks).forecasts, forecasts)
+        some = read_some_forecasts(file, last)
+    assert_same(some, Forecasts({6: forecasts.point(6)[rows]}, LEVELS, {6: forecasts.quantile(6)[:, rows]}))
 
 
 @pytest.mark.parametrize("format", ["json", "csv", "parquet", "npz"])

@@ -3,17 +3,18 @@
 import base64
 import hashlib
 import hmac
+import io
 import secrets
 from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
-from typing import Annotated
+from typing import IO, Annotated
 
 from fastapi import Depends, Header, Request, Response
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
 from stresscast_api.http.auth import Account, Admin
 from stresscast_api.http.capacity import current_work
-from stresscast_api.http.middleware import BODY_LIMIT, DEFAULT_BODY_BYTES, too_large
+from stresscast_api.http.middleware import BODY_LIMIT, too_large
 from stresscast_api.http.parameters import Text
 from stresscast_api.http.responses import answer
 from stresscast_api.queries.accounts import digest_of
@@ -31,6 +32,8 @@ IdempotencyKey = Annotated[
 ]
 
 ANSWERS_KEPT = 10_000
+# For all of one account's uploads together.
+_UPLOADS_IN_MEMORY = 2 * MEBIBYTE
 _SECRET_MARK = b"\0"
 _OWN_ANSWERS = answers.c.account == bindparam("owner")
 _DELETED_AT = select(accounts.c.deleted_at).where(accounts.c.name == bindparam("owner"))
@@ -88,23 +91,29 @@ class Change:
         return self._secret(self._salt)
 
     async def with_file(self, use: Callable[[bytes], Response], *, max_bytes: int | None = None) -> Response:
-        """Receive the body, then call `use` on it in the caller's turn. Until then it waits on disk."""
+        """`with_open_file`, for a `use` that needs all the bytes at once."""
+
+        def read_and_use(file: IO[bytes]) -> Response:
+            self.reserve_more(file.seek(0, io.SEEK_END))
+            file.seek(0)
+            return use(file.read())
+
+        return await self.with_open_file(read_and_use, max_bytes=max_bytes)
+
+    async def with_open_file(self, use: Callable[[IO[bytes]], Response], *, max_bytes: int | None = None) -> Response:
+        """Receive the body, then call `use` on it in the caller's turn. A large one waits on disk."""
         most = self.service.settings.max_upload_mib * MEBIBYTE
         limit = self._request.scope[BODY_LIMIT] = min(max_bytes or most, most)
         if int(self._request.headers.get("content-length", 0)) > limit:
             raise too_large(limit)
         if self._request.headers.get("content-type", "").startswith("multipart/"):
             raise InvalidInputError("Send the file itself as the body (`curl --data-binary @FILE`), not as a form.")
-        under_way, size = self.service.uploads_under_way, 0
-        with SpooledTemporaryFile(DEFAULT_BODY_BYTES) as spool:
+        under_way, size, digest = self.service.uploads_under_way, 0, hashlib.sha256()
+        with SpooledTemporaryFile() as spool:
 
-            def read_and_use() -> Response:
+            def attempt() -> Response:
                 self._file_memory = 0
-                self.reserve_more(size)
-                spool.seek(0)
-                file = spool.read()
-                self.body_digest = hashlib.sha256(file).hexdigest()
-                return use(file)
+                return use(spool)
 
             try:
                 async for chunk in self._request.stream():
@@ -112,8 +121,12 @@ class Change:
                     under_way[self.caller.name] += len(chunk)
                     if under_way[self.caller.name] > 2 * most:
                         raise RateLimitError("Too many of this account's uploads are under way. Send fewer at once.")
+                    if under_way[self.caller.name] > _UPLOADS_IN_MEMORY:
+                        spool.rollover()
                     spool.write(chunk)
-                return await current_work.get().run(read_and_use)
+                    digest.update(chunk)
+                self.body_digest = digest.hexdigest()
+                return await current_work.get().run(attempt)
             finally:
                 under_way[self.caller.name] -= size
 

@@ -1,6 +1,7 @@
 """Handing in forecasts, or a model to make them."""
 
 import hashlib
+from typing import IO
 
 from fastapi import Response
 from sqlalchemy import Connection
@@ -51,7 +52,7 @@ async def submit_forecasts(
     `column` picks one of several models in a file. `late` asks for an unranked report if the batch has closed.
     """
 
-    def take(file: bytes) -> Response:
+    def take(file: IO[bytes]) -> Response:
         arrays = BatchArrays(change.viewer, change.viewer.batch(name))
         upload = formats.read_forecasts(file, arrays.tasks(), column=column, sheet=sheet, reserve=change.reserve_more)
         sha256 = change.body_digest
@@ -74,7 +75,7 @@ async def submit_forecasts(
             check_admissible(connection, change, arrays.batch, new)
         return answer(DryRun(new.model, upload.reading))
 
-    return await change.with_file(take)
+    return await change.with_open_file(take)
 
 
 @router.post("/batches/{name}/runs", status_code=202, response_model=SubmissionView)

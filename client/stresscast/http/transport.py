@@ -3,9 +3,10 @@
 import secrets
 import time
 import weakref
+from collections.abc import Iterator
 from functools import partial
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 _ERRORS = {kind.status: kind for kind in errors.StresscastError.__subclasses__() if "status" in vars(kind)}
 _PASSING_STATUSES = {429, 502, 503, 504}
 _PAGE_SIZE = 1000
+_PIECE_BYTES = 1 << 20
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 10.0
 # Reading is slow only for the first download of a large batch and for inference over many models.
@@ -106,9 +108,20 @@ class Session:
         return found
 
     def request(
-        self, method: str, path: str, /, json: object = None, *, content: bytes | None = None, **query: Any
+        self,
+        method: str,
+        path: str,
+        /,
+        json: object = None,
+        *,
+        content: bytes | None = None,
+        into: IO[bytes] | None = None,
+        **query: Any,
     ) -> httpx.Response:
-        """Send a request, again after a passing failure. Every try carries one Idempotency-Key, so it acts once."""
+        """Send a request, again after a passing failure. Every try carries one Idempotency-Key, so it acts once.
+
+        A successful answer is written `into` a file if one is given, and is then not kept in memory.
+        """
         if self._http.is_closed:
             self._open()
         headers = {} if method == "GET" else {"Idempotency-Key": secrets.token_urlsafe(16)}
@@ -116,12 +129,19 @@ class Session:
             content, headers["Content-Type"] = msgspec.json.encode(json), "application/json"
         elif content is not None:
             headers["Content-Type"] = "application/octet-stream"
+        headers |= {} if content is None else {"Content-Length": str(len(content))}
         params = {name: value for name, value in query.items() if value is not None}
 
         for attempt in range(self._retries + 1):
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                response = self._http.request(method, path, params=params, content=content, headers=headers)
+                body = _in_pieces(content) if content and len(content) > _PIECE_BYTES else content
+                with self._http.stream(method, path, params=params, content=body, headers=headers) as response:
+                    if into is not None and response.is_success:
+                        into.truncate(into.seek(0))
+                        into.writelines(response.iter_bytes())
+                    else:
+                        response.read()
             except httpx.RequestError as error:
                 failure = errors.UnavailableError(f"{self.url} does not answer: {str(error) or type(error).__name__}.")
             else:
@@ -156,6 +176,11 @@ class Session:
         if status == 500:
             message += f" Request id: {problem.get('request_id')}."
         return kind(message, task=problem.get("task"), lead=problem.get("lead"), column=problem.get("column"))
+
+
+def _in_pieces(content: bytes) -> Iterator[bytes]:
+    """After each write to the socket httpx copies all that is left of a piece, so one large piece takes square time."""
+    return (content[start : start + _PIECE_BYTES] for start in range(0, len(content), _PIECE_BYTES))
 
 
 def _parse_url(url: str) -> httpx.URL:

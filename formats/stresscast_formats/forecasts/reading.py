@@ -1,18 +1,19 @@
 """From an uploaded file to checked forecasts, and an account of how it was read."""
 
+import io
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.wording import printable
-from stresscast_formats.forecasts.assembly import assemble
+from stresscast_formats.forecasts.assembly import Contents, assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
-from stresscast_formats.limits import Limits, Reserve, reserve_nothing
-from stresscast_formats.media import decoding, unpack
+from stresscast_formats.limits import NO_LIMITS, Limits, Reserve, reserve_nothing
+from stresscast_formats.media import Format, decoding, unpack, zip_format
 from stresscast_formats.messages import fault
 
 
@@ -27,7 +28,7 @@ class Upload:
 
 
 def read_forecasts(
-    data: bytes,
+    data: bytes | IO[bytes],
     tasks: Tasks,
     *,
     column: str | None = None,
@@ -39,20 +40,19 @@ def read_forecasts(
 
     The format is recognised from the bytes. `column` picks among several models in one file, and `sheet` among a
     workbook's sheets. `reserve` is told, before each large allocation, how many more bytes it takes. A `trusted`
-    file, such as one on the user's own disk, is decoded in this process.
+    file, such as one on the user's own disk, is decoded in this process. An open npz file is read bit by bit.
     """
-    limits = Limits.for_forecasts(tasks, len(data), reserve, trusted)
-    data, found = unpack(data, limits, notes := list[str]())
-    if found == "json":
-        contents = read_json(data, tasks, limits)
-    elif found == "npz":
-        contents = read_npz(data, tasks, limits, column)
+    file = io.BytesIO(data) if isinstance(data, bytes) else data
+    limits = Limits.for_forecasts(tasks, size := file.seek(0, io.SEEK_END), reserve, trusted)
+    found: Format
+    if zip_format(file, limits) == "npz":
+        found, contents = "npz", read_npz(file, tasks, limits, column)
     else:
-        from stresscast_formats.forecasts.from_table import from_table
-        from stresscast_formats.tables.reading import read_table
-
-        with decoding(found):
-            contents = from_table(read_table(data, found, limits, sheet, notes), tasks, limits, column)
+        if not isinstance(data, bytes):
+            reserve(size)
+            file.seek(0)
+            data = file.read()
+        found, contents = _read_whole(data, tasks, limits, column, sheet)
     forecasts = assemble(contents)
     if found in ("csv", "xlsx") and _looks_like_thousands(forecasts, tasks):
         problem = "its points seem to group thousands, since the contexts are 1,000 times as large. Save it ungrouped."
@@ -69,14 +69,36 @@ def read_forecasts(
     return Upload(forecasts, reading, contents.model, contents.protocol, contents.point)
 
 
+def _read_whole(
+    data: bytes, tasks: Tasks, limits: Limits, column: str | None, sheet: str | None
+) -> tuple[Format, Contents]:
+    data, found = unpack(data, limits, notes := list[str]())
+    if found == "json":
+        return found, read_json(data, tasks, limits)
+    if found == "npz":
+        return found, read_npz(io.BytesIO(data), tasks, limits, column)
+    from stresscast_formats.forecasts.from_table import from_table
+    from stresscast_formats.tables.reading import read_table
+
+    with decoding(found):
+        return found, from_table(read_table(data, found, limits, sheet, notes), tasks, limits, column)
+
+
+def read_some_forecasts(file: IO[bytes], tasks: Tasks) -> Forecasts:
+    """The forecasts of these tasks, from a server's npz download for a batch that may have others too."""
+    return assemble(read_npz(file, tasks, NO_LIMITS, among_others=True))
+
+
 def check_scale(forecasts: Forecasts, tasks: Tasks) -> list[str]:
     """Refuse forecasts that were plainly left on a standardised scale, and return a note if they only look so."""
     contexts, points = _some_series(forecasts, tasks)
-    centre, spread = contexts.mean(axis=1, keepdims=True), contexts.std(axis=1, keepdims=True)
-    as_sent, restored = _jump(contexts, points), _jump(contexts, points * spread + centre)
+    centre = contexts.mean(axis=1, keepdims=True)
     # A deviation below 1 draws any forecast nearer, so that shows nothing about those within their contexts' reach.
     is_beyond = np.abs(points[:, :48].mean(axis=1) - centre[:, 0]) > np.abs(contexts - centre).max(axis=1)
-    if not (np.ptp(points) and as_sent > 3 * restored and 2 * is_beyond.sum() > len(is_beyond)):
+    if 2 * is_beyond.sum() <= len(is_beyond) or not np.ptp(points):
+        return []
+    spread, as_sent = contexts.std(axis=1, keepdims=True), _jump(contexts, points)
+    if as_sent <= 3 * _jump(contexts, points * spread + centre):
         return []
     note = (
         "These forecasts look standardised: they lie far nearer their contexts once multiplied by the context's"

@@ -38,7 +38,7 @@ def stream_forecasts(
             for horizon, named in outputs.items()
             for name, values in named.items()
         }
-        return iter([npz.write_arrays({"id": tasks.ids, **arrays})])
+        return npz.stream_arrays({"id": tasks.ids, **arrays})
     from stresscast_formats.tables import writing
 
     return writing.encode((writing.forecast_frame(tasks, block, outputs) for block in blocks), format)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Verification:
     mismatches: tuple[str, ...]
     # The largest relative gap between a published and a rebuilt value.
     largest_difference: float
+    # Those of the rebuilt draw, if it is the published one.
+    laws: tuple[TaskLaw, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -69,7 +71,7 @@ def verify_sealed(key: bytes, suite: Suite, published: Draw, committed: str, ver
     arrays = rules.arrays(published)
     gaps = {name: _largest_gap(arrays[name], array) for name, array in rules.arrays(rebuilt).items()}
     mismatches += [name for name, gap in gaps.items() if gap > ROUNDING_TOLERANCE]
-    return Verification(matches, tuple(mismatches), max(gaps.values()))
+    return Verification(matches, tuple(mismatches), max(gaps.values()), () if mismatches else rebuilt.laws)
 
 
 def redraw_laws(suite: Suite, layout: Layout, truth: Truth, key: bytes, version: str) -> tuple[TaskLaw, ...]:
