@@ -15,6 +15,8 @@ Value = TypeVar("Value")
 _ENTRY_BYTES = 500
 # A report reads about 16 metrics, which may take half of the cache.
 _MOST_FOR_ONE_OF_MANY = 1 / 32
+# A longer sequence is sized from a sample, since a large batch's keys would take longer to walk than to load.
+_MOST_WALKED = 1000
 
 
 class Cache:
@@ -56,6 +58,9 @@ def footprint(value: object) -> int:
             parts.append(part.obj)
         elif isinstance(part, dict):
             parts += [*part, *part.values()]
+        elif isinstance(part, list | tuple) and len(part) > _MOST_WALKED:
+            sample = part[:: len(part) // _MOST_WALKED]
+            sizes[id(part)] += sum(map(footprint, sample)) * len(part) // len(sample)
         elif isinstance(part, list | tuple):
             parts += part
         elif is_dataclass(part):

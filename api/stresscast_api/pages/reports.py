@@ -41,11 +41,11 @@ def show_report(
         return visit.show("report", submission=submission, private=private)
     batch, others = submission.batch, _others(viewer, submission)
     # A refused selection leaves the heading and the controls standing.
-    first = visit.attempt(lambda: _diagnosed(reader, batch, parse_selection(), submission.model))
+    first = visit.attempt(lambda: _diagnosed(reader, batch, parse_selection(), submission.model, metric))
     second = comparison = None
     if first and against:
         selection = parse_selection()
-        second = visit.attempt(lambda: _diagnosed(replace(reader, id=against), batch, selection, others.get(against)))
+        second = visit.attempt(lambda: _diagnosed(replace(reader, id=against), batch, selection, others.get(against), metric))
         comparison = optional(
             lambda: Inference(viewer, batch).compare(submission_id, against, selection, DEFAULT_METRIC)
         )
@@ -64,12 +64,12 @@ def show_report(
     )
 
 
-def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label: str | None) -> Diagnosed:
-    report = reader.report(selection)
+def _diagnosed(reader: SubmissionReader, batch: str, selection: Selection, label: str | None, metric: str) -> Diagnosed:
+    report = reader.report(selection, brief=True)
     if not isinstance(report, ScoredSubmission) or report.batch != batch:
         raise InvalidInputError(f"The second model must be a scored submission to batch {batch!r}.")
-    examples, sweeps = reader.examples(selection).items, reader.sweeps(selection).sweeps
-    profiles = reader.profiles(selection)
+    profiles = reader.profiles(selection, {DEFAULT_METRIC, "environmental_risk", metric})
+    sweeps, examples = reader.sweeps(selection).sweeps, reader.examples(selection).items
     return Diagnosed(label or report.model, report, profiles, examples, "", report.findings, sweeps, report.likeness)
 
 

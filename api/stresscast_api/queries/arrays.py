@@ -1,6 +1,6 @@
 """A batch's stored arrays, read through the cache, with the memory that they take reserved first."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import TypeVar, cast
 
@@ -78,6 +78,7 @@ class BatchArrays:
         self._viewer, self.batch = viewer, require_built(batch)
         # Even where the cache is too small or too busy to keep them, a request reads a metric once.
         source = StoredScores(viewer.database, viewer.cache, batch.identity, forecasts_kept=1)
+        self._source = source
         self._metric = lru_cache(_METRICS_KEPT)(source.scores)
 
     def layout(self) -> Layout:
@@ -103,18 +104,23 @@ class BatchArrays:
         require_closed(self.batch)
         return self._document("truth", documents.read_revealed_truth)
 
-    def forecasts(self, submission: Submission) -> list[Forecasts]:
-        """A submission's stored forecasts, one run for each training seed."""
+    def forecasts(self, submission: Submission, quantiles: bool = True) -> list[Forecasts]:
+        """A submission's stored forecasts, one run for each training seed. Without `quantiles` they may lack those."""
         table, keys = documents.forecasts_place(submission.id, submission.source)
-        for key in keys:
+        for key in keys if quantiles else keys[:1]:
             self._reserve(table, key)
         with self._viewer.database.read() as connection:
-            return documents.read_forecasts(connection, submission.id, submission.source)
+            return documents.read_forecasts(connection, submission.id, submission.source, quantiles)
 
     def scores(self, submission: Submission) -> Scores:
         """A scored submission's scores, each metric loaded when it is first read."""
         self.reserve_for_scores()
         return LazyScores(submission.metrics or [], partial(self._metric, result_id(submission)))
+
+    def means(self, submission: Submission, metrics: Collection[str]) -> Scores:
+        """The means over replicates of those stored metrics that a scored submission has."""
+        held = (name for name in submission.metrics or () if name in metrics)
+        return {name: means for name in held for means in self._source.means([result_id(submission)], name)}
 
     def sweeps(self, submission: Submission, selection: Selection) -> dict[str, Sweep]:
         """A scored submission's sweeps."""
@@ -179,9 +185,13 @@ class StoredScores:
     def _from_forecasts(self, id: str, name: str) -> MetricScores | None:
         """Scores against the truth that a closed batch has published. None if they need more, or it has not."""
 
-        def load() -> tuple[Truth, Scorer]:
+        def read_truth() -> Truth:
             with self._database.read() as connection:
-                truth = documents.read_revealed_truth(connection, self._batch[0])
+                return documents.read_revealed_truth(connection, self._batch[0])
+
+        def load() -> tuple[Truth, Scorer]:
+            truth = self._cache.remember((self._batch, "truth"), read_truth)
+            with self._database.read() as connection:
                 # The cache cannot see that the scorer holds the truth.
                 return truth, Scorer(truth, documents.read_layout(connection, self._batch[0]))
 

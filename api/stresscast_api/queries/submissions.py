@@ -1,5 +1,6 @@
 """Submissions and their reports, for callers who may see them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import partial
 
@@ -22,6 +23,8 @@ from stresscast_evaluator.reports.profiles import Profiles, build_profiles
 from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_evaluator.scope import without_stress
+from stresscast_evaluator.scoring.losses import find_loss
+from stresscast_evaluator.scoring.metrics import METRICS
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_with_batch, status_of
@@ -35,6 +38,8 @@ _REFERENCES = SELECT_SUBMISSIONS.where(
 ).order_by(submissions.c.number)
 # Base, Shift and their change, each with the two ends of its band.
 _CURVES_PER_METRIC = 9
+# The findings need the interval of expected coverage, which is stored.
+_OF_QUANTILES = {one.stored[0] for one in METRICS.values() if one.min_levels and one.name != "expected_coverage"}
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,11 @@ class SubmissionReader:
         with self.viewer.database.read() as connection:
             return view_submission(connection, *self.find(connection))
 
-    def report(self, selection: Selection) -> SubmissionView:
-        """The submission, as a `ScoredSubmission` once it has figures."""
+    def report(self, selection: Selection, *, brief: bool = False) -> SubmissionView:
+        """The submission, as a `ScoredSubmission` once it has figures.
+
+        On a sealed batch a `brief` one leaves out the intervals that only reading all its quantiles would give.
+        """
         with self.viewer.database.read() as connection:
             submission, batch = self.find(connection)
             if (view := view_submission(connection, submission, batch)).state != "scored":
@@ -92,20 +100,21 @@ class SubmissionReader:
         # A reference that was run afresh stands in for its shipped forecasts, and is no rival of its own.
         ranked = {(one.account, one.model): one for one in references if why_unranked(one, batch) is None}
         rivals = [one for name, one in ranked.items() if name != (submission.account, submission.model)]
-        make = partial(self._figures, batch, submission, informed, rivals, selection)
+        make = partial(self._figures, batch, submission, informed, rivals, selection, brief)
         # Many may ask for a public report, and those who do so at once wait for one making of it.
-        key = (batch.identity, "report", selection, *(result_id(one) for one in (submission, informed, *rivals) if one))
+        read = (result_id(one) for one in (submission, informed, *rivals) if one)
+        key = (batch.identity, "report", selection, brief, *read)
         report, findings = self.viewer.cache.remember(key, make) if is_public(submission) else make()
         return ScoredSubmission(
             **vars(view), **vars(report), findings=findings, likeness=likeness_of(self.viewer, batch)
         )
 
-    def profiles(self, selection: Selection) -> Profiles:
-        """Every figure by lead, with its band."""
+    def profiles(self, selection: Selection, metrics: Collection[str] = METRICS) -> Profiles:
+        """These figures by lead, with their bands."""
         submission, arrays = self._scored()
         scores = arrays.scores(submission)
         reserve_for_curves(self.viewer, arrays.layout(), selection, _CURVES_PER_METRIC * len(scores))
-        return build_profiles(scores, arrays.layout(), selection)
+        return build_profiles(scores, arrays.layout(), selection, metrics)
 
     def sweeps(self, selection: Selection) -> Sweeps:
         """Each sweep's figures by strength, its response and its breaking point."""
@@ -117,7 +126,7 @@ class SubmissionReader:
         submission, arrays = self._scored()
         truth = arrays.revealed_truth() if arrays.batch.closed else None
         keys = truth.keys if truth else arrays.open_pairing()
-        forecasts = None if submission.source == "oracle" else arrays.forecasts(submission)[0]
+        forecasts = None if submission.source == "oracle" else arrays.forecasts(submission, quantiles=False)[0]
         return pick_examples(arrays.layout(), arrays.tasks(), keys, truth, forecasts, selection)
 
     def forecasts(self, run: int) -> tuple[Forecasts, Tasks]:
@@ -150,10 +159,13 @@ class SubmissionReader:
         informed: Submission | None,
         rivals: list[Submission],
         selection: Selection,
+        brief: bool,
     ) -> tuple[ReportData, Findings]:
         arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
         scores, floor = arrays.scores(submission), arrays.scores(informed) if informed else None
-        report = build_report(scores, arrays.layout(), selection, levels=levels, informed=floor)
+        skipped = _OF_QUANTILES.difference(find_loss(selection.loss).stored) if brief and batch.kind == "sealed" else ()
+        means = arrays.means(submission, skipped)
+        report = build_report(scores, arrays.layout(), selection, levels=levels, informed=floor, means=means)
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
         ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
         plain = without_stress(arrays.layout(), selection)

@@ -1,6 +1,6 @@
 """Lead-by-lead curves with pointwise 95% bands. `change["delta_oracle_distance"]` is the stress profile of Eq. 7."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -10,7 +10,7 @@ from stresscast_domain.arrays import Floats, Scores
 from stresscast_domain.layout import Layout
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.scope import EVERYTHING, Part, lead_words, resolve
-from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, Metric, distance_name
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, METRICS, Metric, distance_name
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.replicates import estimate_mean, simple_sample
 
@@ -48,7 +48,7 @@ class Profiles:
     mechanisms: tuple[Profile, ...]
 
 
-def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING) -> Profiles:
+def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING, metrics: Collection[str] = METRICS) -> Profiles:
     """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
     scope = resolve(layout, selection, longest=True, failed=failed_mechanisms(scores))
     scope.metrics[DEFAULT_METRIC].require(scores)
@@ -58,7 +58,7 @@ def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYT
         for part in parts
     )
     for metric in scope.metrics.values():
-        if metric.is_in(scores):
+        if metric.name in metrics and metric.is_in(scores):
             _add_curves(profiles, parts, scores, metric)
     return Profiles(profiles)
 

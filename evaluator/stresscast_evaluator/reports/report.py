@@ -1,6 +1,7 @@
 """One submission's report: how much error Shift adds, and which part of it is whose (Eqs. 5 and 6)."""
 
 from collections.abc import Callable, Mapping
+import math
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import compress
@@ -19,6 +20,7 @@ from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.losses import SQUARED, scored_levels
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, DEFAULT_METRIC, distance_name
 from stresscast_evaluator.scoring.noise import NOISE
+from stresscast_evaluator.scoring.scorer import LeadMeans
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_evaluator.stats.directions import Roughness, measure_roughness, together, unevenness
 from stresscast_evaluator.stats.replicates import (
@@ -138,10 +140,12 @@ def build_report(
     *,
     levels: tuple[float, ...] = (),
     informed: Scores | None = None,
+    means: Mapping[str, LeadMeans] | None = None,
 ) -> ReportData:
     """Report on a selection. Its arms narrow the summary only, since a change needs both.
 
     `levels` are the quantile levels that were submitted, and `informed` the scores of the informed forecaster.
+    A stored metric that is in `means` is read from there, which is far quicker, and has no intervals.
     """
     scope = resolve(layout, selection, failed=failed_mechanisms(scores))
     scope.metrics[DEFAULT_METRIC].require(scores)
@@ -149,6 +153,8 @@ def build_report(
 
     @cache
     def read(name: str) -> dict[str, Floats]:
+        if means and name in means:
+            return _by_part_of_means(means[name], scope)
         cells = scores[name]
         if name in SQUARED.stored:
             by_origin[name] = origin_means(cells, scope.mechanisms)
@@ -210,6 +216,15 @@ def _by_part(cells: MetricScores, scope: Scope) -> dict[str, Floats]:
     """Each mechanism's share of a stored metric's estimates `[part, arm]`, over its own replicates."""
     return {
         mechanism: estimate_mean(np.array([part.weighted_sum(cells[part.cell]) for part in parts]))
+        for mechanism, parts in scope.parts_by_mechanism.items()
+    }
+
+
+def _by_part_of_means(means: LeadMeans, scope: Scope) -> dict[str, Floats]:
+    """`_by_part`, with NaN for each replicate's deviation."""
+    return {
+        mechanism: np.array([part.weighted_sum(means[part.cell]) for part in parts])[..., None]
+        * np.array([1, *[math.nan] * len(parts[0].mechanism.replicates)])
         for mechanism, parts in scope.parts_by_mechanism.items()
     }
 
@@ -303,7 +318,8 @@ class _Estimates:
         if (bounds := self._sample.bounds(estimates)) is None:
             return values, {}
         intervals = map(Interval, bounds[0].tolist(), bounds[1].tolist(), self._reliable.values())
-        return values, dict(zip(self._reliable, intervals, strict=True))
+        return values, {
+ name: span for name, span in zip(self._reliable, intervals, strict=True) if not math.isnan(span.low)}
 
 
 def _withhold(foresight: str) -> tuple[Diagnosis, str]:
