@@ -250,6 +250,18 @@ def lead_words(first: int, last: int) -> str:
     return f"lead {first}" if first == last else f"leads {first}–{last}"
 
 
+def narrowing_words(selection: Selection, *, of_mechanisms: bool = True) -> list[str]:
+    """A phrase for each way in which a selection is narrowed, apart from its arms."""
+    named = [listed(names) for names in (selection.mechanisms, selection.sweeps) if names and of_mechanisms]
+    counted = {"strength": selection.strengths, "origin": selection.origins, "horizon": selection.horizons}
+    return [
+        *named,
+        *(_counted(noun, set(numbers)) for noun, numbers in counted.items() if numbers),
+        *([lead_words(*selection.leads)] if selection.leads else []),
+        *([] if selection.loss == DEFAULT_LOSS else [f"{selection.loss} loss"]),
+    ]
+
+
 def _total(arrays: Iterable[Floats]) -> Floats:
     return reduce(np.add, arrays)
 
@@ -310,5 +322,5 @@ def _mechanism_words(names: Sequence[str], selection: Selection, count: int) -> 
     return listed(names) if len(names) <= _MOST_NAMED else f"{len(names)} of the {count} mechanisms"
 
 
-def _counted(noun: str, numbers: set[int]) -> str:
+def _counted(noun: str, numbers: Collection[float]) -> str:
     return f"{noun}{'s' if len(numbers) > 1 else ''} {listed(sorted(numbers))}"

@@ -14,6 +14,7 @@ from stresscast_evaluator.reports.report import Levels, build_report
 from stresscast_evaluator.scope import EVERYTHING, Scope, resolve
 from stresscast_evaluator.scoring.metrics import METRICS, distance_name
 from stresscast_evaluator.stats.replicates import CONFIDENCE, Interval, Replicates, rounding_error
+from stresscast_evaluator.stats.robust import RobustSummary, summarise_robustly
 from stresscast_evaluator.stats.significance import holm, sign_flip_test
 
 
@@ -35,6 +36,8 @@ class Repair:
     zero_shot: Levels
     adapted: Levels
     random: Levels | None
+    # Of the MSE of each task at each horizon, for `zero_shot`, `adapted` and, if it has run, `random`.
+    errors: dict[str, RobustSummary]
     delta_mse: float
     delta_oracle_distance: float
     repair: float | None  # (zero-shot − adapted) / zero-shot, of MSE
@@ -94,6 +97,7 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
         zero_shot=build_report(variants.zero_shot, layout, selection).summary,
         adapted=build_report(variants.adapted, layout, selection).summary,
         random=None if variants.random is None else build_report(variants.random, layout, selection).summary,
+        errors={name: _errors(scores, scope) for name, scores in vars(variants).items() if scores is not None},
         delta_mse=float(change[0]),
         delta_oracle_distance=float(distance_change[0]),
         repair=float(-change[0] / before[0]) if before[0] > 0 else None,
@@ -101,6 +105,14 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
         intervals=intervals,
         p_value=sign_flip_test(_by_seed(changes, replicates), rounding=rounding / sample.size),
     )
+
+
+def _errors(scores: Scores, scope: Scope) -> RobustSummary:
+    cells, errors = scores["mse"], []
+    for part in scope.parts:
+        by_task = cells[part.cell][..., part.leads[0] - 1 : part.leads[-1]].mean(axis=-1)
+        errors.append(by_task[list(scope.arms)][..., part.origins].ravel())
+    return summarise_robustly(np.concatenate(errors))
 
 
 def _by_seed(changes: Mapping[str, Floats], replicates: Replicates) -> Floats:
@@ -126,4 +138,9 @@ def _sentence(row: Repair, p_holm: float, distance: str) -> str:
         before, after = getattr(row.zero_shot, name), getattr(row.adapted, name)
         if before is not None and after is not None:
             sentences.append(f"The {METRICS[name].label} goes from {before:.1%} to {after:.1%}.")
+    if (random := row.errors.get("random")) and random.top_share is not None:
+        sentences.append(
+            f"Trained from random weights, its MSE has a mean of {random.mean:.3g} and a median of "
+            f"{random.median:.3g}, and the worst 1% of forecasts make {random.top_share:.0%} of it."
+        )
     return " ".join(sentences)

@@ -94,7 +94,7 @@ def evaluate_plan(
     by_batch = {batch.name: scores.get(batch.name, {}) if batch.name in layouts else {} for batch in plan.batches}
 
     def lacks(contrast: Contrast, batch: str, model: str) -> bool:
-        metric = _metric(contrast)
+        metric = contrast_metric(contrast)
         has_levels = not metric.min_levels or (batch, model) in with_deciles
         return not (model in by_batch[batch] and has_levels and metric.is_in(by_batch[batch][model]))
 
@@ -144,21 +144,23 @@ def _scopes(contrast: Contrast, batch: str, layout: Layout) -> list[Scope]:
     try:
         if contrast.metric not in PLAN_METRICS:
             raise InvalidInputError(f"The metric must be one of {listed(PLAN_METRICS)}; got {contrast.metric!r}.")
-        if _metric(contrast).loss.name != contrast.loss:
+        if contrast_metric(contrast).loss.name != contrast.loss:
             raise InvalidInputError(f"{contrast.metric} is always squared. Use realized_loss with another loss.")
-        scopes = [resolve(layout, _selection(term), longest=True) for term in contrast.terms]
+        scopes = [resolve(layout, term_selection(term), longest=True) for term in contrast.terms]
         for scope in scopes:
-            scope.check(Measure(_metric(contrast), is_change=False))
+            scope.check(Measure(contrast_metric(contrast), is_change=False))
     except InvalidInputError as error:
         raise InvalidInputError(f"Contrast {contrast.name!r} does not fit batch {batch!r}. {error}") from None
     return scopes
 
 
-def _metric(contrast: Contrast) -> Metric:
+def contrast_metric(contrast: Contrast) -> Metric:
+    """The metric whose change a contrast tests."""
     return METRICS_BY_LOSS[find_loss(contrast.loss)][contrast.metric]
 
 
-def _selection(term: Term) -> Selection:
+def term_selection(term: Term) -> Selection:
+    """The cell and leads that a term names."""
     return Selection(
         mechanisms=(term.mechanism,),
         origins=() if term.origin is None else (term.origin,),
@@ -178,7 +180,7 @@ def _measure(
     uses = defaultdict(list)  # (model, stored metric) -> the terms that read it
     for contrast in ready:
         for number, term in enumerate(contrast.terms):
-            for model, metric in product(term.models, _metric(contrast).stored):
+            for model, metric in product(term.models, contrast_metric(contrast).stored):
                 uses[model, metric].append((contrast.name, number, term))
 
     changes: dict[str, Floats] = {}
@@ -193,7 +195,7 @@ def _measure(
         contrast.name: _Values(
             changes[contrast.name],
             rounding_error(float(sizes[contrast.name].max())),
-            all(scope.is_reliable(_metric(contrast)) for scope in scopes[contrast.name]),
+            all(scope.is_reliable(contrast_metric(contrast)) for scope in scopes[contrast.name]),
         )
         for contrast in ready
     }
@@ -243,11 +245,16 @@ def _verdict(batches: Sequence[ContrastTest], pool: ContrastTest, direction: Dir
     return "batch-limited" if pool.p_t_holm < alpha else "not replicated"
 
 
+def terms_words(terms: Sequence[Term]) -> str:
+    """The weighted sum of some terms, in words."""
+    return " ".join(map(_term_words, terms)).removeprefix("+ ")
+
+
 def _formula(contrast: Contrast) -> str:
-    terms = " ".join(map(_term_words, contrast.terms)).removeprefix("+ ")
+    terms = terms_words(contrast.terms)
     relation = {"positive": ">", "negative": "<", "two-sided": "≠"}[contrast.direction]
     loss = "" if contrast.loss == DEFAULT_LOSS else f" under {contrast.loss} loss"
-    return f"{terms} {relation} 0, where Δ is Shift minus Base in {_metric(contrast).label}{loss}"
+    return f"{terms} {relation} 0, where Δ is Shift minus Base in {contrast_metric(contrast).label}{loss}"
 
 
 def _term_words(term: Term) -> str:

@@ -1,7 +1,7 @@
-"""Every model at once, from lead means alone: the paper's Figures 2, 3 and 10."""
+"""Every model at once, mostly from lead means alone: the paper's Figures 2, 3 and 10."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.leaderboard import Ranking
-from stresscast_evaluator.scope import EVERYTHING, Part, resolve
-from stresscast_evaluator.scoring.metrics import distance_name, find_measure
+from stresscast_evaluator.scope import EVERYTHING, Part, Scope, normalised, resolve
+from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, Measure, distance_name, find_measure
 from stresscast_evaluator.stats.significance import spearman
 from stresscast_evaluator.weights import long_leads, short_leads
 
@@ -39,6 +39,10 @@ class AtlasPanel:
     overall: tuple[Changes, ...]
     early: tuple[Changes, ...]
     late: tuple[Changes, ...]
+    # If asked for: by field of `overall`, 1 or -1 where a model's 95% interval lies above or below zero, and else 0.
+    # The intervals are not corrected for one another.
+    signs: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    reliable: bool = True  # whether they are
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,13 @@ class Reordering:
     rows: tuple[Move, ...]  # best at short leads first
 
 
-def build_atlas(ranking: Ranking, selection: Selection = EVERYTHING, *, protocols: Collection[str] = ()) -> Atlas:
-    """A panel for each selected mechanism and horizon, which defaults to the longest."""
+def build_atlas(
+    ranking: Ranking, selection: Selection = EVERYTHING, *, protocols: Collection[str] = (), signs: bool = False
+) -> Atlas:
+    """A panel for each selected mechanism and horizon, which defaults to the longest.
+
+    `signs` read every replicate of every model.
+    """
     scope = resolve(ranking.layout, selection, longest=True)
     ranking = ranking.comparable(find_measure("oracle_distance", ranking.layout, selection.loss))
     parts, positions = scope.parts, ranking.positions(protocols)
@@ -93,7 +102,10 @@ def build_atlas(ranking: Ranking, selection: Selection = EVERYTHING, *, protocol
                 profiles[number] += map(tuple, changes.tolist())
     entries = (ranking.entries[position] for position in positions)
     models = tuple(AtlasModel(one.id, one.model, one.protocol, one.unranked is None, one.levels) for one in entries)
-    return Atlas(models, tuple(map(_panel, parts, profiles, means)))
+    panels = list(map(_panel, parts, profiles, means))
+    if signs:
+        panels = _with_signs(panels, ranking, scope, positions)
+    return Atlas(models, tuple(panels))
 
 
 def reordering(
@@ -128,6 +140,22 @@ def reordering(
     ]
     correlation = spearman(short_ranks.astype(np.float64), long_ranks.astype(np.float64))
     return Reordering(metric, formula, *blocks, correlation, tuple(sorted(rows, key=lambda row: row.short_rank)))
+
+
+def _with_signs(panels: list[AtlasPanel], ranking: Ranking, scope: Scope, positions: Integers) -> list[AtlasPanel]:
+    scopes = [replace(scope, parts=normalised([part])) for part in scope.parts]
+    signs = {
+        CHANGE_PREFIX + name: ranking.signs(scopes, Measure(scope.metrics[name], is_change=True), positions)
+        for name in _METRICS
+    }
+    return [
+        replace(
+            panel,
+            signs={name: tuple(found[number].tolist()) for name, found in signs.items()},
+            reliable=own.is_reliable(scope.metrics["mse"]),
+        )
+        for number, (panel, own) in enumerate(zip(panels, scopes, strict=True))
+    ]
 
 
 def _changes_by_lead(

@@ -31,6 +31,7 @@ from stresscast_evaluator.weights import Weights, weighted_scope
 
 # The length of the page that a report gives as its leaderboard, in this process or from a server.
 REPORT_ROWS = 100
+TIED = "tied with the leader"
 
 # Rows' estimates are stacked up to this many values, so that a long page needs no more memory than a short one.
 _BLOCK_VALUES = 65_536
@@ -96,6 +97,16 @@ class Leaderboard(Record):
     def lines(self) -> list[Row]:
         """What a table shows: `rows`, with the `published` ones in their places."""
         return list(merge(self.rows, self.published, key=lambda row: row.value))
+
+    def marks(self, row: Row) -> list[str]:
+        """What every table says of a row beside its figure."""
+        is_leader = row.rank == 1 and row.model == self.leader
+        marks = [
+            TIED if row.tied_with_leader and not is_leader else None,
+            "failed a gap" if row.failed else None,
+            "median" if row.point == "median" else None,
+        ]
+        return list(filter(None, [*marks, row.reduction, row.levels_note, row.unranked]))
 
     @property
     def published_note(self) -> str | None:
@@ -169,6 +180,19 @@ class Ranking:
             return Order(values, values, rounding, failed)
         return Order(values, *self._values(scope, measure.ranked_by, positions), failed)
 
+    def signs(self, scopes: Sequence[Scope], measure: Measure, positions: Integers) -> Integers:
+        """`[scope, entry]`: 1 or -1 where the measure's 95% interval lies above or below zero, and else 0."""
+        samples = [self._replicates.sample(scope.names) for scope in scopes]
+        signs = np.zeros((len(scopes), len(positions)), np.int64)
+        # An entry's scores are read once for all the scopes.
+        for column, position in enumerate(positions.tolist()):
+            scores = {name: self._source.scores(self.entries[position].id, name) for name in measure.metric.stored}
+            for row, (scope, sample) in enumerate(zip(scopes, samples, strict=True)):
+                by_arm = self._replicates.estimate(scope.read_shares(scores, measure.metric))
+                if interval := sample.interval(scope.arm_weights(measure.is_change) @ by_arm):
+                    signs[row, column] = interval.sign(rounding_error(float(by_arm[:, 0].max())))
+        return signs
+
     def failed(self, scope: Scope) -> NDArray[np.bool_]:
         """`[entry]`: whether it gave no answer to some task of the scope's mechanisms."""
         failed = np.zeros(len(self.entries), np.bool_)
@@ -197,7 +221,7 @@ class Ranking:
             raise InvalidInputError(f"A page's offset and limit cannot be negative; got {offset} and {limit}.")
         measure = find_measure(metric, self.layout, selection.loss)
         scope = weighted_scope(self.layout, selection, weights)
-        formula = f"{scope.formula(measure)} {_order_words(measure)}"
+        formula = f"{scope.formula(measure)} {_order_words(measure)}" + protocol_words(protocols)
         ranking = self.comparable(measure)
         positions = ranking.positions(protocols)
         guests = self._guests(ranking, positions, scope, measure, protocols)
@@ -408,6 +432,11 @@ def _row(
         unranked=entry.unranked,
         failed=failed,
     )
+
+
+def protocol_words(protocols: Collection[str]) -> str:
+    """A sentence to append to a formula, if only some protocols are selected."""
+    return f" Only models whose protocol is {' or '.join(protocols)} are shown." if protocols else ""
 
 
 def _order_words(measure: Measure) -> str:

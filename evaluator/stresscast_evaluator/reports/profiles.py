@@ -48,7 +48,9 @@ class Profiles:
     mechanisms: tuple[Profile, ...]
 
 
-def build_profiles(scores: Scores, layout: Layout, selection: Selection = EVERYTHING, metrics: Collection[str] = METRICS) -> Profiles:
+def build_profiles(
+    scores: Scores, layout: Layout, selection: Selection = EVERYTHING, metrics: Collection[str] = METRICS
+) -> Profiles:
     """A profile for each selected mechanism and horizon, which defaults to the longest. Both arms are always given."""
     scope = resolve(layout, selection, longest=True, failed=failed_mechanisms(scores))
     scope.metrics[DEFAULT_METRIC].require(scores)
@@ -69,12 +71,12 @@ def _add_curves(profiles: Sequence[Profile], parts: Sequence[Part], scores: Scor
         if part.mechanism.has_oracle or not metric.needs_oracle:
             base, shift = reduce(np.add, (part.by_lead(cells[part.cell]) for cells in terms))
             reliable = metric.is_reliable(heavy_share=0 if part.mechanism.finite_fourth_moment else 1)
-            profile.base[metric.name] = _curve(base, reliable)
-            profile.shift[metric.name] = _curve(shift, reliable)
-            profile.change[CHANGE_PREFIX + metric.name] = _curve(shift - base, reliable)
+            profile.base[metric.name] = curve_of(base, reliable)
+            profile.shift[metric.name] = curve_of(shift, reliable)
+            profile.change[CHANGE_PREFIX + metric.name] = curve_of(shift - base, reliable)
 
 
-def _curve(values: Floats, reliable: bool) -> Curve:
+def curve_of(values: Floats, reliable: bool) -> Curve:
     """The curve of `values[replicate, lead]`."""
     estimates = estimate_mean(values.T)
     bounds = simple_sample(len(values)).bounds(estimates)

@@ -1,7 +1,7 @@
 """One submission's report: how much error Shift adds, and which part of it is whose (Eqs. 5 and 6)."""
 
-from collections.abc import Callable, Mapping
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from itertools import compress
@@ -319,7 +319,8 @@ class _Estimates:
             return values, {}
         intervals = map(Interval, bounds[0].tolist(), bounds[1].tolist(), self._reliable.values())
         return values, {
- name: span for name, span in zip(self._reliable, intervals, strict=True) if not math.isnan(span.low)}
+            name: span for name, span in zip(self._reliable, intervals, strict=True) if not math.isnan(span.low)
+        }
 
 
 def _withhold(foresight: str) -> tuple[Diagnosis, str]:
