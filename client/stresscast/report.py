@@ -84,6 +84,12 @@ class Report:
         return self._result.id
 
     @property
+    def url(self) -> str | None:
+        """The address of its page on its server, or None for a result of this process."""
+        page = getattr(self._result, "page", None)
+        return page(self.selection) if page else None
+
+    @property
     def state(self) -> str:
         """`scored`, or on a server also `queued`, `scoring`, `withheld`, `replaced` or `failed`."""
         return str(self.about["state"])
@@ -300,4 +306,6 @@ class Report:
             self.findings,
             self.sweeps,
             self.likeness,
+            about["batch"],
+            self.selection,
         )

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
+from statistics import median_low
 
 import numpy as np
 
 from stresscast_evaluator.inference.bounds import FractionBound, FractionBounds
 from stresscast_evaluator.ranking.atlas import Atlas, AtlasPanel, Changes, Reordering
+from stresscast_evaluator.ranking.weightings import Weightings
+from stresscast_evaluator.scope import lead_words
 from stresscast_figures.chart import Chart
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.numerals import NEGLIGIBLE, figure, percent
@@ -16,8 +20,9 @@ from stresscast_figures.ruler import within_reach
 
 # A few extreme leads would otherwise wash out every other colour.
 _COLOUR_QUANTILE = 0.98
-_MOST_NAMED_POINTS = 8
+_RING = Pen(INK, "Both changes are clear", hollow=True)
 _SCATTER_HEIGHT = 230
+_RANK_ONE = "Rank 1 has the lowest signed ΔD: the stress adds least to its distance, or lowers it most."
 
 
 def lead_maps(atlas: Atlas) -> list[Chart]:
@@ -39,7 +44,9 @@ def lead_maps(atlas: Atlas) -> list[Chart]:
             row_height=max(13, min(26, 420 / len(rows))),
             limit=float(np.quantile(sizes[within_reach(sizes.max(axis=1).tolist())], _COLOUR_QUANTILE)),
         )
-        charts.append(Chart(f"{panel.name}-{panel.horizon}-leads", panel_title(atlas, panel), spec))
+        charts.append(
+            Chart(f"{panel.name}-{panel.horizon}-leads", panel_title(atlas, panel), spec, subject=_subject(panel))
+        )
     return charts
 
 
@@ -49,8 +56,13 @@ def panel_title(atlas: Atlas, panel: AtlasPanel) -> str:
     return f"{panel.name}, horizon {panel.horizon}" if repeated else panel.name
 
 
+def _subject(panel: AtlasPanel) -> str:
+    leads = lead_words(panel.leads[0], panel.leads[-1])
+    return f"Shift minus Base under {panel.name}, {leads} of horizon {panel.horizon}."
+
+
 def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
-    """The change in raw error against that in distance, and against that in SMSE."""
+    """The change in raw error against that in distance, and against that in SMSE, with rings if it has `signs`."""
     charts = []
     shown, left_out = _on_scale(atlas, panel.overall)
     names, protocols = [atlas.models[row].model for row in shown], [atlas.models[row].protocol for row in shown]
@@ -59,16 +71,21 @@ def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
         raw, other = ([pairs[row][side] for row in shown] for side in (0, 1))
         plot = _change_plane(label)
         plot.shade(ORANGE, x=0, x2="width", y=0, y2="height")
+        signs = zip(panel.signs.get("delta_mse", ()), panel.signs.get(field, ()), strict=True)
+        clear = {row: pair for row, pair in enumerate(signs) if all(pair)}
+        if ringed := [row for row in shown if row in clear]:
+            plot.points(_RING, [pairs[row][0] for row in ringed], [pairs[row][1] for row in ringed], size=170)
         tips = [
             f"{name}: MSE {figure(x, signed=True)}, {label} {figure(y, signed=True)}"
             for name, x, y in zip(names, raw, other, strict=True)
         ]
         _scatter(plot, names, protocols, raw, other, tips)
         count = sum(x > NEGLIGIBLE and y < -NEGLIGIBLE for x, y in pairs)
-        caption = f"Shaded: higher MSE but lower {label}, for {count} of {len(pairs)} models.{left_out}"
-        charts.append(
-            Chart(f"{panel.name}-{panel.horizon}-{field}", f"Raw error against {label}", plot.spec(), caption)
-        )
+        caption = f"Shaded: higher MSE but lower {label}, for {count} of {len(pairs)} models"
+        caption += f"; clearly so for {list(clear.values()).count((1, -1))}." if panel.signs else "."
+        caption += " The noise has no fourth moment, so rings are unreliable here." * (not panel.reliable)
+        name, title = f"{panel.name}-{panel.horizon}-{field}", f"Raw error against {label}"
+        charts.append(Chart(name, title, plot.spec(), caption + left_out, _subject(panel)))
     return charts
 
 
@@ -85,8 +102,22 @@ def rank_change(reordering: Reordering) -> Chart:
     ranks = [row.short_rank for row in rows], [row.long_rank for row in rows]
     _scatter(plot, [row.model for row in rows], [row.protocol for row in rows], *ranks, tips)
     correlation = "" if reordering.spearman is None else f" Spearman's ρ is {reordering.spearman:.3f}."
-    caption = f"Rank 1 responds least to the stress; the diagonal is no change.{correlation}"
-    return Chart("rank-change", "Rank from short to long leads", plot.spec(), caption)
+    caption = f"{_RANK_ONE} On the diagonal, a model keeps its rank.{correlation}"
+    return Chart("rank-change", "Rank from short to long leads", plot.spec(), caption, reordering.formula)
+
+
+def weightings_chart(found: Weightings) -> Chart:
+    """Each model's rank under each weighting."""
+    spec = heatmap(
+        list(zip(*(one.ranks for one in found.weightings), strict=True)),
+        found.models,
+        Axis("Weighting", [one.name for one in found.weightings], upright=True),
+        colours=TEAL_TO_BROWN,
+        unit="Rank",
+        row_height=max(15, min(26, 480 / len(found.models))),
+        whole=True,
+    )
+    return Chart("weightings", "Rank under each weighting", spec, _RANK_ONE, found.formula)
 
 
 def portraits(atlas: Atlas) -> list[Chart]:
@@ -103,9 +134,10 @@ def portraits(atlas: Atlas) -> list[Chart]:
             for look, end, when in zip(looks, (early, late), _ends(panel), strict=True):
                 tips = [f"{atlas.models[row].model}, leads {when}" for row in rows]
                 plot.points(look, *end, tips, size=42 if len(shown) <= 30 else 22)
-        _name_points(plot, [atlas.models[row].model for row in shown], *_coordinates(panel.late, shown))
+        plot.names(*_coordinates(panel.late, shown), [atlas.models[row].model for row in shown])
         caption = "Hollow marks are leads {}, and solid ones leads {}.{}".format(*_ends(panel), left_out)
-        charts.append(Chart(f"{panel.name}-{panel.horizon}-portrait", panel_title(atlas, panel), plot.spec(), caption))
+        name = f"{panel.name}-{panel.horizon}-portrait"
+        charts.append(Chart(name, panel_title(atlas, panel), plot.spec(), caption, _subject(panel)))
     return charts
 
 
@@ -116,20 +148,25 @@ def fraction_charts(bounds: FractionBounds) -> list[Chart]:
     for origin in dict.fromkeys(row.origin for row in bounds.rows):
         rows = [row for row in bounds.rows if row.origin == origin]
         at = "" if origin is None else f", origin {origin}"
-        parts, fractions = _fraction_plots(rows, models, bounds.margin)
         caption = f"Lines end at simultaneous one-sided {bounds.confidence:.0%} upper bounds."
+        # ΔB is always drawn, so the scale is at least its size.
+        risk = max(abs(row.delta_environmental_risk) for row in rows)
+        sizes = {model: max(abs(row.delta_oracle_distance) for row in rows if row.model == model) for model in models}
+        fits = within_reach(list(sizes.values()), max(risk, median_low(sizes.values())))
+        parts, fractions = _fraction_plots(rows, list(compress(models, fits)), bounds.margin)
+        left_out = _left_out(models, fits)
         charts += [
-            Chart(f"parts{at}", f"The two parts of the added error{at}", parts.spec()),
-            Chart(f"fraction{at}", f"The fraction f{at}", fractions.spec(), caption),
+            Chart(f"parts{at}", f"The two parts of the added error{at}", parts.spec(), left_out.strip()),
+            Chart(f"fraction{at}", f"The fraction f{at}", fractions.spec(), caption + left_out),
         ]
     return charts
 
 
-def _fraction_plots(rows: list[FractionBound], models: list[str], margin: float) -> tuple[Plot, Plot]:
+def _fraction_plots(rows: list[FractionBound], shown: list[str], margin: float) -> tuple[Plot, Plot]:
     mechanisms = list(dict.fromkeys(row.mechanism for row in rows))
-    down, height = Axis(labels=mechanisms), len(mechanisms) * (22 + 7 * len(models))
+    down, height = Axis(labels=mechanisms), len(mechanisms) * (22 + 7 * len(shown))
     parts = Plot(Axis("Each model's ΔD, and the ΔB that they share"), down, height=height)
-    fractions = Plot(Axis("f = ΔD / (ΔB + ΔD)", format="~%"), down, height=height)
+    fractions = Plot(Axis("f = ΔD / (ΔB + ΔD)", percent=True), down, height=height)
     for plot in (parts, fractions):
         plot.rule("x")
         for row in range(1, len(mechanisms)):
@@ -137,8 +174,8 @@ def _fraction_plots(rows: list[FractionBound], models: list[str], margin: float)
     risks = list({row.mechanism: row.delta_environmental_risk for row in rows}.values())
     tips = [f"ΔB {figure(risk, signed=True)}" for risk in risks]
     parts.points(Pen(INK, "ΔB", shape="square", hollow=True), risks, range(len(risks)), tips, size=110)
-    for place, model in enumerate(models):
-        pen, shift = nth_pen(place, model), 0.7 * (place - (len(models) - 1) / 2) / len(models)
+    for place, model in enumerate(shown):
+        pen, shift = nth_pen(place, model), 0.7 * (place - (len(shown) - 1) / 2) / len(shown)
         own = {mechanisms.index(row.mechanism) + shift: row for row in rows if row.model == model}
         tips = [f"{model}: ΔD {figure(row.delta_oracle_distance, signed=True)}" for row in own.values()]
         parts.points(pen, [row.delta_oracle_distance for row in own.values()], list(own), tips)
@@ -166,8 +203,12 @@ def _change_plane(label: str) -> Plot:
 def _on_scale(atlas: Atlas, *blocks: Sequence[Changes]) -> tuple[list[int], str]:
     """The models that one plot can hold, and a sentence that names the rest."""
     fits = within_reach([max(abs(one.delta_mse) for one in changes) for changes in zip(*blocks, strict=True)])
-    beyond = ", ".join(model.model for model, fit in zip(atlas.models, fits, strict=True) if not fit)
-    return [row for row, fit in enumerate(fits) if fit], f" Far beyond the scale: {beyond}." if beyond else ""
+    return [row for row, fit in enumerate(fits) if fit], _left_out([one.model for one in atlas.models], fits)
+
+
+def _left_out(models: Sequence[str], fits: Sequence[bool]) -> str:
+    beyond = ", ".join(model for model, fit in zip(models, fits, strict=True) if not fit)
+    return f" Far beyond the scale: {beyond}." if beyond else ""
 
 
 def _coordinates(changes: Sequence[Changes], rows: list[int]) -> tuple[list[float], list[float]]:
@@ -184,9 +225,4 @@ def _scatter(
     for protocol, rows in _by_protocol(protocols).items():
         across, up = [x[row] for row in rows], [y[row] for row in rows]
         plot.points(protocol_pen(protocol), across, up, [tips[row] for row in rows])
-    _name_points(plot, names, x, y)
-
-
-def _name_points(plot: Plot, names: list[str], x: Sequence[float], y: Sequence[float]) -> None:
-    if len(names) <= _MOST_NAMED_POINTS:
-        plot.names(x, y, names)
+    plot.names(x, y, names)

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
+from stresscast_figures.lettering import printable
 
 Spec = dict[str, Any]
 
@@ -16,25 +18,40 @@ _PRINT_PPI = 300
 
 @dataclass(frozen=True)
 class Chart:
-    """`name` tells it from the other charts of its report. `spec` holds no title, since pages set that as text."""
+    """`name` tells it from the other charts of its report. `spec` holds no title, since pages set that as text.
+
+    `subject` names the models, mechanism and selection. A page says those around the chart, and a file within it.
+    """
 
     name: str
     title: str
     spec: Spec
     caption: str = ""
+    subject: str = ""
+
+    @property
+    def heading(self) -> Spec:
+        """The Vega title of its file, which holds all that is needed to read the chart alone."""
+        width = self.spec["width"]
+        notes = [line for text in (self.subject, self.caption) for line in wrap(printable(text), int(width / 5.6))]
+        return {"text": wrap(printable(self.title), int(width / 7.6)), "subtitle": notes or ""}
+
+    def about(self, subject: str) -> "Chart":
+        """The chart with these words before its subject."""
+        return replace(self, subject=f"{subject} {self.subject}".strip())
 
     @property
     def stem(self) -> str:
         """The name, made safe for a file."""
         return re.sub(r"[^\w-]+", "-", self.name).strip("-")[:120]
 
-    def render(self, format: str = "svg", *, titled: bool = True) -> bytes:
+    def render(self, format: str = "svg") -> bytes:
         """The chart as the bytes of an `svg`, `pdf` or `png` file."""
         import vl_convert
 
         if format not in FORMATS:
             raise InvalidInputError(f"A figure is saved as {', '.join(FORMATS)}; got {format!r}.")
-        svg = vl_convert.vega_to_svg(self.spec | {"title": printable(self.title)} if titled else self.spec)
+        svg = vl_convert.vega_to_svg(self.spec | {"title": self.heading})
         if format == "svg":
             return svg.encode()
         return vl_convert.svg_to_pdf(svg) if format == "pdf" else vl_convert.svg_to_png(svg, ppi=_PRINT_PPI)
@@ -64,8 +81,3 @@ def save_charts(charts: Iterable[Chart], folder: str | Path, format: str = "svg"
     for path, content in files.values():
         path.write_bytes(content)
     return [path for path, _ in files.values()]
-
-
-def printable(text: str) -> str:
-    """XML cannot hold control characters, and a direction override would reorder the labels around it."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)

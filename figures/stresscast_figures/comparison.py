@@ -7,6 +7,7 @@ from stresscast_evaluator.inference.choice import Choice, interval_words, signed
 from stresscast_evaluator.inference.pairing import OVERALL
 from stresscast_figures.chart import Chart
 from stresscast_figures.comparison_tables import label
+from stresscast_figures.lettering import NAME_ROOM, shortened
 from stresscast_figures.palette import GREY, MUTED, Pen, nth_pen
 from stresscast_figures.plot import Axis, Plot
 
@@ -27,14 +28,16 @@ def differences_chart(choice: Choice) -> Chart:
     def place(share: float) -> float:
         return max(-reach, min(_logarithm(share), reach))
 
+    models = [one.model for one in choice.standings]
+    short = dict(zip(models, shortened(models, NAME_ROOM), strict=True))
     most = max(len(stress.differences) for stress in choice.stresses)
     height = len(rows) * (12 + len(every) * (10 + 2 * most))
     plot = Plot(Axis(domain=(-1.04 * reach, 1.04 * reach), hidden=True), Axis(labels=rows), height=height, width=_WIDTH)
     for row in range(0, len(rows), 2):
         plot.shade(GREY, x="0", x2="width", y=row - 0.5, y2=row + 0.5)
-    _draw_ticks(plot, reach, len(rows) - 0.5, choice.best)
+    _draw_ticks(plot, reach, len(rows) - 0.5, short[choice.best])
     for position, (pairing, found) in enumerate(every):
-        pen = nth_pen(position, f"against {pairing.against}" if every[1:] else "")
+        pen = nth_pen(position, f"against {short[pairing.against]}" if every[1:] else "")
         for row, stress in enumerate(rows):
             points = [one for one in found if one.stress == stress]
             for at, one in enumerate(points):
@@ -48,13 +51,13 @@ def differences_chart(choice: Choice) -> Chart:
                 plot.points(pen, [place(one.difference)], [y], [tip], size)
     for row, stress in enumerate(rows):
         if failed := [one.model for one in choice.standings if stress in one.failed]:
-            words = f"{failed[0]} fails" if len(failed) == 1 else f"{len(failed)} models fail"
+            words = f"{short[failed[0]]} fails" if len(failed) == 1 else f"{len(failed)} models fail"
             side = {"align": "left", "dx": 8} if choice.best in failed else {"align": "right", "dx": -8}
-            plot.texts([0], [row], [words], fill=MUTED, limit=200, **side)
+            plot.texts([0], [row], [words], fill=MUTED, **side)
     caption = "Lines are intervals, cut at the chart's edges."
     caption += " A sweep's strengths run from top to bottom, as its points grow." * (most > 1)
     rival = "each other model" if every[1:] else every[0][0].against
-    return Chart("differences", f"Error of {choice.best} against {rival}", plot.spec(), caption)
+    return Chart("differences", f"Error of {choice.best} against {rival}", plot.spec(), caption, choice.formula)
 
 
 def _draw_ticks(plot: Plot, reach: float, bottom: float, best: str) -> None:
@@ -65,9 +68,7 @@ def _draw_ticks(plot: Plot, reach: float, bottom: float, best: str) -> None:
     labels = [signed(math.expm1(tick)) for tick in ticks]
     plot.texts(ticks, [bottom] * len(ticks), labels, fill=MUTED, dy=12)
     for side, words in ((-1, f"← {best} is better"), (1, f"{best} is worse →")):
-        plot.texts(
-            [side * reach], [bottom], [words], fill=MUTED, dy=29, align="left" if side < 0 else "right", limit=230
-        )
+        plot.texts([side * reach], [bottom], [words], fill=MUTED, dy=29, align="left" if side < 0 else "right")
 
 
 def _logarithm(share: float) -> float:

@@ -19,6 +19,7 @@ from stresscast_figures.chart import Chart
 from stresscast_figures.comparison import differences_chart
 from stresscast_figures.likeness import likeness_charts
 from stresscast_figures.report import Diagnosed
+from stresscast_figures.svg import write_svg
 
 
 def report_html(
@@ -80,7 +81,7 @@ def stylesheet() -> str:
 
 
 def _image_of(chart: Chart) -> str:
-    return "data:image/svg+xml;base64," + b64encode(chart.render(titled=False)).decode()
+    return "data:image/svg+xml;base64," + b64encode(write_svg(chart.spec).encode()).decode()
 
 
 @cache

@@ -7,9 +7,9 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats
 from stresscast_figures.chart import Spec
-from stresscast_figures.numerals import NEGLIGIBLE
+from stresscast_figures.numerals import NEGLIGIBLE, tick_label
 from stresscast_figures.palette import INK
-from stresscast_figures.plot import WIDTH, Axis, Plot
+from stresscast_figures.plot import WIDTH, Axis, Plot, labelled_by, lookup
 
 # Shades on each side of zero.
 _SHADES = 24
@@ -26,8 +26,12 @@ def heatmap(
     row_height: float,
     limit: float = 0,
     width: int = WIDTH,
+    whole: bool = False,
 ) -> Spec:
-    """`cells[row][column]`, blank where None. Colours end at `limit`, or else at the largest cell."""
+    """`cells[row][column]`, blank where None. Colours end at `limit`, or else at the largest cell.
+
+    Numbers that are `whole` are written without decimals.
+    """
     values = np.array(cells, dtype=np.float64)
     largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
     limit = next(size for size in (limit, largest, 1) if size > NEGLIGIBLE)
@@ -36,28 +40,26 @@ def heatmap(
     stops = np.linspace(-limit if (shades < 0).any() else 0, limit, len(colours)).tolist()
 
     plot = Plot(columns, Axis(labels=rows), height=round(row_height * len(rows)), width=width)
-    plot.parts["scales"].append({"name": "colour", "domain": stops, "range": list(colours), "interpolate": "lab"})
+    marked = {stop: tick_label(float(f"{stop:.2g}")) for stop in stops[::2]}
+    plot.parts["scales"] += [{"name": "colour", "domain": stops, "range": list(colours)}, lookup("colourLabel", marked)]
     plot.parts["legends"].append(
-        {
-            "fill": "colour",
-            "title": unit,
-            "titleLimit": 300,
-            "format": ",.2~r" if 1e-3 < limit < 1e6 else ".2~g",
-            "values": stops[::2],
-        }
+        {"fill": "colour", "title": unit, "titleLimit": 300, "values": list(marked), **labelled_by("colourLabel")}
         | {"gradientLength": 150, "gradientThickness": 7, "gradientStrokeWidth": 0, "offset": 8}
     )
-    outlines = [{"value": shade * limit / _SHADES, "path": path} for shade, path in _outlines(shades).items()]
-    plot.parts["data"].append({"name": "shades", "values": outlines})
-    place = {"scaleX": {"signal": f"width / {values.shape[1]}"}, "scaleY": {"signal": f"height / {len(rows)}"}}
-    look = {"path": {"field": "path"}, "fill": {"scale": "colour", "field": "value"}}
-    plot.parts["marks"].append(
-        {"type": "path", "from": {"data": "shades"}, "interactive": False, "encode": {"update": place | look}}
-    )
+    outlines = _outlines(shades)
+    source = plot.table({"value": [shade * limit / _SHADES for shade in outlines], "path": list(outlines.values())})
+    look = {
+        "path": {"field": "path"},
+        "fill": {"scale": "colour", "field": "value"},
+        "scaleX": {"signal": "width", "mult": 1 / values.shape[1]},
+        "scaleY": {"signal": "height", "mult": 1 / len(rows)},
+    }
+    plot.parts["marks"].append({"type": "path", "from": {"data": source}, "encode": {"update": look}})
     if columns.labels is not None and len(columns.labels) <= _MOST_COLUMNS_WITH_NUMBERS:
+        decimals = 0 if whole or limit >= 100 else 1 if limit >= 10 else 2
         for colour, chosen in (("white", np.abs(shades) > _SHADES * 0.65), (INK, np.abs(shades) <= _SHADES * 0.65)):
             down, across = np.nonzero(chosen)
-            numbers = [_short(value, limit) for value in values[chosen]]
+            numbers = [f"{value:z.{decimals}f}" for value in values[chosen]]
             plot.texts(across.tolist(), down.tolist(), numbers, fill=colour, fontSize=10)
     plot.readout["grid"] = {
         "rows": list(rows),
@@ -79,7 +81,3 @@ def _outlines(shades: Floats) -> dict[float, str]:
             if not np.isnan(shade):
                 paths[shade].append(f"M{start} {row}H{end + overlap:.1f}v1H{start}z")
     return {shade: "".join(pieces) for shade, pieces in paths.items()}
-
-
-def _short(value: float, limit: float) -> str:
-    return f"{value:z.0f}" if limit >= 100 else f"{value:z.1f}" if limit >= 10 else f"{value:z.2f}"

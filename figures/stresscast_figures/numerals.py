@@ -1,5 +1,7 @@
 """Figures as text, the same in a terminal, a page and a chart."""
 
+import re
+
 MISSING = "–"
 # Below this, a figure in the suites' units is rounding error.
 NEGLIGIBLE = 1e-12
@@ -20,6 +22,11 @@ def percent(value: float | None) -> str:
     if value is None:
         return MISSING
     return f"{value:z.2%}" if 0 < abs(value) < 0.1 else f"{value:.1%}" if value else "0%"
+
+
+def tick_label(value: float) -> str:
+    """A round value on an axis."""
+    return re.sub(r"e([-+])0", r"e\1", f"{value:z.6g}").replace("-", "−")
 
 
 def interval(low: float | None, high: float | None) -> str:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_domain.wording import capitalised
 from stresscast_evaluator.inference.choice import Choice
-from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
+from stresscast_evaluator.ranking.leaderboard import TIED, Leaderboard
 from stresscast_evaluator.reports.report import Attribution
 from stresscast_evaluator.reports.sweep_wording import breaking_words, number
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures import comparison_tables
 from stresscast_figures.comparison_tables import UNRELIABLE
-from stresscast_figures.numerals import MISSING, NEGLIGIBLE
+from stresscast_figures.numerals import MISSING, NEGLIGIBLE, figure, interval
 from stresscast_figures.report import Diagnosed, findings_of
 from stresscast_formats.latex import Bracket, LatexCell, write_latex
 from stresscast_formats.results import write_csv
@@ -58,16 +58,15 @@ def comparison_latex(choice: Choice, title: str, notes: Sequence[str]) -> str:
 
 
 def leaderboard_latex(board: Leaderboard) -> str:
-    """The ranking. Accounts are shown only where they tell models of one name apart."""
+    """The ranking, with the digits that a page shows. Accounts appear only to tell models of one name apart."""
     names = [row.model for row in board.lines]
     rows: list[list[LatexCell]] = [
         [
             row.rank or f"({row.place})",
             f"{row.account}/{row.model}" if row.account and names.count(row.model) > 1 else row.model,
-            # The paper gives four decimals, and more would be invented.
-            f"{row.value:.4f}" if row in board.published else _shown(row.value),
-            None if row.low is None or row.high is None else _bracket(row.low, row.high, board.reliable),
-            "; ".join(filter(None, ["tied" * _is_tied(row, board), "median" * (row.point == "median"), _note(row)])),
+            figure(row.value),
+            None if row.low is None or row.high is None else interval(row.low, row.high) + "*" * (not board.reliable),
+            "; ".join(board.marks(row)),
         ]
         for row in board.lines
     ]
@@ -76,7 +75,7 @@ def leaderboard_latex(board: Leaderboard) -> str:
         f"{len(board.rows)} of {board.total} entries." * (len(board.rows) < board.total),
         "A place in parentheses is where an unranked entry would stand." * any(not row.rank for row in board.lines),
         f"Tied: the 95% interval of the paired difference from {board.leader} includes zero."
-        * any(_is_tied(row, board) for row in board.lines),
+        * any(TIED in board.marks(row) for row in board.lines),
         board.published_note,
         board.caveat,
         UNRELIABLE * (not board.reliable),
@@ -87,24 +86,17 @@ def leaderboard_latex(board: Leaderboard) -> str:
 
 def leaderboard_csv(board: Leaderboard) -> str:
     """The ranking with every digit. Each row also says how it was made, so that files can be stacked."""
-    figure = board.metric if board.loss == DEFAULT_LOSS else f"{board.metric} ({board.loss} loss)"
-    header = ["rank", "model", "account", "protocol", figure, "low", "high", "note"]
+    metric = board.metric if board.loss == DEFAULT_LOSS else f"{board.metric} ({board.loss} loss)"
+    header = ["rank", "model", "account", "protocol", metric, "low", "high", "note", "tied_with_leader"]
     rows = [
         [
-            *(row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high, _note(row) or None),
-            *(row.tied_with_leader, None if row.low is None else board.reliable, board.formula),
+            *(row.rank, row.model, row.account, row.protocol, row.value, row.low, row.high),
+            *("; ".join(board.marks(row)) or None, row.tied_with_leader, None if row.low is None else board.reliable),
+            *(board.formula, row.place, board.batch, board.caveat),
         ]
         for row in board.lines
     ]
-    return write_csv([*header, "tied_with_leader", "interval_reliable", "selection"], rows)
-
-
-def _note(row: Row) -> str:
-    return "; ".join(filter(None, ["failed a gap" * row.failed, row.unranked or row.reduction, row.levels_note]))
-
-
-def _is_tied(row: Row, board: Leaderboard) -> bool:
-    return bool(row.tied_with_leader) and not (row.rank == 1 and row.model == board.leader)
+    return write_csv([*header, "interval_reliable", "selection", "place", "batch", "caveat"], rows)
 
 
 def _sweep_row(sweep: Sweep) -> list[LatexCell]:

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.likeness import Likeness
+from stresscast_domain.selection import Selection
 from stresscast_domain.wording import capitalised
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
 from stresscast_evaluator.reports.report import Attribution, ReportData
 from stresscast_evaluator.reports.sweeps import Sweep
+from stresscast_evaluator.scope import EVERYTHING, narrowing_words
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_figures.chart import Chart
+from stresscast_figures.lettering import NAME_ROOM, shortened
 from stresscast_figures.likeness import likeness_charts
 from stresscast_figures.numerals import figure, interval
 from stresscast_figures.palette import BLUE, GREEN, GREY, INK, MUTED, THRESHOLD, VERMILION, Pen
@@ -39,6 +42,8 @@ class Diagnosed:
     findings: Findings | None = None
     sweeps: Sweeps = dataclasses.field(default_factory=dict)
     likeness: Likeness | None = None
+    batch: str = ""
+    selection: Selection = EVERYTHING
 
     @property
     def unswept(self) -> list[Attribution]:
@@ -73,16 +78,14 @@ def report_charts(first: Diagnosed, second: Diagnosed | None = None, *, metric: 
 
 def breaking_chart(first: Diagnosed, second: Diagnosed | None, width: int = WIDE) -> Chart:
     """Where the model breaks under each sweep, beside a second one."""
-    other = (
-        {f"{second.model} (second)" if second.model == first.model else second.model: second.sweeps} if second else {}
-    )
-    return breaking_points_chart({first.model: first.sweeps} | other, width)
+    other = {_name_of_second(first, second): second.sweeps} if second else {}
+    return breaking_points_chart({first.model: first.sweeps} | other, width).about(_subject(first, second))
 
 
 def charts_of_sweep(sweep: Sweep, first: Diagnosed, second: Diagnosed | None) -> list[Chart]:
     """One sweep's charts, with the second model laid over them."""
-    overlay = (second.model, second.sweeps[sweep.name]) if second and sweep.name in second.sweeps else None
-    return sweep_charts(sweep, first.examples, overlay)
+    overlay = (_label(first, second), second.sweeps[sweep.name]) if second and sweep.name in second.sweeps else None
+    return [chart.about(_subject(first, second, sweep.name)) for chart in sweep_charts(sweep, first.examples, overlay)]
 
 
 def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
@@ -96,13 +99,13 @@ def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Se
         for profile in profiles:
             others = second.profiles.mechanisms if second else ()
             other = next((one for one in others if (one.name, one.horizon) == (name, profile.horizon)), None)
-            overlay = (second.model, other) if second and other else None
+            overlay = (_label(first, second), other) if second and other else None
             shown = metric if metric in profile.base else DEFAULT_METRIC
             pair = [_change_chart(profile, overlay), _level_chart(profile, overlay, shown, first.report)]
             charts += [_at_horizon(chart, profile.horizon) for chart in pair] if len(profiles) > 1 else pair
         examples = [example for example in first.examples if example.mechanism == name]
-        charts += [_example_chart(one, second, attribution) for one in _longest_by_arm(examples)]
-        made.append(Section(attribution, charts))
+        charts += [_example_chart(one, first, second, attribution) for one in _longest_by_arm(examples)]
+        made.append(Section(attribution, [chart.about(_subject(first, second, name)) for chart in charts]))
     return made
 
 
@@ -112,7 +115,7 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
     distance = _DISTANCE_PEN if first.report.overall.delta_expected_risk is not None else Pen(VERMILION, "ΔD")
     groups = [(_RISK_PEN, _RISK, first), (distance, _DISTANCE, first)]
     if second:
-        groups.append((Pen(GREEN, f"ΔD of {second.model}"), _DISTANCE, second))
+        groups.append((Pen(GREEN, f"ΔD of {_label(first, second)}"), _DISTANCE, second))
     height = round((18 + 17 * len(groups)) * max(len(names), 1.5))
     plot = Plot(Axis(f"Change in expected {first.report.loss} error, Shift − Base"), Axis(labels=names), height=height)
     thickness = 0.66 / len(groups)
@@ -131,7 +134,23 @@ def attribution_chart(first: Diagnosed, second: Diagnosed | None = None) -> Char
     distances = {one.name: one.intervals[_DISTANCE] for one in first.unswept if _DISTANCE in one.intervals}
     if doubtful := ", ".join(name for name, span in distances.items() if not span.reliable):
         caption += f" That of ΔD is unreliable for {doubtful}, where the noise has no fourth moment."
-    return Chart("attribution", "Where the added error comes from", plot.spec(), caption)
+    subject = _subject(first, second)
+    return Chart("attribution", "Where the added error comes from", plot.spec(), caption, subject)
+
+
+def _subject(first: Diagnosed, second: Diagnosed | None, *stress: str) -> str:
+    """The models, their batch and what is selected of it."""
+    models = first.model + (f" against {second.model}" if second else "") + f" on {first.batch}" * bool(first.batch)
+    return "; ".join([models, *stress, *narrowing_words(first.selection, of_mechanisms=not stress)]) + "."
+
+
+def _label(first: Diagnosed, second: Diagnosed) -> str:
+    """What a legend calls the second model."""
+    return shortened([first.model, _name_of_second(first, second)], NAME_ROOM)[1]
+
+
+def _name_of_second(first: Diagnosed, second: Diagnosed) -> str:
+    return second.model + " (second)" * (second.model == first.model)
 
 
 def _with_interval(attribution: Attribution, field: str) -> str:
@@ -195,7 +214,7 @@ def _horizon_of(example: Example) -> int:
     return len(example.forecast or example.future or ())
 
 
-def _example_chart(example: Example, second: Diagnosed | None, attribution: Attribution) -> Chart:
+def _example_chart(example: Example, first: Diagnosed, second: Diagnosed | None, attribution: Attribution) -> Chart:
     horizon = _horizon_of(example)
     context = example.context[-max(96, horizon * 3 // 2) :]
     leads = range(1, horizon + 1)
@@ -213,5 +232,5 @@ def _example_chart(example: Example, second: Diagnosed | None, attribution: Attr
         plot.line(Pen(VERMILION, "Forecast"), leads, forecast)
     same_task = [one for one in second.examples if one.task == example.task] if second else []
     if second and same_task and (theirs := max(same_task, key=_horizon_of).forecast):
-        plot.line(Pen(GREEN, f"Forecast of {second.model}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
+        plot.line(Pen(GREEN, f"Forecast of {_label(first, second)}", _SECOND_DASH), range(1, len(theirs) + 1), theirs)
     return Chart(f"{attribution.name}-example-{example.arm}", f"One task under {example.arm.title()}", plot.spec())

@@ -28,9 +28,10 @@ class Ruler:
         return f"{5 + 90 * min(max((value - self.low) / (self.high - self.low), 0), 1):.2f}%"
 
 
-def within_reach(values: Sequence[float]) -> list[bool]:
-    """False for values so far beyond the upper quartile's size that a scale holding them would flatten the rest."""
-    usual = float(np.quantile(np.abs(values), 0.75, method="higher"))
+def within_reach(values: Sequence[float], usual: float | None = None) -> list[bool]:
+    """False for values so far beyond the `usual` size, or the upper quartile's, that they would flatten the rest."""
+    if usual is None:
+        usual = float(np.quantile(np.abs(values), 0.75, method="higher"))
     return [usual < NEGLIGIBLE or abs(value) <= _REACH * usual for value in values]
 
 
@@ -40,6 +41,11 @@ def ruler_for(values: Sequence[float]) -> Ruler:
     low, high = min(kept), max(kept)
     if high - low < NEGLIGIBLE * max(1, abs(high)):
         low, high = low - max(1, abs(low)) / 2, high + max(1, abs(high)) / 2
-    power = 10.0 ** math.floor(math.log10((high - low) / _MOST_STEPS))
-    step = next(size * power for size in (1, 2, 5, 10, 20) if size * power * _MOST_STEPS >= high - low)
-    return Ruler(low, high, [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)])
+    return Ruler(low, high, round_values(low, high, _MOST_STEPS))
+
+
+def round_values(low: float, high: float, most_steps: int, *, whole: bool = False) -> list[float]:
+    """Evenly spaced values for the ticks of a scale."""
+    power = 10.0 ** math.floor(math.log10(max((high - low) / most_steps, whole)))
+    step = next(size * power for size in (1, 2, 5, 10, 20) if size * power * most_steps >= high - low)
+    return [count * step for count in range(math.ceil(low / step), math.floor(high / step) + 1)]

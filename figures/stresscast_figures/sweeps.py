@@ -66,8 +66,8 @@ def trade_off_chart(models: Mapping[str, Sweeps]) -> Chart | None:
     if not found:
         return None
     plot = Plot(
-        Axis("Share of a spike passed on", format=".0%"),
-        Axis("Share of a level shift followed", format=".0%"),
+        Axis("Share of a spike passed on", percent=True),
+        Axis("Share of a level shift followed", percent=True),
         height=260,
     )
     spikes, shifts = ([pair[at] or 0.0 for pair in found.values()] for at in (0, 1))
@@ -99,7 +99,7 @@ def curve_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None = None) -> Chart
 def _response_chart(sweep: Sweep, overlay: tuple[str, Sweep] | None) -> Chart | None:
     if all(point.response is None for point in sweep.points):
         return None
-    plot = _by_strength(sweep, Axis("Response", format=".0%"))
+    plot = _by_strength(sweep, Axis("Response", percent=True))
     is_spike = sweep.shock == "spike"
     plot.rule("y", float(is_spike))
     plot.rule("y", float(not is_spike), Pen(BLUE, "The oracle", (4, 3), width=1.2))

@@ -143,7 +143,9 @@ def _width(cell: LatexCell, digits: int) -> float:
     """A little more than a cell's printed width."""
     if isinstance(cell, Bracket):
         return _width(cell.low, digits) + _width(cell.high, digits) + (2 + cell.starred) * _CHARACTER
-    if not isinstance(cell, str):
+    if isinstance(cell, str):
+        cell = re.sub(r"(?<=[0-9])e(?=[-+][0-9])", "+1", cell)  # as wide as the power of ten that it becomes
+    else:
         cell = re.sub(r"[${}^]", "", _figure(cell, digits).replace(r"\times", "+")).replace("-", "+")
     return _CHARACTER * sum(map(_relative_width, cell))
 
@@ -160,7 +162,8 @@ def _relative_width(character: str) -> float:
 
 def _figure(cell: LatexCell, digits: int) -> str:
     if isinstance(cell, str):
-        return re.sub(r"(?<![-e])-(?=[0-9])", "$-$", escape_latex(cell))
+        text = re.sub(r"(?<![-e])-(?=[0-9])", "$-$", escape_latex(cell))
+        return re.sub(r"(?<=[0-9])e(?:\+|(-))0*([0-9]+)", r"${\\times}10^{\1\2}$", text)
     if isinstance(cell, Bracket):
         return f"$[{_number(cell.low, digits)}, {_number(cell.high, digits)}]{'^{*}' * cell.starred}$"
     return "--" if cell is None or not math.isfinite(cell) else f"${_number(cell, digits)}$"

@@ -29,7 +29,7 @@ from sqlalchemy import (
 from stresscast_store.clock import now
 
 # The revision of the migrations that these tables describe.
-SCHEMA_REVISION = "0002"
+SCHEMA_REVISION = "0003"
 
 metadata = MetaData()
 
@@ -237,6 +237,8 @@ shares = Table(
     Column("digest", Text, primary_key=True),
     Column("submission", ForeignKey("submissions.id"), nullable=False, index=True),
     _created_at(),
+    # A second submission that the link opens. Deleting it leaves the link to the first.
+    Column("against", Text, index=True),
 )
 
 datasets = Table(

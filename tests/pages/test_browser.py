@@ -65,7 +65,7 @@ def sign_in(page, token, address):
 
 def await_charts(page):
     expect(page.locator(".chart:visible").first).to_be_visible()
-    expect(page.locator(".chart:visible:not(:has(.export))")).to_have_count(0)
+    expect(page.locator(".canvas:visible:not(:has(svg))")).to_have_count(0)
 
 
 def download(page, control):
@@ -106,7 +106,8 @@ def test_a_file_is_submitted_scored_read_and_shared(page, embedded):
     assert "What the stress adds, by lead" in labels_of(svg) and png.startswith(b"\x89PNG")
 
     page.get_by_role("button", name="Make a share link").click()
-    link = page.locator("output code").inner_text()
+    link = page.locator("#sharing pre").inner_text()
+    page.goto(link.partition("?")[0])
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_role("heading", name="Not Found")).to_be_visible()
     page.goto(f"{link}&mechanism=trend")

@@ -136,7 +136,7 @@ def test_a_plan_shows_each_verdict(embedded, contest):
     assert plan["sha256"] in page.text and MARKUP in page.text
     assert f"trend {judged['verdict']}" in page.text and figure(judged["pool"]["effect"], signed=True) in page.text
     assert absent["verdict"] == "not run" and "Waiting for the scores of ets" in page.text
-    assert list(page.specs) == ["contrast-trend", "contrast-tails"]
+    assert list(page.specs) == [f"contrast-{name}{view}" for name in ("trend", "tails") for view in ("", "-leads-1")]
     assert page.text.count("* The noise has no fourth moment") == 1
 
 

@@ -58,6 +58,7 @@ EXPECTED = {
             "sample",
             "leaderboard",
             "reordering",
+            "weightings",
             "atlas",
             "sweeps",
             "bounds",
@@ -76,11 +77,14 @@ EXPECTED = {
     "GET /v1/submissions/{submission_id}/sweeps": PRIVATE_REPORT,
     "GET /v1/submissions/{submission_id}/examples": PRIVATE_REPORT,
     "GET /v1/submissions/{submission_id}/forecasts": PRIVATE_REPORT,
+    "GET /v1/submissions/{submission_id}/compare": PRIVATE_REPORT,
+    "GET /v1/submissions/{submission_id}/share": PRIVATE_REPORT,
     "POST /v1/submissions/{submission_id}/share": (401, 404, 201, 404),
     "DELETE /v1/submissions/{submission_id}/share": OWNER_DELETES,
     "POST /v1/plans": ADMIN_FILES,
     "GET /v1/plans": PUBLIC,
     "GET /v1/plans/{name}": PUBLIC,
+    "GET /v1/plans/{name}/profiles": PUBLIC,
     "GET /v1/jobs": OWN_LIST,
     "GET /v1/jobs/{job_id}": (401, 404, 200, 200),
     "POST /v1/jobs/{job_id}/cancel": (401, 404, 409, 409),
@@ -133,7 +137,7 @@ def test_every_route_answers_each_role_as_stated(service):
     batch = service.create_batch(suite=suite, kind="open", forecasters=["naive"])
     tasks = tasks_of(owner, batch)
     submission = submit(owner, batch, tasks, constant(tasks, 1), "mine")["id"]
-    submit(owner, batch, tasks, constant(tasks, 0), "mine-adapted")
+    adapted = submit(owner, batch, tasks, constant(tasks, 0), "mine-adapted")["id"]
     owner.put("/v1/models/onnx?model=net", content=constant_model(32, 16)).raise_for_status()
     dataset = owner.post("/v1/datasets", content=series_file(600, 3)).json()["id"]
     study_request = {"dataset": dataset, "settings": {"horizons": [4]}}
@@ -168,6 +172,7 @@ def test_every_route_answers_each_role_as_stated(service):
                 "content": as_npz(tasks, constant(tasks, 2)),
             },
             "GET /v1/batches/{name}/compare": {"params": {"first": submission, "second": "naive"}},
+            "GET /v1/submissions/{submission_id}/compare": {"params": {"against": adapted}},
             "POST /v1/plans": {"content": PLAN.format(name=names["plans"], suite=suite)},
             "POST /v1/datasets": {"content": series_file(50, 2)},
             "POST /v1/twins": {"content": series_file(50, 1)},

@@ -62,7 +62,10 @@ def every_answer(service, clients, names):
     for path, operations in service.anonymous.get("/openapi.json").json()["paths"].items():
         if "get" not in operations or path == "/metrics":
             continue
-        options = {"first": "naive", "second": "oracle"} if path.endswith("compare") else {}
+        options = {
+            "/v1/batches/{name}/compare": {"first": "naive", "second": "oracle"},
+            "/v1/submissions/{submission_id}/compare": {"against": names[-1]["submission_id"]},
+        }.get(path, {})
         for address in {path.format(twin_id="twin-000000000000", **filling) for filling in names}:
             for role, client in clients.items():
                 answer = client.get(address, params=options)

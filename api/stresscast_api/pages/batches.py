@@ -5,10 +5,10 @@ from fastapi import Response
 
 from stresscast_api.http.auth import Anyone
 from stresscast_api.http.parameters import Count, Name
-from stresscast_api.pages.context import Visiting, page_router
+from stresscast_api.pages.context import Visiting, optional, page_router
 from stresscast_api.queries import batches, plans
 from stresscast_api.queries.viewer import Paging
-from stresscast_figures.plans import contrast_chart
+from stresscast_figures.plans import contrast_chart, lead_charts
 
 router = page_router()
 
@@ -35,4 +35,8 @@ def show_plan(visit: Visiting, viewer: Anyone, name: Name) -> Response:
     """A plan's verdicts."""
     plan = plans.show_plan(viewer, name)
     definition = msgspec.json.format(plan.definition)
-    return visit.show("plan", plan=plan, results=plan.results, definition=definition, contrast_chart=contrast_chart)
+    profiles = optional(lambda: plans.show_profiles(viewer, plan).contrasts) or {}
+    by_lead = {one.name: lead_charts(one, profiles.get(one.name, ())) for one in plan.results.contrasts}
+    return visit.show(
+        "plan", plan=plan, results=plan.results, definition=definition, contrast_chart=contrast_chart, by_lead=by_lead
+    )

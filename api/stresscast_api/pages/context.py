@@ -70,7 +70,7 @@ class Visit:
 
     def attempt(self, ask: Callable[[], Answer]) -> Answer | None:
         """Keep a refusal for the page to show beside the controls that can mend it."""
-        answer, refusal = _answer_or_refusal(ask)
+        answer, refusal = answer_or_refusal(ask)
         self.refusal = self.refusal or refusal
         return answer
 
@@ -82,10 +82,11 @@ class Visit:
 
 def optional(ask: Callable[[], Answer]) -> Answer | None:
     """The answer, or None if it is refused. It suits a part of a page that need not exist."""
-    return _answer_or_refusal(ask)[0]
+    return answer_or_refusal(ask)[0]
 
 
-def _answer_or_refusal(ask: Callable[[], Answer]) -> tuple[Answer | None, Problem | None]:
+def answer_or_refusal(ask: Callable[[], Answer]) -> tuple[Answer | None, Problem | None]:
+    """The answer, or the reason why there is none."""
     try:
         return ask(), None
     except StresscastError as error:

@@ -1,5 +1,7 @@
 """The leaderboard and the atlas: every model of one batch."""
 
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from fastapi import Response
@@ -15,18 +17,22 @@ from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import BatchSummary, BatchView
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.scope import narrowing_words
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import atlas as charts
+from stresscast_figures.chart import Chart
 from stresscast_figures.palette import DISTINCT
 from stresscast_figures.ruler import ruler_for
 from stresscast_figures.sweeps import breaking_points_chart, trade_off_chart
 
 router = page_router()
 
-AtlasView = Literal["leads", "disagreement", "portraits", "fraction", "sweeps"]
+AtlasView = Literal["leads", "disagreement", "portraits", "fraction", "sweeps", "weightings", "adaptation"]
 
 _RANKING = (*SELECTION, "metric", "protocol", "weights")
 _ROWS = 50
+_RESPONSE = "delta_oracle_distance"
+_Group = tuple[str, list[Chart]]
 
 
 @router.get("/leaderboard")
@@ -79,15 +85,43 @@ def show_atlas(
     shown: AtlasView = view or ("sweeps" if has_shocks else "leads")
 
     def draw(name: str) -> dict[str, Any]:
+        models = visit.query("model").get("model", []) if shown in ("sweeps", "fraction") else []
+        # Named models are drawn whatever their protocol.
+        asked = _Asked(viewer, name, parse_selection(), () if models else parse_protocols(protocol), models)
         if shown == "sweeps":
-            named = visit.query("model").get("model", [])
-            return _draw_sweeps(viewer, name, parse_selection(), named, parse_protocols(protocol))
+            return _draw_sweeps(asked)
         if shown == "fraction":
-            return _draw_fractions(viewer, name, parse_selection(), visit.query("model").get("model"), by_origin)
-        return {"groups": _draw_models(viewer, name, parse_selection(), parse_protocols(protocol), shown)}
+            return _draw_fractions(asked, by_origin)
+        if shown == "weightings":
+            return _draw_weightings(asked)
+        if shown == "adaptation":
+            return {"groups": [], "adaptation": Inference(viewer, name).adaptation((), asked.selection)}
+        return {"groups": _draw_models(asked, shown)}
 
-    drawn = visit.attempt(lambda: draw(chosen.name)) if chosen and chosen.shows_scores else None
-    return visit.show("atlas", batches=batches, batch=chosen, view=shown, drawn=drawn)
+    drawn, has_adapted = None, False
+    if chosen and chosen.shows_scores:
+        drawn, has_adapted = (
+            visit.attempt(lambda: draw(chosen.name)),
+            bool(Inference(viewer, chosen.name).adapted_families()),
+        )
+    return visit.show("atlas", batches=batches, batch=chosen, view=shown, drawn=drawn, has_adapted=has_adapted)
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """What an address asks of the atlas."""
+
+    viewer: Viewer
+    batch: str
+    selection: Selection
+    protocols: tuple[str, ...]
+    models: list[str]
+
+    def group(self, drawn: Iterable[Chart | None], title: str = "", *, narrowed: bool = True) -> _Group:
+        """The charts, each of which names the batch and, unless it has a formula of its own, the selection."""
+        words = [f"Batch {self.batch}", *(f"protocol {name}" for name in self.protocols)]
+        words += narrowing_words(self.selection) if narrowed else []
+        return title, [chart.about("; ".join(words) + ".") for chart in drawn if chart]
 
 
 def _choose_batch(viewer: Viewer, name: str | None) -> tuple[list[BatchSummary], BatchView | None]:
@@ -97,42 +131,48 @@ def _choose_batch(viewer: Viewer, name: str | None) -> tuple[list[BatchSummary],
     return batches, show_batch(viewer, name) if name else None
 
 
-def _draw_models(
-    viewer: Viewer, batch: str, selection: Selection, protocols: tuple[str, ...], view: AtlasView
-) -> list[tuple[str, Any]]:
-    if not (atlas := rankings.show_atlas(viewer, batch, selection, protocols)).models:
+def _draw_models(asked: _Asked, view: AtlasView) -> list[_Group]:
+    where = asked.viewer, asked.batch, asked.selection
+    if not (atlas := rankings.show_atlas(*where, asked.protocols, signs=view == "disagreement")).models:
         return []
     if view != "disagreement":
-        return [("", charts.lead_maps(atlas) if view == "leads" else charts.portraits(atlas))]
-    groups = [(charts.panel_title(atlas, one), charts.disagreements(atlas, one)) for one in atlas.mechanisms]
+        return [asked.group(charts.lead_maps(atlas) if view == "leads" else charts.portraits(atlas))]
+    groups = [asked.group(charts.disagreements(atlas, one), charts.panel_title(atlas, one)) for one in atlas.mechanisms]
     # A horizon of 1 has no short and long leads to compare.
-    if moves := optional(
-        lambda: rankings.show_reordering(viewer, batch, selection, "delta_oracle_distance", protocols)
-    ):
-        groups.append(("All selected mechanisms", [charts.rank_change(moves)]))
+    if moves := optional(lambda: rankings.show_reordering(*where, _RESPONSE, asked.protocols)):
+        groups.append(asked.group([charts.rank_change(moves)], "All selected mechanisms", narrowed=False))
     return groups
 
 
-def _draw_sweeps(
-    viewer: Viewer, batch: str, selection: Selection, named: list[str], protocols: tuple[str, ...]
-) -> dict[str, Any]:
-    found = rankings.compare_sweeps(viewer, batch, selection, named, protocols).models
+def _draw_weightings(asked: _Asked) -> dict[str, Any]:
+    found = rankings.show_weightings(asked.viewer, asked.batch, asked.selection, _RESPONSE, asked.protocols)
+    if not found.models:
+        return {"groups": []}
+    return {"groups": [asked.group([charts.weightings_chart(found)], narrowed=False)], "weightings": found}
+
+
+def _draw_sweeps(asked: _Asked) -> dict[str, Any]:
+    found = rankings.compare_sweeps(asked.viewer, asked.batch, asked.selection, asked.models, asked.protocols).models
     if not any(found.values()):
         return {"groups": []}
-    groups = [("", [breaking_points_chart(found)]), ("", [chart] if (chart := trade_off_chart(found)) else [])]
-    return {"groups": groups, "models": rankings.list_forecasters_on(viewer, batch), "chosen": named or list(found)}
+    models = rankings.list_forecasters_on(asked.viewer, asked.batch)
+    groups = [asked.group([breaking_points_chart(found)]), asked.group([trade_off_chart(found)])]
+    return {"groups": groups, "models": models, "chosen": _ids_of(found, models)}
 
 
-def _draw_fractions(
-    viewer: Viewer, batch: str, selection: Selection, chosen: list[str] | None, by_origin: bool
-) -> dict[str, Any]:
+def _draw_fractions(asked: _Asked, by_origin: bool) -> dict[str, Any]:
+    viewer, batch, chosen = asked.viewer, asked.batch, asked.models
     models = rankings.list_forecasters_on(viewer, batch)
     if not chosen:
-        best = rankings.show_leaderboard(
-            viewer, batch, Selection(loss=selection.loss), DEFAULT_METRIC, Paging(limit=2 * DISTINCT)
-        ).rows
+        overall, paging = Selection(loss=asked.selection.loss), Paging(limit=2 * DISTINCT)
+        best = rankings.show_leaderboard(viewer, batch, overall, DEFAULT_METRIC, paging, None, asked.protocols).rows
         chosen = [row.submission for row in best if row.submission in models and not row.levels][:DISTINCT]
     if not chosen:
         return {"groups": []}
-    bounds = Inference(viewer, batch).bounds(chosen, selection, by_origin=by_origin)
-    return {"groups": [("", charts.fraction_charts(bounds))], "bounds": bounds, "models": models, "chosen": chosen}
+    bounds = Inference(viewer, batch).bounds(chosen, asked.selection, by_origin=by_origin)
+    groups, drawn = [asked.group(charts.fraction_charts(bounds))], {row.model for row in bounds.rows}
+    return {"groups": groups, "bounds": bounds, "models": models, "chosen": _ids_of(drawn, models)}
+
+
+def _ids_of(labels: Container[str], models: dict[str, str]) -> list[str]:
+    return [submission for submission, label in models.items() if label in labels]

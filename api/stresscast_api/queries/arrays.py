@@ -68,7 +68,12 @@ def result_id(submission: Submission) -> str:
 def reserve_for_curves(viewer: Viewer, layout: Layout, selection: Selection, curves: int) -> None:
     """Reserve the memory of an answer that has so many curves over each selected mechanism's leads."""
     leads = sum(len(part.leads) for part in resolve(layout, selection, longest=True).parts)
-    viewer.reserve("the answer", _BYTES_PER_ANSWERED_NUMBER * curves * leads)
+    reserve_for_numbers(viewer, curves * leads)
+
+
+def reserve_for_numbers(viewer: Viewer, count: int) -> None:
+    """Reserve the memory of an answer that has so many numbers."""
+    viewer.reserve("the answer", _BYTES_PER_ANSWERED_NUMBER * count)
 
 
 class BatchArrays:

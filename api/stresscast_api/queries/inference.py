@@ -77,20 +77,26 @@ class Inference:
 
     def adaptation(self, models: Sequence[str], selection: Selection) -> AdaptationReport:
         """What adapting repaired, for each `NAME-adapted` whose account also has `NAME`."""
-        visible, scores, families = self._visible, self._arrays.scores, {}
+        scores, families = self._arrays.scores, {}
+        for name, (zero_shot, adapted, random) in self.adapted_families(models).items():
+            families[name] = AdaptationScores(scores(zero_shot), scores(adapted), scores(random) if random else None)
+        if not families:
+            raise InvalidInputError(
+                f"Batch {self._visible.batch.name!r} has no scored pair of models such as `ttm` and `ttm-adapted`."
+            )
+        return adaptation_report(families, self._layout, selection)
+
+    def adapted_families(
+        self, models: Sequence[str] = ()
+    ) -> dict[str, tuple[Submission, Submission, Submission | None]]:
+        """By name, each model as it came, adapted and, if that has run, trained from random weights."""
+        visible, families = self._visible, {}
         for adapted in map(visible.find, models) if models else visible.trusted:
             family, marked, settings = adapted.model.partition("-adapted")
             if marked and (zero_shot := visible.lookup(f"{adapted.account}/{family}")):
                 random = visible.lookup(f"{adapted.account}/{family}-random{settings}")
-                name = visible.label(adapted).replace("-adapted", "", 1)
-                families[name] = AdaptationScores(
-                    scores(zero_shot), scores(adapted), scores(random) if random else None
-                )
-        if not families:
-            raise InvalidInputError(
-                f"Batch {visible.batch.name!r} has no scored pair of models such as `ttm` and `ttm-adapted`."
-            )
-        return adaptation_report(families, self._layout, selection)
+                families[visible.label(adapted).replace("-adapted", "", 1)] = zero_shot, adapted, random
+        return families
 
     def _chosen(self, models: Sequence[str]) -> dict[str, Submission]:
         chosen = [self._visible.find(name) for name in models] or self._visible.trusted

@@ -4,13 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from stresscast_api.queries.arrays import BatchArrays, require_built, reserve_for_curves
+from stresscast_api.queries.twins import likeness_of
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import visible_results
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import BatchKind
 from stresscast_domain.selection import Selection
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering, build_atlas, reordering
-from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.ranking.leaderboard import Leaderboard, Ranking
+from stresscast_evaluator.ranking.weightings import Weightings, compare_weightings
 from stresscast_evaluator.reports.sweeps import SweepsByModel
 from stresscast_evaluator.weights import parse_weights
 
@@ -41,7 +43,8 @@ def show_leaderboard(
         offset=paging.offset,
         limit=paging.limit,
     )
-    return replace(board, caveat=caveat)
+    likeness = likeness_of(viewer, batch)
+    return replace(board, caveat=likeness.sentence if likeness and likeness.is_poor else caveat)
 
 
 def caveat_of(suite: str, kind: BatchKind) -> str | None:
@@ -54,20 +57,32 @@ def caveat_of(suite: str, kind: BatchKind) -> str | None:
     )
 
 
-def show_atlas(viewer: Viewer, name: str, selection: Selection, protocols: Collection[str] = ()) -> Atlas:
+def show_atlas(
+    viewer: Viewer, name: str, selection: Selection, protocols: Collection[str] = (), *, signs: bool = False
+) -> Atlas:
     """Each forecaster's change in oracle distance, by mechanism and lead."""
     visible = visible_results(viewer, viewer.batch(name))
     reserve_for_curves(viewer, visible.layout, selection, len(visible.forecasters))
-    return build_atlas(visible.rank(visible.forecasters, visible.label), selection, protocols=protocols)
+    return build_atlas(visible.rank(visible.forecasters, visible.label), selection, protocols=protocols, signs=signs)
 
 
 def show_reordering(
     viewer: Viewer, name: str, selection: Selection, metric: str, protocols: Collection[str] = ()
 ) -> Reordering:
     """How the order of the forecasters that came in time changes from short to long leads."""
+    return reordering(_timely(viewer, name), selection, metric, protocols=protocols)
+
+
+def show_weightings(
+    viewer: Viewer, name: str, selection: Selection, metric: str, protocols: Collection[str] = ()
+) -> Weightings:
+    """The order of the forecasters that came in time, under each preset weighting."""
+    return compare_weightings(_timely(viewer, name), selection, metric, protocols=protocols)
+
+
+def _timely(viewer: Viewer, name: str) -> Ranking:
     visible = visible_results(viewer, viewer.batch(name))
-    timely = [one for one in visible.forecasters if not one.is_late(visible.batch)]
-    return reordering(visible.rank(timely, visible.label), selection, metric, protocols=protocols)
+    return visible.rank([one for one in visible.forecasters if not one.is_late(visible.batch)], visible.label)
 
 
 def compare_sweeps(

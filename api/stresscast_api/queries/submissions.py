@@ -1,22 +1,23 @@
 """Submissions and their reports, for callers who may see them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam
 
-from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves, result_id
+from stresscast_api.queries.sharing import ShareLink, find_links
 from stresscast_api.queries.twins import likeness_of
 from stresscast_api.queries.viewer import Paging, Viewer
 from stresscast_api.queries.visibility import VisibleResults, is_public, why_unranked
 from stresscast_domain.arrays import Forecasts, Tasks
-from stresscast_domain.errors import ConflictError, ForbiddenError, NotFoundError
+from stresscast_domain.errors import ConflictError, ForbiddenError, InvalidInputError, NotFoundError
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.selection import Selection
 from stresscast_domain.views import Page, SubmissionView
+from stresscast_evaluator.inference.comparison import PairedComparison, compare
 from stresscast_evaluator.reports.examples import Examples, pick_examples
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Profiles, build_profiles
@@ -24,11 +25,11 @@ from stresscast_evaluator.reports.report import ReportData, build_report
 from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.losses import find_loss
-from stresscast_evaluator.scoring.metrics import METRICS
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_with_batch, status_of
-from stresscast_store.tables import results, shares, submissions
+from stresscast_store.tables import results, submissions
 
 _SHOWN = {field.name for field in fields(SubmissionView)}
 _REFERENCES = SELECT_SUBMISSIONS.where(
@@ -48,6 +49,15 @@ class ScoredSubmission(SubmissionView, ReportData):
 
     findings: Findings
     likeness: Likeness | None
+
+
+@dataclass(frozen=True)
+class Access:
+    """Who can read a submission. `by_link` is whether the `share` given opens it. Its owner and admins see `links`."""
+
+    public: bool
+    by_link: bool
+    links: list[ShareLink] | None
 
 
 def list_submissions(
@@ -109,6 +119,32 @@ class SubmissionReader:
             **vars(view), **vars(report), findings=findings, likeness=likeness_of(self.viewer, batch)
         )
 
+    def access(self) -> Access:
+        """Who can read the submission."""
+        with self.viewer.database.read() as connection:
+            submission, batch = self.find(connection)
+            links = find_links(connection, self.id) if self.viewer.manages(submission.account) else None
+            return Access(is_public(submission) and not batch.private, self._is_shared(connection), links)
+
+    def compare(self, against: str, selection: Selection, metric: str = DEFAULT_METRIC) -> PairedComparison:
+        """The paired difference from any other submission to the batch that the caller may see."""
+        names = self.names_with(against)
+        (one, arrays), (other, _) = self._scored(), replace(self, id=against)._scored()
+        levels = tuple(one.levels or ()), tuple(other.levels or ())
+        scores = arrays.scores(one), arrays.scores(other)
+        return compare(*scores, arrays.layout(), selection, metric, names=names, levels=levels)
+
+    def names_with(self, against: str) -> tuple[str, str]:
+        """Names that tell the submission and a second one apart."""
+        with self.viewer.database.read() as connection:
+            one, other = self.find(connection)[0], self.find_second(connection, against)
+        if one.model != other.model:
+            return one.model, other.model
+        if one.account != other.account:
+            return f"{one.account}/{one.model}", f"{other.account}/{other.model}"
+        earlier, later = f"{one.model} (earlier)", f"{one.model} (later)"
+        return (earlier, later) if one.number < other.number else (later, earlier)
+
     def profiles(self, selection: Selection, metrics: Collection[str] = METRICS) -> Profiles:
         """These figures by lead, with their bands."""
         submission, arrays = self._scored()
@@ -152,6 +188,13 @@ class SubmissionReader:
             raise NotFoundError(NOT_FOUND)
         return submission, batch
 
+    def find_second(self, connection: Connection, against: str) -> Submission:
+        """The record of another submission to the same batch, which the caller must be able to see as well."""
+        (one, _), (other, _) = self.find(connection), replace(self, id=against).find(connection)
+        if other.batch != one.batch or other.id == one.id:
+            raise InvalidInputError(f"The second model must be another submission to batch {one.batch!r}.")
+        return other
+
     def _figures(
         self,
         batch: Batch,
@@ -183,5 +226,4 @@ class SubmissionReader:
         return submission, arrays
 
     def _is_shared(self, connection: Connection) -> bool:
-        shared = select(shares.c.submission).where(shares.c.digest == digest_of(self.share or ""))
-        return bool(self.share) and connection.scalar(shared) == self.id
+        return bool(self.share and find_links(connection, self.id, self.share))

@@ -14,6 +14,7 @@ from stresscast_api.queries.viewer import Paging
 from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_evaluator.ranking.atlas import Atlas, Reordering
 from stresscast_evaluator.ranking.leaderboard import Leaderboard
+from stresscast_evaluator.ranking.weightings import Weightings
 from stresscast_evaluator.reports.sweeps import SweepsByModel
 from stresscast_figures.paper import leaderboard_csv, leaderboard_latex
 
@@ -58,6 +59,14 @@ def show_reordering(
     return rankings.show_reordering(viewer, name, selection, metric, parse_protocols(protocol))
 
 
+@router.get("/batches/{name}/weightings")
+def compare_weightings(
+    viewer: Anyone, name: Name, selection: Selected, metric: Text = "delta_oracle_distance", protocol: Repeatable = None
+) -> Weightings:
+    """The order of the models under each preset weighting, and how far the orders agree."""
+    return rankings.show_weightings(viewer, name, selection, metric, parse_protocols(protocol))
+
+
 @router.get("/batches/{name}/sweeps")
 def compare_sweeps(
     viewer: Anyone, name: Name, selection: Selected, model: Repeatable = None, protocol: Repeatable = None
@@ -67,6 +76,12 @@ def compare_sweeps(
 
 
 @router.get("/batches/{name}/atlas")
-def show_atlas(viewer: Anyone, name: Name, selection: Selected, protocol: Repeatable = None) -> Atlas:
+def show_atlas(
+    viewer: Anyone,
+    name: Name,
+    selection: Selected,
+    protocol: Repeatable = None,
+    signs: Annotated[bool, Query(description="Also say which changes are clearly above or below zero.")] = False,
+) -> Atlas:
     """Each model's change in oracle distance, by mechanism and lead."""
-    return rankings.show_atlas(viewer, name, selection, parse_protocols(protocol))
+    return rankings.show_atlas(viewer, name, selection, parse_protocols(protocol), signs=signs)

@@ -17,6 +17,7 @@ from stresscast_domain.errors import ConflictError, ForbiddenError, InvalidInput
 from stresscast_domain.layout import Layout
 from stresscast_domain.plan import MAX_PLAN_BYTES, Plan, parse_plan, shipped_plan
 from stresscast_domain.views import Page, PlanSummary
+from stresscast_evaluator.inference.plan_profiles import PlanProfiles
 from stresscast_evaluator.inference.plans import check_plan
 from stresscast_store.batches import BatchRequest
 from stresscast_store.database import insert_if_absent
@@ -53,6 +54,12 @@ def list_plans(viewer: Anyone, paging: Paged) -> Page[PlanSummary]:
 def show_plan(viewer: Anyone, name: Name) -> PlanView:
     """A plan with its verdicts so far."""
     return queries.show_plan(viewer, name)
+
+
+@router.get("/plans/{name}/profiles")
+def show_plan_profiles(viewer: Anyone, name: Name) -> PlanProfiles:
+    """Each contrast lead by lead, in each batch and pooled."""
+    return queries.show_profiles(viewer, queries.show_plan(viewer, name))
 
 
 def _lock(connection: Connection, change: Change, plan: Plan) -> None:

@@ -15,16 +15,23 @@ from stresscast_api.http.responses import FILE_ANSWER, answer, download, wait_fo
 from stresscast_api.http.routing import api_router
 from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.jobs import has_pending_jobs
-from stresscast_api.queries.submissions import ScoredSubmission, SubmissionReader, list_submissions
+from stresscast_api.queries.sharing import find_links, opening
+from stresscast_api.queries.submissions import Access, ScoredSubmission, SubmissionReader, list_submissions
+from stresscast_api.queries.visibility import is_public
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.views import Page, SubmissionView
+from stresscast_evaluator.inference.comparison import PairedComparison
 from stresscast_evaluator.reports.examples import Examples
 from stresscast_evaluator.reports.profiles import Profiles
 from stresscast_evaluator.reports.sweeps import Sweeps
-from stresscast_store.submissions import NOT_FOUND, get_submission, get_with_batch
+from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
+from stresscast_store.batches import Batch
+from stresscast_store.submissions import NOT_FOUND, get_with_batch
 from stresscast_store.tables import shares
 
 router = api_router("submissions")
+
+_MOST_LINKS = 20
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,14 @@ def show_examples(reader: Reader, selection: Selected) -> Examples:
     return reader.examples(selection)
 
 
+@router.get("/submissions/{submission_id}/compare")
+def compare_submissions(
+    reader: Reader, against: Name, selection: Selected, metric: Text = DEFAULT_METRIC
+) -> PairedComparison:
+    """The paired difference from another submission that you may see, such as an earlier one of the same model."""
+    return reader.compare(against, selection, metric)
+
+
 @router.get("/submissions/{submission_id}/forecasts", responses=FILE_ANSWER)
 def download_forecasts(reader: Reader, format: formats.DownloadFormat = "npz", run: Count = 0) -> Response:
     """The forecasts as they were stored. A model trained with several seeds has one `run` for each."""
@@ -86,30 +101,54 @@ def download_forecasts(reader: Reader, format: formats.DownloadFormat = "npz", r
     return download(content, f"{reader.id}.{format}", formats.MEDIA_TYPES[format])
 
 
+@router.get("/submissions/{submission_id}/share")
+def show_access(reader: Reader) -> Access:
+    """Whether the report is public and, for its owner and admins, the links that open it."""
+    return reader.access()
+
+
 @router.post("/submissions/{submission_id}/share", status_code=201, response_model=Share)
-def share_report(change: AccountChange, submission_id: Name) -> Response:
-    """Make a link to the report, which replaces any earlier one."""
+def share_report(
+    change: AccountChange,
+    submission_id: Name,
+    against: Annotated[Name | None, Query(description="A second submission, yours or public, to open with it.")] = None,
+    keep: Annotated[bool, Query(description="Let the earlier links go on working.")] = False,
+) -> Response:
+    """Make a link to the report, which replaces any earlier one unless you `keep` those."""
 
     def share(connection: Connection) -> Share:
-        _withdraw_share(connection, change, submission_id, "share report")
-        if get_with_batch(connection, submission_id)[1].private:
+        if _own_batch(connection, change, submission_id).private:
             raise ConflictError("A twin's reports have no links. Save one with `stresscast report ID --html FILE`.")
-        connection.execute(
-            insert(shares), {"digest": digest_of(secret := change.new_secret()), "submission": submission_id}
-        )
-        return Share(secret, f"/reports/{submission_id}?share={secret}")
+        link = {"digest": digest_of(secret := change.new_secret()), "submission": submission_id}
+        if against and not is_public(SubmissionReader(change.viewer, submission_id).find_second(connection, against)):
+            _own_batch(connection, change, against)
+            link["against"] = against
+        if not keep:
+            connection.execute(delete(shares).where(shares.c.submission == submission_id))
+        elif len(find_links(connection, submission_id)) >= _MOST_LINKS:
+            raise ConflictError(f"A report has at most {_MOST_LINKS} links. Withdraw them to make another.")
+        connection.execute(insert(shares), link)
+        change.audit(connection, "share report", submission_id)
+        return Share(secret, f"/reports/{submission_id}?share={secret}" + (f"&against={against}" if against else ""))
 
     return change.commit(share, 201)
 
 
 @router.delete("/submissions/{submission_id}/share", status_code=204)
 def stop_sharing(change: AccountChange, submission_id: Name) -> Response:
-    """Withdraw the link to the report."""
-    return change.commit(lambda connection: _withdraw_share(connection, change, submission_id, "stop sharing"), 204)
+    """Withdraw every link that opens the report, even as a second model."""
+
+    def withdraw(connection: Connection) -> None:
+        _own_batch(connection, change, submission_id)
+        connection.execute(delete(shares).where(opening(submission_id)))
+        change.audit(connection, "stop sharing", submission_id)
+
+    return change.commit(withdraw, 204)
 
 
-def _withdraw_share(connection: Connection, change: Change, submission_id: str, action: str) -> None:
-    if get_submission(connection, submission_id).account != change.caller.name:
+def _own_batch(connection: Connection, change: Change, submission_id: str) -> Batch:
+    """The batch of a submission, which must be the caller's own."""
+    submission, batch = get_with_batch(connection, submission_id)
+    if submission.account != change.caller.name:
         raise NotFoundError(NOT_FOUND)
-    connection.execute(delete(shares).where(shares.c.submission == submission_id))
-    change.audit(connection, action, submission_id)
+    return batch

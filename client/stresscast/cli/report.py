@@ -1,5 +1,6 @@
 """Showing and saving reports."""
 
+import re
 from dataclasses import dataclass, fields
 from functools import wraps
 from pathlib import Path
@@ -16,6 +17,8 @@ from stresscast.saving import format_of
 from stresscast.selections import Narrowing
 from stresscast.terminal.rendering import render_leaderboard
 from stresscast_domain.errors import NotFoundError
+
+_SUBMISSION_ID = "s[0-9a-f]{20}"
 
 
 def _checked(ctx: click.Context, param: click.Parameter, paths: tuple[Path, ...]) -> tuple[Path, ...]:
@@ -44,6 +47,8 @@ class Presenter:
             if board:
                 say()
                 show("Among the reference forecasters", render_leaderboard(board))
+        if report.url:
+            note(f"Its page: {report.url}")
         if not scored:
             if self.save or self.figures:
                 note(f"No file is written, since the submission is {report.state}.")
@@ -118,8 +123,13 @@ def report(
             url = client.url + client.post(route("submissions", submission_id, "share"))["page"]
             print_json({"url": url}) if present.as_json else say(url)
         else:
-            found = client.report(submission_id, share=dict(parse_qsl(query)).get("share"))
-            other = client.report_of(found.about["batch"], against) if against else None
+            secret = dict(parse_qsl(query)).get("share")
+            found, other = client.report(submission_id, share=secret), None
+            if against:
+                is_id = re.fullmatch(_SUBMISSION_ID, against)
+                other = (
+                    client.report(against, share=secret) if is_id else client.report_of(found.about["batch"], against)
+                )
             present(found.select(**narrowing), against=other)
 
 

@@ -1,6 +1,7 @@
 """A submission on a server, as the source of a report."""
 
 from dataclasses import fields
+from urllib.parse import urlencode
 
 from stresscast.http.transport import Document, Session, route, typed
 from stresscast.selections import as_query
@@ -38,6 +39,11 @@ class RemoteResult:
         """Of the twin that its batch was drawn from, if that is the caller's own."""
         found = self._latest().get("likeness")
         return typed(Likeness, found) if found else None
+
+    def page(self, selection: Selection) -> str:
+        """The address of its report in a browser."""
+        query = {name: value for name, value in (as_query(selection) | {"share": self._share}).items() if value}
+        return f"{self._session.url}/reports/{self.id}?{urlencode(query, doseq=True)}".removesuffix("?")
 
     def figures(self, selection: Selection) -> ReportData:
         submission = self._latest()

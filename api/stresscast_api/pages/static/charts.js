@@ -1,10 +1,10 @@
 // Draws the Vega specification that each figure carries, at the width that the figure has.
 
-import { followPointer, showTip } from "./tips.js";
+import { followPointer } from "./tips.js";
 
 const PRINT_SCALE = 300 / 72;
 // Vega's interpreter evaluates no script, and these options add no inline style, as the security policy requires.
-const OPTIONS = { mode: "vega", ast: true, renderer: "svg", actions: false, defaultStyle: false, hover: false };
+const OPTIONS = { mode: "vega", ast: true, renderer: "svg", actions: false, defaultStyle: false, hover: false, tooltip: false };
 // The room for axes and legend, so that the page does not jump when a chart arrives.
 const MARGINS = 76;
 
@@ -26,9 +26,11 @@ export function drawCharts(root) {
     drawn.delete(canvas);
   }
   for (const canvas of root.querySelectorAll(".chart .canvas")) {
+    if (drawn.has(canvas)) continue;
     canvas.style.minHeight = `${Number(canvas.dataset.height) + MARGINS}px`;
     drawn.set(canvas, {});
     resizes.observe(canvas);
+    offerFiles(canvas.closest("figure"));
   }
 }
 
@@ -65,19 +67,15 @@ async function draw(canvas) {
   const first = !state.view;
   state.view?.finalize();
   state.width = width;
-  const tooltip = (_handler, event, _item, text) => showTip(event, text ? [{ text }] : []);
-  state.view = (await embed(canvas, spec, { ...OPTIONS, tooltip })).view;
+  state.view = (await embed(canvas, spec, OPTIONS)).view;
   canvas.style.minHeight = "";
-  if (!first) return;
-  followPointer(canvas, () => state.view, spec.usermeta);
-  offerFiles(figure, embed);
+  if (first) followPointer(canvas, () => state.view, spec.usermeta);
 }
 
 const specOf = (figure) => JSON.parse(figure.querySelector("script").textContent);
 
-/** A file is drawn afresh, with its title and at its own width, so that it does not depend on the window. */
-function offerFiles(figure, embed) {
-  const title = figure.querySelector(".title").textContent;
+/** A file is drawn afresh, with its heading and at its own width, so that it does not depend on the window. */
+function offerFiles(figure) {
   for (const format of ["svg", "png"]) {
     const button = Object.assign(document.createElement("button"), {
       type: "button",
@@ -86,7 +84,9 @@ function offerFiles(figure, embed) {
       ariaLabel: `Save ${figure.dataset.name} as ${format.toUpperCase()}`,
     });
     button.onclick = async () => {
-      const { view } = await embed(document.createElement("div"), { ...specOf(figure), title }, { ...OPTIONS, tooltip: false });
+      const { default: embed } = await import("./vega.js");
+      const title = JSON.parse(figure.querySelector(".canvas").dataset.heading);
+      const { view } = await embed(document.createElement("div"), { ...specOf(figure), title }, OPTIONS);
       const name = `${figure.dataset.name}.${format}`;
       if (format === "svg") save(new Blob([await view.toSVG()], { type: "image/svg+xml" }), name);
       else (await view.toCanvas(PRINT_SCALE)).toBlob((blob) => save(blob, name));

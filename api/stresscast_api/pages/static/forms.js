@@ -24,7 +24,9 @@ export function applyFilters(form, changed) {
   }
   const resets = changed?.hasAttribute("data-resets");
   const kept = ([name, value]) => value.trim() && (!resets || [changed.name, "view"].includes(name));
-  const query = new URLSearchParams([...new FormData(form)].filter(kept));
+  changed?.closest("[data-implied]")?.removeAttribute("data-implied");
+  const implied = form.querySelector("[data-implied] input")?.name;
+  const query = new URLSearchParams([...new FormData(form)].filter(kept).filter(([name]) => name !== implied));
   go(form.getAttribute("action") + (query.size ? `?${query}` : ""), resets ? null : form);
 }
 

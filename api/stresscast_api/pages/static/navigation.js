@@ -1,7 +1,7 @@
 // Pages are made by the server. This asks for them with the viewer's token, and again while work is pending.
 
 import { credentials, remember, token } from "./session.js";
-import { adopt, swapAround, swapLiveParts, swapPage } from "./swapping.js";
+import { adopt, counterpart, swapAround, swapLiveParts, swapPage } from "./swapping.js";
 
 const FIRST_PAUSE = 400;
 const LONGEST_PAUSE = 4000;
@@ -12,8 +12,13 @@ let shown = here();
 let request = new AbortController();
 let timer;
 let pause = FIRST_PAUSE;
+// The page that filters have asked for, until it is shown, and the end of the press that is under way.
+let filtering = null;
+let pressed = null;
 
 export function start() {
+  addEventListener("pointerdown", notePress, true);
+  addEventListener("click", deferClick, true);
   addEventListener("popstate", () => here() !== shown && load());
   if (token() || isUnloaded()) return load();
   adopt(document.body);
@@ -23,13 +28,36 @@ export function start() {
 /** `filters` is the form that made the address, which stays in place under the viewer's hands. */
 export function go(address, filters) {
   if (new URL(address, location).href !== location.href) history.pushState(null, "", address);
-  return load(filters);
+  const loading = load(filters).finally(() => filtering === loading && (filtering = null));
+  filtering = filters ? loading : null;
+  return loading;
+}
+
+/** A press takes the focus from a text box, which applies it. Swapping the page before it ends would lose the click. */
+function notePress({ target }) {
+  pressed = null;
+  if (!target.closest("a[href], button")) return;
+  pressed = new Promise((resolve) => {
+    for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(resolve), { once: true });
+  });
+}
+
+/** A link or a button made for the earlier selection passes its click to the one made for the new. */
+async function deferClick(event) {
+  const control = event.target.closest("[data-live] :is(a[href], button)");
+  if (!filtering || !control) return;
+  event.preventDefault();
+  event.stopPropagation();
+  while (filtering) await filtering;
+  if (here() === shown) counterpart(control, document)?.dispatchEvent(new MouseEvent("click", event));
 }
 
 export async function load(filters) {
   document.body.classList.add("loading");
   const page = await fetchPage();
-  if (!page) return;
+  const asked = request;
+  if (filters) await pressed;
+  if (!page || request !== asked) return;
   const moved = shown.split("?")[0] !== location.pathname;
   const arriving = moved || isUnloaded();
   if (!(filters && swapAround(filters, page))) swapPage(page);

@@ -35,7 +35,7 @@ document.addEventListener("click", (event) => {
   }
 });
 
-addEventListener("scroll", (event) => showTip(event, []));
+for (const type of ["scroll", "pointerdown"]) addEventListener(type, (event) => showTip(event, []), true);
 
 async function download(address) {
   const answer = await fetch(address, { headers: credentials() }).catch(() => null);

@@ -30,6 +30,7 @@ export function swapAround(filters, page) {
   let twin = page.querySelector(".filters");
   if (!twin || !filters.isConnected) return false;
   if (!live) return swapLiveParts(page);
+  updateChips(filters, twin);
   for (let kept = filters; kept !== live; kept = kept.parentElement) {
     const [parent, fresh] = [twin.parentElement, [...twin.parentElement.children]];
     for (const sibling of [...kept.parentElement.children]) if (sibling !== kept) sibling.remove();
@@ -41,6 +42,27 @@ export function swapAround(filters, page) {
   return true;
 }
 
+/** Chips follow the page: the models that the server chose, and the strengths of the sweeps that are ticked. */
+function updateChips(filters, fresh) {
+  const byName = (form) => new Map([...form.querySelectorAll(".chips:has(input)")].map((chips) => [chips.elements[0].name, chips]));
+  const look = (chips) => [...chips.elements].map(({ value, checked }) => [value, checked]).join();
+  const [shown, wanted] = [byName(filters), byName(fresh)];
+  for (const [name, chips] of shown) if (!wanted.has(name)) chips.remove();
+  let before;
+  for (const [name, chips] of wanted) {
+    const old = shown.get(name);
+    if (!old) before?.after(chips);
+    else if (look(old) !== look(chips)) replace(old, chips);
+    before = old?.isConnected ? old : chips;
+  }
+}
+
+/** In `root`, the element that stands for this one of an earlier page. */
+export function counterpart(element, root) {
+  const mark = ["id", "aria-label", "href"].find((name) => element?.hasAttribute(name));
+  return mark && root.querySelector(`[${mark}="${CSS.escape(element.getAttribute(mark))}"]`);
+}
+
 /** The focus and the open folds pass to the elements of the same id or label. */
 function replace(old, fresh) {
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
@@ -48,6 +70,5 @@ function replace(old, fresh) {
   old.replaceWith(fresh);
   adopt(fresh);
   for (const { id } of open) document.getElementById(id)?.setAttribute("open", "");
-  const mark = ["id", "aria-label", "href"].find((name) => focused?.hasAttribute(name));
-  if (mark) fresh.querySelector(`[${mark}="${CSS.escape(focused.getAttribute(mark))}"]`)?.focus({ preventScroll: true });
+  counterpart(focused, fresh)?.focus({ preventScroll: true });
 }

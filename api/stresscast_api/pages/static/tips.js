@@ -1,6 +1,9 @@
 // The figures under the pointer. Everything is set as text, since labels hold users' names.
 
 const GAP = 14;
+// How many pixels from a mark a pointer still means it, and how many marks at one place are listed.
+const REACH = 22;
+const MOST_LINES = 12;
 
 export function showTip(event, lines) {
   const tip = document.getElementById("tip");
@@ -18,19 +21,34 @@ export function showTip(event, lines) {
   tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
 }
 
-/** Lines and grids have no mark for each value, so theirs are looked up from the pointer's position. */
+/** A finger covers more than a mark, and lines and grids have no mark for each value, so all are looked up by place. */
 export function followPointer(canvas, currentView, readout) {
-  canvas.addEventListener("pointerleave", (event) => showTip(event, []));
-  if (!readout.grid && !readout.lines.length) return;
-  canvas.addEventListener("pointermove", (event) => {
-    const view = currentView();
-    const box = canvas.querySelector(".role-frame .background").getScreenCTM();
-    const [left, top] = [event.clientX - box.e, event.clientY - box.f];
-    if (left < 0 || top < 0 || left >= view.width() || top >= view.height()) return showTip(event, []);
-    const x = Math.round(view.scale("x").invert(left));
-    if (!readout.grid) return showTip(event, readLines(view, readout, x));
-    return showTip(event, readGrid(readout, x, left / view.width(), top / view.height()));
-  });
+  const point = (event) => showTip(event, readAt(canvas, currentView(), readout, event));
+  canvas.addEventListener("pointermove", (event) => event.pointerType !== "touch" && point(event));
+  canvas.addEventListener("click", point);
+  canvas.addEventListener("pointerleave", (event) => event.pointerType !== "touch" && showTip(event, []));
+}
+
+function readAt(canvas, view, readout, { clientX, clientY }) {
+  const box = canvas.querySelector(".role-frame .background").getScreenCTM();
+  const [left, top] = [clientX - box.e, clientY - box.f];
+  const inside = left >= 0 && top >= 0 && left < view.width() && top < view.height();
+  const x = Math.round(view.scale("x").invert(left));
+  if (readout.grid) return inside ? readGrid(readout, x, left / view.width(), top / view.height()) : [];
+  const marks = readMarks(view, left, top);
+  return marks.length || !inside ? marks : readLines(view, readout, x);
+}
+
+/** The nearest mark, with those that it hides. */
+function readMarks(view, left, top) {
+  const beyond = (at, low, high) => Math.max(0, low - at, at - high);
+  const distance = ({ bounds }) => Math.hypot(beyond(left, bounds.x1, bounds.x2), beyond(top, bounds.y1, bounds.y2));
+  const [frame] = view.scenegraph().root.items;
+  const items = frame.items.flatMap((mark) => mark.items).filter((item) => item.tooltip);
+  const least = items.reduce((best, item) => Math.min(best, distance(item)), REACH);
+  const texts = [...new Set(items.filter((item) => distance(item) <= least).map((item) => item.tooltip))];
+  if (texts.length > MOST_LINES) texts.splice(MOST_LINES, Infinity, `and ${texts.length - MOST_LINES} more`);
+  return texts.map((text) => ({ text }));
 }
 
 function readLines(view, { along, lines }, x) {
