@@ -58,8 +58,8 @@ def build_plan_profiles(
             horizon = min(one.shape[1] for one in values.values())
             pool = curve_of(np.concatenate([one[:, :horizon] for one in values.values()]), reliable)
             curves = {name: curve_of(one, reliable) for name, one in values.items()}
-            whole = 1, horizon
-            blocks = tuple(LockedLeads(*(leads or whole), weight) for leads, weight in locked.items())
+            spans = [(leads or (1, horizon), weight) for leads, weight in locked.items()]
+            blocks = tuple(LockedLeads(first, last, weight) for (first, last), weight in spans)
             formula = terms_words(terms).replace("; all leads", "")
             own.append(ContrastProfile(formula, blocks, curves, pool if judged.pool.values else None))
         profiles[contrast.name] = tuple(own)
