@@ -8,6 +8,7 @@ from rich.text import Text
 from stresscast.terminal.rendering import SCREEN_WIDTH
 from stresscast.terminal.text import as_text, escaped, heading, remark, table
 from stresscast_evaluator.inference.choice import Choice, StressChoice, some_of
+from stresscast_evaluator.inference.pairing import BASE
 from stresscast_figures import comparison_tables as tables
 
 # What a screen of 24 lines has left beside the prompt.
@@ -41,7 +42,7 @@ def render_choice(
         closing = [*notes, *filter(None, closing), "For all figures: --details, or comparison.details()."]
         return [*top, *([table(headers, rows)] if rows else []), remark(" ".join(closing))]
 
-    kept = sorted(wanted, key=lambda stress: not stress.changes_answer)[:_LINES]
+    kept = sorted(wanted, key=lambda one: (not one.changes_answer, one.stress.startswith(f"{BASE} of")))[:_LINES]
     while kept and as_text(with_stresses(kept), SCREEN_WIDTH).count("\n") >= _LINES:
         kept.pop()
     yield from with_stresses(kept)
