@@ -123,6 +123,7 @@ ZONED = {
     "a given format": lambda frame: (csv(frame), {"time_format": "%Y-%m-%d %H:%M:%S%z"}),
     "names": lambda frame: (csv(frame, date_format="%F %R %Z"), {}),
     "long": lambda frame: (csv(frame.assign(b=1000 + frame.a).melt("at")), {}),
+    "across": lambda frame: (csv(frame[:1500].set_index("at").T), {}),
 }
 
 

@@ -38,7 +38,8 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     times, counters = find_times(table, keys, options)
     if options.transpose is not False and (across := _transposed(table, keys, times, options, limits)):
         return across
-    time_note = len(notes)
+    if times:
+        notes.append(f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}.")
     others = [name for name in frame.columns if name not in (*keys, *counters, *(times.columns if times else ()))]
     if options.keys is None:
         keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
@@ -51,11 +52,7 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     # Series of several zones line up only as instants.
     if times and times.clock is not None and not (aligned and np.ptp(times.clock - times.values) > HOUR):
         owners = _labels(table, keys)[1] if keys else np.zeros(frame.height, np.int64)
-        times = as_the_day_runs(times, table.matrix(names), owners)
-    if times:
-        notes.insert(
-            time_note, f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}."
-        )
+        times = as_the_day_runs(times, table.matrix(names), owners, notes)
     steps = times.values if times else np.arange(frame.height) if keys else _undated_steps(table, options)
     if keys:
         series = _pivot(table, keys, names, times, limits, aligned)
@@ -120,7 +117,8 @@ def _transposed(
     channels = unique_names(series if owners is None else (series[owner] for owner in owners))
     limits.check_table(len(names), len(channels))
     values = table.matrix(names).T
-    steps = as_the_day_runs(times, values, np.zeros(len(names), np.int64)).values if times else np.arange(len(names))
+    times = times and as_the_day_runs(times, values, np.zeros(len(names), np.int64), table.notes)
+    steps = np.arange(len(names)) if times is None else times.values
     return Observations(values, channels, table.notes, limits, steps, times is not None)
 
 

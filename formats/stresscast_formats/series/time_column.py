@@ -204,16 +204,17 @@ def read_times(column: pl.Series, row_numbers: Integers, options: ReadOptions) -
     return Times([column.name], local, True, "" if spelling == "yyyy-mm-dd" else spelling, clock=clock)
 
 
-def as_the_day_runs(times: Times, values: Floats, owners: Integers) -> Times:
+def as_the_day_runs(times: Times, values: Floats, owners: Integers, notes: list[str]) -> Times:
     """The file's clock in place of instants, if the daily season clearly follows it, as traffic does and sun does not.
 
     `values` are `[row, measure]`, and `owners` numbers each row's series.
     """
     if times.clock is None:
         return times
-    gain = _daily_season(times.clock, values, owners) - _daily_season(times.values, values, owners)
-    spelling = "the local clock, which the daily season follows"
-    return replace(times, values=times.clock, spelling=spelling) if gain > _CLEAR_SEASON else times
+    if _daily_season(times.clock, values, owners) < _daily_season(times.values, values, owners) + _CLEAR_SEASON:
+        return times
+    notes.append("The daily season follows the local clock, so the times are taken as that shows them.")
+    return replace(times, values=times.clock)
 
 
 def _daily_season(times: Integers, values: Floats, owners: Integers) -> float:
