@@ -101,11 +101,11 @@ def check_forecasters(catalogue: Catalogue, names: list[str], *, histories: bool
     """
     for name in names:
         if catalogue.named(name)["needs_histories"] and not histories:
-            raise InvalidInputError(f"{name!r} is trained on histories, so the batch needs the 'histories' option.")
+            raise InvalidInputError(f"{name!r} is trained on histories, so the batch needs the option `histories`.")
 
 
-def record_batch(connection: Connection, change: Change, request: BatchRequest) -> None:
-    """Record a batch and enqueue its build. The same request made twice gives one batch."""
+def record_batch(connection: Connection, change: Change, request: BatchRequest) -> bool:
+    """Record a batch and enqueue its build. The same request made again gives that one batch, and returns False."""
     if request.suite_author:
         _keep_suite_secret(connection, request)
     # Names that differ only in case would be mistaken for each other.
@@ -113,10 +113,11 @@ def record_batch(connection: Connection, change: Change, request: BatchRequest) 
     taken = connection.scalars(select(batches.c.name).where(func.lower(batches.c.name) == request.name.lower())).all()
     if not taken and request_batch(connection, request, change.caller.name):
         change.audit(connection, "create batch", request.name, suite=request.suite, kind=request.kind)
-        return
+        return True
     earlier = get_batch(connection, request.name if request.name in taken else taken[0])
     if not vars(request).items() <= (vars(earlier) | {"keeps_secret": request.keeps_secret}).items():
         raise ConflictError(f"A different batch is already named {earlier.name!r}.")
+    return False
 
 
 def check_deadline(moment: datetime) -> datetime:

@@ -98,7 +98,7 @@ def check_admissible(connection: Connection, change: Change, batch: Batch, new: 
     # A late entry is never taken unasked, so that one which races the close is either counted or refused.
     if not batch.accepting and not (batch.closed and new.late):
         state = "closed" if batch.closed else "closing"
-        raise ConflictError(f"Batch {batch.name!r} is {state}. Once closed, the 'late' option gets an unranked report.")
+        raise ConflictError(f"Batch {batch.name!r} is {state}. Once closed, the option `late` gets an unranked report.")
     if batch.accepting and batch.kind == "sealed":
         refuse_look_alikes(new.model, read_catalogue(connection).forecasters)
         names = {"account": change.caller.name, "batch": batch.name, "model": new.model}

@@ -17,7 +17,7 @@ def check_model_name(name: str | None) -> str:
     """The name without spaces around it, or a refusal."""
     name = (name or "").strip()
     if not name:
-        raise InvalidInputError("Name the model, with the 'model' option (?model=NAME) or a JSON body's \"model\".")
+        raise InvalidInputError('Name the model with the option `model`, or with the key "model" in a JSON file.')
     if len(name) > _MAX_LENGTH or not name.isprintable():
         raise InvalidInputError(f"A model's name is up to {_MAX_LENGTH} printable characters; got {name[:120]!r}.")
     return name

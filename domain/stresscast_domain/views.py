@@ -194,6 +194,11 @@ class JobView(Record):
         return self.kind not in ("close", "score", "fit_twin") and not self.kind.startswith("delete_")
 
     @property
+    def may_be_retried(self) -> bool:
+        """Whether it has stopped and may run again. A deletion must be asked for afresh."""
+        return self.state in ("failed", "cancelled") and not self.kind.startswith("delete_")
+
+    @property
     def pending(self) -> bool:
         """Whether it has yet to end."""
         return self.state in ("queued", "running")

@@ -14,13 +14,19 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
 from stresscast_api.http.auth import Account, Admin
 from stresscast_api.http.capacity import current_work
-from stresscast_api.http.middleware import BODY_LIMIT, too_large
+from stresscast_api.http.middleware import BODY_LIMIT, DEFAULT_BODY_BYTES, too_large
 from stresscast_api.http.parameters import Text
 from stresscast_api.http.responses import answer
 from stresscast_api.queries.accounts import digest_of
 from stresscast_api.queries.viewer import Viewer
 from stresscast_api.service import service_of
-from stresscast_domain.errors import ConflictError, InvalidInputError, RateLimitError, UnauthenticatedError
+from stresscast_domain.errors import (
+    ConflictError,
+    InvalidInputError,
+    RateLimitError,
+    TooLargeError,
+    UnauthenticatedError,
+)
 from stresscast_domain.views import Queue
 from stresscast_store import logs
 from stresscast_store.quota import check_quota, hold_account
@@ -34,6 +40,7 @@ IdempotencyKey = Annotated[
 ANSWERS_KEPT = 10_000
 # For all of one account's uploads together.
 _UPLOADS_IN_MEMORY = 2 * MEBIBYTE
+_CURL_HINT = "It came without line breaks, which `curl -d` strips. Send it with `curl --data-binary @FILE`."
 _SECRET_MARK = b"\0"
 _OWN_ANSWERS = answers.c.account == bindparam("owner")
 _DELETED_AT = select(accounts.c.deleted_at).where(accounts.c.name == bindparam("owner"))
@@ -113,7 +120,12 @@ class Change:
 
             def attempt() -> Response:
                 self._file_memory = 0
-                return use(spool)
+                try:
+                    return use(spool)
+                except (InvalidInputError, TooLargeError) as error:
+                    if self._may_have_lost_its_lines(spool):
+                        error.args = (f"{error} {_CURL_HINT}",)
+                    raise
 
             try:
                 async for chunk in self._request.stream():
@@ -140,6 +152,13 @@ class Change:
         if self._request.scope["route"].body_field is not None:
             self.body_digest = hashlib.sha256(await self._request.body()).hexdigest()
         return self
+
+    def _may_have_lost_its_lines(self, file: IO[bytes]) -> bool:
+        """`curl -d` strips a file's line breaks, and the middleware labels what it sends as JSON."""
+        file.seek(0)
+        start = file.read(DEFAULT_BODY_BYTES)
+        is_labelled_json = self._request.headers.get("content-type") == "application/json"
+        return is_labelled_json and b"\n" not in start and start.lstrip()[:1] not in (b"", b"{", b"[")
 
     def _secret(self, salt: str) -> str:
         token = self._request.headers["authorization"]

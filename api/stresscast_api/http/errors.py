@@ -1,5 +1,6 @@
 """Every failure becomes an RFC 9457 problem document."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -21,8 +22,18 @@ MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 _MOST_FAULTS_LISTED = 5
 _PATTERNS_IN_WORDS = {
-    f"^{NAME_PATTERN}$": "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit",
-    f"^{SUITE_NAME_PATTERN}$": "Use up to 63 lower-case letters, digits, hyphens and underscores, a letter first",
+    f"^{NAME_PATTERN}$": "takes up to 64 letters, digits, dots, hyphens and underscores, a letter or digit first",
+    f"^{SUITE_NAME_PATTERN}$": "takes up to 63 lower-case letters, digits, hyphens and underscores, a letter first",
+}
+_FAULTS_IN_WORDS = {
+    "missing": "is missing",
+    "extra_forbidden": "is no field of this request",
+    "json_invalid": "is not valid JSON",
+    "string_pattern_mismatch": "cannot hold a tab, a line break or another control character",
+    "model_attributes_type": "must be a JSON object",
+    "float_parsing": "must be a number",
+    **dict.fromkeys(("int_parsing", "int_from_float", "int_type"), "must be a whole number"),
+    **dict.fromkeys(("datetime_parsing", "datetime_from_date_parsing"), "must be a time such as 2030-01-31T12:00"),
 }
 
 
@@ -74,12 +85,23 @@ def problem_for(error: Exception) -> Problem:
 
 def describe_faults(faults: Sequence[Any]) -> str:
     """Pydantic's faults by location and message only, since the rejected input may be huge, or not valid JSON."""
-    places = [".".join(str(part)[:60] for part in fault["loc"]) for fault in faults[:_MOST_FAULTS_LISTED]]
-    return " ".join(f"{place}: {_in_words(fault)}." for place, fault in zip(places, faults, strict=False))
+    return " ".join(f"{_place_of(fault)} {_in_words(fault)}." for fault in faults[:_MOST_FAULTS_LISTED])
+
+
+def _place_of(fault: Any) -> str:
+    """The field or option by the name that the user gave it, such as "Entry 2 of `seeds`"."""
+    parts = fault["loc"][1:] if fault["loc"][0] in ("body", "query", "path", "header") else fault["loc"]
+    if not (name := ".".join(part[:60] for part in parts if isinstance(part, str))):
+        return "The body"
+    return f"Entry {parts[-1] + 1} of `{name}`" if isinstance(parts[-1], int) else f"`{name}`"
 
 
 def _in_words(fault: Any) -> str:
-    return _PATTERNS_IN_WORDS.get(fault.get("ctx", {}).get("pattern"), str(fault["msg"]))
+    return (
+        _PATTERNS_IN_WORDS.get(fault.get("ctx", {}).get("pattern"))
+        or _FAULTS_IN_WORDS.get(fault["type"])
+        or re.sub(r"^(Input|String|List|Value) should", "must", fault["msg"]).replace(" after validation", "")
+    )
 
 
 def replace_stock_errors(app: FastAPI) -> None:

@@ -12,6 +12,8 @@ from stresscast_domain.errors import ForbiddenError, NotFoundError
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.views import ModelView, Page
 from stresscast_store.database import Database
+from stresscast_store.quota import usage
+from stresscast_store.settings import MEBIBYTE, Settings
 from stresscast_store.tables import accounts, audit_log, models, tokens
 
 _HOLDER = (
@@ -29,6 +31,17 @@ class AccountView:
     name: str
     is_admin: bool
     created_at: datetime
+
+
+@dataclass(frozen=True)
+class Me:
+    """The caller's account, and how much of its quota is taken."""
+
+    name: str
+    is_admin: bool
+    queued_jobs: int
+    stored_bytes: int
+    max_stored_bytes: int
 
 
 @dataclass(frozen=True)
@@ -66,14 +79,35 @@ def holder_of(database: Database, digest: str) -> Caller | None:
     return Caller(*row) if row else None
 
 
-def require_manager(connection: Connection, viewer: Viewer, account: str) -> None:
-    """Refuse unless the account exists, and the caller is that account or an admin."""
+def find_account(connection: Connection, name: str) -> AccountView | None:
+    """The account of this name, unless it has been deleted."""
+    row = connection.execute(_ACCOUNTS.where(accounts.c.name == name)).first()
+    return AccountView(*row) if row else None
+
+
+def require_manager(connection: Connection, viewer: Viewer, account: str) -> AccountView:
+    """The account, or a refusal unless it exists and the caller is that account or an admin."""
     if account == REFERENCE_ACCOUNT:
         raise ForbiddenError("The reference account belongs to the workers, so that only they can enter its rows.")
     if not viewer.manages(account):
         raise ForbiddenError("Only the account itself or an admin may do this.")
-    if not connection.scalar(_ACCOUNTS.where(accounts.c.name == account)):
-        raise NotFoundError(f"No account is named {account!r}.")
+    if found := find_account(connection, account):
+        return found
+    raise NotFoundError(f"No account is named {account!r}.")
+
+
+def show_account(viewer: Viewer, name: str) -> AccountView:
+    """The caller's account or, for an admin, any."""
+    with viewer.database.read() as connection:
+        return require_manager(connection, viewer, name)
+
+
+def show_own_account(viewer: Viewer, settings: Settings) -> Me:
+    """The caller's account, with its quota."""
+    caller = viewer.require_account()
+    with viewer.database.read() as connection:
+        queued, stored = usage(connection, caller.name)
+    return Me(caller.name, caller.is_admin, queued, stored, settings.max_storage_mib * MEBIBYTE)
 
 
 def list_accounts(viewer: Viewer, paging: Paging) -> Page[AccountView]:

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, bindparam, select
 
+from stresscast_api.queries.accounts import require_manager
 from stresscast_api.queries.arrays import BatchArrays, StoredScores, require_scores, reserve_for_curves, result_id
 from stresscast_api.queries.sharing import ShareLink, find_links
 from stresscast_api.queries.twins import likeness_of
@@ -28,8 +29,16 @@ from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
-from stresscast_store.submissions import NOT_FOUND, SELECT_SUBMISSIONS, Submission, get_with_batch, status_of
-from stresscast_store.tables import results, submissions
+from stresscast_store.deletion import why_submission_stays
+from stresscast_store.submissions import (
+    NOT_FOUND,
+    SELECT_SUBMISSIONS,
+    Submission,
+    find_submissions,
+    get_with_batch,
+    status_of,
+)
+from stresscast_store.tables import batches, results, submissions
 
 _SHOWN = {field.name for field in fields(SubmissionView)}
 _REFERENCES = SELECT_SUBMISSIONS.where(
@@ -61,17 +70,27 @@ class Access:
 
 
 def list_submissions(
-    viewer: Viewer, paging: Paging, batch: str | None = None, model: str | None = None
+    viewer: Viewer, paging: Paging, batch: str | None = None, model: str | None = None, account: str | None = None
 ) -> Page[SubmissionView]:
-    """The caller's own submissions, newest first."""
-    wanted = {"account": viewer.require_account().name, "batch": batch, "model": model}
+    """The caller's own submissions, newest first. An admin may name another `account`, whose twins stay hidden."""
+    wanted = {"account": account or viewer.require_account().name, "batch": batch, "model": model}
     query = SELECT_SUBMISSIONS.where(*(submissions.c[name] == value for name, value in wanted.items() if value))
     with viewer.database.snapshot() as connection:
+        if account:
+            require_manager(connection, viewer, account)
+            query = query.where(submissions.c.batch.in_(select(batches.c.name).where(viewer.seen_batches)))
         return paging.of_rows(
             connection,
             query.order_by(submissions.c.number.desc()),
             lambda row: view_submission(connection, Submission(*row), get_batch(connection, row.batch)),
         )
+
+
+def why_they_stay(viewer: Viewer, ids: list[str]) -> dict[str, str | None]:
+    """By id, the reason why the caller cannot delete each of these submissions, if there is one."""
+    with viewer.database.snapshot() as connection:
+        found = find_submissions(connection, submissions.c.id.in_(ids))
+        return {one.id: why_submission_stays(one, get_batch(connection, one.batch), viewer.is_admin) for one in found}
 
 
 def view_submission(connection: Connection, submission: Submission, batch: Batch) -> SubmissionView:

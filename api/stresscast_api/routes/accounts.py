@@ -12,14 +12,12 @@ from stresscast_api.http.changes import AccountChange, AdminChange, Change
 from stresscast_api.http.parameters import Body, Name, Paged, Text
 from stresscast_api.http.routing import api_router
 from stresscast_api.queries import accounts as queries
-from stresscast_api.queries.accounts import AccountView, AuditEntry, TokenView, digest_of, require_manager
+from stresscast_api.queries.accounts import AccountView, AuditEntry, Me, TokenView, digest_of, require_manager
 from stresscast_api.service import TheService
 from stresscast_domain.errors import ConflictError, NotFoundError
 from stresscast_domain.views import Page
 from stresscast_store.clock import now
 from stresscast_store.database import lock
-from stresscast_store.quota import usage
-from stresscast_store.settings import MEBIBYTE
 from stresscast_store.tables import accounts, tokens
 
 router = api_router("accounts")
@@ -47,17 +45,6 @@ class IssuedToken:
     name: str
     token: str
     token_id: str
-
-
-@dataclass(frozen=True)
-class Me:
-    """The caller's account, and how much of its quota is taken."""
-
-    name: str
-    is_admin: bool
-    queued_jobs: int
-    stored_bytes: int
-    max_stored_bytes: int
 
 
 @router.post("/accounts", status_code=201, response_model=IssuedToken)
@@ -88,10 +75,7 @@ def list_accounts(viewer: Admin, paging: Paged) -> Page[AccountView]:
 @router.get("/me")
 def show_own_account(viewer: Account, service: TheService) -> Me:
     """Whose token this is, and how much of its quota is taken."""
-    caller = viewer.require_account()
-    with service.database.read() as connection:
-        queued, stored = usage(connection, caller.name)
-    return Me(caller.name, caller.is_admin, queued, stored, service.settings.max_storage_mib * MEBIBYTE)
+    return queries.show_own_account(viewer, service.settings)
 
 
 @router.post("/accounts/{name}/tokens", status_code=201, response_model=IssuedToken)

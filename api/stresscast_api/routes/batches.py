@@ -49,12 +49,20 @@ class Deadline(Body):
 
 
 @router.post("/batches", status_code=202, response_model=BatchView)
-def create_batch(change: AdminChange, body: NewBatch) -> Response:
-    """Have a worker draw a batch and run its reference forecasters."""
+def create_batch(change: AdminChange, body: NewBatch, only_new: bool = False) -> Response:
+    """Have a worker draw a batch and run its reference forecasters.
+
+    If the very same batch exists, the answer is that batch in its present state, or with `only_new` a refusal.
+    """
 
     def create(connection: Connection) -> BatchView:
-        record_batch(connection, change, check_outline(connection, body))
-        return view_batch(connection, change.viewer, body.name)
+        is_new = record_batch(connection, change, check_outline(connection, body))
+        batch = view_batch(connection, change.viewer, body.name)
+        if only_new and not is_new:
+            raise ConflictError(
+                f"Batch {batch.name!r} exists already, in the state {batch.state!r}. Choose another name, or delete it."
+            )
+        return batch
 
     return change.commit(create, 202, wake="cpu")
 

@@ -68,7 +68,7 @@ def retry_job(change: AdminChange, job_id: Count) -> Response:
             raise ConflictError("Ask for the deletion again instead, so that it is checked and confirmed afresh.")
         if job.kind == "fit_twin" and not blobs.exists(connection, user_blobs, suite_upload_key(str(job.batch))):
             raise ConflictError("The twin's series is no longer stored, so its account must upload it again.")
-        if job.state not in ("failed", "cancelled") or not ledger.retry(connection, job_id):
+        if not job.may_be_retried or not ledger.retry(connection, job_id):
             raise ConflictError(f"Only a failed or cancelled job can be retried; job {job_id} is {job.state}.")
         change.audit(connection, "retry job", job_id)
         return view_job(connection, change.viewer, job_id)

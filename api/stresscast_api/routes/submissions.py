@@ -55,10 +55,10 @@ Reader = Annotated[SubmissionReader, Depends(_reader)]
 
 @router.get("/submissions")
 def list_own_submissions(
-    viewer: Account, paging: Paged, batch: Name | None = None, model: Text | None = None
+    viewer: Account, paging: Paged, batch: Name | None = None, model: Text | None = None, account: Name | None = None
 ) -> Page[SubmissionView]:
-    """Your submissions, newest first."""
-    return list_submissions(viewer, paging, batch, model)
+    """Your submissions, newest first. `account` is for admins."""
+    return list_submissions(viewer, paging, batch, model, account)
 
 
 @router.get("/submissions/{submission_id}", response_model=ScoredSubmission | SubmissionView)

@@ -95,13 +95,14 @@ def _print_plan(locked: Document, as_json: bool) -> None:
     print_list(locked["batches"], BATCH_COLUMNS, as_json)
     for contrast in results.contrasts:
         say()
-        _print_contrast(contrast)
+        _print_contrast(contrast, locked["obstacles"])
 
 
-def _print_contrast(contrast: ContrastResult) -> None:
+def _print_contrast(contrast: ContrastResult, obstacles: dict[str, str]) -> None:
     parts: list[RenderableType] = [remark(contrast.description or contrast.formula)]
     if contrast.missing:
         parts.append(remark(f"No scores yet for {', '.join(contrast.missing)}."))
+    parts += [remark(obstacles[model]) for model in contrast.missing if model in obstacles]
     if contrast.failed:
         parts.append(remark(f"It cannot run, because {', '.join(contrast.failed)} failed a gap that it tests."))
     rows = [
