@@ -22,6 +22,7 @@ def addresses_of(contest):
     name = contest.name
     return [
         *("/", "/api", "/sign-in", "/submit", "/admin", "/channels", "/batches"),
+        *("/admin/jobs", "/admin/audit", "/accounts", f"/accounts/{contest.owner.name}", "/plans", "/suites"),
         *(f"/batches/{name}", f"/plans/{name}", f"/leaderboard?batch={name}"),
         *(f"/reports/{submission}" for submission in (contest.submission, contest.references["oracle"])),
         *(f"/atlas?batch={name}&view={view}" for view in VIEWS),
@@ -135,7 +136,7 @@ def test_a_plan_shows_each_verdict(embedded, contest):
     judged, _, absent = plan["results"]["contrasts"]
     assert plan["sha256"] in page.text and MARKUP in page.text
     assert f"trend {judged['verdict']}" in page.text and figure(judged["pool"]["effect"], signed=True) in page.text
-    assert absent["verdict"] == "not run" and "Waiting for the scores of ets" in page.text
+    assert absent["verdict"] == "not run" and "ets was not entered in time" in page.text
     assert list(page.specs) == [f"contrast-{name}{view}" for name in ("trend", "tails") for view in ("", "-leads-1")]
     assert page.text.count("* The noise has no fourth moment") == 1
 
@@ -246,5 +247,5 @@ def test_pages_work_under_the_apis_own_database_role(production):
     assert figure(naive["value"]) in read(production.anonymous, "/leaderboard?batch=discovery").text
     for address in (f"/reports/{naive['submission']}?", "/atlas?batch=discovery&"):
         assert read(production.anonymous, f"{address}mechanism=switching").specs
-    for address in ("/", "/submit", "/admin", "/channels", "/batches/discovery"):
+    for address in ("/", "/submit", "/admin", "/channels", "/batches/discovery", "/admin/audit", "/accounts/admin"):
         assert "Sign out" in read(production.admin, address).text

@@ -57,6 +57,13 @@ def twin(service):
     return SimpleNamespace(id=view.id, view=view, owner=owner, submission=submission, references=references)
 
 
+def test_an_admin_who_lists_an_accounts_submissions_sees_none_to_its_twin(service, twin):
+    address = f"/v1/submissions?account={twin.owner.name}"
+    assert twin.submission in twin.owner.get(address).text
+    assert service.admin.get(address).json()["total"] == 0
+    assert "secret-model" not in service.admin.get(f"/accounts/{twin.owner.name}").text
+
+
 def test_the_references_know_the_season_and_each_report_starts_with_the_likeness(service, twin):
     # Last week's value errs by twice the noise's variance, which is 1. Without the season it would err by 36.
     seasonal = report(twin.owner, twin.references["seasonal-naive"], mechanism="unstressed")

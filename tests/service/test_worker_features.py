@@ -13,6 +13,7 @@ from stresscast_store.settings import Settings
 from stresscast_store.submissions import add_submission
 from stresscast_worker.runtime.executor import Executor
 from tests.channels.samples import QUICK, TINY_NETWORKS
+from tests.pages.reading import Document
 from tests.servers.processes import eventually
 from tests.service.forecasting import SMALL_SUITE, by_name, leaderboard, report, small_sealed, upload_suite
 from tests.service.models import constant_model, endless_model, greedy_model, naive_model
@@ -189,6 +190,10 @@ def test_the_controls_pass_through_the_whole_service(production):
     controls = production.anonymous.get(f"/v1/batches/{batch}/controls").json()
     assert controls["passed"]
     assert len({row["control"] for row in controls["rows"]}) == 4
+    page = Document(production.anonymous.get(f"/batches/{batch}").text).text
+    assert all(
+        f"{row['control']} pass {row['model']} {row['rule']} {row['observed']}" in page for row in controls["rows"]
+    )
 
 
 def test_a_channel_study_finds_the_channel_that_leads(entrant):

@@ -3,9 +3,22 @@
 from fastapi import APIRouter
 
 from stresscast_api.http.auth import IDENTIFY
-from stresscast_api.pages import admin, assets, batches, home, reference, reports, results, studies, submit, twins
+from stresscast_api.pages import (
+    accounts,
+    admin,
+    assets,
+    batches,
+    home,
+    missing,
+    reference,
+    reports,
+    results,
+    studies,
+    submit,
+    twins,
+)
 
 router = APIRouter(include_in_schema=False)
 router.include_router(assets.router)
-for _pages in (home, results, reports, batches, submit, twins, admin, studies, reference):
+for _pages in (home, results, reports, batches, submit, twins, admin, accounts, studies, reference, missing):
     router.include_router(_pages.router, dependencies=[IDENTIFY])

@@ -1,4 +1,4 @@
-"""Batches, and the plans that were locked before them."""
+"""Batches, their suites, and the plans that were locked before them."""
 
 import msgspec
 from fastapi import Response
@@ -6,7 +6,9 @@ from fastapi import Response
 from stresscast_api.http.auth import Anyone
 from stresscast_api.http.parameters import Count, Name
 from stresscast_api.pages.context import Visiting, optional, page_router
-from stresscast_api.queries import batches, plans
+from stresscast_api.queries import batches, catalogue, plans
+from stresscast_api.queries.inference import Inference
+from stresscast_api.queries.submissions import why_they_stay
 from stresscast_api.queries.viewer import Paging
 from stresscast_figures.plans import contrast_chart, lead_charts
 
@@ -17,17 +19,31 @@ _ROWS = 100
 
 @router.get("/batches")
 def list_batches(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
-    """All batches and plans."""
-    listed = batches.list_batches(viewer, Paging(offset, _ROWS))
-    return visit.show("batches", batches=listed, plans=plans.list_plans(viewer, Paging()).items, size=_ROWS)
+    """All batches."""
+    return visit.show("batches", batches=batches.list_batches(viewer, Paging(offset, _ROWS)), size=_ROWS)
 
 
 @router.get("/batches/{name}")
 def show_batch(visit: Visiting, viewer: Anyone, name: Name) -> Response:
-    """One batch, with its downloads."""
+    """One batch, with its downloads and, if it is of the controls, their verdicts."""
     batch = batches.show_batch(viewer, name)
     disclosure = batches.show_disclosure(viewer, name) if batch.state == "closed" else None
-    return visit.show("batch", batch=batch, disclosure=disclosure)
+    is_judged = batch.suite == "controls" and batch.shows_scores and not batch.pending
+    controls = optional(lambda: Inference(viewer, name, public=True).controls()) if is_judged else None
+    staying = why_they_stay(viewer, [run.submission for run in batch.forecasters]) if viewer.is_admin else {}
+    return visit.show("batch", batch=batch, disclosure=disclosure, controls=controls, staying=staying)
+
+
+@router.get("/suites")
+def list_suites(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
+    """The suites that batches can be drawn from, with the form that adds one."""
+    return visit.show("suites", suites=catalogue.list_suites(viewer, Paging(offset, _ROWS)), size=_ROWS)
+
+
+@router.get("/plans")
+def list_plans(visit: Visiting, viewer: Anyone, offset: Count = 0) -> Response:
+    """All plans, with the admin's form that locks one."""
+    return visit.show("plans", plans=plans.list_plans(viewer, Paging(offset, _ROWS)), size=_ROWS)
 
 
 @router.get("/plans/{name}")

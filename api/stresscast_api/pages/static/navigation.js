@@ -5,6 +5,9 @@ import { adopt, counterpart, swapAround, swapLiveParts, swapPage } from "./swapp
 
 const FIRST_PAUSE = 400;
 const LONGEST_PAUSE = 4000;
+const IDLE_PAUSE = 10_000;
+// What someone else can change at any time, as by closing a batch or retrying a job.
+const CHANGEABLE = "[data-watched], [data-live] .notice";
 
 const here = () => location.pathname + location.search;
 const isUnloaded = () => document.querySelector("[data-unloaded]") !== null;
@@ -20,6 +23,7 @@ export function start() {
   addEventListener("pointerdown", notePress, true);
   addEventListener("click", deferClick, true);
   addEventListener("popstate", () => here() !== shown && load());
+  document.addEventListener("visibilitychange", () => !document.hidden && document.querySelector(CHANGEABLE) && refresh());
   if (token() || isUnloaded()) return load();
   adopt(document.body);
   return watch();
@@ -72,9 +76,9 @@ export async function load(filters) {
 
 export async function refresh() {
   if (here() !== shown || isUnloaded()) return load();
-  const page = await fetchPage();
+  const [account, page] = [token(), await fetchPage()];
   if (!page) return;
-  if (!swapLiveParts(page)) swapPage(page);
+  if (token() !== account || !swapLiveParts(page)) swapPage(page);
   watch();
 }
 
@@ -115,5 +119,6 @@ function watch() {
     pause = Math.min(pause * 1.15, LONGEST_PAUSE);
   } else {
     pause = FIRST_PAUSE;
+    if (document.querySelector(CHANGEABLE)) timer = setTimeout(() => (document.hidden ? watch() : refresh()), IDLE_PAUSE);
   }
 }

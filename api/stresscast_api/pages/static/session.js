@@ -3,13 +3,22 @@
 const KEY = "stresscast-token";
 const YEAR = 365 * 24 * 3600;
 
-export const token = () => localStorage.getItem(KEY);
+// A tab acts only as the account that it shows, whoever signs in elsewhere.
+let held = localStorage.getItem(KEY);
 
-export const credentials = (secret = token()) => (secret ? { Authorization: `Bearer ${secret}` } : {});
+export const token = () => held;
+
+export const credentials = (secret = held) => (secret ? { Authorization: `Bearer ${secret}` } : {});
 
 /** Keep a token, or forget it if null. The cookie only tells the server to wait for the token. */
 export function remember(secret) {
-  if (secret) localStorage.setItem(KEY, secret);
-  else localStorage.removeItem(KEY);
-  document.cookie = `stresscast_signed_in=1; path=/; samesite=lax; max-age=${secret ? YEAR : 0}`;
+  if (secret && secret !== held) localStorage.setItem(KEY, secret);
+  if (!secret && held) localStorage.removeItem(KEY);
+  held = secret;
+  document.cookie = `stresscast_signed_in=1; path=/; samesite=lax; max-age=${localStorage.getItem(KEY) ? YEAR : 0}`;
+}
+
+/** Start afresh if another tab has signed in or out. */
+export function followOtherTabs() {
+  if (localStorage.getItem(KEY) !== held) location.reload();
 }

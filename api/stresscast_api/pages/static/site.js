@@ -3,7 +3,7 @@
 import { save } from "./charts.js";
 import { applyFilters, send, signIn } from "./forms.js";
 import { announceOutage, go, load, start } from "./navigation.js";
-import { credentials, remember } from "./session.js";
+import { credentials, followOtherTabs, remember } from "./session.js";
 import { showTip } from "./tips.js";
 
 document.addEventListener("submit", (event) => {
@@ -35,6 +35,7 @@ document.addEventListener("click", (event) => {
   }
 });
 
+for (const type of ["storage", "pageshow"]) addEventListener(type, followOtherTabs);
 for (const type of ["scroll", "pointerdown"]) addEventListener(type, (event) => showTip(event, []), true);
 
 async function download(address) {

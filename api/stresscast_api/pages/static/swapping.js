@@ -1,6 +1,7 @@
 // Ways to put a fetched page on the screen that disturb the viewer as little as possible.
 
 import { drawCharts } from "./charts.js";
+import { carryOverForms } from "./fields.js";
 
 const LIVE = "[data-live]";
 // What the server last sent for each part that can change by itself.
@@ -20,7 +21,7 @@ export function swapPage(page) {
 export function swapLiveParts(page) {
   const pairs = [...document.querySelectorAll(LIVE)].map((part) => [part, page.getElementById(part.id)]);
   if (!pairs.length || pairs.some(([, fresh]) => !fresh)) return false;
-  for (const [part, fresh] of pairs) if (fresh.outerHTML !== sent.get(part)) replace(part, fresh);
+  for (const [part, fresh] of pairs) if (fresh.outerHTML !== sent.get(part)) replace(part, fresh, carryOverForms);
   return true;
 }
 
@@ -64,11 +65,12 @@ export function counterpart(element, root) {
 }
 
 /** The focus and the open folds pass to the elements of the same id or label. */
-function replace(old, fresh) {
+function replace(old, fresh, carryOver) {
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
   const open = [...old.querySelectorAll("details[id][open]")];
   old.replaceWith(fresh);
   adopt(fresh);
+  carryOver?.(old, fresh);
   for (const { id } of open) document.getElementById(id)?.setAttribute("open", "");
   counterpart(focused, fresh)?.focus({ preventScroll: true });
 }
