@@ -79,7 +79,7 @@ def test_a_model_that_misbehaves_fails_cleanly_and_the_worker_goes_on(embedded):
 def test_a_trained_forecaster_runs_in_pieces_and_scores_as_it_does_locally(service, tmp_path):
     import stresscast
 
-    name = "dlinear@epochs=2,piece=2,seeds=2"
+    name = "dlinear@epochs=2,first_seed=6101,piece=2,seeds=2"
     suite = upload_suite(service.account())
     estimate = service.admin.post("/v1/estimates", json={"suite": suite, "kind": "open", "forecasters": [name]}).json()
     result = service.admin.get(f"/v1/jobs/{estimate['id']}?wait=60").json()["result"]

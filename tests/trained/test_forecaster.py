@@ -131,12 +131,24 @@ def test_settings_are_applied_labelled_and_recorded():
     assert model.provenance().items() >= {"epochs": "5", "seeds": "3101,3102", "learning_rate": "0.01"}.items()
 
 
+def test_the_first_seed_picks_up_the_same_runs_further_on():
+    contexts, histories = task(1)
+    _, *later = forecaster("tsmixer", seeds=3).predict(contexts, 8, Background(histories))
+    moved = forecaster("tsmixer", seeds=2, first_seed=3102)
+    runs = moved.predict(contexts, 8, Background(histories))
+    np.testing.assert_array_equal([run.point for run in runs], [run.point for run in later])
+    assert moved.provenance() == forecaster("tsmixer").provenance() | {"seeds": "3102,3103"}
+    assert BY_NAME["dlinear"].reduction({"first_seed": "6101"}) == "first_seed 6101 (paper: 3101)"
+    assert BY_NAME["dlinear"].reduction({"first_seed": "3101"}) is None
+
+
 @pytest.mark.parametrize(
     ("key", "text", "message"),
     [
         ("depth", "3", "no setting 'depth'.* Choose from: batch_size, "),
         *(("epochs", text, "whole number from 1") for text in ("0", "-1", "2.5", "many", "", "nan", "inf", "1e9")),
         *(("learning_rate", text, "above 0") for text in ("0", "nan", "inf")),
+        *(("first_seed", text, "whole number from 0") for text in ("-1", "1.5", str(2**32))),
         ("dropout", "1", "below 1"),
         ("cross_channel", "maybe", "true or false"),
         ("precision", "bfloat16", "tf32 or float32"),

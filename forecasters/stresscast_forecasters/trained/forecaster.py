@@ -32,7 +32,8 @@ class TrainedForecaster(Forecaster):
         self.stack = stack
 
     def provenance(self) -> dict[str, str]:
-        return {key: str(value) for key, value in self.procedure.settings.items()} | {
+        # The seeds are listed in full, which says the first too.
+        return {key: str(value) for key, value in self.procedure.settings.items() if key != "first_seed"} | {
             "seeds": ",".join(map(str, self.procedure.seeds)),
             "precision": usable_precision(self.procedure.recipe.precision, self.device),
             "device": device_name(self.device),

@@ -11,14 +11,15 @@ from stresscast_forecasters.trained.configs import Config
 from stresscast_forecasters.trained.recipe import Recipe
 from stresscast_forecasters.trained.roster import Architecture
 
-FIRST_SEED = 3101
-PUBLISHED_SEEDS = 3
+PUBLISHED_SEEDS = (3101, 3102, 3103)
 # These change how a GPU computes, not what is trained.
 DEVICE_SETTINGS = ("precision", "replay")
 RECIPE_SETTINGS = ("epochs", "patience", "batch_size", "learning_rate", *DEVICE_SETTINGS)
 # Upper bounds of whole-number settings, far above real use.
 LIMITS = {"seeds": 100, "layers": 64, "decoder_layers": 64, "halvings": 16, "kernels": 16}
 DEFAULT_LIMIT = 16_384
+# torch reads 32 bits of a seed on a CPU, so larger seeds would repeat smaller ones.
+MAX_FIRST_SEED = 2**32 - LIMITS["seeds"]
 
 # Early stopping ends a typical fit after about this many of the 30 epochs.
 TYPICAL_EPOCHS = 20
@@ -46,21 +47,21 @@ class Procedure:
         values = _settings(architecture.config, architecture.recipe, PUBLISHED_SEEDS)
         precisions = ("tf32", "float32", "bfloat16") if architecture.allows_bfloat16 else ("tf32", "float32")
         shapes = {key: _shape(key, value) for key, value in sorted((values | {"piece": 1}).items())}
-        shapes["precision"] = Literal[precisions]
+        shapes |= {"precision": Literal[precisions], "first_seed": Annotated[int, Between(0, MAX_FIRST_SEED)]}
         lowered = {key: text.lower() for key, text in settings.items()}
         values |= read_each(shapes, lowered, architecture.name, text=True)
         return cls(
             architecture,
             replace(architecture.config, **{key: values[key] for key in asdict(architecture.config)}),
             replace(architecture.recipe, **{key: values[key] for key in RECIPE_SETTINGS}),
-            tuple(range(FIRST_SEED, FIRST_SEED + values["seeds"])),
+            tuple(range(values["first_seed"], values["first_seed"] + values["seeds"])),
             values.get("piece"),
         )
 
     @property
     def settings(self) -> dict[str, Any]:
         """The value of each setting that bears on training, given or not."""
-        return _settings(self.config, self.recipe, len(self.seeds))
+        return _settings(self.config, self.recipe, self.seeds)
 
     @property
     def reduction(self) -> str | None:
@@ -94,8 +95,9 @@ class Procedure:
         return fits * epochs * architecture.epoch_seconds[on_gpu] * channels * size
 
 
-def _settings(config: Config, recipe: Recipe, seeds: int) -> dict[str, Any]:
-    return asdict(config) | {key: getattr(recipe, key) for key in RECIPE_SETTINGS} | {"seeds": seeds}
+def _settings(config: Config, recipe: Recipe, seeds: tuple[int, ...]) -> dict[str, Any]:
+    of_recipe = {key: getattr(recipe, key) for key in RECIPE_SETTINGS}
+    return asdict(config) | of_recipe | {"seeds": len(seeds), "first_seed": seeds[0]}
 
 
 def _size(config: Config) -> int:
