@@ -9,9 +9,9 @@ from torch.nn import functional
 
 from stresscast_forecasters.trained import layers
 from stresscast_forecasters.trained.attention import Attention
-from stresscast_forecasters.trained.configs import AutoformerConfig, TimesNetConfig, TransformerConfig
+from stresscast_forecasters.trained.configs import AutoformerConfig, TimeMixerConfig, TimesNetConfig, TransformerConfig
 from stresscast_forecasters.trained.devices import seeded
-from stresscast_forecasters.trained.networks import autoformer, koopa, timekan, timesnet, tsmixer
+from stresscast_forecasters.trained.networks import autoformer, koopa, segrnn, timekan, timemixer, timesnet, tsmixer
 from tests.trained.tiny import CPU, network, noise
 
 
@@ -42,7 +42,7 @@ def pooled_average(series, window):
     return functional.avg_pool1d(functional.pad(series, (window // 2, window // 2), "replicate"), window, 1)
 
 
-@pytest.mark.parametrize("length", [5, 40])
+@pytest.mark.parametrize("length", [5, 40, 2 * layers.BandProduct.ROWS + 7])
 def test_moving_averages(length):
     series = variable(2, 3, length)
     plain, matrix = pooled_average(series, 25), layers.MovingAverage(length, 25)
@@ -119,7 +119,8 @@ def test_tsmixer_lookup_with_flat_units():
 
 
 def test_segrnn_is_a_gru():
-    model, contexts = network("segrnn", channels=2, dropout=0), variable(3, 32, 2)
+    lookback = 2 * segrnn.SEGMENTS_AT_ONCE + 6
+    model, contexts = network("segrnn", lookback, channels=2, dropout=0), variable(3, lookback, 2)
     cell = nn.GRUCell(8, 8)
     weights = {
         f"{kind}_{side}": getattr(layer, kind)
@@ -174,6 +175,23 @@ def test_upsampling_matrix():
     assert_same(timekan.Upsampling(8)(series), plain, series)
 
 
+@pytest.mark.parametrize("cross_channel", [False, True])
+@pytest.mark.parametrize("lengths", [[12], [12, 6], [12, 6, 3]])
+def test_timemixer_block(lengths, cross_channel):
+    config = TimeMixerConfig(width=4, feedforward=5, moving_average=5, cross_channel=cross_channel)
+    block, scales = timemixer.MixingBlock(lengths, config), [variable(2, 4, length) for length in lengths]
+    trends = [pooled_average(scale, 5) for scale in scales]
+    seasons = [scale - trend for scale, trend in zip(scales, trends, strict=True)]
+    if cross_channel:
+        seasons, trends = ([block.features(part.mT).mT for part in parts] for parts in (seasons, trends))
+    for coarse in range(1, len(lengths)):
+        seasons[coarse] = seasons[coarse] + block.downward[coarse - 1](seasons[coarse - 1])
+        trends[-coarse - 1] = trends[-coarse - 1] + block.upward[-coarse](trends[-coarse])
+    mixed = torch.cat(seasons, -1) + torch.cat(trends, -1)
+    plain = mixed if cross_channel else torch.cat(scales, -1) + block.features(mixed.mT).mT
+    assert_same(torch.cat(block(scales), -1), plain, block, *scales)
+
+
 @pytest.mark.parametrize("training", [True, False])
 def test_timesnet_block(training):
     block = timesnet.TimesBlock(TimesNetConfig(width=3, feedforward=4, kernels=3, periods=6)).train(training)
@@ -214,6 +232,27 @@ def test_auto_correlation(training, length, sources):
         shares = correlation[lags].softmax(0)
         rows.append(sum(share * own.roll(-lag, 0) for share, lag in zip(shares, lags.tolist(), strict=True)))
     assert_same(layer(tokens, others), layer.output(torch.stack(rows)), layer, tokens, others)
+
+
+def test_autoformer_block_in_parts():
+    block, tokens = autoformer.EncoderBlock(24, AutoformerConfig(width=4, dropout=0)), variable(5, 24, 4)
+    block.windows_at_once = 2
+
+    def season(tokens):
+        return tokens - pooled_average(tokens.mT, 25).mT
+
+    halfway = season(tokens + block.correlation(tokens, tokens))
+    assert_same(block(tokens), season(halfway + block.feedforward(halfway)), block, tokens)
+
+
+@pytest.mark.parametrize("horizon", [1, 8])
+def test_nonstationary_decoder_skips_only_unread_tokens(horizon):
+    model = network("nonstationary-transformer", horizon=horizon, channels=2, decoder_layers=2, dropout=0)
+    contexts = variable(3, 32, 2)
+    fast, last = model(contexts), model.decoder[-1]
+    last.register_forward_pre_hook(lambda _, given: (*given[:2], model.causal, *given[3:]))
+    last.register_forward_hook(lambda _, __, tokens: tokens[:, model.causal.shape[0] - horizon :])
+    assert_same(fast, model(contexts), model, contexts)
 
 
 @pytest.mark.parametrize("fused", [True, False])

@@ -52,6 +52,14 @@ def test_the_trainer_is_a_plain_loop(name, extras):
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
 
 
+def test_a_batch_taken_in_uneven_parts_trains_as_the_whole():
+    recipe = Recipe(2**-8, batch_size=16, epochs=2, max_gradient_norm=0.2)
+    ours, plain = (network("nonstationary-transformer", channels=2, dropout=0) for _ in range(2))
+    ours.windows_at_once = 6
+    assert fit_tiny(ours, recipe).losses == pytest.approx(plain_loop(plain, recipe), rel=1e-7)
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
 @pytest.mark.parametrize("channels", [1, 2])
 @pytest.mark.parametrize("name", STACKED)
 def test_a_stack_trains_each_fit_as_if_alone(name, channels):

@@ -50,7 +50,7 @@ class Attention(Projections):
             read = functional.scaled_dot_product_attention(queries, keys, values, bias, rate)
         else:
             scores = (queries / math.sqrt(queries.shape[-1])) @ keys.mT
-            read = self.dropout((scores if bias is None else scores + bias).softmax(-1)) @ values
+            read = self.dropout((scores if bias is None else scores.add_(bias)).softmax(-1)) @ values
         return self.output(read.transpose(1, 2).flatten(2))
 
 

@@ -15,6 +15,8 @@ from torch.nn import functional
 from stresscast_domain.errors import InvalidInputError
 
 MARKS = 4
+# A CPU keeps tensors of about this many values in its cache. Much larger ones also get fresh pages at every step.
+CACHED_VALUES = 2**21
 
 
 class Layer(nn.Module):
@@ -122,6 +124,31 @@ def moving_average(series: Tensor, window: int) -> Tensor:
     return padded.unfold(-1, window, 1).mean(-1)
 
 
+class BandProduct(torch.autograd.Function):
+    """`matrix @ tokens[batch, step, feature]`, for a constant matrix that is zero beyond `reach` of its diagonal."""
+
+    ROWS = 64  # taken together, with only the columns that they reach
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, tokens: Tensor, reach: int) -> Tensor:
+        ctx.matrix, ctx.reach = matrix, reach
+        return BandProduct.multiply(matrix, tokens, reach)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[None, Tensor, None]:
+        return None, BandProduct.multiply(ctx.matrix.mT.to(gradients[0].dtype), gradients[0], ctx.reach), None
+
+    @staticmethod
+    def multiply(matrix: Tensor, tokens: Tensor, reach: int) -> Tensor:
+        """The product, without a gradient of its own."""
+        blocks = []
+        for start in range(0, len(matrix), BandProduct.ROWS):
+            stop = start + BandProduct.ROWS
+            reached = slice(max(0, start - reach), stop + reach)
+            blocks.append(matrix[start:stop, reached] @ tokens[:, reached])
+        return torch.cat(blocks, 1)
+
+
 class MovingAverage(Layer):
     """`moving_average` as a matrix, which is the quicker form inside a training step."""
 
@@ -135,9 +162,14 @@ class MovingAverage(Layer):
     def forward(self, series: Tensor) -> Tensor:
         return series @ (self.counts / self.window)
 
+    def map_remainder(self, linear: Linear, series: Tensor) -> Tensor:
+        """`linear(series - self(series))`, with the average folded into the weights: fewer rows than a batch has."""
+        return functional.linear(series, linear.weight - linear.weight @ self.counts.mT / self.window, linear.bias)
+
     def down_rows(self, tokens: Tensor) -> Tensor:
         """The average along the middle axis of `tokens[batch, step, feature]`."""
-        return self.counts.mT @ tokens / self.window
+        totals: Tensor = BandProduct.apply(self.counts.mT, tokens, self.window // 2)  # type: ignore[no-untyped-call]
+        return totals / self.window
 
 
 def scale_lengths(lookback: int, halvings: int) -> list[int]:

@@ -32,6 +32,7 @@ class Learner(ABC):
         self.recipe = recipe
         self.adam = Adam([one for one in weights if one.requires_grad], recipe.learning_rate, recipe.weight_decay)
         self.device = self.adam.rate.device
+        self.part_size = network.windows_at_once if self.device.type == "cpu" else None
 
     def step(self, index: Tensor) -> None:
         """One optimiser step on the training windows at `index`."""
@@ -51,7 +52,8 @@ class Learner(ABC):
     def validate(self) -> list[float]:
         """Each fit's loss over all its validation windows."""
         self.network.eval()
-        batches = torch.split(torch.arange(self.validation.count, device=self.device), 2 * self.recipe.batch_size)
+        size = self.part_size or 2 * self.recipe.batch_size
+        batches = torch.split(torch.arange(self.validation.count, device=self.device), size)
         totals = torch.stack([self.losses(*self.validation.take(index)) * len(index) for index in batches])
         return (totals.double().sum(0) / self.validation.count).reshape(-1).tolist()
 
@@ -87,7 +89,19 @@ class Single(Learner):
     def gradients(self, features: Features, targets: Features) -> tuple[Tensor, ...]:
         closed = self.network.gradients(features, targets)
         # A closed form covers all that the network normally trains, so it is no use if the caller froze a part.
-        return closed if closed and len(closed) == len(self.adam.weights) else super().gradients(features, targets)
+        if closed and len(closed) == len(self.adam.weights):
+            return closed
+        if self.part_size:
+            return self._gradients_in_parts(features, targets, self.part_size)
+        return super().gradients(features, targets)
+
+    def _gradients_in_parts(self, features: Features, targets: Features, size: int) -> tuple[Tensor, ...]:
+        count, totals = len(targets[0]), tuple(torch.zeros_like(weight) for weight in self.adam.weights)
+        for start in range(0, count, size):
+            part = [tuple(one[start : start + size] for one in whole) for whole in (features, targets)]
+            for total, gradient in zip(totals, super().gradients(*part), strict=True):
+                total.add_(gradient, alpha=min(size, count - start) / count)
+        return totals
 
     def remember(self, fits: Sequence[int]) -> None:
         for best, tensor in zip(self.best, self.state, strict=True):

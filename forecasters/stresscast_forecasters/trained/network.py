@@ -20,6 +20,8 @@ class Network(nn.Module):
     takes_marks: ClassVar[bool] = False
     # True if a training step launches the same kernels whatever the data, so that a GPU can replay it.
     is_static: ClassVar[bool] = True
+    # A CPU takes a batch in parts of so many windows. Only for networks in which training windows never meet.
+    windows_at_once: int | None = None
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

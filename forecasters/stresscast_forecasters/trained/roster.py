@@ -56,7 +56,7 @@ _ARCHITECTURES = (
         "timemixer:TimeMixer",
         configs.TimeMixerConfig(),
         Recipe(1e-2, batch_size=128),
-        epoch_seconds=(7.4, 0.018),
+        epoch_seconds=(6.5, 0.018),
         stack=32,
     ),
     Architecture(
@@ -121,7 +121,7 @@ _ARCHITECTURES = (
         configs.NonstationaryConfig(),
         Recipe(1e-4),
         allows_bfloat16=True,
-        epoch_seconds=(1500.0, 1.3),
+        epoch_seconds=(1000.0, 1.3),
         cost_follows_channels=False,
     ),
     Architecture(
@@ -149,7 +149,7 @@ _ARCHITECTURES = (
         configs.AutoformerConfig(),
         Recipe(1e-3),
         allows_bfloat16=True,
-        epoch_seconds=(1100.0, 1.1),
+        epoch_seconds=(800.0, 1.1),
         cost_follows_channels=False,
     ),
     Architecture(

@@ -1,6 +1,7 @@
 """Autoformer (Wu et al., 2021): attention over time lags, with the trend taken out after every sublayer."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn import functional
 from stresscast_forecasters.trained.attention import Projections
 from stresscast_forecasters.trained.configs import AutoformerConfig, Shape
 from stresscast_forecasters.trained.layers import (
+    CACHED_VALUES,
     CircularConvolution,
     Dropout,
     Layer,
@@ -29,6 +31,7 @@ class AutoCorrelation(Projections):
 
     Only the correlation's mean over features is used. That is a sum along the wrapped diagonals of QKᵀ, and the
     average of rolled values is a circulant matrix times V, so two matrix products replace the Fourier transforms.
+    Each product acts along time alone, so the linear maps on its two sides fold into one.
     A training batch shares its lags, as published; a forecast uses its own.
     """
 
@@ -42,8 +45,10 @@ class AutoCorrelation(Projections):
 
     def forward(self, tokens: Tensor, sources: Tensor) -> Tensor:
         batch, length, width = tokens.shape
-        keys, values = (self._lengthen(project(sources[:, :length]), length) for project in (self.key, self.value))
-        products = (self.query(tokens) @ keys.mT).gather(2, self.lagged.expand(batch, -1, -1))
+        # The queries' bias adds the same to every lag's correlation, which changes no share.
+        keys = self._project(sources, self.key, self.query.weight.mT, length)
+        values = self._project(sources, self.value, self.output.weight, length)
+        products = (tokens @ keys.mT).gather(2, self.lagged.expand(batch, -1, -1))
         correlation = products.sum(1, dtype=self.query.weight.dtype) / width
         if length % 2:  # The original's inverse transform resamples an odd length to the even one below.
             correlation = torch.fft.irfft(torch.fft.rfft(correlation))
@@ -52,10 +57,12 @@ class AutoCorrelation(Projections):
         lags = ranked.topk(self.lags).indices.expand(batch, -1)
         shares = correlation.new_zeros(batch, length).scatter(1, lags, correlation.gather(1, lags).softmax(1))
         circulant = shares.repeat(1, 2)[:, 1:].unfold(1, length, 1).flip(1)  # [t, s] = shares[(s - t) mod length]
-        return self.output(circulant @ values)
+        return torch.baddbmm(self.output.bias, circulant, values)
 
     @staticmethod
-    def _lengthen(tokens: Tensor, length: int) -> Tensor:
+    def _project(sources: Tensor, first: Linear, second: Tensor, length: int) -> Tensor:
+        """`first(sources) @ second.mT`, cut or filled with zeros to `length` steps."""
+        tokens = functional.linear(sources[:, :length], second @ first.weight, second @ first.bias)
         return tokens if tokens.shape[1] == length else functional.pad(tokens, (0, 0, 0, length - tokens.shape[1]))
 
 
@@ -76,6 +83,7 @@ class EncoderBlock(Layer):
         )
         self.average = MovingAverage(length, config.moving_average)
         self.dropout = Dropout(config.dropout)
+        self.windows_at_once = max(1, CACHED_VALUES // (length * config.feedforward))
 
     def add(self, tokens: Tensor, update: Tensor) -> tuple[Tensor, Tensor]:
         """The season and the trend of the updated tokens."""
@@ -84,7 +92,17 @@ class EncoderBlock(Layer):
         return tokens - trend, trend
 
     def forward(self, tokens: Tensor) -> Tensor:
-        tokens, _ = self.add(tokens, self.correlation(tokens, tokens))
+        return self.in_parts(self.finish, tokens, self.correlation(tokens, tokens))
+
+    def in_parts(self, function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
+        """Call a function in which windows do not meet. A CPU gives it a few at a time."""
+        if batches[0].is_cuda:
+            return function(*batches)
+        return torch.cat(list(map(function, *(torch.split(batch, self.windows_at_once) for batch in batches))))
+
+    def finish(self, tokens: Tensor, update: Tensor) -> Tensor:
+        """The rest of the block after the correlation."""
+        tokens, _ = self.add(tokens, update)
         return self.add(tokens, self.feedforward(tokens))[0]
 
 
@@ -99,7 +117,7 @@ class DecoderBlock(nn.Module):
         """The new tokens, and this block's part of the trend `[batch, step, channel]`."""
         tokens, first = self.own.add(tokens, self.own.correlation(tokens, tokens))
         tokens, second = self.own.add(tokens, self.reader(tokens, encoded))
-        tokens, third = self.own.add(tokens, self.own.feedforward(tokens))
+        tokens, third = self.own.add(tokens, self.own.in_parts(self.own.feedforward, tokens))
         return tokens, self.trend(first + second + third)
 
 

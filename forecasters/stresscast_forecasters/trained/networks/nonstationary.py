@@ -12,6 +12,7 @@ from torch.nn import functional
 from stresscast_forecasters.trained.attention import Attention, EncoderBlock
 from stresscast_forecasters.trained.configs import NonstationaryConfig, Shape
 from stresscast_forecasters.trained.layers import (
+    CACHED_VALUES,
     CircularConvolution,
     Layer,
     LayerNorm,
@@ -51,8 +52,10 @@ class DecoderBlock(Layer):
         self.reader = EncoderBlock(config)
 
     def forward(self, tokens: Tensor, encoded: Tensor, causal: Tensor, bias: Tensor, sharpness: Tensor) -> Tensor:
-        tokens = self.norm(tokens + self.reader.dropout(self.attention(tokens, tokens, causal, sharpness)))
-        return self.reader(tokens, encoded, bias, sharpness)
+        """The new values of the last tokens, one for each row of `causal`."""
+        last = tokens[:, -len(causal) :]
+        last = self.norm(last + self.reader.dropout(self.attention(last, tokens, causal, sharpness)))
+        return self.reader(last, encoded, bias, sharpness)
 
 
 class NonstationaryTransformer(Network):
@@ -64,6 +67,7 @@ class NonstationaryTransformer(Network):
         lookback, horizon, channels = shape
         self.start = decoder_start(lookback, config.overlap)
         decoded = config.overlap + horizon
+        self.windows_at_once = max(1, CACHED_VALUES // (lookback * max(config.heads * lookback, config.feedforward)))
         self.head_width = config.width // config.heads
         self.calendar = TimeMarks(lookback + horizon)
         self.register_buffer("causal", torch.full((decoded, decoded), -math.inf).triu(1), persistent=False)
@@ -94,6 +98,10 @@ class NonstationaryTransformer(Network):
 
         known = functional.pad(standard[..., self.start :], (0, horizon))
         tokens = self.decoder_embedding(known.mT, marks[:, self.start :])
-        for block in self.decoder:
+        *earlier, last = self.decoder
+        for block in earlier:
             tokens = block(tokens, encoded, self.causal, bias, sharpness)
-        return restore(self.projection(self.decoder_norm(tokens[:, -horizon:])).mT, mean, deviation)
+        # Nothing reads the overlap's tokens after the last block, so it updates only the horizon's.
+        causal = self.causal[-horizon:].clone()  # a GPU's fused attention wants its mask aligned in memory
+        tokens = last(tokens, encoded, causal, bias, sharpness)
+        return restore(self.projection(self.decoder_norm(tokens)).mT, mean, deviation)

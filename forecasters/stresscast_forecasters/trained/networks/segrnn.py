@@ -11,6 +11,9 @@ from stresscast_forecasters.trained.configs import SegRNNConfig, Shape
 from stresscast_forecasters.trained.layers import Dropout, Linear
 from stresscast_forecasters.trained.network import Features, Network
 
+# The GRU reads this many segments at a time, so that what it keeps of them stays in a CPU's cache.
+SEGMENTS_AT_ONCE = 32
+
 
 def gru_step(from_input: Tensor, from_state: Tensor, state: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The next state, the reset and update gates side by side, and the candidate state.
@@ -24,7 +27,7 @@ def gru_step(from_input: Tensor, from_state: Tensor, state: Tensor) -> tuple[Ten
 
 
 class Recurrence(torch.autograd.Function):
-    """A GRU's last state, from zero, given `from_inputs[step, batch, 3 * width]`.
+    """A GRU's last state, given its first and `from_inputs[step, batch, 3 * width]`.
 
     Autograd would add to the recurrent weight's gradient at every step. This forms it in one product at the end.
     """
@@ -32,9 +35,8 @@ class Recurrence(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(from_inputs: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+    def forward(state: Tensor, from_inputs: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
         width = weight.shape[1]
-        state = torch.zeros_like(from_inputs[0, :, :width])
         trace = []
         for from_input in from_inputs.unbind():
             from_state = torch.addmm(bias, state, weight.mT)
@@ -48,10 +50,10 @@ class Recurrence(torch.autograd.Function):
         """Keep what the backward pass needs."""
         ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(inputs[1], *output[1:])
+        ctx.save_for_backward(inputs[2], *output[1:])
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
         """Take the gradient back through the steps."""
         weight, states, all_gates, candidates, recalled = ctx.saved_tensors
         of_inputs, of_states = [], []
@@ -66,7 +68,7 @@ class Recurrence(torch.autograd.Function):
             of_states.append(torch.cat([of_gates, of_candidate * reset], -1))
             gradient = torch.addmm(carried, of_states[-1], weight)
         of_products = torch.cat(of_states[::-1])
-        return torch.stack(of_inputs[::-1]), of_products.mT @ states.flatten(0, 1), of_products.sum(0)
+        return gradient, torch.stack(of_inputs[::-1]), of_products.mT @ states.flatten(0, 1), of_products.sum(0)
 
 
 class SegRNN(Network):
@@ -91,11 +93,13 @@ class SegRNN(Network):
     def forecast(self, features: Features) -> Tensor:
         changes, last = features
         segments = torch.unflatten(changes.flatten(0, 1), 1, (-1, self.segment)).transpose(0, 1)
-        from_inputs = self.from_input(self.embedding(segments).relu())
-        state = Recurrence.apply(from_inputs, self.from_state.weight, self.from_state.bias)[0]  # type: ignore[no-untyped-call]
+        state = segments.new_zeros(segments.shape[1], self.from_state.in_features)
+        for part in torch.split(segments, SEGMENTS_AT_ONCE):
+            from_inputs = self.from_input(self.embedding(part).relu())
+            state = Recurrence.apply(state, from_inputs, self.from_state.weight, self.from_state.bias)[0]  # type: ignore[no-untyped-call]
 
         # All future segments start from one state, and all windows share the codes, so each product is formed once.
-        state = state.unflatten(0, (-1, self.shape.channels, 1))
+        state = torch.unflatten(state, 0, (-1, self.shape.channels, 1))
         positions = self.positions.expand(self.shape.channels, -1, -1)
         codes = torch.cat([positions, self.channels[:, None].expand_as(positions)], -1)
         decoded = gru_step(self.from_input(codes), self.from_state(state), state)[0]

@@ -28,18 +28,27 @@ class MixingBlock(nn.Module):
     def __init__(self, lengths: list[int], config: TimeMixerConfig) -> None:
         super().__init__()
         self.cross_channel = config.cross_channel
-        self.averages = nn.ModuleList(MovingAverage(length, config.moving_average) for length in lengths)
+        self.finest_average = MovingAverage(lengths[0], config.moving_average)
+        self.averages = nn.ModuleList(MovingAverage(length, config.moving_average) for length in lengths[1:])
         self.downward = nn.ModuleList(Perceptron(fine, coarse, coarse) for fine, coarse in pairwise(lengths))
         self.upward = nn.ModuleList(Perceptron(coarse, fine, fine) for fine, coarse in pairwise(lengths))
         self.features = Perceptron(config.width, config.feedforward, config.width)
 
     def forward(self, scales: list[Tensor]) -> list[Tensor]:
-        trends = [average(scale) for average, scale in zip(self.averages, scales, strict=True)]
+        # Without `cross_channel` the finest scale need not be split. Its season and trend are added up again, and
+        # otherwise only one linear map reads the season.
+        trends = [self.finest_average(scales[0]) if self.cross_channel else scales[0].new_zeros(())]
+        trends += [average(scale) for average, scale in zip(self.averages, scales[1:], strict=True)]
         seasons = [scale - trend for scale, trend in zip(scales, trends, strict=True)]
         if self.cross_channel:
             seasons, trends = ([self.features.across_rows(part) for part in parts] for parts in (seasons, trends))
-        for level, downward in enumerate(self.downward):
-            seasons[level + 1] = seasons[level + 1] + downward(seasons[level])
+        for level, downward in enumerate(part for part in self.downward if isinstance(part, Perceptron)):
+            if level or self.cross_channel:
+                update = downward(seasons[level])
+            else:
+                entered = self.finest_average.map_remainder(downward.first, scales[0])
+                update = downward.second(downward.activation(entered))
+            seasons[level + 1] = seasons[level + 1] + update
         for level in reversed(range(len(self.upward))):
             trends[level] = trends[level] + self.upward[level](trends[level + 1])
         mixed = [season + trend for season, trend in zip(seasons, trends, strict=True)]
