@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 LABEL_SIZE = 11.5
@@ -35,7 +35,7 @@ def shortened(names: Sequence[str], room: float) -> list[str]:
     taken = set(short)
     for _, group in groupby(sorted(distinct.keys() - taken), lambda name: name[:_ALIKE]):
         alike = list(group)
-        for number, (name, text) in enumerate(zip(alike, _without_shared_words(alike), strict=True), 1):
+        for number, (name, text) in enumerate(zip(alike, _without_shared_words(alike, room), strict=True), 1):
             cut = _without_middle(text, room)
             while cut in taken:
                 cut, number = _without_middle(f"{text} ({number})", room), number + 1
@@ -49,13 +49,19 @@ def _character_width(character: str) -> float:
     return _WIDTHS.get(character, 0.7 if character.isupper() else 0.56)
 
 
-def _without_shared_words(names: list[str]) -> Iterable[str]:
-    """Each name's first word and those that tell it from the others, with the word before each."""
+def _without_shared_words(names: list[str], room: float) -> list[str]:
+    """The words that tell the names apart. Where there is room, the first word stays, and then the one before each."""
     split = [re.findall(r"[\W_]*(?:[^\W_]|(?<=\d)\.(?=\d))+|[\W_]+", name) for name in names]
     shared = set(split[0]).intersection(*split[1:]) if names[1:] else set()
-    for words in split:
-        kept = (word if not at or not shared >= set(words[at : at + 2]) else "…" for at, word in enumerate(words))
-        yield re.sub(r"…+[-_ ]*", "…", "".join(kept)).removesuffix("…")
+
+    def abridge(words: list[str], first: int, before: int) -> str:
+        kept = (
+            word if at < first or set(words[at : at + before + 1]) - shared else "…" for at, word in enumerate(words)
+        )
+        return re.sub(r"…+[-_ ]*", "…", "".join(kept)).removesuffix("…") or words[0]
+
+    tries = [[abridge(words, *stay) for words in split] for stay in ((1, 1), (1, 0), (0, 0))]
+    return next((texts for texts in tries if max(map(text_width, texts)) <= room), tries[-1])
 
 
 def _without_middle(text: str, room: float) -> str:

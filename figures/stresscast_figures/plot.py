@@ -109,7 +109,10 @@ class Plot:
         self._draw("text", {"align": "center", "baseline": "middle", **style}, {"text": texts}, x=x, y=y)
 
     def names(self, x: Values, y: Values, names: Sequence[str]) -> None:
-        """A column of names on the right, each with a line to its point. The plot grows to hold them. Call it last."""
+        """A column of names on the right, each with a line to its point. The plot grows to hold them.
+
+        Call it last, and only where the y axis is evenly spaced.
+        """
         low, high = self._span("y")
         height = self._size["height"] = max(self._size["height"], round(_NAME_HEIGHT * len(names)))
         self._axes["y"] = replace(self._axes["y"], domain=(low, high))
@@ -203,7 +206,9 @@ class Plot:
     def _span(self, direction: Direction) -> tuple[float, float]:
         axis = self._axes[direction]
         low, high = axis.domain or (min(self._seen[direction], default=0), max(self._seen[direction], default=0))
-        margin = (high - low) * (0 if axis.domain else 0.06) if high > low else abs(high) / 2 or 1
+        margin = (
+            (high - low) * (0 if axis.domain else 0.06) if high > low else 0.5 if axis.whole else abs(high) / 2 or 1
+        )
         return low - margin * (not axis.root), high + margin
 
     def _scale(self, direction: Direction, axis: Axis) -> Spec:
