@@ -19,6 +19,7 @@ MAX_WEIGHTS_LENGTH = 8_192
 
 # A stressed mechanism counts four times, which is half the weight where it is one mechanism of five.
 _STRESS = 4.0
+_OWN, _MOST_NAMED = "own", 16
 # Words that mark a mechanism's name as belonging to a preset.
 _THEMES = {
     "trend-heavy": {"trend", "frequency"},
@@ -39,6 +40,9 @@ class Weights:
 
     def describe(self) -> str:
         mechanisms = listed(f"{name} ×{weight:g}" for name, weight in self.mechanisms)
+        if len(self.mechanisms) > _MOST_NAMED and self.name != _OWN:
+            stressed = listed(name for name, weight in self.mechanisms if weight == _STRESS)
+            mechanisms = f"{stressed} ×{_STRESS:g} each, every other mechanism ×1"
         leads = listed(f"{lead_words(first, last)} ×{weight:g}" for first, last, weight in self.leads)
         return f"{mechanisms if self.mechanisms else 'mechanisms alike'}; {leads if self.leads else 'leads alike'}"
 
@@ -87,7 +91,7 @@ def parse_weights(text: str, layout: Layout) -> Weights:
     _check_leads(sorted(leads), layout.horizons[-1])
     if (others := mechanisms.pop("*", None)) is not None:
         mechanisms = {name: mechanisms.get(name, others) for name in names}
-    return Weights("own", tuple(mechanisms.items()), tuple(sorted(leads)))
+    return Weights(_OWN, tuple(mechanisms.items()), tuple(sorted(leads)))
 
 
 def weighted_scope(layout: Layout, selection: Selection, weights: Weights | None) -> Scope:

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.pages.reading import MARKUP
-from tests.service.forecasting import last_value, submit, tasks_of, upload_suite
+from tests.service.forecasting import last_value, post, submit, tasks_of, upload_suite
 
 _PLAN = """
 name = "{name}"
@@ -88,3 +88,19 @@ def small_batch(embedded):
 def small_suite(embedded, small_batch):
     """That batch has published its suite, so several sealed ones may share it."""
     return embedded.settle(small_batch)["suite"]
+
+
+@pytest.fixture(scope="session")
+def crowd(embedded, small_suite):
+    """An account that sees 24 models on its `batch`, most of them with `long_names` that are much alike."""
+    owner = embedded.account()
+    owner.long_names = [f"transformer-finetuned-on-retail-run{number:02}-with-dropout-final" for number in range(19)]
+    owner.batch = embedded.create_batch(
+        suite=small_suite, kind="open", seeds=list(range(12)), forecasters=["naive", "ar"]
+    )
+    tasks = tasks_of(owner, owner.batch)
+    for number, model in enumerate([*owner.long_names, "net", "net-adapted", "net-random"]):
+        points = 0.1 * last_value(tasks) + number / 10 * tasks.values.std(axis=1, keepdims=True)
+        post(owner, owner.batch, tasks, points, model).raise_for_status()
+    embedded.settle(owner.batch)
+    return owner

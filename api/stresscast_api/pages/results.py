@@ -31,6 +31,7 @@ AtlasView = Literal["leads", "disagreement", "portraits", "fraction", "sweeps", 
 
 _RANKING = (*SELECTION, "metric", "protocol", "weights")
 _ROWS = 50
+_OF_CHOSEN_MODELS = ("sweeps", "fraction")
 _RESPONSE = "delta_oracle_distance"
 _Group = tuple[str, list[Chart]]
 
@@ -85,9 +86,8 @@ def show_atlas(
     shown: AtlasView = view or ("sweeps" if has_shocks else "leads")
 
     def draw(name: str) -> dict[str, Any]:
-        models = visit.query("model").get("model", []) if shown in ("sweeps", "fraction") else []
-        # Named models are drawn whatever their protocol.
-        asked = _Asked(viewer, name, parse_selection(), () if models else parse_protocols(protocol), models)
+        protocols = () if shown in _OF_CHOSEN_MODELS else parse_protocols(protocol)
+        asked = _Asked(viewer, name, parse_selection(), protocols, visit.query("model").get("model", []))
         if shown == "sweeps":
             return _draw_sweeps(asked)
         if shown == "fraction":
@@ -152,7 +152,7 @@ def _draw_weightings(asked: _Asked) -> dict[str, Any]:
 
 
 def _draw_sweeps(asked: _Asked) -> dict[str, Any]:
-    found = rankings.compare_sweeps(asked.viewer, asked.batch, asked.selection, asked.models, asked.protocols).models
+    found = rankings.compare_sweeps(asked.viewer, asked.batch, asked.selection, asked.models).models
     if not any(found.values()):
         return {"groups": []}
     models = rankings.list_forecasters_on(asked.viewer, asked.batch)
@@ -165,7 +165,7 @@ def _draw_fractions(asked: _Asked, by_origin: bool) -> dict[str, Any]:
     models = rankings.list_forecasters_on(viewer, batch)
     if not chosen:
         overall, paging = Selection(loss=asked.selection.loss), Paging(limit=2 * DISTINCT)
-        best = rankings.show_leaderboard(viewer, batch, overall, DEFAULT_METRIC, paging, None, asked.protocols).rows
+        best = rankings.show_leaderboard(viewer, batch, overall, DEFAULT_METRIC, paging).rows
         chosen = [row.submission for row in best if row.submission in models and not row.levels][:DISTINCT]
     if not chosen:
         return {"groups": []}

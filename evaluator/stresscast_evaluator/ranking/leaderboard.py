@@ -37,7 +37,7 @@ TIED = "tied with the leader"
 _BLOCK_VALUES = 65_536
 # Entries with so few scores in all are estimated and remembered together, which is quicker than one by one.
 _GROUP_BYTES = 8 * 2**20
-_FAILURE_WORDS = (
+FAILURE_WORDS = (
     " An entry that failed a gap ranks below all that answered, and its figure counts each failed task as a miss by"
     f" {FAILURE_DEVIATIONS} standard deviations."
 )
@@ -228,7 +228,7 @@ class Ranking:
         page = range(offset, offset + limit)
         leader, rows = ranking._page(scope, measure, positions, page, guests)
         published = self._published(scope, measure, protocols, page) if self._is_papers_suite and rows else []
-        formula += _FAILURE_WORDS * any(row.failed for row in rows)
+        formula += FAILURE_WORDS * any(row.failed for row in rows)
         label, reliable = measure.label(scope.has_oracle), scope.is_reliable(measure.metric)
         total = len(positions) + len(guests)
         return Leaderboard(

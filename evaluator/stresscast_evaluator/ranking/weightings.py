@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.ranking.leaderboard import FAILURE_WORDS, Ranking
 from stresscast_evaluator.scope import EVERYTHING, resolve
 from stresscast_evaluator.scoring.metrics import find_measure
 from stresscast_evaluator.stats.significance import spearman
@@ -65,6 +65,7 @@ def compare_weightings(
     positions, presets = ranking.positions(protocols), preset_choices(layout)
     scopes = [weighted_scope(layout, selection, parse_weights(name, layout)) for name in presets]
     orders = [ranking.order(scope, measure, positions) for scope in scopes]
+    formula += FAILURE_WORDS * bool(orders[0].failed.any())
     best_first = np.argsort(orders[0].places(), kind="stable")
     weightings = []
     for (name, description), order in zip(presets.items(), orders, strict=True):

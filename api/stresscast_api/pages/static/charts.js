@@ -63,7 +63,8 @@ async function draw(canvas) {
   const [state, width] = [drawn.get(canvas), canvas.clientWidth];
   if (!state || !width || width === state.width) return;
   const figure = canvas.closest("figure");
-  const spec = { ...specOf(figure), width, signals: [{ name: "outerWidth", value: width }] };
+  // Vega replaces the canvas's label with the description.
+  const spec = { ...specOf(figure), description: canvas.ariaLabel, width, signals: [{ name: "outerWidth", value: width }] };
   const first = !state.view;
   state.view?.finalize();
   state.width = width;

@@ -31,7 +31,8 @@ export function swapAround(filters, page) {
   let twin = page.querySelector(".filters");
   if (!twin || !filters.isConnected) return false;
   if (!live) return swapLiveParts(page);
-  updateChips(filters, twin);
+  // A refused page may lack the chips that would mend it.
+  if (!page.querySelector(".notice.failed")) updateChips(filters, twin);
   for (let kept = filters; kept !== live; kept = kept.parentElement) {
     const [parent, fresh] = [twin.parentElement, [...twin.parentElement.children]];
     for (const sibling of [...kept.parentElement.children]) if (sibling !== kept) sibling.remove();
