@@ -43,7 +43,8 @@ class KeptSource:
     """A channel worth keeping for one target."""
 
     name: str
-    lag: int  # rows from a change in it to the target's response; 0 only for a channel that is known ahead
+    # Rows from a change in it to the target's response. It is 0 only if known ahead, and None if no lag stands out.
+    lag: int | None
     last_lead: int | None  # the last lead at which it is read; None if it is read at all of them
     worth: float  # the percentage of held-out training error that it removes, given the other kept sources
     near_copies: tuple[str, ...]  # any one of these could take its place
@@ -51,7 +52,7 @@ class KeptSource:
     @property
     def details(self) -> str:
         """Its lag, reach and near-copies in words."""
-        parts = [f"lag {self.lag}"]
+        parts = ["no clear lag" if self.lag is None else f"lag {self.lag}"]
         if self.last_lead:
             parts.append(f"up to lead {self.last_lead}")
         if self.near_copies:

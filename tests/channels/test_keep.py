@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import planted
 from stresscast_channels import run_study
 from stresscast_channels.keep.ridge import JointRidge, Task, judged_leads
+from stresscast_channels.keep.scoring import gain_between, score
 from stresscast_channels.keep.seasons import without_seasons
 from stresscast_channels.keep.windows import Source, WindowMeans, own_windows
 from tests.channels.samples import QUICK, coupled, last_value
@@ -42,32 +44,74 @@ def test_only_a_true_season_is_taken_out():
     assert np.square(without_seasons(seasonal, filled, 1050) - noise)[1200:, :10].mean() < 0.1
 
 
-def test_held_out_and_test_errors_equal_those_of_plain_fits():
-    values, horizon = coupled(400, 3), 3
+def plain_errors(values, filled, source, fitting, judging, lead):
+    windows = own_windows(0, 16, 7, lead) + source.windows(lead)
+    parts = [part[~filled[part + lead - 1]] for part in (fitting, judging)]
+    x, new = (np.array([[1, *(values[o + a : o + b, c].mean() for c, a, b in windows)] for o in p]) for p in parts)
+    weights = np.linalg.solve(x.T @ x + np.diag([0] + [0.5] * len(windows)), x.T @ values[parts[0] + lead - 1, 0])
+    return np.square(new @ weights - values[parts[1] + lead - 1, 0])
+
+
+def small_task(horizon, filled_share):
+    values = coupled(400, 3)
     values = (values - values.mean(axis=0)) / values.std(axis=0)
-    filled = np.random.default_rng(0).random(400) < 0.1
-    sources, origins, test = [Source(1, 5, False), Source(2, 2, False)], np.arange(16, 296), np.arange(320, 390)
-    ridge = JointRidge(Task(0, horizon, 16, 7, filled, np.full(3, 0.5)), sources, WindowMeans(values, origins, 16, 3))
+    filled = np.random.default_rng(0).random(400) < filled_share
+    return values, filled, Task(0, horizon, 16, 7, values[:, 0], filled, np.full(3, 0.5))
 
-    def squared_errors(fitting, judging, lead):
-        windows = own_windows(0, 16, 7, lead) + sources[1].windows(lead)
-        parts = [part[~filled[part + lead - 1]] for part in (fitting, judging)]
-        x, new = (np.array([[1, *(values[o + a : o + b, c].mean() for c, a, b in windows)] for o in p]) for p in parts)
-        weights = np.linalg.solve(x.T @ x + np.diag([0] + [0.5] * len(windows)), x.T @ values[parts[0] + lead - 1, 0])
-        return np.square(new @ weights - values[parts[1] + lead - 1, 0])
 
+def test_held_out_errors_equal_those_of_plain_fits():
+    values, filled, task = small_task(3, 0.1)
+    sources, origins = [Source(1, 5, False), Source(2, 2, False)], np.arange(16, 296)
     block = origins[70:105]
-    apart = origins[(origins <= block[0] - horizon) | (origins >= block[-1] + horizon)]
-    shares = [squared_errors(apart, block, k).sum() / (~filled[origins + k - 1]).sum() for k in (1, 2, 3)]
-    assert ridge.held_out().errors([[1]])[0, 2] == pytest.approx(np.mean(shares))
-    errors, scored = ridge.test_errors(WindowMeans(values, test, 16, 3), [[1]])
-    np.testing.assert_allclose(errors[0, 1, scored[1]], squared_errors(origins, test, 2), atol=1e-6)
+    apart = origins[(origins <= block[0] - 3) | (origins >= block[-1] + 3)]
+    shares = [
+        plain_errors(values, filled, sources[1], apart, block, k).sum() / (~filled[origins + k - 1]).sum()
+        for k in (1, 2, 3)
+    ]
+    held_out = JointRidge(task, sources, WindowMeans(values, origins, 16, 3)).held_out()
+    assert held_out.errors([[1]])[0, 2] == pytest.approx(np.mean(shares))
+
+
+@pytest.mark.parametrize(("filled_share", "known_ahead"), [(0, False), (0.1, False), (0.1, True)])
+def test_every_leads_test_error_equals_that_of_a_plain_fit(filled_share, known_ahead):
+    values, filled, task = small_task(12, filled_share)
+    source, training, test = Source(2, 2, known_ahead), np.arange(16, 100), np.arange(350, 380)
+    shares = score(task, [source], *(WindowMeans(values, origins, 16, 12) for origins in (training, test)))
+    expected = [plain_errors(values, filled, source, training, test, lead).mean() for lead in range(1, 13)]
+    np.testing.assert_allclose(shares.sum(axis=1), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("horizon", [1, 8, 9, 720])
-def test_the_judged_leads_give_the_mean_of_a_line_over_all_leads(horizon):
-    leads, weights = judged_leads(horizon)
+def test_the_judged_leads_give_the_mean_of_a_line_and_of_a_step_over_all_leads(horizon):
+    leads, weights = judged_leads(horizon, [20])
     assert (leads[0], leads[-1], weights.sum(), weights @ leads) == pytest.approx((1, horizon, 1, (horizon + 1) / 2))
+    assert weights @ (leads <= 20) == pytest.approx(min(1, 20 / horizon))
+
+
+def test_a_passing_effect_has_its_true_gain_and_worth_at_long_horizons():
+    values = np.random.default_rng(0).normal(size=(12000, 2))
+    values[:, 0] = 0.5 * values[:, 0] + np.roll(values[:, 1], 3)
+    for horizon, keeps in zip((28, 96), planted.kept_sources(values, (28, 96)), strict=True):
+        keep, true_gain = keeps["0"], 80 * 3 / horizon  # It removes 80% of the error at three leads.
+        assert keep.gain.low < true_gain < keep.gain.high
+        assert (keep.gain.value, keep.sources[0].worth) == pytest.approx((true_gain, true_gain), rel=0.05)
+
+
+@pytest.mark.parametrize(("rows", "horizon"), [(16, 1), (40, 4), (100, 4)])
+def test_the_gains_interval_covers_the_truth_on_a_short_test_period(rows, horizon):
+    """A source halves the variance of heavy-tailed errors, and each origin scores the next `horizon` of them."""
+    noise, effect = np.random.default_rng(0).standard_t(5, (2, 1500, rows + horizon - 1))
+    before, after = (sliding_window_view(one**2, horizon, axis=1).mean(axis=2) for one in (noise + effect, noise))
+    gains = [gain_between(*errors, rows, horizon) for errors in zip(before, after, strict=True)]
+    assert 0.925 <= np.mean([gain.low < 50 < gain.high for gain in gains]) <= 0.975
+
+
+def test_a_source_that_acts_by_its_level_has_no_lag():
+    rng = np.random.default_rng(0)
+    level = rng.standard_normal(3000).cumsum()
+    values = np.column_stack([level + 40 * rng.standard_normal(3000), level])
+    (source,) = planted.kept_sources(values, (1,))[0]["0"].sources
+    assert (source.lag, str(source)) == (None, "1 (no clear lag)")
 
 
 def sales(rows=1500):

@@ -22,6 +22,8 @@ SHORTLIST = 63
 _MAX_FOUND = 16
 _MAX_ROWS, _MIN_ROWS, _PAIR_ROWS = 10_000, 2_000, 2 * 10**9
 _SHORTEST_PERIOD = 5
+# A lag is clear if its squared score leads by this much that of every lag but its two neighbours.
+_CLEAR_LEAD = 4
 _NEAR_COPY, _MAX_COPIES = 0.9, 8
 
 Singles = NDArray[np.float32]
@@ -81,7 +83,9 @@ class LagSearch:
             if scores[place, lag] < self._bar or len(found) == _MAX_FOUND:
                 shortlist = shortlist[np.argsort(-scores[:, :2].max(axis=1), kind="stable")]
                 break
-            found.append(self.source(int(shortlist[place]), int(lag)))
+            rivals = np.flatnonzero(np.square(scores[place]) > scores[place, lag] ** 2 - _CLEAR_LEAD)
+            is_clear = bool(np.abs(rivals - lag).max() <= 1)
+            found.append(self.source(int(shortlist[place]), int(lag))._replace(has_clear_lag=is_clear))
             windows += found[-1].windows(1)
             shortlist = np.delete(shortlist, place)
         return Candidates(period, found, [self.source(channel) for channel in shortlist])

@@ -10,11 +10,15 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from stresscast_channels.keep.windows import SOURCE_WINDOWS, Source, WindowMeans, own_windows
+from stresscast_channels.keep.windows import SOURCE_WINDOWS, Source, Window, WindowMeans, own_windows
 from stresscast_domain.arrays import Floats, Integers
 
 BLOCKS = 8
-_MAX_LEADS = 8
+# A scaled error below this is rounding, and no source can lower it.
+NO_ERROR = 1e-9
+_SPREAD_LEADS = 8
+# A source's effect ends or fades just after its lag, so the leads this far past it are judged too.
+_PAST_LAG = (0, 1, 2, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,66 +29,59 @@ class Task:
     horizon: int
     lookback: int
     period: int | None
+    values: Floats  # [row], of the target
     filled: NDArray[np.bool_]  # [row], of the target
     penalties: Floats  # [channel]
 
+    def windows(self, sources: Sequence[Source], lead: int) -> list[Window]:
+        """What the ridge reads at this lead, after a constant: the target's own windows, then each source's."""
+        own = own_windows(self.target, self.lookback, self.period, lead)
+        return own + [window for source in sources for window in source.windows(lead)]
 
-def judged_leads(horizon: int) -> tuple[Integers, Floats]:
-    """Leads from 1 to the horizon, closest at the start, and weights under which they stand for the mean over all."""
-    every = np.arange(1, horizon + 1)
-    spread = np.rint(1 + (horizon - 1) * np.linspace(0, 1, _MAX_LEADS) ** 2).astype(np.int64)
-    leads = every if horizon <= _MAX_LEADS else np.unique(spread)
+    def penalties_of(self, windows: Sequence[Window]) -> list[float]:
+        """For the constant, and for each of these windows."""
+        return [1e-6, *self.penalties[[channel for channel, _, _ in windows]]]
+
+    def labels(self, leads: Integers, origins: Integers) -> tuple[Floats, NDArray[np.bool_]]:
+        """The target's values `[lead, origin]`, and which of them are filled."""
+        rows = leads[:, None] - 1 + origins
+        return self.values.take(rows), self.filled.take(rows)
+
+
+def judged_leads(horizon: int, lags: Sequence[int]) -> tuple[Integers, Floats]:
+    """Some leads, closest at the start and after each lag, and weights under which they stand for the mean over all."""
+    leads = every = np.arange(1, horizon + 1)
+    if horizon > _SPREAD_LEADS:
+        spread = np.rint(1 + (horizon - 1) * np.linspace(0, 1, _SPREAD_LEADS) ** 2)
+        leads = every[np.isin(every, [*spread, *(lag + past for lag in set(lags) for past in _PAST_LAG)])]
     return leads, np.array([np.interp(every, leads, one).mean() for one in np.eye(len(leads))])
 
 
 class JointRidge:
-    """A ridge for each lead. Its inputs are a constant, the target's own windows, and those of some of `sources`."""
+    """A ridge for each judged lead, on the target's own windows and those of some of `sources`."""
 
     def __init__(self, task: Task, sources: Sequence[Source], training: WindowMeans) -> None:
         self._task, self._origins = task, training.origins
-        self._leads, self.lead_weights = judged_leads(task.horizon)
-        by_lead = [
-            [
-                *own_windows(task.target, task.lookback, task.period, lead),
-                *(window for source in sources for window in source.windows(lead)),
-                (task.target, lead - 1, lead),
-            ]
-            for lead in self._leads.tolist()
-        ]
+        leads, self._lead_weights = judged_leads(task.horizon, [source.lag for source in sources])
+        by_lead = [[*task.windows(sources, lead), (task.target, lead - 1, lead)] for lead in leads.tolist()]
         # Most windows serve every lead, and are computed once.
-        self._windows = list(dict.fromkeys(window for windows in by_lead for window in windows))
-        rows = {window: row for row, window in enumerate(self._windows, 1)}
+        distinct = list(dict.fromkeys(window for windows in by_lead for window in windows))
+        rows = {window: row for row, window in enumerate(distinct, 1)}
         self._rows = np.array([[0, *(rows[window] for window in windows)] for windows in by_lead])  # [lead, column]
         self._own = len(by_lead[0]) - SOURCE_WINDOWS * len(sources)
-        self._penalty = np.diag([1e-6, *task.penalties[[channel for channel, _, _ in by_lead[0][:-1]]], 0])
-        self._means, self._filled = training.of(self._windows), self._filled_at(training.origins)
-        self._whole = self._gram(0, len(self._origins)) + self._penalty
+        self._penalty = np.diag([*task.penalties_of(by_lead[0][:-1]), 0])
+        self._means, self._filled = training.of(distinct), task.labels(leads, training.origins)[1]
 
     def held_out(self) -> "HeldOut":
         """Each block of origins is judged by a fit on those at least a horizon away from it."""
         origins, horizon = self._origins, self._task.horizon
-        judging, fitting = [], []
+        judging, left_out = [], []
         for start, stop in pairwise(len(origins) * block // BLOCKS for block in range(BLOCKS + 1)):
             first, last = np.searchsorted(origins, [origins[start] - horizon + 1, origins[stop - 1] + horizon])
             judging.append(self._gram(start, stop))
-            fitting.append(self._whole - self._gram(first, last))
-        return HeldOut(np.array(fitting), np.array(judging), self._own, self.lead_weights)
-
-    def test_errors(self, test: WindowMeans, sets: Sequence[Sequence[int]]) -> tuple[Floats, NDArray[np.bool_]]:
-        """Squared errors `[set, lead, origin]` with the sources at these places, and which of them are scored."""
-        means, scored = test.of(self._windows), ~self._filled_at(test.origins)
-        leads = np.arange(len(self._leads))[:, None]
-        errors = []
-        for places in sets:
-            read = np.concatenate([np.arange(self._own), self._own + _columns(np.array(places, dtype=np.int64))])
-            weights = np.zeros((len(leads), len(means)))
-            fitted = np.linalg.solve(self._whole[:, read[:, None], read], self._whole[:, read, -1:])
-            np.add.at(weights, (leads, self._rows[:, read]), fitted[..., 0])
-            errors.append(np.square(weights @ means - means[self._rows[:, -1]]) * scored)
-        return np.array(errors), scored
-
-    def _filled_at(self, origins: Integers) -> NDArray[np.bool_]:
-        return np.asarray(self._task.filled[self._leads[:, None] - 1 + origins])
+            left_out.append(judging[-1] + self._gram(first, start) + self._gram(stop, last))
+        fitting = sum(judging) + self._penalty - np.array(left_out)
+        return HeldOut(fitting, np.array(judging), self._own, self._lead_weights)
 
     def _gram(self, start: int, stop: int) -> Floats:
         """`[lead, column, column]` over the origins at these positions whose label is not filled."""

@@ -23,6 +23,7 @@ class Source(NamedTuple):
     lag: int
     known_ahead: bool
     last_lead: int | None = None  # beyond which it is not read
+    has_clear_lag: bool = False  # if not, `lag` only places its windows
 
     def windows(self, lead: int) -> list[Window]:
         """The row that acts at this lead or else the latest, the row before, those still on their way, and a level."""

@@ -27,7 +27,7 @@ def with_mismatches(
     for row, target in enumerate(targets):
         by_model = {model: dict(zip(sources, rises[row], strict=True)) for model, rises in importances.items()}
         # A model is given no future, so it cannot match a worth that comes from reading one.
-        usable = [one for one in keep[target].sources if one.name not in known_ahead or one.lag >= horizon]
+        usable = [one for one in keep[target].sources if one.name not in known_ahead or (one.lag or 0) >= horizon]
         mismatches = tuple(_mismatch(model, target, keep[target], usable, rises) for model, rises in by_model.items())
         result[target] = replace(keep[target], mismatches=mismatches)
     return result
