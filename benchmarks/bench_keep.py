@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.signal import detrend
+from scipy.stats import f as f_distribution
 from scipy.stats import gmean
-from statsmodels.tsa.api import VAR
+from statsmodels.tsa.stattools import adfuller
 
 import stresscast
 from benchmarks.harness import Result, speedup
 from benchmarks.planted import DRIVEN, LONGEST_LAG, UNRELATED, System, kept_sources, tally, weak_and_strong
+from stresscast_channels.keep.seasons import without_seasons
 from stresscast_domain.arrays import Floats
 
 ROWS, CHANNELS, TRAINING_ROWS = 2000, 10, 1400
 # The method was settled on seeds 0 to 29.
-SEEDS, COMPARED_SEEDS = range(2000, 2100), range(1000, 1010)
+SEEDS, FEW_SEEDS = range(2000, 2100), range(1000, 1010)
 LEVEL = 0.05
 ETT = (8640, 2880, 2880)
 PUBLISHED = {
@@ -50,16 +53,17 @@ def planted() -> Iterator[Result]:
 
 
 def compared() -> Iterator[Result]:
-    methods: list[tuple[str, Method, str]] = [
-        ("kept at horizon 1", _keeping(1), "stresscast"),
-        ("Granger, pair by pair", _pairwise_granger, "statsmodels"),
-        ("Granger, given all channels", _joint_granger, "statsmodels"),
-        ("cross-validated lasso", _lasso, "sklearn"),
-        ("PCMCI", _pcmci, "tigramite"),
+    """PCMCI takes seconds for each draw, so it gets fewer, and the study is run on those too."""
+    methods: list[tuple[str, Method, str, range]] = [
+        ("Granger, pair by pair", _pairwise_granger, "statsmodels", SEEDS),
+        ("Granger, jointly with backward elimination", _joint_granger, "statsmodels", SEEDS),
+        ("lasso, by the one-standard-error rule", _lasso, "sklearn", SEEDS),
+        ("kept at horizon 1", _keeping(1), "stresscast", FEW_SEEDS),
+        ("PCMCI", _pcmci, "tigramite", FEW_SEEDS),
     ]
-    for name, method, package in methods:
+    for name, method, package, seeds in methods:
         if find_spec(package):
-            yield from _accuracy(f"{name}, on {len(COMPARED_SEEDS)} seeds", method, COMPARED_SEEDS)
+            yield from _accuracy(f"{name}, on {len(seeds)} seeds", method, seeds)
         else:
             yield Result(name, np.nan, "", detail=f"skipped: {package} is not installed")
 
@@ -69,11 +73,11 @@ def speed() -> Iterator[Result]:
     if not find_spec("tigramite"):
         yield Result(name, np.nan, "", detail="skipped: tigramite is not installed")
         return
-    values = weak_and_strong(np.random.default_rng(COMPARED_SEEDS[0]), ROWS, 20).values
+    values = weak_and_strong(np.random.default_rng(FEW_SEEDS[0]), ROWS, 20).values
     yield speedup(
         name,
         lambda: kept_sources(values, (1,), targets=20),
-        lambda: _pcmci_on(values).run_pcmci(tau_min=1, tau_max=LONGEST_LAG, pc_alpha=LEVEL),
+        lambda: _pcmci_on(values[:TRAINING_ROWS]).run_pcmci(tau_min=1, tau_max=LONGEST_LAG, pc_alpha=LEVEL),
         at_least=10,
         repeats=3,
         warm_up=False,
@@ -130,23 +134,58 @@ def _keeping(horizon: int) -> Method:
     return lambda values: set(map(int, kept_sources(values, (horizon,))[0]["0"].names))
 
 
+def _stationary(values: Floats) -> Floats:
+    """The training rows as the other methods assume them: scaled, without seasons or trends, and walks as steps."""
+    training = values[:TRAINING_ROWS]
+    training = detrend(without_seasons(training, np.zeros(training.shape, dtype=bool), TRAINING_ROWS), axis=0)
+    tests = (adfuller(one, LONGEST_LAG, regression="ct", autolag=None, result_object=False) for one in training.T)
+    walks = [p_value > LEVEL / CHANNELS for _, p_value, *_ in tests]
+    training = np.where(walks, np.diff(training, axis=0), training[1:])
+    return np.asarray((training - training.mean(axis=0)) / training.std(axis=0))
+
+
+def _lagged(values: Floats) -> tuple[Floats, Floats]:
+    """Inputs `[row, channel, lag]`, and the target's value that follows each."""
+    training = _stationary(values)
+    lags = [training[LONGEST_LAG - lag : -lag] for lag in range(1, LONGEST_LAG + 1)]
+    return np.stack(lags, axis=-1), training[LONGEST_LAG:, 0]
+
+
+def _granger_p_values(inputs: Floats, labels: Floats, sources: list[int]) -> Floats:
+    """For each source, the F test of all its lags, given those of the target and of the other sources."""
+    design = np.column_stack([inputs[:, [0, *sources]].reshape(len(labels), -1), np.ones(len(labels))])
+    inverse, freedom = np.linalg.inv(design.T @ design), len(labels) - design.shape[1]
+    weights = inverse @ (design.T @ labels)
+    variance = np.square(labels - design @ weights).sum() / freedom
+    lags = [slice(place * LONGEST_LAG, (place + 1) * LONGEST_LAG) for place in range(1, 1 + len(sources))]
+    explained = np.array([weights[one] @ np.linalg.solve(inverse[one, one], weights[one]) for one in lags])
+    return np.asarray(f_distribution.sf(explained / LONGEST_LAG / variance, LONGEST_LAG, freedom))
+
+
 def _pairwise_granger(values: Floats) -> set[int]:
-    fits = {source: VAR(values[:TRAINING_ROWS, [0, source]]).fit(LONGEST_LAG) for source in range(1, CHANNELS)}
-    return {source for source, fit in fits.items() if fit.test_causality(0, 1).pvalue < LEVEL / (CHANNELS - 1)}
+    rows = _lagged(values)
+    return {source for source in range(1, CHANNELS) if _granger_p_values(*rows, [source])[0] < LEVEL / (CHANNELS - 1)}
 
 
 def _joint_granger(values: Floats) -> set[int]:
-    fit = VAR(values[:TRAINING_ROWS]).fit(LONGEST_LAG)
-    return {source for source in range(1, CHANNELS) if fit.test_causality(0, source).pvalue < LEVEL / (CHANNELS - 1)}
+    """The weakest source leaves first, so that near-copies do not hide each other."""
+    rows, kept = _lagged(values), list(range(1, CHANNELS))
+    while kept and (p_values := _granger_p_values(*rows, kept)).max() >= LEVEL / (CHANNELS - 1):
+        del kept[p_values.argmax()]
+    return set(kept)
 
 
 def _lasso(values: Floats) -> set[int]:
-    from sklearn.linear_model import LassoCV
+    from sklearn.linear_model import Lasso, LassoCV
 
-    training = values[:TRAINING_ROWS] / values[:TRAINING_ROWS].std(axis=0)
-    lagged = np.hstack([training[LONGEST_LAG - lag : -lag] for lag in range(1, LONGEST_LAG + 1)])
-    weights = LassoCV(alphas=30, cv=8).fit(lagged, training[LONGEST_LAG:, 0]).coef_.reshape(LONGEST_LAG, CHANNELS)
-    return set(np.flatnonzero(weights.any(axis=0)).tolist()) - {0}
+    inputs, labels = _lagged(values)
+    design, folds = inputs.reshape(len(labels), -1), 8
+    path = LassoCV(alphas=30, eps=0.01, cv=folds, max_iter=20_000).fit(design, labels)
+    errors = path.mse_path_.mean(axis=1)
+    bound = errors.min() + path.mse_path_[errors.argmin()].std(ddof=1) / np.sqrt(folds)
+    weights = Lasso(path.alphas_[errors <= bound].max()).fit(design, labels).coef_.reshape(CHANNELS, LONGEST_LAG)
+    # At the largest penalty a weight can be left that is mere rounding.
+    return set(np.flatnonzero(np.abs(weights).max(axis=1) > 1e-9).tolist()) - {0}
 
 
 def _pcmci_on(values: Floats) -> Any:
@@ -154,12 +193,12 @@ def _pcmci_on(values: Floats) -> Any:
     from tigramite.independence_tests.parcorr import ParCorr
     from tigramite.pcmci import PCMCI
 
-    return PCMCI(DataFrame(values[:TRAINING_ROWS]), ParCorr())
+    return PCMCI(DataFrame(values), ParCorr())
 
 
 def _pcmci(values: Floats) -> set[int]:
     """Every channel's parents are sought, and then only the links into the target are tested."""
-    pcmci, lags = _pcmci_on(values), {"tau_min": 1, "tau_max": LONGEST_LAG}
+    pcmci, lags = _pcmci_on(_stationary(values)), {"tau_min": 1, "tau_max": LONGEST_LAG}
     links: dict[int, dict[tuple[int, int], str]] = {channel: {} for channel in range(CHANNELS)}
     links[0] = {(source, -lag): "-?>" for source in range(CHANNELS) for lag in range(1, LONGEST_LAG + 1)}
     parents = pcmci.run_pc_stable(pc_alpha=LEVEL, **lags)
