@@ -82,8 +82,12 @@ def run_study(
     # These refuse now what would otherwise fail after minutes of work.
     source_budget(len(series.names), settings)
     block, block_note = choose_block(settings.block, step, series.training_end - settings.horizons[-1])
+    # The lookback shrinks to leave origins for fitting. A user's model forecasts only test rows, so needs none left.
+    context = settings.lookback if asked.get("lookback") is not None else min(StudySettings.lookback, series.test_start)
+    if models and context != settings.lookback:
+        length_note = f"{length_note} Your own models get {context} rows of context."
 
-    run = _Run(series, settings, block, models, calendar or Calendar(), oracle, progress)
+    run = _Run(series, settings, block, models, context, calendar or Calendar(), oracle, progress)
     horizons = tuple(run.at(horizon, keep_model) for horizon in settings.horizons)
     run.stages.begin("Done")
     support = _support_gains(horizons, settings.seed)
@@ -148,11 +152,13 @@ class _Run:
         settings: StudySettings,
         block: int,
         models: Mapping[str, OwnModel],
+        context: int,
         calendar: Calendar,
         oracle: SystemOracle | None,
         progress: Progress | None,
     ) -> None:
         self._series, self._settings, self._calendar, self._oracle = series, settings, calendar, oracle
+        self._context = context
         self.notes: list[str | None] = []
         forecasters = len(settings.models) + len(models) + (oracle is not None)
         per_horizon = 1 + forecasters + settings.mlp + settings.transfer + settings.soft + settings.support
@@ -258,7 +264,7 @@ class _Run:
         series, settings, panel = self._series, self._settings, self.panel
         for name, model in self._models.items():
             self.stages.begin(f"Importance for {name} at horizon {horizon}")
-            lookback = context_length(model, settings.lookback)
+            lookback = context_length(model, self._context)
             predictor = reading_file(
                 model,
                 series,

@@ -60,17 +60,19 @@ def require_names(settings: StudySettings, channels: Sequence[str], categories: 
 
 
 def column_of(source: str) -> str:
-    """The column behind a source's name: `column`, a category's `column=value` or a long table's `series/column`."""
-    return source.partition("=")[0] if "=" in source else source.rpartition("/")[2]
+    """The column behind a source's name: `column` or a category's `column=value`, in a long table after `series/`."""
+    return source.partition("=")[0].rpartition("/")[2]
 
 
 def sources_by_name(sources: Sequence[str]) -> dict[str, list[str]]:
-    """What each name stands for: the source of that name, or else every source read from that column."""
+    """What each name stands for: the source of that name, or else every source of that column or category."""
     own = {source: [source] for source in sources}
     columns: dict[str, list[str]] = {}
     for source in sources:
-        if (column := column_of(source)) not in own:
-            columns.setdefault(column, []).append(source)
+        in_series, *value = source.partition("=")
+        for name in dict.fromkeys([column := column_of(source), in_series, "".join([column, *value])]):
+            if name not in own:
+                columns.setdefault(name, []).append(source)
     return own | columns
 
 

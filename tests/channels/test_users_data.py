@@ -2,12 +2,14 @@ import json
 
 import msgspec
 import numpy as np
+import onnx.parser
 import pandas as pd
 import pytest
 
 import stresscast
 from stresscast_channels import Study
 from stresscast_figures.documents import study_html
+from stresscast_forecasters.uploaded import OnnxForecaster
 from tests.channels.samples import last_value, matrix
 
 LIGHT = {"windows": 32, "donors": 2, "gates": False, "horizons": [2], "lookback": 16}
@@ -70,6 +72,48 @@ def test_a_long_tables_column_is_known_ahead_in_every_series():
     assert (holiday.lag, {holiday.name, *holiday.near_copies}) == (0, {"A/holiday", "B/holiday"})
     keep = stresscast.channels(table, known_ahead=["price"], **LIGHT).horizons[0].keep
     assert (keep["A/sales"].names, keep["B/sales"].names) == (("A/price",), ("B/price",))
+
+
+def test_a_long_tables_categories_are_each_series_own_unless_all_share_them():
+    rng, shared = np.random.default_rng(1), shop()[["date", "holiday"]]
+    stores = [
+        shared.assign(store=name, region=region, offer=rng.choice(["none", "small", "large"], 700))
+        for name, region in (("A", "north"), ("B", "south"))
+    ]
+    table = pd.concat([stores[0], stores[1][20:]]).sample(frac=1, random_state=0)
+    table["sales"] = 5 * (table.holiday != "") + 3 * (table.offer == "large") + rng.standard_normal(len(table))
+    for asked in ("offer", "offer=large"):
+        study = stresscast.channels(table, keys=["store"], known_ahead=["holiday", asked], **LIGHT)
+        for store, keep in study.horizons[0].keep.items():
+            assert {one.name: one.lag for one in keep.sources} == {"holiday": 0, f"{store}/offer=large": 0}
+    assert not any("/region" in note for note in study.notes)
+
+
+@pytest.mark.parametrize(("rows", "asked", "context"), [(100, None, 80), (200, None, 96), (200, 20, 20)])
+def test_a_model_gets_its_usual_context_on_a_short_series(rows, asked, context):
+    seen = set()
+
+    def model(contexts, horizon):
+        seen.add(contexts.shape[1])
+        return last_value(contexts, horizon)
+
+    study = stresscast.channels(shop(rows), model=model, **LIGHT | {"lookback": asked})
+    assert seen == {context} and (f"get {context} rows of context" in repr(study)) == (asked is None)
+
+
+@pytest.mark.parametrize(("output", "price"), [("n, 2", "int64 price = {1}"), ("n, 2, 1", "int64[1] price = {1}")])
+def test_an_onnx_model_may_forecast_one_target(output, price):
+    text = f"""
+    <ir_version: 8, opset_import: ["": 17]>
+    sales (double[n, 2, 3] context) => (double[{output}] point) <{price}, double slope = {{-2}}> {{
+        prices = Gather <axis = 2> (context, price)
+        point = Mul (prices, slope)
+    }}"""
+    with OnnxForecaster(onnx.parser.parse_model(text).SerializeToString()) as model:
+        result = stresscast.channels(shop(), model=model, targets=["sales"], **LIGHT).horizons[0]
+        with pytest.raises(stresscast.ForecastFailedError, match="name that as the study's only target"):
+            stresscast.channels(shop(), model=model, **LIGHT)
+    assert matrix(result, "used:model")[0, 1] > 50 and matrix(result, "used:model")[0, 2] == 0
 
 
 def test_a_channels_own_name_stands_for_it_alone():

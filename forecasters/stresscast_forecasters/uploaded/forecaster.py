@@ -114,8 +114,9 @@ class OnnxForecaster(Forecaster):
         if signature.channels == 1:
             rows = rows.swapaxes(1, 2).reshape(count * channels, -1, 1)
         size = signature.batch or max(_SERIES_PER_RUN // rows.shape[2], 1)
+        may_be_single = background is not None and background.one_channel_suffices
         values = np.concatenate(
-            [self._run(rows[start : start + size], horizon) for start in range(0, len(rows), size)], 1
+            [self._run(rows[start : start + size], horizon, may_be_single) for start in range(0, len(rows), size)], 1
         )
         if signature.channels == 1:
             values = values.reshape(len(values), count, channels, horizon).swapaxes(2, 3)
@@ -124,7 +125,7 @@ class OnnxForecaster(Forecaster):
             raise ModelFailedError("values", f"It gave {values[at]:g} at lead {at[2] + 1}.", lead=int(at[2]) + 1)
         return [Forecast(values[0], dict(zip(signature.levels, values[1:], strict=True))).reduced()]
 
-    def _run(self, rows: Floats, horizon: int) -> Floats:
+    def _run(self, rows: Floats, horizon: int, may_be_single: bool) -> Floats:
         """`[output, row, lead, channel]`, the point first, from `rows[row, step, channel]`."""
         signature = self.signature
         batch, channels = signature.batch or len(rows), rows.shape[2]
@@ -138,9 +139,12 @@ class OnnxForecaster(Forecaster):
             last_axes["quantiles"] = (len(signature.levels),)
         request = {"outputs": list(last_axes)}
         _, outputs = self._process.call(request, inputs, max_values=_MAX_VALUES_PER_RUN, failure="run")
+        across: tuple[int, ...] = (channels,) if signature.multivariate else ()
+        if may_be_single and (given := outputs[signature.point].shape[2:]) in ((), (1,)):
+            across, channels = given, 1
         parts = []
         for name, last in last_axes.items():
-            shape, tail = outputs[name].shape, ((channels,) if signature.multivariate else ()) + last
+            shape, tail = outputs[name].shape, across + last
             if len(shape) < 2 or shape[0] != batch or shape[1] < horizon or shape[2:] != tail:
                 wanted = (batch, horizon, *tail)
                 raise ModelFailedError("signature", f"Its output {name!r} has the shape {shape}, not {wanted}.")

@@ -60,7 +60,7 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
         series = Observations(table.matrix(names), names, notes, limits, steps, bool(times and times.dated))
     if aligned and not options.columns and (times or not keys):
         worded = [name for name in others if name not in keys and not table.is_numeric(name)]
-        series.categories = find_categories(table, worded, steps)
+        series.categories = find_categories(table, worded, steps, _labels(table, keys) if keys and worded else None)
     return series
 
 
