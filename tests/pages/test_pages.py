@@ -237,7 +237,8 @@ def test_a_study_is_private_and_the_systems_on_offer_exist(embedded):
     study = owner.post("/v1/studies", json=request).json()["id"]
     assert owner.get(f"/v1/studies/{study}?wait=60").json()["state"] == "done"
     assert {"horizon-1-related", "horizon-2-needed", "needed-by-lead"} <= set(read(owner, f"/studies/{study}").specs)
-    assert "horizon-1-useful-mae" in read(owner, f"/studies/{study}", loss="mae").specs
+    by_mae = read(owner, f"/studies/{study}", loss="mae")
+    assert "horizon-1-useful-mae" in by_mae.specs and "With the ridge" not in by_mae.text
     read(embedded.admin, f"/studies/{study}", 404)
     assert f"{offered[0]} all 1, 2 done" in read(owner, "/channels").text
 
