@@ -106,10 +106,11 @@ def test_the_gains_interval_covers_the_truth_on_a_short_test_period(rows, horizo
     assert 0.925 <= np.mean([gain.low < 50 < gain.high for gain in gains]) <= 0.975
 
 
-def test_a_source_that_acts_by_its_level_has_no_lag():
+@pytest.mark.parametrize("noise", [40, 10], ids=["no lag is found", "many lags tie"])
+def test_a_source_that_acts_by_its_level_has_no_lag(noise):
     rng = np.random.default_rng(0)
     level = rng.standard_normal(3000).cumsum()
-    values = np.column_stack([level + 40 * rng.standard_normal(3000), level])
+    values = np.column_stack([level + noise * rng.standard_normal(3000), level])
     (source,) = planted.kept_sources(values, (1,))[0]["0"].sources
     assert (source.lag, str(source)) == (None, "1 (no clear lag)")
 

@@ -23,7 +23,7 @@ _MAX_FOUND = 16
 _MAX_ROWS, _MIN_ROWS, _PAIR_ROWS = 10_000, 2_000, 2 * 10**9
 _SHORTEST_PERIOD = 5
 # A lag is clear if its squared score leads by this much that of every lag but its two neighbours.
-_CLEAR_LEAD = 4
+_CLEAR_LEAD = 8
 _NEAR_COPY, _MAX_COPIES = 0.9, 8
 
 Singles = NDArray[np.float32]
