@@ -11,9 +11,15 @@ from stresscast_generators.processes.innovations import Gaussian, StudentT
 from stresscast_generators.processes.recurrences import linear_recurrence
 from stresscast_generators.processes.scales import Constant, EventFeedback, Garch
 
+_CACHED_PATHS = 24
+
 
 def noise_log_likelihood(process: Composed, noise: Floats) -> Floats:
     """`[path]` for `noise[path, step]`, the values less the centre."""
+    # Without a recurrence nothing is gained from many paths at once, and a few stay in the processor's cache.
+    if isinstance(process.scale, Constant) and len(noise) > _CACHED_PATHS:
+        parts = np.split(noise, range(_CACHED_PATHS, len(noise), _CACHED_PATHS))
+        return np.concatenate([noise_log_likelihood(process, part) for part in parts])
     match process.scale, process.innovation, process.events:
         case Constant(sigma), Gaussian(), NoEvents():
             steps = _log_normal(noise, sigma**2)
@@ -41,14 +47,14 @@ def _log_normal(noise: Floats, variance: Floats | float) -> Floats:
 
 def _with_outliers(noise: Floats, variance: Floats | float, events: Outliers) -> tuple[Floats, Floats]:
     """Each step's log density, and the probability that it holds an outlier."""
-    pull = np.abs(noise) * events.size / variance
-    prior_odds = events.probability / 2 / (1 - events.probability)
+    inverse = 1 / variance
+    pull = np.abs(noise) * (events.size * inverse)
+    even = math.log(events.probability / 2 / (1 - events.probability)) - events.size**2 / 2 * inverse
     # Odds of a jump of either sign against none. The caps keep exp finite, and fast.
-    log_odds = pull - events.size**2 / (2 * variance) + np.log(prior_odds * (1 + np.exp(-2 * np.minimum(pull, 20))))
-    capped = log_odds.clip(-40, 40)
-    odds = np.exp(capped)
-    log_density = _log_normal(noise, variance) + np.log((1 - events.probability) * (1 + odds))
-    return log_density + np.maximum(log_odds - 40, 0), odds / (1 + odds)
+    log_odds = even + pull
+    odds = np.exp(np.minimum(np.maximum(log_odds, -40), 40)) + np.exp(np.maximum(even - pull, -40))
+    density = (1 + odds) * ((1 - events.probability) * np.sqrt(inverse / (2 * np.pi)))
+    return np.log(density) - noise**2 * (inverse / 2) + np.maximum(log_odds - 40, 0), odds / (1 + odds)
 
 
 def _with_feedback(noise: Floats, scale: EventFeedback, events: Outliers) -> Floats:

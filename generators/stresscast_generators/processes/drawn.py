@@ -14,6 +14,7 @@ from stresscast_domain.law import Law
 from stresscast_domain.validation import Between, Declaration, Entries, read, refuse_repeats
 from stresscast_generators.limits import MAX_RANGES, MAX_TABLES
 from stresscast_generators.processes.process import Oracle, Process, Simulation
+from stresscast_generators.processes.tabulated import TabulatedLaw
 from stresscast_generators.schema import Parameter, Real
 from stresscast_generators.streams import Streams, derive
 
@@ -135,8 +136,28 @@ class PathLaws(Law):
         return self._each(level, lambda law: law.quantile)
 
     def _each(self, values: Floats, method: Callable[[Law], Callable[[Floats], Floats]]) -> Floats:
-        values = values + np.zeros((len(self.laws), 1, 1))
-        return np.concatenate([method(law)(values[..., [at], :, :]) for at, law in enumerate(self.laws)], axis=-3)
+        is_shared = values.ndim < 3 or values.shape[-3] == 1
+        values = values + np.zeros((1, 1, 1))
+        result = np.empty(np.broadcast_shapes(values.shape, (len(self.laws), 1, 1)))
+        for paths, law in self._groups:
+            result[..., paths, :, :] = method(law)(values if is_shared else values[..., paths, :, :])
+        return result
+
+    @cached_property
+    def _groups(self) -> list[tuple[list[int], Law]]:
+        """The paths that read one table with their joint law, which is far quicker to read, and each other alone."""
+        groups: dict[object, list[int]] = {}
+        for at, law in enumerate(self.laws):
+            groups.setdefault(law.kin if isinstance(law, TabulatedLaw) else law, []).append(at)
+        laws = ([self.laws[at] for at in paths] for paths in groups.values())
+        return list(zip(groups.values(), map(_joint, laws), strict=True))
+
+
+def _joint(laws: list[Any]) -> Law:
+    first: Law = laws[0]
+    if isinstance(first, TabulatedLaw) and first.variances.shape[-1] == 1:
+        return replace(first, variances=np.concatenate([law.variances for law in laws]))
+    return first
 
 
 def _with(part: Any, values: dict[str, float]) -> Any:

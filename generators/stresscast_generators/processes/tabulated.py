@@ -183,6 +183,12 @@ class TabulatedLaw(Law):
     table: Callable[[], LawTable]
     variances: Floats  # [path, 1, 1], or [1, 1, lead] where they are the same for all paths
 
+    @property
+    def kin(self) -> object:
+        """Equal for laws that differ at most in their paths' last known variances."""
+        by_lead = self.variances.tobytes() if self.variances.shape[-1] > 1 else None
+        return (self.table.func, self.table.args) if isinstance(self.table, partial) else self.table, by_lead
+
     def cdf(self, z: Floats) -> Floats:
         return self._read(z, slope=True).clip(0, 1)
 
