@@ -13,11 +13,11 @@ import httpx
 
 from benchmarks.harness import Result, format_seconds, time_side_by_side
 from tests.servers.backends import Postgres
-from tests.servers.processes import eventually
+from tests.servers.processes import eventually, peak_memory
 from tests.servers.services import Embedded, Production, RunningService
 from tests.service.forecasting import as_npz, last_value, tasks_of
 from tests.service.test_queues_and_disk import queue_endless_studies
-from tests.service.test_time_and_memory import paused_download, peak_memory
+from tests.service.test_time_and_memory import paused_download
 
 PAIRS = 2560
 PAUSED_DOWNLOADS = 8
@@ -49,7 +49,7 @@ def _under_load(mode: str, service: RunningService) -> Iterator[Result]:
     for pairs, batch in accepting.items():
         calls[f"Download, {pairs:,} pairs"], calls[f"Submission, {pairs:,} pairs"] = _honest_calls(entrant, batch)
 
-    with peak_memory(service) as peak:
+    with peak_memory(service.api.popen.pid) as peak:
         idle = time_side_by_side(*calls.values(), repeats=9)
         queue_endless_studies(service.account(), STUDIES)
         with _reading_reports(service, reported) as answered, _pausing_downloads(service, closed):

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -17,7 +18,7 @@ import polars as pl
 from sqlalchemy import func, select
 
 import stresscast_formats as formats
-from benchmarks.harness import Result, format_seconds, time_side_by_side
+from benchmarks.harness import Result, cpu_seconds, format_seconds, time_side_by_side
 from stresscast_domain.arrays import Forecasts
 from stresscast_domain.forecast import DECILES
 from stresscast_store.submissions import request_scoring
@@ -111,10 +112,12 @@ def _every_format(service: RunningService) -> Iterator[Result]:
 
 
 def _ten_times_the_tasks(service: RunningService) -> Result:
+    """In the service's CPU time. The wait also holds the disk's, which hides a small write and not a large one."""
     batches = [service.create_batch(kind="open", seeds=list(range(count)), forecasters=[]) for count in (100, 1000)]
     calls = [_round_trip(service.account(), batch, _file(service, batch, "npz")) for batch in batches]
-    small, large = time_side_by_side(*calls, repeats=3)
-    detail = f"{format_seconds(large)} against {format_seconds(small)}"
+    small, large = time_side_by_side(*calls, repeats=7, clock=partial(cpu_seconds, service.api.popen.pid))
+    waits = " against ".join(map(format_seconds, reversed(time_side_by_side(*calls, repeats=3, warm_up=False))))
+    detail = f"{format_seconds(large)} against {format_seconds(small)} of CPU time, and {waits} of waiting"
     return Result("Upload to report per task, 20,000 tasks over 2,000", large / small / 10, at_most=1.25, detail=detail)
 
 

@@ -3,7 +3,10 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,16 @@ def time_side_by_side(
             call()
             seconds.append(clock() - start)
     return [statistics.median(seconds) for seconds in samples]
+
+
+def cpu_seconds(pid: int | None = None) -> float:
+    """The CPU time so far of a process, by default this one, and of all that it has started."""
+    root, total = psutil.Process(pid), 0.0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            times = process.cpu_times()
+            total += times.user + times.system + times.children_user + times.children_system
+    return total
 
 
 def speedup(

@@ -3,8 +3,10 @@
 import atexit
 import socket
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -22,6 +24,24 @@ def eventually(check, what, seconds=120):
             raise TimeoutError(f"Waited {seconds} s for {what}.")
         time.sleep(0.05)
     return value
+
+
+@contextmanager
+def peak_memory(pid):
+    """A list that holds the most that the process has had in memory."""
+    process, done, peak = psutil.Process(pid), threading.Event(), [0]
+
+    def watch():
+        with suppress(psutil.NoSuchProcess):
+            while not done.wait(0.005):
+                peak[0] = max(peak[0], process.memory_info().rss)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watch)
+        try:
+            yield peak
+        finally:
+            done.set()
 
 
 class Process:

@@ -1,7 +1,6 @@
 """No caller holds up another by time or memory, and /health tells the truth."""
 
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -9,7 +8,7 @@ import psutil
 import pytest
 from sqlalchemy import text
 
-from tests.servers.processes import eventually
+from tests.servers.processes import eventually, peak_memory
 from tests.servers.services import Embedded, Production
 from tests.service.forecasting import SMALL_SUITE, constant, report, small_sealed, submit, tasks_of, upload_suite
 
@@ -34,23 +33,6 @@ def paused_download(service, batch):
 def stalled_upload(service, client, batch):
     head = f"POST /v1/batches/{batch}/submissions?model=m HTTP/1.1\nHost: x\nAuthorization: Bearer {client.token}\n"
     return stalled(service, f"{head}Content-Length: 100000\n\n{{")
-
-
-@contextmanager
-def peak_memory(service):
-    """A list that holds the most that the API's process has had in memory."""
-    process, done, peak = psutil.Process(service.api.popen.pid), threading.Event(), [0]
-
-    def watch():
-        while not done.wait(0.005):
-            peak[0] = max(peak[0], process.memory_info().rss)
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(watch)
-        try:
-            yield peak
-        finally:
-            done.set()
 
 
 @pytest.fixture(scope="module", params=["embedded", "production"])
@@ -100,7 +82,7 @@ def test_many_large_requests_at_once_stay_within_the_memory_bound(tight):
     def ask(number):
         return callers[number % 8].get(addresses[number % 3], params={"leads": f"1-{number + 1}"}).status_code
 
-    with peak_memory(tight) as peak, ThreadPoolExecutor(40) as pool:
+    with peak_memory(tight.api.popen.pid) as peak, ThreadPoolExecutor(40) as pool:
         assert set(pool.map(ask, range(40))) == {200}
     assert peak[0] < 1024 * MEBIBYTE
 
