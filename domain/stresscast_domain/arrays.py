@@ -146,6 +146,15 @@ def shock_unit(variance: Floats) -> Floats:
     return np.asarray(np.sqrt(variance.mean(axis=-1, keepdims=True)))
 
 
+def is_view_of_start(values: Floats, whole: Floats) -> bool:
+    """Whether `values` are the very first leads of `whole`, in the same memory."""
+    return (values.ctypes.data, values.strides, values.shape[:-1]) == (
+        whole.ctypes.data,
+        whole.strides,
+        whole.shape[:-1],
+    )
+
+
 def _at_horizon(arrays: Mapping[int, Floats], horizon: int) -> Floats:
     return arrays[horizon] if horizon in arrays else arrays[max(arrays)][..., :horizon]
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, insert
 
-from stresscast_domain.arrays import SHARE_STEPS, Floats, MetricScores, Scores
+from stresscast_domain.arrays import SHARE_STEPS, Floats, MetricScores, Scores, is_view_of_start
 from stresscast_domain.layout import Cell
 from stresscast_store import blobs
 from stresscast_store.batches import change_state
@@ -115,8 +115,10 @@ def _without_prefixes(cells: MetricScores) -> list[tuple[Cell, Any]]:
     longest = _longest(cells)
 
     def is_prefix(cell: Cell) -> bool:
-        whole = longest[cell.mechanism]
-        return cell.horizon < whole.shape[-1] and np.array_equal(cells[cell], whole[..., : cell.horizon])
+        values, whole = cells[cell], longest[cell.mechanism]
+        return cell.horizon < whole.shape[-1] and (
+            is_view_of_start(values, whole) or np.array_equal(values, whole[..., : cell.horizon])
+        )
 
     return [(cell, None if is_prefix(cell) else _narrowed(values)) for cell, values in cells.items()]
 

@@ -15,7 +15,7 @@ from stresscast_formats import MEDIA_TYPES
 FILE_ANSWER: dict[int | str, dict[str, Any]] = {200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}}
 
 # A look takes half a millisecond from the very worker that is waited for.
-_FIRST_PAUSE_SECONDS = 0.003
+_FIRST_PAUSE_SECONDS = 0.002
 _LONGEST_PAUSE_SECONDS = 0.25
 
 
@@ -52,9 +52,12 @@ async def wait_for(look: Callable[[], View], seconds: float, is_busy: Callable[[
     """
     run, deadline, pause = current_work.get().run, time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
     view = await run(look)
+
+    def look_again() -> View:
+        return view if is_busy and time.monotonic() + pause < deadline and is_busy() else look()
+
     while view.pending and time.monotonic() < deadline:
         await anyio.sleep(pause)
         pause = min(1.05 * pause, _LONGEST_PAUSE_SECONDS)
-        if is_busy is None or not await run(is_busy) or time.monotonic() + pause >= deadline:
-            view = await run(look)
+        view = await run(look_again)
     return view

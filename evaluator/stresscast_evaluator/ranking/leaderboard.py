@@ -253,7 +253,8 @@ class Ranking:
         They leave out the mechanisms that it `failed`. They are infinite where just one of the two failed any.
         """
         measure, whole = find_measure(DEFAULT_METRIC, self.layout, selection.loss), resolve(self.layout, selection)
-        scope, has_failed = resolve(self.layout, selection, failed=failed), not set(failed).isdisjoint(whole.names)
+        has_failed = not set(failed).isdisjoint(whole.names)
+        scope = resolve(self.layout, selection, failed=failed) if has_failed else whole
         ranking = self._with_laws if measure.metric.needs_law else self
         ranking = ranking._with_deciles if measure.metric.min_levels else ranking
         if not measure.metric.min_levels or scored_levels(levels) == DECILES:

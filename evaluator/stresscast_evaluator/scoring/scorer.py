@@ -8,7 +8,16 @@ from typing import Any, cast
 import numpy as np
 from cachetools import LRUCache
 
-from stresscast_domain.arrays import SHARE_STEPS, Floats, Forecasts, Integers, MetricScores, Scores, Truth
+from stresscast_domain.arrays import (
+    SHARE_STEPS,
+    Floats,
+    Forecasts,
+    Integers,
+    MetricScores,
+    Scores,
+    Truth,
+    is_view_of_start,
+)
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.forecast import DECILES
 from stresscast_domain.law import TaskLaw
@@ -293,9 +302,9 @@ def _means_of(cells: MetricScores) -> LeadMeans:
 
     def means_at(cell: Cell) -> Floats:
         values, whole = cells[cell], longest[cell.mechanism]
-        is_view = values.__array_interface__ == cells[whole][..., : cell.horizon].__array_interface__
         # NumPy adds a lone lead's replicates in another order, so its mean can differ in the last digit.
-        own: Floats = means[whole][..., : cell.horizon] if is_view and cell.horizon > 1 else values.mean(axis=1)
+        is_shared = cell == whole or (cell.horizon > 1 and is_view_of_start(values, cells[whole]))
+        own: Floats = means[whole][..., : cell.horizon] if is_shared else values.mean(axis=1)
         return own
 
     return {cell: means_at(cell) for cell in cells}
