@@ -142,7 +142,10 @@ def _open(user: User) -> Calls:
     yield "Command: `submit` a workbook", command("submit book.xlsx --batch open")
     (user.folder / "net.onnx").write_bytes(naive_model(512, 192))
     yield "Command: `submit` an ONNX model", command("submit net.onnx --batch open")
-    yield "Command: `evaluate` quantiles on a server", command("evaluate MODELS:with_deciles --batch open --name deciles")
+    yield (
+        "Command: `evaluate` quantiles on a server",
+        command("evaluate MODELS:with_deciles --batch open --name deciles"),
+    )
     yield "Command: `report --html`", command("report --html report.html")
     yield "Command: `leaderboard`", command("leaderboard open")
     submission = leaderboard(admin, "open")["deciles"]["submission"]

@@ -122,6 +122,11 @@ class BatchArrays:
         self.reserve_for_scores()
         return LazyScores(submission.metrics or [], partial(self._metric, result_id(submission)))
 
+    def read_together(self, submission: Submission, metrics: Iterable[str]) -> None:
+        """Have one query load these stored metrics once any is read, if they are small."""
+        if metric_bytes(self.layout(), self.layout().horizons[-1:]) <= MEBIBYTE:
+            self._source.read_together(result_id(submission), metrics)
+
     def means(self, submission: Submission, metrics: Collection[str]) -> Scores:
         """The means over replicates of those stored metrics that a scored submission has."""
         held = (name for name in submission.metrics or () if name in metrics)
@@ -163,6 +168,12 @@ class StoredScores:
     def __init__(self, database: Database, cache: Cache, batch: tuple[str, object], forecasts_kept: int = 0) -> None:
         self._database, self._cache, self._batch = database, cache, batch
         self._forecasts = lru_cache(forecasts_kept)(partial(_read_forecasts, database))
+        self._together = frozenset[str]()
+        self._read_once = lru_cache(1)(partial(_read_scores, database))
+
+    def read_together(self, id: str, metrics: Iterable[str]) -> None:
+        """Load all these metrics of a result as soon as one of them is needed."""
+        self._together = frozenset(self._key("scores", id, metric) for metric in metrics)
 
     def means(self, ids: Sequence[str], metric: str) -> Iterable[MetricScores]:
         """Each result's means over replicates."""
@@ -211,8 +222,9 @@ class StoredScores:
 
     def _load(self, form: Form, ids: Sequence[str], metric: str) -> list[MetricScores]:
         keys = [self._key(form, one, metric) for one in ids]
-        with self._database.read() as connection:
-            found = dict(read_scores(connection, set(keys)))
+        found = (
+            self._read_once(self._together) if self._together.intersection(keys) else _read_scores(self._database, keys)
+        )
         if not found.keys() >= set(keys):
             raise UnavailableError("These results were scored again or deleted just now. Ask once more.")
         return [found[key] for key in keys]
@@ -220,6 +232,11 @@ class StoredScores:
     def _key(self, form: Form, result: str, metric: str) -> str:
         submission, version, shares, _ = result.split("/")
         return Scoring(self._batch[0], submission, int(version), shares == "1").key(form, metric)
+
+
+def _read_scores(database: Database, keys: Iterable[str]) -> dict[str, MetricScores]:
+    with database.read() as connection:
+        return dict(read_scores(connection, set(keys)))
 
 
 def _read_forecasts(database: Database, submission: str, source: str, quantiles: bool) -> list[Forecasts]:

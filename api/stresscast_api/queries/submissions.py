@@ -27,6 +27,7 @@ from stresscast_evaluator.reports.sweeps import Sweeps
 from stresscast_evaluator.scope import without_stress
 from stresscast_evaluator.scoring.losses import find_loss
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC, METRICS
+from stresscast_evaluator.scoring.noise import NOISE
 from stresscast_evaluator.scoring.shocks import failed_mechanisms
 from stresscast_store.batches import Batch, get_batch
 from stresscast_store.deletion import why_submission_stays
@@ -48,6 +49,7 @@ _REFERENCES = SELECT_SUBMISSIONS.where(
 ).order_by(submissions.c.number)
 # Base, Shift and their change, each with the two ends of its band.
 _CURVES_PER_METRIC = 9
+_IN_EVERY_REPORT = ("mse", "oracle_distance", "smse", NOISE)
 # The findings need the interval of expected coverage, which is stored.
 _OF_QUANTILES = {one.stored[0] for one in METRICS.values() if one.min_levels and one.name != "expected_coverage"}
 
@@ -224,6 +226,7 @@ class SubmissionReader:
         brief: bool,
     ) -> tuple[ReportData, Findings]:
         arrays, levels = BatchArrays(self.viewer, batch), tuple(submission.levels or ())
+        arrays.read_together(submission, _IN_EVERY_REPORT)
         scores, floor = arrays.scores(submission), arrays.scores(informed) if informed else None
         skipped = _OF_QUANTILES.difference(find_loss(selection.loss).stored) if brief and batch.kind == "sealed" else ()
         means = arrays.means(submission, skipped)
