@@ -57,7 +57,9 @@ class Rescorer:
     """Compares a server's figures with those that its stored forecasts give on a draw."""
 
     def __init__(self, client: Client, draw: Draw) -> None:
-        self._client, self._draw = client, draw
+        # Of a context it matters here only whether it has a gap, which its sum shows.
+        tasks = replace(draw.tasks, values=draw.tasks.values.sum(axis=1, keepdims=True))
+        self._client, self._draw = client, (draw := replace(draw, tasks=tasks, histories=None))
         self._pieces = list(_pieces(draw))
         # A batch of one piece keeps its risks from one submission to the next.
         self._scorer = lru_cache(1)(lambda number: _scorer_of(draw, self._pieces[number]))

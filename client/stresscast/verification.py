@@ -72,6 +72,7 @@ def verify_batch(
         with forecasts_file.open("rb") as file:
             read = partial(formats.read_forecasts, column=column, sheet=sheet, trusted=True)
             own = rescorer.digests(read(file, draw.tasks).forecasts)
+    del draw  # Its contexts and histories would otherwise stay in memory beside the scores.
     for submission in dict.fromkeys(submissions):
         model, passed, is_own = rescorer.rescore(submission, own)
         figures = f"gives {'the same' if passed else 'other'} figures"
