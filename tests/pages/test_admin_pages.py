@@ -93,7 +93,7 @@ def test_the_api_pages_examples_are_read_and_its_names_are_the_real_ones(embedde
     offered = embedded.anonymous.get("/v1/batches/discovery").json()["metrics"]
     for name in (*offered, *vars(StudySettings()), "seasonal-naive", "admin-token", "--data-binary @forecasts.csv"):
         assert name.removeprefix("delta_") in text
-    assert "donors2 to 64 = 16" in text
+    assert "donors2 to 64 (default 16)" in text
 
     tasks = tasks_of(entrant, small_batch)
     example, _ = json.JSONDecoder().raw_decode(text, text.index('{"model": "my-model"'))

@@ -117,10 +117,11 @@ terms = [{{ models = ["ets"], mechanism = "trend" }}]
 
 
 def test_a_plan_is_locked_before_its_batches_which_close_together(service):
-    def lock(mechanism):
-        return service.admin.post("/v1/plans", content=PLAN.format(name="locked", mechanism=mechanism))
+    def lock(mechanism, **options):
+        return service.admin.post("/v1/plans", params=options, content=PLAN.format(name="locked", mechanism=mechanism))
 
     assert "switching" in lock("swiching").json()["detail"]
+    assert list(lock("garch", dry_run=True).json()["obstacles"]) == ["ets"]
     locked = lock("switching").raise_for_status().json()
     assert locked["sha256"] == hashlib.sha256(locked["definition"].encode()).hexdigest()
     assert all(locked["locked_at"] <= batch["created_at"] for batch in locked["batches"])

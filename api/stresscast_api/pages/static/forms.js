@@ -101,7 +101,7 @@ async function showOutcome(form, answer) {
   if (setting(form, "then")) return go(fill(setting(form, "then"), answer, encodeURIComponent));
   form.reset();
   say(form, fill(setting(form, "say") ?? "", answer), fill(setting(form, "reveal") ?? "", answer));
-  if (!form.hasAttribute("data-stay")) await refresh();
+  await refresh();
   const list = document.getElementById(setting(form, "chooses"));
   if (list) list.value = answer.name;
 }
