@@ -49,7 +49,9 @@ def browser():
 @pytest.fixture
 def page(browser, embedded):
     """A tab that fails its test on a script error, a violation of the policy or a request to another host."""
-    context = browser.new_context(base_url=embedded.url, viewport={"width": 1200, "height": 900})
+    context = browser.new_context(
+        base_url=embedded.url, viewport={"width": 1200, "height": 900}, reduced_motion="reduce"
+    )
     page, faults = context.new_page(), []
 
     def heard(message):

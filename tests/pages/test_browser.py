@@ -334,6 +334,8 @@ def test_another_site_cannot_post_for_a_signed_in_admin(page, embedded, small_ba
         elsewhere.goto(f"http://127.0.0.1:{site.server_port}/")
         with elsewhere.expect_response("**/close") as posting:
             elsewhere.get_by_role("button").click()
+        # Left running, the thread would spin on its closed socket for the rest of the session.
+        site.shutdown()
         assert posting.value.status == 401
         assert embedded.settle(small_batch)["state"] == "accepting"
 
