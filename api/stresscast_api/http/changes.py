@@ -155,10 +155,11 @@ class Change:
 
     def _may_have_lost_its_lines(self, file: IO[bytes]) -> bool:
         """`curl -d` strips a file's line breaks, and the middleware labels what it sends as JSON."""
+        if self._request.headers.get("content-type") != "application/json":
+            return False
         file.seek(0)
         start = file.read(DEFAULT_BODY_BYTES)
-        is_labelled_json = self._request.headers.get("content-type") == "application/json"
-        return is_labelled_json and b"\n" not in start and start.lstrip()[:1] not in (b"", b"{", b"[")
+        return b"\n" not in start and start.lstrip()[:1] not in (b"", b"{", b"[")
 
     def _secret(self, salt: str) -> str:
         token = self._request.headers["authorization"]
