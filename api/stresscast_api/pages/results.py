@@ -1,7 +1,7 @@
 """The leaderboard and the atlas: every model of one batch."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fastapi import Response
@@ -135,9 +135,13 @@ def _draw_models(asked: _Asked, view: AtlasView) -> list[_Group]:
     where = asked.viewer, asked.batch, asked.selection
     if not (atlas := rankings.show_atlas(*where, asked.protocols, signs=view == "disagreement")).models:
         return []
+    # A panel names its own mechanism, horizon and leads.
+    panels = replace(asked, selection=Selection(origins=asked.selection.origins, loss=asked.selection.loss))
     if view != "disagreement":
-        return [asked.group(charts.lead_maps(atlas) if view == "leads" else charts.portraits(atlas))]
-    groups = [asked.group(charts.disagreements(atlas, one), charts.panel_title(atlas, one)) for one in atlas.mechanisms]
+        return [panels.group(charts.lead_maps(atlas) if view == "leads" else charts.portraits(atlas))]
+    groups = [
+        panels.group(charts.disagreements(atlas, one), charts.panel_title(atlas, one)) for one in atlas.mechanisms
+    ]
     # A horizon of 1 has no short and long leads to compare.
     if moves := optional(lambda: rankings.show_reordering(*where, _RESPONSE, asked.protocols)):
         groups.append(asked.group([charts.rank_change(moves)], "All selected mechanisms", narrowed=False))

@@ -13,7 +13,7 @@ from stresscast_domain.layout import ARMS, ModelProtocol
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.references import REFERENCE_ACCOUNT
 from stresscast_domain.wording import capitalised
-from stresscast_evaluator.ranking.leaderboard import Leaderboard, Row
+from stresscast_evaluator.ranking.leaderboard import TIED, Leaderboard, Row
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.reports.findings import Findings
 from stresscast_evaluator.reports.report import ReportData
@@ -154,7 +154,7 @@ def _sentences(by_name: Iterable[tuple[str, str]]) -> Table:
 
 def _row_note(row: Row, board: Leaderboard) -> str:
     notes = [note for note in (row in board.published and row.unranked, row.reduction, row.levels_note) if note]
-    if row.tied_with_leader and not (row.rank == 1 and row.model == board.leader):
+    if TIED in board.marks(row):
         notes.append("tied with leader")
     if row.failed:
         notes.append("failed a gap")
