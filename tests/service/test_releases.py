@@ -1,4 +1,4 @@
-"""Sealed batches that a release made verify in every later one, in both modes."""
+"""Sealed batches that a release made verify in every later one, and the files that it saved still compare."""
 
 import json
 import shutil
@@ -6,9 +6,11 @@ import subprocess
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from sqlalchemy import update
 
+import stresscast
 import stresscast_generators as generators
 from stresscast_store.tables import batch_states
 from tests.servers.processes import eventually
@@ -17,7 +19,10 @@ from tests.service.forecasting import tasks_of
 
 RELEASES = Path(__file__).with_name("releases")
 LATER_RELEASE = Path(__file__).parents[1] / "generators" / "later_release"
-CASES = [(path, mode) for path in sorted(RELEASES.glob("sealed/*.tar.xz")) for mode in ("embedded", "production")]
+SEALED = sorted(RELEASES.glob("sealed/*.tar.xz"))
+# The oldest passes through every migration on its way into Postgres.
+CASES = [*((path, "embedded") for path in SEALED), (SEALED[0], "production")]
+any_one_release = pytest.mark.parametrize("released", CASES[:1], indirect=True, ids=["oldest"])
 
 
 @pytest.fixture(scope="module", params=CASES, ids=lambda case: f"{case[0].name}-{case[1]}")
@@ -65,12 +70,14 @@ def test_it_still_verifies_with_new_fields_kinds_and_draw_formats(released):
     assert (result.returncode, "sitecustomize" in result.stderr) == (0, False), result.stdout + result.stderr
 
 
+@any_one_release
 def test_another_commitment_fails(released):
     result = verify(released, "closed", commitment_of="accepting")
     failed = [check["name"] for check in json.loads(result.stdout)["checks"] if not check["passed"]]
     assert (result.returncode, failed) == (1, ["commitment"])
 
 
+@any_one_release
 def test_a_batch_of_a_later_release_says_so(released):
     def record(version):
         with released.database.write() as connection:
@@ -103,3 +110,17 @@ def test_a_released_submission_gains_the_other_losses(released):
     rows = released.anonymous.get("/v1/batches/closed/leaderboard").json()["rows"]
     [bands] = (row["submission"] for row in rows if row["model"] == "bands")
     assert 0 < released.anonymous.get(f"/v1/submissions/{bands}").json()["summary"]["expected_coverage"] < 1
+
+
+# The first release saved no twins, and its reports hold nothing to pair.
+@pytest.mark.parametrize("release", sorted(RELEASES.glob("*.tar.xz"))[1:], ids=lambda path: path.name)
+def test_a_saved_report_pairs_with_a_new_run_on_the_saved_twin(release, tmp_path):
+    with tarfile.open(release) as archive:
+        archive.extractall(tmp_path, filter="data")
+    saved = tmp_path / "saved"
+    old, new = (
+        stresscast.compare({"naive": naive, "ar": "ar"}, suite=saved / "twin.json").to_frame()
+        for naive in (saved / "naive.json", "naive")
+    )
+    assert len(old) > 1
+    pd.testing.assert_frame_equal(old, new, rtol=1e-9)

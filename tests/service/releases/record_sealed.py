@@ -13,6 +13,7 @@ import numpy as np
 
 import stresscast_formats as formats
 from stresscast_domain.arrays import Forecasts
+from tests.generators.pins import TWIN
 from tests.servers.services import Embedded
 from tests.service.forecasting import constant, last_value, submit, tasks_of, upload_suite
 from tests.service.releases.record import _forestall_discovery
@@ -37,9 +38,9 @@ def _enter(service, batch, entrant, rival, folder):
 
 def _fill(service, folder):
     entrant, rival = service.account("entrant"), service.account("rival")
-    suite = upload_suite(service.admin, (HERE / "every_kind.toml").read_bytes())
+    suite = upload_suite(service.admin, TWIN.read_bytes())
     service.create_batch(name="closed", suite=suite, pairs=2, histories=True, forecasters=[])
-    service.create_batch(name="accepting", suite="discovery", pairs=2, forecasters=[])
+    service.create_batch(name="accepting", suite="wild", pairs=2, forecasters=[])
     batches = {batch: _enter(service, batch, entrant, rival, folder) for batch in ("closed", "accepting")}
     service.close_batch("closed")
     return {"token": entrant.token, "suite": suite, "batches": batches}
