@@ -29,7 +29,7 @@ from sqlalchemy import (
 from stresscast_store.clock import now
 
 # The revision of the migrations that these tables describe.
-SCHEMA_REVISION = "0003"
+SCHEMA_REVISION = "0002"
 
 metadata = MetaData()
 

@@ -63,6 +63,8 @@ def upgrade() -> None:
         sa.Column("salt", sa.Text),
         sa.Column("created_at", sa.DateTime, nullable=False),
     )
+    op.add_column("shares", sa.Column("against", sa.Text))
+    op.create_index("ix_shares_against", "shares", ["against"])
     op.add_column("suites", sa.Column("twin", sa.Text))
     op.add_column("batches", sa.Column("private", sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_table(
