@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 # progress(stages done, stages in all, the stage now running). It is called after every epoch too, and may raise.
 Progress = Callable[[int, int, str], None]
-KeepModel = Callable[["SupportedModel"], None]
+OnModel = Callable[["SupportedModel"], None]
 _PROBED_WINDOWS = 8
 
 
@@ -62,7 +62,7 @@ def run_study(
     calendar: Calendar | None = None,
     model: OwnModels = None,
     progress: Progress | None = None,
-    keep_model: KeepModel | None = None,
+    on_model: OnModel | None = None,
     oracle: SystemOracle | None = None,
 ) -> Study:
     """Study the finite series `values[row, channel]`, whose rows are `step` seconds apart.
@@ -70,7 +70,7 @@ def run_study(
     Values marked in `filled[row, channel]` serve only as history. `categories` mark the rows at which each holds,
     such as a holiday. `notes` are repeated in the report, and in any refusal of the series. `model` is one model, or
     several by name, to measure beside the reference forecasters; `calendar` gives them the rows' times.
-    With bounded support, `keep_model` receives each horizon's supported model of the first seed. `oracle` is that of
+    With bounded support, `on_model` receives each horizon's supported model of the first seed. `oracle` is that of
     the system that drew the values, if it is known.
     """
     check_settings(asked := as_mapping(settings))
@@ -88,7 +88,7 @@ def run_study(
         length_note = f"{length_note} Your own models get {context} rows of context."
 
     run = _Run(series, settings, block, models, context, calendar or Calendar(), oracle, progress)
-    horizons = tuple(run.at(horizon, keep_model) for horizon in settings.horizons)
+    horizons = tuple(run.at(horizon, on_model) for horizon in settings.horizons)
     run.stages.begin("Done")
     support = _support_gains(horizons, settings.seed)
     return Study(
@@ -200,7 +200,7 @@ class _Run:
     def names_of(self, channels: Integers) -> tuple[str, ...]:
         return tuple(self._series.names[channel] for channel in channels)
 
-    def at(self, horizon: int, keep_model: KeepModel | None) -> HorizonStudy:
+    def at(self, horizon: int, on_model: OnModel | None) -> HorizonStudy:
         settings, neural, panel = self._settings, self._neural, self.panel
         index = settings.horizons.index(horizon)
         trial = RelianceStudy(self._series, settings, panel, self._selection.sets, self._utility, self.need, horizon)
@@ -226,7 +226,7 @@ class _Run:
             soft = neural.soft(horizon)
         if neural and settings.support:
             self.stages.begin(f"Bounded support at horizon {horizon}")
-            support = neural.support(horizon, keep_model)
+            support = neural.support(horizon, on_model)
         if neural and "itransformer" in settings.networks:
             latent = neural.latent(horizon)
 

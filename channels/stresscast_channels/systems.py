@@ -6,10 +6,11 @@ from typing import Any
 
 from stresscast_channels.measures.needed import SystemOracle
 from stresscast_channels.measures.own_models import OwnModels
-from stresscast_channels.study import KeepModel, Progress, as_mapping, check_settings, run_study
+from stresscast_channels.study import OnModel, Progress, as_mapping, check_settings, run_study
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Study
 from stresscast_domain.study_settings import StudySettings
+from stresscast_domain.wording import refuse_unknown
 from stresscast_generators import VectorAutoregression, var_systems
 
 DEFAULT_ROWS = 30_000
@@ -25,7 +26,7 @@ def study_system(
     rows: int = DEFAULT_ROWS,
     model: OwnModels = None,
     progress: Progress | None = None,
-    keep_model: KeepModel | None = None,
+    on_model: OnModel | None = None,
 ) -> Study:
     """Draw `rows` of a stationary system and study them. The report adds the oracle, measured and in closed form."""
     asked = as_mapping(settings)
@@ -37,8 +38,7 @@ def study_system(
     label = "a VAR system"
     if not isinstance(system, VectorAutoregression):
         systems = var_systems()
-        if not isinstance(system, str) or system not in systems:
-            raise InvalidInputError(f"There is no system {system!r:.60}. Choose from: {', '.join(systems)}.")
+        refuse_unknown(system, systems, "system")
         label, system = f"the system {system}", systems[system]
     transition = system.matrix_at(0)
     if (system.matrix_at(2**40) != transition).any():
@@ -50,6 +50,6 @@ def study_system(
         notes=[f"The rows were drawn from {label} with seed {checked.seed}."],
         model=model,
         progress=progress,
-        keep_model=keep_model,
+        on_model=on_model,
         oracle=SystemOracle(transition),
     )

@@ -174,7 +174,7 @@ def channels(
         subject = _upload(client, data, reading) if system is None else _named_system(system, rows)
         return StudyReport(**vars(_run_on_server(client, subject | {"settings": asked}, model, folder, progress)))
 
-    def keep_model(supported: "SupportedModel") -> None:
+    def on_model(supported: "SupportedModel") -> None:
         if folder:
             supported.save(_model_path(folder, supported.horizon))
 
@@ -182,7 +182,7 @@ def channels(
         common: dict[str, Any] = {
             "model": own_models,
             "progress": lambda done, total, _: advance(done, total),
-            "keep_model": keep_model,
+            "on_model": on_model,
         }
         if system is not None:
             return StudyReport(

@@ -21,7 +21,8 @@ from stresscast.twins import CheckedTwin
 from stresscast_domain.errors import InvalidInputError, NotFoundError
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.inference.choice import Choice, choose, some_of
+from stresscast_domain.wording import some_of
+from stresscast_evaluator.inference.choice import Choice, choose
 from stresscast_evaluator.inference.gate import Gate, read_margin, run_gate
 from stresscast_evaluator.inference.pairing import Paired, Pairing
 

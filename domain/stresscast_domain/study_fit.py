@@ -12,6 +12,7 @@ from typing import Any
 from stresscast_domain.calendar import MONTH_SECONDS
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study_settings import MIN_LOOKBACK, StudySettings
+from stresscast_domain.wording import listed
 
 MIN_CALIBRATION_WINDOWS = 256
 # Training and test origins: the fewest for a ridge, and the fewest for a network or for the paper's defaults.
@@ -78,8 +79,7 @@ def sources_by_name(sources: Sequence[str]) -> dict[str, list[str]]:
 
 def list_names(names: Sequence[str], limit: int = 12) -> str:
     """The first `limit` names, and how many more there are."""
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
+    return listed(names, limit)
 
 
 def source_budget(channels: int, settings: StudySettings) -> int:

@@ -14,6 +14,12 @@ def listed(items: Iterable[object], most: int | None = None) -> str:
     return (", ".join(map(str, every[:most])) or "none") + f" and {rest:,} more" * (rest > 0)
 
 
+def some_of(items: Iterable[str], most: int = 6) -> str:
+    """The items as a sentence lists them, as in "a, b and c". Of more than `most`, the last ones are only counted."""
+    *first, last = every = list(items)
+    return listed(every, most - 1) if len(every) > most else f"{listed(first)} and {last}" if first else last
+
+
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in "3 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -24,10 +30,14 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def printable(text: str, length: int = 80) -> str:
-    """Users' text, cut short, and without control characters or overrides of direction."""
-    short = text if len(text) <= length else text[: length - 1] + "…"
-    return "".join(character if character.isprintable() else " " for character in short)
+def printable(text: str) -> str:
+    """Users' text without control characters, which XML cannot hold, or overrides of direction."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else " " for one in text)
+
+
+def excerpt(text: str, length: int = 80) -> str:
+    """Users' text, printable and cut short."""
+    return printable(text if len(text) <= length else text[: length - 1] + "…")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -8,7 +8,7 @@ from textwrap import wrap
 from typing import Any
 
 from stresscast_domain.errors import InvalidInputError
-from stresscast_figures.lettering import printable
+from stresscast_domain.wording import printable
 
 Spec = dict[str, Any]
 

@@ -18,11 +18,6 @@ _WIDTHS = {
 _ALIKE = 8
 
 
-def printable(text: str) -> str:
-    """XML cannot hold control characters, and a direction override would reorder the labels around it."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
-
-
 def text_width(text: str, size: float = LABEL_SIZE) -> float:
     """About how many pixels wide the text is."""
     return size * sum(map(_character_width, text))

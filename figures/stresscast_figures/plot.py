@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, Literal
 
+from stresscast_domain.wording import printable
 from stresscast_figures.chart import Spec
-from stresscast_figures.lettering import LABEL_SIZE, NAME_ROOM, printable, shortened, text_width
+from stresscast_figures.lettering import LABEL_SIZE, NAME_ROOM, shortened, text_width
 from stresscast_figures.numerals import NEGLIGIBLE, tick_label
 from stresscast_figures.palette import GREY, GRID, GUIDE, INK, MUTED, Pen
 from stresscast_figures.ruler import round_values

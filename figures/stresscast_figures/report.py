@@ -8,7 +8,7 @@ from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.layout import UNSTRESSED
 from stresscast_domain.likeness import Likeness
 from stresscast_domain.selection import Selection
-from stresscast_domain.wording import capitalised
+from stresscast_domain.wording import capitalised, refuse_unknown
 from stresscast_evaluator.reports.examples import Example
 from stresscast_evaluator.reports.findings import Findings, build_findings
 from stresscast_evaluator.reports.profiles import Curve, Profile, Profiles
@@ -90,8 +90,7 @@ def charts_of_sweep(sweep: Sweep, first: Diagnosed, second: Diagnosed | None) ->
 
 def sections(first: Diagnosed, second: Diagnosed | None, metric: str) -> list[Section]:
     """The charts of each mechanism, with Base beside Shift in `metric`."""
-    if metric not in METRICS:
-        raise InvalidInputError(f"The metric is one of {', '.join(METRICS)}; got {metric[:40]!r}.")
+    refuse_unknown(metric, METRICS, "metric")
     made = []
     for attribution in first.unswept:
         name, charts = attribution.name, []

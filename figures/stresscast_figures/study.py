@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
-from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.study import Estimate, Grid, HorizonStudy, Study, Used
+from stresscast_domain.wording import refuse_unknown
 from stresscast_figures.chart import Chart, Spec
 from stresscast_figures.heatmap import heatmap
 from stresscast_figures.palette import BLUE, ORANGE_TO_BLUE, VERMILION, Pen, nth_pen
@@ -65,8 +65,7 @@ def overview_charts(study: Study) -> list[Chart]:
 
 def horizon_charts(study: Study, horizon: HorizonStudy, loss: str) -> HorizonCharts:
     """The charts of one of the study's horizons, with the matrices under `loss`."""
-    if loss not in LOSSES:
-        raise InvalidInputError(f"The loss is one of {', '.join(LOSSES)}; got {loss[:40]!r}.")
+    refuse_unknown(loss, LOSSES, "loss")
     prefix = f"horizon-{horizon.horizon}"
     matrices = []
     for matrix in (matrix for matrix in horizon.matrices if matrix.loss == loss):

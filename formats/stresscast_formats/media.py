@@ -12,7 +12,7 @@ from typing import IO, Literal
 
 from stresscast_domain.errors import InvalidInputError, StresscastError
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import cause, listed, quoted
+from stresscast_formats.messages import cause, quoted, quoted_list
 
 DownloadFormat = Literal["json", "csv", "parquet", "npz"]
 Format = Literal["json", "csv", "parquet", "npz", "xlsx"]
@@ -107,4 +107,4 @@ def zip_format(file: IO[bytes], limits: Limits) -> Format | None:
         return "npz"
     if any(name.startswith("xl/") for name in names):
         return "xlsx"
-    raise InvalidInputError(f"The file is a zip archive of {listed(names) or 'nothing'}. {_SEND}")
+    raise InvalidInputError(f"The file is a zip archive of {quoted_list(names) or 'nothing'}. {_SEND}")

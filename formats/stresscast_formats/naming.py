@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from stresscast_domain.arrays import Integers, SeriesTable
-from stresscast_domain.wording import printable
+from stresscast_domain.wording import excerpt
 
 Style = Literal["nixtla", "autogluon", "chronos", "wide"]
 
@@ -59,7 +59,7 @@ def unique_names(names: Iterable[str]) -> list[str]:
     """Printable names, with a place-holder for each blank and a number after each repeat."""
     unique: dict[str, None] = {}
     for position, given in enumerate(names, 1):
-        name = printable(given, 200).strip() or f"unnamed {position}"
+        name = excerpt(given, 200).strip() or f"unnamed {position}"
         # polars takes such a name for a pattern.
         name = f"({name})" if name == "*" or name.startswith("^") else name
         while name in unique:

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
-from stresscast_domain.wording import printable
+from stresscast_domain.wording import excerpt
 from stresscast_formats.limits import Limits
 from stresscast_formats.media import NPY_SIGNATURE, decoding
 from stresscast_formats.messages import fault
@@ -82,7 +82,7 @@ def list_arrays(file: IO[bytes], limits: Limits) -> dict[str, StoredArray]:
             if any(entry.compress_type > zipfile.ZIP_DEFLATED for entry in entries):
                 raise fault("the archive is not compressed as numpy.savez_compressed does it.")
             limits.check_expansion(sum(entry.file_size for entry in entries))
-            members = {printable(one.filename.removesuffix(".npy")): partial(archive.open, one) for one in entries}
+            members = {excerpt(one.filename.removesuffix(".npy")): partial(archive.open, one) for one in entries}
         arrays = {name: StoredArray(*_read_header(open()), open) for name, open in members.items()}
     if pickled := [name for name, array in arrays.items() if array.dtype.hasobject]:
         raise fault("it holds pickled objects, which are never loaded. Save text with .astype(str).", column=pickled[0])
@@ -119,7 +119,7 @@ def stream_arrays(arrays: Mapping[str, Any]) -> Iterator[bytes]:
 def as_floats(name: str, array: NDArray[Any]) -> Floats:
     """An array that must hold numbers, as float64."""
     if array.dtype.kind not in "fiu":
-        raise fault(f"it holds {printable(array.dtype.name)} values, not numbers.", column=name)
+        raise fault(f"it holds {excerpt(array.dtype.name)} values, not numbers.", column=name)
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(np.float64, copy=False)
 
@@ -127,7 +127,7 @@ def as_floats(name: str, array: NDArray[Any]) -> Floats:
 def as_texts(name: str, array: NDArray[Any]) -> list[str]:
     """An array that must be a list of text."""
     if array.ndim != 1 or array.dtype.kind not in "US":
-        raise fault(f"it must be a list of text, not {printable(array.dtype.name)} {array.shape}.", column=name)
+        raise fault(f"it must be a list of text, not {excerpt(array.dtype.name)} {array.shape}.", column=name)
     with decoding("npz"):
         texts = array.astype(str)
         # NumPy would make broken Python strings of numbers that are not characters.

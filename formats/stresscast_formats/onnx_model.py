@@ -8,7 +8,7 @@ from stresscast_domain.errors import TooLargeError, UnavailableError
 from stresscast_domain.onnx_packages import require_onnx_packages
 from stresscast_formats.confined import call_confined
 from stresscast_formats.limits import MAX_MODEL_BYTES, Limits, Reserve, reserve_nothing
-from stresscast_formats.messages import cause, fault, listed, quoted
+from stresscast_formats.messages import cause, fault, quoted, quoted_list
 
 if TYPE_CHECKING:
     import onnx
@@ -125,7 +125,7 @@ def _check_signature(graph: "onnx.GraphProto") -> None:
     inputs = {value.name: value.type.tensor_type for value in graph.input if value.name not in weights}
     horizon = inputs.pop("horizon", None)
     if len(inputs) != 1 or (horizon is not None and horizon.elem_type != TensorProto.INT64):
-        raise fault(f"its inputs are {listed([value.name for value in graph.input]) or 'none'}. {_SIGNATURE}")
+        raise fault(f"its inputs are {quoted_list([value.name for value in graph.input]) or 'none'}. {_SIGNATURE}")
     ((name, contexts),) = inputs.items()
     if contexts.elem_type not in (TensorProto.FLOAT, TensorProto.DOUBLE) or len(contexts.shape.dim) not in (2, 3):
         raise fault(f"the input {quoted(name)} is not float32 or float64 with two or three axes. {_SIGNATURE}")

@@ -44,7 +44,7 @@ def supported():
     values, kept = np.insert(coupled(1500, 4), 1, 7.0, axis=1), []
     recipes = {"all": {"epochs": 3, "width": 16, "layers": 1, "rate": 0.02}}
     settings = SMALL | {"horizons": [2], "models": [], "support": True, "support_seeds": 1, "recipes": recipes}
-    study = run_study(values, list("abcde"), settings, keep_model=kept.append)
+    study = run_study(values, list("abcde"), settings, on_model=kept.append)
     return kept[0], study, values
 
 
@@ -78,7 +78,7 @@ def test_support_learns_nothing_from_test_rows():
     kept = []
     for values in (coupled(channels=3), changed):
         settings = SMALL | {"horizons": [30], "models": [], "support": True, "support_seeds": 1}
-        run_study(values, None, settings, keep_model=kept.append)
+        run_study(values, None, settings, on_model=kept.append)
     first, second = (dict(np.load(io.BytesIO(model.to_bytes()))) for model in kept)
     np.testing.assert_equal(first, second)
 

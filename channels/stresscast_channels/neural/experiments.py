@@ -80,9 +80,9 @@ class Experiments:
         """The dependency between channels that the trained iTransformer has learnt."""
         return latent_dependency(self._trainer, self._itransformer(horizon))
 
-    def support(self, horizon: int, keep_model: Callable[[SupportedModel], None] | None) -> Support:
-        """Train and score supported models, and hand `keep_model` the one to keep."""
-        return evaluate_support(self._trainer, horizon, keep_model)
+    def support(self, horizon: int, on_model: Callable[[SupportedModel], None] | None) -> Support:
+        """Train and score supported models, and hand `on_model` the one to keep."""
+        return evaluate_support(self._trainer, horizon, on_model)
 
     @cached_property
     def _utility(self) -> Floats:

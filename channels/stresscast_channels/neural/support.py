@@ -29,7 +29,7 @@ def support_split(training_rows: int, shape: Shape) -> Split:
     return Split(range(tail - 1), range(tail, training_rows))
 
 
-def evaluate_support(trainer: Trainer, horizon: int, keep_model: Callable[[SupportedModel], None] | None) -> Support:
+def evaluate_support(trainer: Trainer, horizon: int, on_model: Callable[[SupportedModel], None] | None) -> Support:
     """Train a supported model for each seed, and compare its test error with the frozen network's."""
     series, settings = trainer.series, trainer.settings
     shape = Shape(settings.support_lookback, horizon, len(series.names))
@@ -44,8 +44,8 @@ def evaluate_support(trainer: Trainer, horizon: int, keep_model: Callable[[Suppo
         frozen.append(test.mse(0.0))
         supported.append([test.mse(alphas[name]) for name in CALIBRATIONS])
         mean_alphas.append([alphas[name].mean() for name in CALIBRATIONS])
-        if keep_model and seed == seeds[0]:
-            keep_model(SupportedModel(network, alphas, series.labels, series.columns, series.centre, series.scale))
+        if on_model and seed == seeds[0]:
+            on_model(SupportedModel(network, alphas, series.labels, series.columns, series.centre, series.scale))
 
     before = np.array(frozen)
     results = tuple(

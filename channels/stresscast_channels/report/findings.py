@@ -22,6 +22,7 @@ from stresscast_domain.study import (
     Used,
     Useful,
 )
+from stresscast_domain.wording import counted, some_of
 
 # From these shares of the highest ρ that their ties allow, two rankings are said to agree, and to agree in part.
 _AGREES, _AGREES_IN_PART = 0.7, 0.3
@@ -59,10 +60,10 @@ def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGa
     own_best = sum(map(_own_is_best, ridges))
     wins = sum(ridge.adaptive_gain.value > _LEAST_GAIN for ridge in ridges)
     clear = sum(_is_clear(ridge.adaptive_gain) for ridge in ridges)
-    of_all = f"of {_count(len(horizons), 'horizon')}"
+    of_all = f"of {counted(len(horizons), 'horizon')}"
     findings = []
     if drifts:
-        at = f"At {sum(drifts)} of {_count(len(drifts), 'horizon')}"
+        at = f"At {sum(drifts)} of {counted(len(drifts), 'horizon')}"
         findings.append(Finding("related", f"{at}, the most related sources drift by clearly more than chance."))
     if len(horizons) == 1:
         policies = "With one horizon Adaptive and Shared are the same sources; name several to compare them."
@@ -79,10 +80,6 @@ def study_findings(horizons: Sequence[HorizonStudy], support: Sequence[SupportGa
             )
             findings.append(Finding("support", text))
     return tuple(findings)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _is_clear(gain: Estimate) -> bool:
@@ -200,7 +197,7 @@ def _agreement(agreements: Sequence[Agreement], primary: Sequence[Matrix]) -> It
                 ties = f", where ties allow {highest:.2f}" if round(highest, 2) < 1 else ""
                 by_level[level].append(f"{labels[pair.first]} (ρ = {pair.spearman:z.2f}{ties})")
         verdicts = zip(("disagrees", "agrees only in part", "largely agrees"), by_level, strict=True)
-        if parts := [f"{verdict} with what is {_and(others)}" for verdict, others in verdicts if others]:
+        if parts := [f"{verdict} with what is {some_of(others)}" for verdict, others in verdicts if others]:
             yield f"The ranking of what is {label} {'; it '.join(parts)}."
 
 
@@ -213,12 +210,8 @@ def _first_choices(primary: Sequence[Matrix], targets: Sequence[str], sources: S
                 choice.setdefault(sources[best], []).append(_label(matrix))
     for row in sorted(range(len(targets)), key=lambda row: -len(choices[row]))[:_EXAMPLES]:
         if len(choices[row]) > 1:
-            parts = (f"{source} is the most {_and(labels)}" for source, labels in choices[row].items())
+            parts = (f"{source} is the most {some_of(labels)}" for source, labels in choices[row].items())
             yield f"For {targets[row]} over all leads, {'; '.join(parts)}."
-
-
-def _and(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))
 
 
 def _need(used: Used, need: NeedScore, primary: Sequence[Matrix]) -> str:
@@ -245,8 +238,8 @@ def _transfer(transfer: Transfer) -> str:
 
 
 def _soft(results: Sequence[SoftResult]) -> str:
-    points = _and([f"{result.advantage.value:+z.2f} for the {result.mechanism}" for result in results])
-    clear = _and([f"the {one.mechanism}" for one in results if _is_clear(one.advantage)] or ["none"])
+    points = some_of([f"{result.advantage.value:+z.2f} for the {result.mechanism}" for result in results])
+    clear = some_of([f"the {one.mechanism}" for one in results if _is_clear(one.advantage)] or ["none"])
     return f"The advantage over its matched control, in points of MSE, is {points}. It is clear for {clear}."
 
 

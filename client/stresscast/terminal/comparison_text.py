@@ -7,7 +7,8 @@ from rich.text import Text
 
 from stresscast.terminal.rendering import SCREEN_WIDTH
 from stresscast.terminal.text import as_text, escaped, heading, remark, table
-from stresscast_evaluator.inference.choice import Choice, StressChoice, some_of
+from stresscast_domain.wording import some_of
+from stresscast_evaluator.inference.choice import Choice, StressChoice
 from stresscast_evaluator.inference.pairing import BASE
 from stresscast_figures import comparison_tables as tables
 

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from stresscast_domain.wording import some_of
 from stresscast_evaluator.inference.pairing import LEAST_DIFFERENCE, ErrorDifference, Paired, Pairing
 from stresscast_evaluator.reports.printing import paragraphs
 from stresscast_evaluator.reports.sweep_wording import number
 from stresscast_evaluator.reports.wording import size
 from stresscast_evaluator.stats.replicates import Interval
-
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -106,14 +105,6 @@ def signed(share: float) -> str:
 def interval_words(interval: Interval, joint: str = " to ") -> str:
     """An interval of a difference."""
     return f"{signed(interval.low)}{joint}{signed(interval.high)}"
-
-
-def some_of(names: Iterable[str]) -> str:
-    """A few names, and a count of the rest."""
-    *first, last = every = list(names)
-    if len(every) > _MOST_NAMED:
-        first, last = every[: _MOST_NAMED - 1], f"{len(every) - _MOST_NAMED + 1} more"
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _failed_stresses(paired: Paired, model: str) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ class Weighting:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class RankCorrelation:
     """The rank correlation of two weightings, or None if one of them ranks all models alike."""
 
     first: str
@@ -44,7 +44,7 @@ class Weightings:
     sentence: str
     models: tuple[str, ...]
     weightings: tuple[Weighting, ...]
-    agreements: tuple[Agreement, ...]
+    agreements: tuple[RankCorrelation, ...]
 
 
 def compare_weightings(
@@ -74,14 +74,14 @@ def compare_weightings(
         scores = (values - values.mean()) / values.std(ddof=1) if differ else np.zeros(len(values))
         weightings.append(Weighting(name, description, *(tuple(one.tolist()) for one in (values, scores, ranks))))
     agreements = tuple(
-        Agreement(one.name, other.name, spearman(np.array(one.ranks), np.array(other.ranks)))
+        RankCorrelation(one.name, other.name, spearman(np.array(one.ranks), np.array(other.ranks)))
         for one, other in combinations(weightings, 2)
     )
     models = tuple(ranking.entries[position].model for position in positions[best_first])
     return Weightings(metric, formula, _sentence(agreements), models, tuple(weightings), agreements)
 
 
-def _sentence(agreements: tuple[Agreement, ...]) -> str:
+def _sentence(agreements: tuple[RankCorrelation, ...]) -> str:
     found = sorted((one.spearman, one.first, one.second) for one in agreements if one.spearman is not None)
     if not found:
         return "There are too few different models to compare rankings."

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from stresscast_domain.errors import ForecastFailedError
-from stresscast_domain.wording import printable
+from stresscast_domain.wording import excerpt
 
 Failure = Literal["load", "run", "time", "memory", "signature", "values"]
 
@@ -22,4 +22,4 @@ class ModelFailedError(ForecastFailedError):
 
     def __init__(self, failure: Failure, detail: str, *, lead: int | None = None) -> None:
         self.fixed_message = FIXED_MESSAGES[failure]
-        super().__init__(f"{self.fixed_message} {printable(detail, 600)}".strip(), lead=lead)
+        super().__init__(f"{self.fixed_message} {excerpt(detail, 600)}".strip(), lead=lead)

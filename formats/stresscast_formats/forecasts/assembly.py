@@ -14,7 +14,7 @@ from stresscast_domain.forecast import MAX_LEVELS, Forecast, Quantiles
 from stresscast_domain.layout import ModelProtocol, PointKind
 from stresscast_domain.wording import counted
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import series_owners
 
 
@@ -89,7 +89,7 @@ class Contents:
         """The place `[output, channel, lead]` for one task, whose first array is `name` and has `horizon` leads."""
         tasks, task = self.tasks, self.tasks.ids[position]
         if horizon not in tasks.horizons:
-            problem = f"it has {counted(horizon, 'lead')}, and this batch's horizons are {listed(tasks.horizons)}."
+            problem = f"it has {counted(horizon, 'lead')}, and this batch's horizons are {quoted_list(tasks.horizons)}."
             raise fault(problem, task=task, lead=min(horizon, tasks.horizons[-1]) + 1, column=name)
         values, given = self.block(horizon)
         rows = slice(tasks.first_rows[position], tasks.first_rows[position] + tasks.channels[position])

@@ -10,11 +10,11 @@ from stresscast_domain.arrays import Floats, Tasks
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.forecast import MAX_LEVELS
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_domain.wording import counted, printable, refuse_unknown
+from stresscast_domain.wording import counted, excerpt, refuse_unknown
 from stresscast_formats.forecasts.assembly import Contents, Outputs, position_of
 from stresscast_formats.forecasts.names import levels_of
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import cause, fault, listed
+from stresscast_formats.messages import cause, fault, quoted_list
 
 _ABSENT = msgspec.Raw(b"null")
 _SHAPE = 'Send {"model": "name", "forecasts": [{"id": "...", "point": [...]}]}.'
@@ -64,7 +64,7 @@ def read_json(data: bytes, tasks: Tasks, limits: Limits) -> Contents:
         position, arrays = position_of(tasks, entry.id), _arrays(entry)
         own = outputs if arrays.keys() == first.keys() else _outputs(entry, arrays)
         if (own.point, own.levels, own.samples) != (outputs.point, outputs.levels, outputs.samples):
-            problem = f"it gives {listed(own.names)}, but the first task gives {listed(outputs.names)}."
+            problem = f"it gives {quoted_list(own.names)}, but the first task gives {quoted_list(outputs.names)}."
             raise fault(problem, task=entry.id, column=min(set(own.names) ^ set(outputs.names)))
         # A task with a gap may have no finite forecast, and then counts as left out.
         if tasks.has_gap[position] and any(_NO_NUMBER.search(memoryview(raw)) for raw in arrays.values()):
@@ -136,7 +136,7 @@ def _decode_array(raw: msgspec.Raw, channels: int, task: str, name: str) -> Floa
 
 def _decode(raw: msgspec.Raw, decoder: msgspec.json.Decoder[Any], task: str, name: str) -> Any:
     if len(raw) > _MAX_COMMAS_IN_ARRAY and bytes(raw).count(b",") > _MAX_COMMAS_IN_ARRAY:
-        raise TooLargeError(f"An array passes the limit of {_MAX_COMMAS_IN_ARRAY:,} values.", task=printable(task))
+        raise TooLargeError(f"An array passes the limit of {_MAX_COMMAS_IN_ARRAY:,} values.", task=excerpt(task))
     try:
         return decoder.decode(raw)
     except msgspec.ValidationError as error:

@@ -12,7 +12,7 @@ from stresscast_formats import npz
 from stresscast_formats.forecasts.assembly import Contents, position_of
 from stresscast_formats.forecasts.names import choose_outputs, levels_of
 from stresscast_formats.limits import MAX_COLUMNS, Limits
-from stresscast_formats.messages import fault, listed
+from stresscast_formats.messages import fault, quoted_list
 from stresscast_formats.naming import ID_NAMES, plain
 
 # The numbers that a download holds, in case it comes back with forecasts added.
@@ -37,7 +37,7 @@ def read_npz(
     arrays = npz.list_arrays(file, limits)
     id_name = next((name for name, array in arrays.items() if plain(name) in ID_NAMES and all(array.shape)), None)
     if id_name is None:
-        problem = f"the file has no task ids, only {listed(arrays)}. Write it with numpy.savez(id=..., point=...)."
+        problem = f"the file has no task ids, only {quoted_list(arrays)}. Write it with numpy.savez(id=..., point=...)."
         raise fault(problem, column="id")
     ids = np.atleast_1d(arrays.pop(id_name).read(limits))
     if among_others:
@@ -69,7 +69,7 @@ def read_npz(
             rows = _rows_of(tasks, held)
             for name, index, target in own:
                 target[rows] = npz.by_series(npz.as_floats(name, block[index]), tasks.channels[held])
-    contents.notes += [f"Ignored the arrays {listed(sorted(ignored))}."] if ignored else []
+    contents.notes += [f"Ignored the arrays {quoted_list(sorted(ignored))}."] if ignored else []
     return contents
 
 

@@ -10,7 +10,7 @@ from stresscast_formats.forecasts.keys import Rows, find_keys, is_bookkeeping, l
 from stresscast_formats.forecasts.names import CHOOSE_ONE, choose_outputs, is_point_name, is_stated, levels_of
 from stresscast_formats.forecasts.reshaping import lengthen
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed
+from stresscast_formats.messages import fault, quoted_list
 from stresscast_formats.naming import plain
 from stresscast_formats.tables.table import Table
 
@@ -44,7 +44,7 @@ def _keep_one_model(table: Table, keys: dict[str, str], column: str | None) -> s
     models, codes = table.labels(keys["model"])
     chosen = [code for code, model in enumerate(models) if column is not None and model.casefold() == column.casefold()]
     if len(models) > 1 and not chosen:
-        raise fault(f"there are forecasts of several models: {listed(models)}. {CHOOSE_ONE}", column=keys["model"])
+        raise fault(f"there are forecasts of several models: {quoted_list(models)}. {CHOOSE_ONE}", column=keys["model"])
     if len(models) > 1:
         table.keep(codes == chosen[0])
     return None if chosen else column
@@ -66,7 +66,7 @@ def _choose_columns(table: Table, keys: dict[str, str], column: str | None) -> O
         if original in used and not table.frame[name].equals(table.frame[original]):
             raise fault("the file has two columns of this name.", column=original)
     if ignored:
-        table.notes.append(f"Ignored the columns {listed(ignored)}.")
+        table.notes.append(f"Ignored the columns {quoted_list(ignored)}.")
     return outputs
 
 
@@ -89,7 +89,7 @@ def _layers(table: Table, keys: dict[str, str], outputs: Outputs, limits: Limits
     if key is None:
         return outputs, 0
     if len(outputs.names) > 1 or keys.keys() >= {"quantile", "sample"}:
-        raise fault(f"with it, the file must have one column of values, not {listed(outputs.names)}.", column=key)
+        raise fault(f"with it, the file must have one column of values, not {quoted_list(outputs.names)}.", column=key)
     labels, codes = table.labels(key)
     limits.check_table(0, len(labels))
     if "sample" in keys:
@@ -110,7 +110,7 @@ def _horizons(table: Table, keys: dict[str, str], rows: Rows) -> Integers | int:
         del keys["horizon"]  # It only repeats the lead.
         return horizons[-1]
     if not (known := np.isin(stated, horizons)).all():
-        problem = f"{stated[known.argmin()]} is not one of this batch's horizons, which are {listed(horizons)}."
+        problem = f"{stated[known.argmin()]} is not one of this batch's horizons, which are {quoted_list(horizons)}."
         raise rows.fault(known.argmin(), problem, keys["horizon"])
     return stated
 

@@ -11,7 +11,7 @@ from stresscast_domain.calendar import step_seconds
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.wording import counted
 from stresscast_formats.forecasts.assembly import position_of
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import CHANNEL_MARK, ID_NAMES, TIME_NAMES, is_index, plain
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
@@ -184,7 +184,7 @@ def _leads_of_dates(table: Table, name: str, tasks: Tasks, positions: Integers, 
     if len(distinct) != horizon:
         first = calendar.times(starts[0] + context).astype("datetime64[m]")
         pace = "hourly" if calendar.step == "1h" else f"in steps of {calendar.step}"
-        shown = listed(distinct[:2].astype("datetime64[us]").astype("datetime64[m]"))
+        shown = quoted_list(distinct[:2].astype("datetime64[us]").astype("datetime64[m]"))
         raise fault(
             f"it has {counted(len(distinct), 'timestamp')}, from {shown}. They must run {pace} from {first}, where the"
             f" download's end, or be the same {horizon} for every task.",

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from stresscast_domain.forecast import as_level
 from stresscast_formats.forecasts.assembly import Outputs
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import plain
 
 CHOOSE_ONE = "Keep one or, in a file, say which with the 'column' option."
@@ -107,7 +107,9 @@ def levels_of(labels: Iterable[str], task: str | None = None) -> dict[float, str
 
 
 def _refuse_unclear(labels: list[str], readings: str, task: str | None) -> NoReturn:
-    problem = f"the numbers in {listed(labels)} could be {readings}. Name each quantile by its level, as in 'q0.1'."
+    problem = (
+        f"the numbers in {quoted_list(labels)} could be {readings}. Name each quantile by its level, as in 'q0.1'."
+    )
     raise fault(problem, task=task, column=labels[0])
 
 
@@ -150,7 +152,7 @@ def choose_outputs(names: Sequence[str], column: str | None) -> Outputs:
     if column is not None:
         model, point = plain(column), [name for name in names if plain(name) == plain(column)]
         if model not in models and not point:
-            raise fault(f"the file has no such forecast column. It has {listed(choices or names)}.", column=column)
+            raise fault(f"the file has no such forecast column. It has {quoted_list(choices or names)}.", column=column)
         if quantile := quantile_of(column):
             model = quantile.model
     else:
@@ -161,7 +163,7 @@ def choose_outputs(names: Sequence[str], column: str | None) -> Outputs:
         point = sorted(unnamed.points, key=lambda name: POINT_NAMES.index(plain(name)))[:1]
         rivals = len(unnamed.points) + ("value" in models) if point else len(candidates)
         if rivals > 1 and not (point and plain(point[0]).startswith("point")):
-            raise fault(f"there are several forecasts, or columns that could be: {listed(choices)}. {CHOOSE_ONE}")
+            raise fault(f"there are several forecasts, or columns that could be: {quoted_list(choices)}. {CHOOSE_ONE}")
         model = candidates[0] if candidates and not point else ""
         if point and len(candidates) == 1 and not (models[candidates[0]].points or unnamed.quantiles):
             model = candidates[0]  # "mean" beside "y_q0.1"

@@ -8,7 +8,7 @@ import numpy as np
 
 from stresscast_domain.arrays import Floats, Forecasts, Tasks
 from stresscast_domain.layout import ModelProtocol, PointKind
-from stresscast_domain.wording import printable
+from stresscast_domain.wording import excerpt
 from stresscast_formats.forecasts.assembly import Contents, assemble
 from stresscast_formats.forecasts.from_json import read_json
 from stresscast_formats.forecasts.from_npz import read_npz
@@ -61,8 +61,8 @@ def read_forecasts(
     columns = contents.keys | ({} if outputs.point is None else {"point": outputs.point})
     reading = {
         "format": found,
-        "columns": {role: printable(name) for role, name in columns.items()},
-        "quantiles": {str(level): printable(outputs.quantiles[level]) for level in outputs.levels},
+        "columns": {role: excerpt(name) for role, name in columns.items()},
+        "quantiles": {str(level): excerpt(outputs.quantiles[level]) for level in outputs.levels},
         "horizons": sorted(forecasts.points),
         "notes": contents.notes + check_scale(forecasts, tasks),
     }

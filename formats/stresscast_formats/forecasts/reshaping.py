@@ -9,7 +9,7 @@ from stresscast_domain.arrays import Tasks
 from stresscast_formats.forecasts.keys import channel_of, is_bookkeeping, is_task
 from stresscast_formats.forecasts.names import group_by_model
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import is_index, plain
 from stresscast_formats.tables import dates
 from stresscast_formats.tables.table import Table
@@ -31,7 +31,9 @@ def lengthen(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -
 def _stack_task_columns(table: Table, keys: dict[str, str], tasks: Tasks, limits: Limits) -> None:
     names = [name for name in table.frame.columns if name not in keys.values() and not is_bookkeeping(name)]
     if not any(is_task(tasks, name) for name in names):
-        problem = f"the file has no column of task ids, only {listed(table.frame.columns)}. Use id, lead and point."
+        problem = (
+            f"the file has no column of task ids, only {quoted_list(table.frame.columns)}. Use id, lead and point."
+        )
         raise fault(problem, column="id")
     if "lead" not in keys:
         lead = keys.pop("horizon", None) or next((name for name in table.frame.columns if is_index(name)), None)
@@ -62,7 +64,7 @@ def _find_leads(table: Table, keys: dict[str, str], limits: Limits) -> None:
     elif "horizon" in keys:
         keys["lead"] = keys.pop("horizon")
     else:
-        problem = f"the file does not say which lead each value is for. It has only {listed(table.frame.columns)}."
+        problem = f"the file does not say which lead each value is for. It has only {quoted_list(table.frame.columns)}."
         raise fault(problem, column="lead")
 
 
@@ -89,11 +91,11 @@ def _stack_channel_columns(table: Table, keys: dict[str, str], limits: Limits) -
     first = next(iter(channels.values()))
     for number, own in channels.items():
         if (bool(own.point), own.levels, len(own.samples)) != (bool(first.point), first.levels, len(first.samples)):
-            raise fault(f"channel {number} has other outputs than the first: {listed(own.names)}.")
+            raise fault(f"channel {number} has other outputs than the first: {quoted_list(own.names)}.")
     common = ["point"] * bool(first.point) + [f"q{level}" for level in first.levels]
     common += [f"sample_{index}" for index in range(len(first.samples))]
     stacks = {name: [own.names[at] for own in channels.values()] for at, name in enumerate(common)}
-    table.notes.append(f"Read a column for each channel: {listed(stacks[common[0]])}.")
+    table.notes.append(f"Read a column for each channel: {quoted_list(stacks[common[0]])}.")
     _stack(table, keys, limits, "channel", pl.Series(list(channels)), stacks)
 
 

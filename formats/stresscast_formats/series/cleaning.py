@@ -8,7 +8,7 @@ from stresscast_domain.arrays import Integers
 from stresscast_domain.reading import ReadOptions
 from stresscast_domain.recording import Recording, time_texts
 from stresscast_domain.wording import counted
-from stresscast_formats.messages import fault, listed
+from stresscast_formats.messages import fault, quoted_list
 from stresscast_formats.series.grid import SMALL_SHARE, Grid, find_grid, longest_gap
 from stresscast_formats.series.observations import Observations
 
@@ -34,7 +34,7 @@ def clean(series: Observations, options: ReadOptions) -> Recording:
     if (constant := np.ptp(series.values, axis=0) == 0).all():
         raise fault(f"no channel ever changes in the file's {counted(len(series.values), 'row')}. One must vary.")
     if constant.any():
-        series.notes.append(f"These channels never change: {listed(series.named(constant))}.")
+        series.notes.append(f"These channels never change: {quoted_list(series.named(constant))}.")
     times = series.times.astype("M8[us]") if series.dated else None
     values = np.ascontiguousarray(series.values)
     categories = {name: np.isin(series.times, held) for name, held in series.categories.items()}
@@ -94,11 +94,11 @@ def _fill_forward(series: Observations) -> np.ndarray:
         return missing
     starts, sparse = missing.argmin(axis=0), missing.mean(axis=0) > 0.5
     if sparse.all():
-        raise fault(f"more than half of the values are missing in every channel: {listed(series.names)}.")
+        raise fault(f"more than half of the values are missing in every channel: {quoted_list(series.names)}.")
     late = ~sparse & (starts > starts[~sparse].min() + max(_MAX_LATE_START * len(missing), 1))
     for which, why in ((sparse, "with more than half of their values missing"), (late, "that start over a tenth late")):
         if which.any():
-            notes.append(f"Left out channels {why}: {listed(series.named(which))}.")
+            notes.append(f"Left out channels {why}: {quoted_list(series.named(which))}.")
     if not (kept := ~(sparse | late)).all():
         series.values, series.names, missing = series.values[:, kept], series.named(kept), missing[:, kept]
     for channel in np.flatnonzero(missing.any(axis=0)):

@@ -5,7 +5,7 @@ import numpy as np
 from stresscast_domain.reading import ReadOptions
 from stresscast_formats import npz
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import unique_names
 from stresscast_formats.series.observations import Observations
 
@@ -20,7 +20,9 @@ def from_arrays(arrays: npz.Arrays, options: ReadOptions, limits: Limits, notes:
     name = "data" if "data" in numbers else blocks[0] if len(blocks) == 1 else None
     if name is None:
         if blocks or len({len(array) for array in numbers.values()}) != 1:
-            raise fault(f"the file has the arrays {listed(arrays)}. Name the series 'data', with axes [row, channel].")
+            raise fault(
+                f"the file has the arrays {quoted_list(arrays)}. Name the series 'data', with axes [row, channel]."
+            )
         values, names = np.column_stack(list(numbers.values())), list(numbers)
         notes.append("Read each array as a channel.")
     else:
@@ -39,7 +41,7 @@ def from_arrays(arrays: npz.Arrays, options: ReadOptions, limits: Limits, notes:
         if len(names) != values.shape[1]:
             raise fault(f"it has {len(names):,} names for {values.shape[1]:,} channels.", column=labels)
         if ignored := [key for key in arrays if key not in (name, labels)]:
-            notes.append(f"Ignored the arrays {listed(ignored)}.")
+            notes.append(f"Ignored the arrays {quoted_list(ignored)}.")
     limits.check_table(*values.shape)
     dated = len(stamps) == 1 and stamps[0].shape == (len(values),)
     times = stamps[0].astype("M8[us]").astype(np.int64) if dated else np.arange(len(values))

@@ -9,7 +9,7 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.reading import BLANK, NONE, ReadOptions
 from stresscast_domain.wording import counted
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed
+from stresscast_formats.messages import fault, quoted_list
 from stresscast_formats.naming import HOUR, ID_NAMES, plain, unique_names
 from stresscast_formats.series.categories import find_categories
 from stresscast_formats.series.grid import Times, find_grid
@@ -39,7 +39,7 @@ def from_table(table: Table, options: ReadOptions, limits: Limits, *, aligned: b
     if options.transpose is not False and (across := _transposed(table, keys, times, options, limits)):
         return across
     if times:
-        notes.append(f"Read the time from {listed(times.columns)}{times.spelling and f', as {times.spelling}'}.")
+        notes.append(f"Read the time from {quoted_list(times.columns)}{times.spelling and f', as {times.spelling}'}.")
     others = [name for name in frame.columns if name not in (*keys, *counters, *(times.columns if times else ()))]
     if options.keys is None:
         keys = find_keys(table, others, times.values) if times else find_keys_without_times(table, others)
@@ -91,9 +91,9 @@ def _measures(table: Table, columns: list[str], counters: list[str], options: Re
         "that only count the rows or times": counters,
         "that are empty": table.empty_columns,
     }
-    table.notes.extend(f"Left out columns {kind}: {listed(names)}." for kind, names in left_out.items() if names)
+    table.notes.extend(f"Left out columns {kind}: {quoted_list(names)}." for kind, names in left_out.items() if names)
     if not numeric:
-        raise fault(f"the file has no column of measurements, only {listed(table.frame.columns)}.")
+        raise fault(f"the file has no column of measurements, only {quoted_list(table.frame.columns)}.")
     return numeric
 
 
@@ -113,7 +113,9 @@ def _transposed(
     unique = [name for name in labels if table.frame[name].n_unique() == table.frame.height]
     keys = keys or sorted(unique, key=table.is_numeric)[:1] or labels
     series, owners = _labels(table, keys) if keys else (list(map(str, range(table.frame.height))), None)
-    table.notes.append(f"Read each row as a series{f', named by {listed(keys)}' if keys else ''}, with time across.")
+    table.notes.append(
+        f"Read each row as a series{f', named by {quoted_list(keys)}' if keys else ''}, with time across."
+    )
     channels = unique_names(series if owners is None else (series[owner] for owner in owners))
     limits.check_table(len(names), len(channels))
     values = table.matrix(names).T
@@ -140,7 +142,9 @@ def _pivot(
     firsts = values[np.unique(owners, return_index=True)[1]]
     fixed = np.asarray(np.isclose(values, firsts[owners], 0, 0, equal_nan=True).all(axis=0))
     if fixed.any() and not fixed.all():
-        table.notes.append(f"Left out columns that are fixed for each series: {listed([*compress(names, fixed)])}.")
+        table.notes.append(
+            f"Left out columns that are fixed for each series: {quoted_list([*compress(names, fixed)])}."
+        )
         names, values = [*compress(names, ~fixed)], values[:, ~fixed]
     limits.check_table(0, len(labels) * len(names))
     if times is None and aligned and np.ptp(np.bincount(owners)):
@@ -154,7 +158,9 @@ def _pivot(
     limits.reserve(12 * len(rows) * len(channels))
     wide = np.full((len(rows), len(labels), len(names)), np.nan)
     wide[slots, owners] = values
-    table.notes.append(f"Read a long table, in which {listed(keys)} tells apart {counted(len(channels), 'channel')}.")
+    table.notes.append(
+        f"Read a long table, in which {quoted_list(keys)} tells apart {counted(len(channels), 'channel')}."
+    )
     steps, dated = distinct[rows // (repeats.max() + 1)], bool(times and times.dated)
     return Observations(wide.reshape(len(wide), -1), unique_names(channels), table.notes, limits, steps, dated)
 

@@ -7,7 +7,7 @@ import numpy as np
 from stresscast_domain.arrays import MAX_MAGNITUDE, Floats
 from stresscast_domain.reading import NONE, ReadOptions
 from stresscast_domain.wording import counted
-from stresscast_formats.messages import fault, listed
+from stresscast_formats.messages import fault, quoted_list
 from stresscast_formats.series.observations import Observations
 
 _CODES = [-0.99, -9.99, -99, -99.9, -99.99, -200, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999]
@@ -41,8 +41,8 @@ def _blank(series: Observations, code: float, channels: np.ndarray, advice: str)
     if (blanked := coded & channels).any():
         series.values[blanked] = np.nan
         names, kept = series.named(blanked.any(axis=0)), series.named(coded.any(axis=0) & ~channels)
-        note = f"Treated {counted(int(blanked.sum()), 'cell')} of {code:g} as missing, in {listed(names)}."
-        series.notes.append(note + (f" It stays a value in {listed(kept)}." if kept else "") + advice)
+        note = f"Treated {counted(int(blanked.sum()), 'cell')} of {code:g} as missing, in {quoted_list(names)}."
+        series.notes.append(note + (f" It stays a value in {quoted_list(kept)}." if kept else "") + advice)
 
 
 def _equals(values: Floats, code: float) -> np.ndarray:

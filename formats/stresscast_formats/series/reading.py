@@ -13,7 +13,7 @@ from stresscast_domain.wording import counted
 from stresscast_formats import npz
 from stresscast_formats.limits import Limits, Reserve, reserve_nothing
 from stresscast_formats.media import decoding, unpack
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import DAY, plain
 from stresscast_formats.series.cleaning import clean
 from stresscast_formats.series.from_arrays import from_arrays
@@ -53,7 +53,9 @@ def read_each_series(
                 errors[name] = error
         if not recordings:
             raise next(iter(errors.values()))
-    notes += [f"Left out {listed(errors)}. The first for this reason: {next(iter(errors.values()))}"] if errors else []
+    notes += (
+        [f"Left out {quoted_list(errors)}. The first for this reason: {next(iter(errors.values()))}"] if errors else []
+    )
     return [replace(recording, notes=(*notes, *recording.notes)) for recording in recordings]
 
 
@@ -64,7 +66,7 @@ def read_donor(
     recordings = read_each_series(data, options, reserve=reserve, trusted=trusted)
     if len(recordings) > 1:
         names = [one.names[0] for one in recordings]
-        raise fault(f"the file has the channels {listed(names)}. Say which with 'column'.")
+        raise fault(f"the file has the channels {quoted_list(names)}. Say which with 'column'.")
     return recordings[0]
 
 
@@ -109,7 +111,7 @@ def _select(series: Observations, options: ReadOptions) -> None:
         exact = [at for at, full in enumerate(series.names) if full == name]
         loose = (at for at, full in enumerate(series.names) if f"/{plain(name)}/" in f"/{plain(full)}/")
         if not (found := exact or list(loose)):
-            raise fault(f"the file has no such channel. It has {listed(series.names)}.", column=name)
+            raise fault(f"the file has no such channel. It has {quoted_list(series.names)}.", column=name)
         channels = list(dict.fromkeys(channels + found))
     series.values, series.names = series.values[:, channels], [series.names[at] for at in channels]
 

@@ -10,7 +10,7 @@ import polars as pl
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.reading import NONE, ReadOptions
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import HOUR, ID_NAMES, SECOND, TIME_NAMES, is_index, plain
 from stresscast_formats.series.grid import CLEAR_MARGIN, SMALL_SHARE, Times, doubt, find_grid, reordered
 from stresscast_formats.series.keys import find_keys
@@ -41,12 +41,14 @@ def find_times(table: Table, keys: list[str], options: ReadOptions) -> tuple[Tim
     for rival in rivals:
         name = rival.columns[0]
         if _has_own_columns(table, rival, times):
-            problem = f"{listed([*times.columns, name])} each give the times of the columns beside them."
+            problem = f"{quoted_list([*times.columns, name])} each give the times of the columns beside them."
             raise fault(f"{problem} Choose one with 'time_column', and its channels with 'columns'.")
         if (np.diff(rival.values[np.lexsort((rival.values, times.values))]) >= 0).all():
             counters += [name] if rival.count >= times.count and table.is_numeric(name) else []
         elif len(times.columns) == 1 and _kind(table, rival) == _kind(table, times) and _fits_as_well(rival, times):
-            raise fault(f"each of {listed([*times.columns, name])} could be the time. Say which with 'time_column'.")
+            raise fault(
+                f"each of {quoted_list([*times.columns, name])} could be the time. Say which with 'time_column'."
+            )
     check_last_part(table, times)
     return times, [name for name in dict.fromkeys(counters) if name not in times.columns]
 
@@ -72,7 +74,7 @@ def _chosen(table: Table, chosen: str, columns: list[str], options: ReadOptions)
     times = read_times(table.frame[first], table.row_numbers, options)
     times = with_parts(table, times, parts or [name for name in columns if name != first], given=bool(parts))
     if unused := [name for name in parts if name not in times.columns]:
-        raise fault(f"it is not a finer part of the time in {listed(times.columns)}.", column=unused[0])
+        raise fault(f"it is not a finer part of the time in {quoted_list(times.columns)}.", column=unused[0])
     return times
 
 

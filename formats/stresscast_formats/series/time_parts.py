@@ -12,7 +12,7 @@ import polars as pl
 from stresscast_domain.arrays import Floats
 from stresscast_domain.errors import InvalidInputError
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import DAY, plain, unique_names
 from stresscast_formats.series.grid import CLEAR_MARGIN, Times, find_grid
 from stresscast_formats.tables import dates
@@ -74,7 +74,7 @@ def stack_parts(table: Table, limits: Limits) -> None:
     summaries = sorted(set(numeric[numeric.index(names[0]) :]) - set(names))
     labels = table.frame.drop(names + summaries).columns
     if summaries:
-        table.notes.append(f"Left out the columns {listed(summaries)}.")
+        table.notes.append(f"Left out the columns {quoted_list(summaries)}.")
     table.notes.append(f"Read the columns from {quoted(names[0])} on as parts of the time, unless 'transpose' is set.")
     part, value = unique_names([*labels, part, "value"])[-2:]
     table.stack(labels, pl.Series(part, names), {value: names}, limits)

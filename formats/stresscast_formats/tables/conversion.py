@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from stresscast_formats.limits import Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import unique_names
 
 
@@ -75,7 +75,7 @@ def sheet_to_csv(data: bytes, limits: Limits, target: Path, name: str | None) ->
 
     workbook = fastexcel.read_excel(data)
     if name is not None and name not in workbook.sheet_names:
-        raise fault(f"the workbook has no sheet {quoted(name)}. It has {listed(workbook.sheet_names)}.")
+        raise fault(f"the workbook has no sheet {quoted(name)}. It has {quoted_list(workbook.sheet_names)}.")
     sheets = [
         workbook.load_sheet(candidate, header_row=None, skip_rows=0, dtypes="string")
         for candidate in (workbook.sheet_names if name is None else [name])
@@ -87,7 +87,7 @@ def sheet_to_csv(data: bytes, limits: Limits, target: Path, name: str | None) ->
         raise fault("the workbook is empty.")
     rivals = [other.name for other in sheets if 2 * other.height * other.width > sheet.height * sheet.width]
     if len(rivals) > 1:
-        raise fault(f"the workbook has tables on the sheets {listed(rivals)}. Say which with the 'sheet' option.")
+        raise fault(f"the workbook has tables on the sheets {quoted_list(rivals)}. Say which with the 'sheet' option.")
     # As text a number keeps only nine decimals, and as a number text is lost, so each cell comes from one reading.
     numbers = pl.DataFrame(workbook.load_sheet(sheet.name, header_row=None, skip_rows=0, dtypes="float"))
     cells = [_exact(text, number) for text, number in zip(pl.DataFrame(sheet), numbers, strict=True)]

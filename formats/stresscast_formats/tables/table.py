@@ -10,7 +10,7 @@ from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import TooLargeError
 from stresscast_domain.wording import counted
 from stresscast_formats.limits import MAX_TEXT_COLUMNS, Limits
-from stresscast_formats.messages import fault, listed, quoted
+from stresscast_formats.messages import fault, quoted, quoted_list
 from stresscast_formats.naming import ID_NAMES, plain
 from stresscast_formats.tables import numerals
 
@@ -37,7 +37,9 @@ class Table:
         """The column that the user means by `name`."""
         column = name if name in self.frame.columns else self.find([plain(name)])
         if column is None:
-            raise fault(f"the file has no values under this name. It has {listed(self.frame.columns)}.", column=name)
+            raise fault(
+                f"the file has no values under this name. It has {quoted_list(self.frame.columns)}.", column=name
+            )
         return column
 
     def is_numeric(self, name: str) -> bool:

@@ -37,7 +37,7 @@ def study(context: JobContext) -> Outcome:
     with uploaded_model(context, request.onnx_sha256) if request.onnx_sha256 else nullcontext() as model:
         options: dict[str, Any] = {
             "model": model,
-            "keep_model": keep,
+            "on_model": keep,
             "progress": lambda done, total, _stage: context.report_progress(done, total),
         }
         if series:
