@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ class Law(ABC):
 
     `z` is `[..., path, channel, lead]` and may stop short of the last lead. A law may have atoms.
     """
+
+    # Whether a reading first builds something large, so that all levels are best read at once.
+    is_slow_to_open: ClassVar[bool] = False
 
     @abstractmethod
     def cdf(self, z: NDArray[np.float64]) -> NDArray[np.float64]:

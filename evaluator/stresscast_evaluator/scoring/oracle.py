@@ -40,7 +40,7 @@ class Distribution:
 
     def shortfall(self, values: Floats) -> Floats:
         """E max(value − Y, 0)."""
-        if values.ndim > self.mean.ndim and values.size > _CACHED_VALUES:
+        if values.ndim > self.mean.ndim and values.size > _CACHED_VALUES and not self._law.is_slow_to_open:
             return np.array([self.shortfall(level) for level in values])
         return self._deviation * self._law.shortfall((values - self.mean) / self._deviation)
 

@@ -45,6 +45,7 @@ class HistogramLaw(Law):
     `histogram` is called whenever the law is read, so that a large batch need not hold every task's.
     """
 
+    is_slow_to_open = True
     histogram: Callable[[], Histogram]
     support: Support
     offsets: Floats  # [path, 1, lead]
@@ -120,6 +121,8 @@ class _Bins(NamedTuple):
     @staticmethod
     def find(rising: Floats, values: Floats) -> NDArray[np.intp]:
         """The bin of each value."""
+        if values.ndim == rising.ndim:
+            return np.array([_Bins.find(rising, level) for level in values])
         return np.asarray(np.count_nonzero(rising[..., 1:-1] < values[..., None], axis=-1))
 
     def between(self, rising: Floats, other: Floats, values: Floats, at: NDArray[np.intp] | None = None) -> Floats:
