@@ -47,6 +47,10 @@ _REFERENCES = SELECT_SUBMISSIONS.where(
     submissions.c.account == REFERENCE_ACCOUNT,
     results.c.submission.is_not(None),
 ).order_by(submissions.c.number)
+# All that can change about a scored submission.
+_STANDINGS = _REFERENCES.with_only_columns(
+    *(_REFERENCES.selected_columns[name] for name in ("id", "evaluator_version", "counted", "replaced"))
+)
 # Base, Shift and their change, each with the two ends of its band.
 _CURVES_PER_METRIC = 9
 _IN_EVERY_REPORT = ("mse", "oracle_distance", "smse", NOISE)
@@ -126,7 +130,7 @@ class SubmissionReader:
             submission, batch = self.find(connection)
             if (view := view_submission(connection, submission, batch)).state != "scored":
                 return view
-            references = [Submission(*row) for row in connection.execute(_REFERENCES, {"batch": batch.name})]
+            references = self._references(connection, batch)
         informed = next((one for one in references if one.source == "informed"), None)
         # A reference that was run afresh stands in for its shipped forecasts, and is no rival of its own.
         ranked = {(one.account, one.model): one for one in references if why_unranked(one, batch) is None}
@@ -216,6 +220,14 @@ class SubmissionReader:
             raise InvalidInputError(f"The second model must be another submission to batch {one.batch!r}.")
         return other
 
+    def _references(self, connection: Connection, batch: Batch) -> list[Submission]:
+        """The batch's scored reference forecasters, whose whole records are read only when one has changed."""
+        standings = tuple(map(tuple, connection.execute(_STANDINGS, {"batch": batch.name})))
+        ids = [standing[0] for standing in standings]
+        return self.viewer.cache.remember(
+            (batch.identity, "references", standings), lambda: find_submissions(connection, submissions.c.id.in_(ids))
+        )
+
     def _figures(
         self,
         batch: Batch,
@@ -232,10 +244,13 @@ class SubmissionReader:
         means = arrays.means(submission, skipped)
         report = build_report(scores, arrays.layout(), selection, levels=levels, informed=floor, means=means)
         source = StoredScores(self.viewer.database, self.viewer.cache, batch.identity)
-        ranking = VisibleResults(batch, arrays.layout(), None, rivals, source).ranking
         plain = without_stress(arrays.layout(), selection)
         unstressed = build_report(scores, arrays.layout(), plain, levels=levels) if plain else None
-        distances = ranking.distances(plain or selection, levels, failed_mechanisms(scores))
+        asked = plain or selection, levels, frozenset(failed_mechanisms(scores))
+        distances = self.viewer.cache.remember(
+            (batch.identity, "distances", *asked, *map(result_id, rivals)),
+            lambda: VisibleResults(batch, arrays.layout(), None, rivals, source).ranking.distances(*asked),
+        )
         sweeps = arrays.sweeps(submission, selection).values()
         return report, build_findings(report, distances, submission.point, sweeps, unstressed)
 
