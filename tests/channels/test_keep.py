@@ -172,3 +172,12 @@ def test_a_driver_is_found_among_many_channels():
     values[:, 0] += 0.6 * np.roll(values[:, 90], 9)
     keep = planted.kept_sources(values, (2,))[0]["0"]
     assert [(source.name, source.lag) for source in keep.sources] == [("90", 9)] and keep.all_mse is None
+
+
+def test_a_driver_is_kept_rather_than_its_delayed_copies():
+    """The copies fit as well one step ahead, but give less warning."""
+    noise, price = np.random.default_rng(0).standard_normal((2, 900))
+    values = np.column_stack([noise + 2 * np.roll(price, 10), np.roll(price, 7), price, np.roll(price, 1)])
+    for keeps in planted.kept_sources(values, (1, 10)):
+        assert [(source.name, source.lag) for source in keeps["0"].sources] == [("2", 10)]
+        assert keeps["0"].gain.value == pytest.approx(80, abs=6)

@@ -25,6 +25,7 @@ _SHORTEST_PERIOD = 5
 # A lag is clear if its squared score leads by this much that of every lag but its two neighbours.
 _CLEAR_LEAD = 8
 _NEAR_COPY, _MAX_COPIES = 0.9, 8
+_DELAYED_COPY = 0.95  # the correlation of two channels' surprises, once the delay is undone
 
 Singles = NDArray[np.float32]
 
@@ -79,13 +80,14 @@ class LagSearch:
         while len(shortlist):
             scores = np.abs(self._scores(target, self._unexplained(target, windows), shortlist)).max(axis=1)
             scores[~self._known_ahead[shortlist], 0] = 0
-            place, lag = np.unravel_index(scores.argmax(), scores.shape)
+            place, lag = divmod(int(scores.argmax()), self._lags)
             if scores[place, lag] < self._bar or len(found) == _MAX_FOUND:
                 shortlist = shortlist[np.argsort(-scores[:, :2].max(axis=1), kind="stable")]
                 break
+            place, lag = self._earliest_copy(shortlist, scores, place, lag)
             rivals = np.flatnonzero(np.square(scores[place]) > scores[place, lag] ** 2 - _CLEAR_LEAD)
             is_clear = bool(np.abs(rivals - lag).max() <= 1)
-            found.append(self.source(int(shortlist[place]), int(lag))._replace(has_clear_lag=is_clear))
+            found.append(self.source(int(shortlist[place]), lag)._replace(has_clear_lag=is_clear))
             windows += found[-1].windows(1)
             shortlist = np.delete(shortlist, place)
         return Candidates(period, found, [self.source(channel) for channel in shortlist])
@@ -101,6 +103,18 @@ class LagSearch:
         close = sorted(set(np.flatnonzero(closeness >= _NEAR_COPY).tolist()) - taken, key=lambda one: -closeness[one])
         return [self.source(one, source.lag)._replace(last_lead=source.last_lead) for one in close[:_MAX_COPIES]]
 
+    def _earliest_copy(self, shortlist: Integers, scores: Singles, place: int, lag: int) -> tuple[int, int]:
+        """This place and lag, or those of the source that it only repeats some rows later, which warns sooner."""
+        if self._known_ahead[shortlist[place]]:
+            return place, lag
+        late, lags = self._signals[shortlist[place], 0], scores.argmax(axis=1)
+        earlier = np.flatnonzero((lags > lag) & (scores.max(axis=1) > self._bar))
+        for other in sorted(earlier.tolist(), key=lambda one: -lags[one]):
+            delay = lags[other] - lag
+            if abs(_unit(late[delay:]) @ _unit(self._signals[shortlist[other], 0, :-delay])) >= _DELAYED_COPY:
+                return other, int(lags[other])
+        return place, lag
+
     def _unexplained(self, target: int, windows: list[Window]) -> Singles:
         """The residual of the target's next value on these windows, of length 1, and zero where it is filled."""
         means = self._means.of([*windows, (target, 0, 1)]) * self._observed[target]
@@ -114,6 +128,6 @@ class LagSearch:
         return np.asarray(correlations[..., : self._lags] * np.sqrt(np.count_nonzero(self._observed[target])))
 
 
-def _unit(rows: Floats) -> Singles:
+def _unit(rows: Floats | Singles) -> Singles:
     """Rows that are mere rounding error stay near zero."""
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-3), dtype=np.float32)
