@@ -6,6 +6,7 @@ All fits and held-out errors are functions of Gram matrices, so trying a set nev
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,16 @@ class Task:
 
     def labels(self, leads: Integers, origins: Integers) -> tuple[Floats, NDArray[np.bool_]]:
         """The target's values `[lead, origin]`, and which of them are filled."""
-        rows = leads[:, None] - 1 + origins
-        return self.values.take(rows), self.filled.take(rows)
+        values = _at_leads(self.values, leads, origins)
+        return values, _at_leads(self.filled, leads, origins) if self.filled.any() else np.zeros(values.shape, bool)
+
+
+def _at_leads(rows: NDArray[Any], leads: Integers, origins: Integers) -> NDArray[Any]:
+    """`[lead, origin]`. Lead by lead, which is much faster than one gather through an index of this size."""
+    taken = np.empty((len(leads), len(origins)), dtype=rows.dtype)
+    for row, lead in zip(taken, leads.tolist(), strict=True):
+        rows[lead - 1 :].take(origins, out=row, mode="wrap")  # The default mode copies `out`.
+    return taken
 
 
 def judged_leads(horizon: int, lags: Sequence[int]) -> tuple[Integers, Floats]:
