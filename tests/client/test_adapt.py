@@ -26,7 +26,8 @@ def test_training_only_the_selection_gives_the_figures_of_a_whole_run(cli):
     assert len({repair[arm]["mse"] for arm in ("random", "zero_shot", "adapted")}) == 3
 
     text = cli("adapt", MODEL, *scope, "--no-random")
-    assert repair["sentence"] in text
+    effect, of_random = repair["sentence"].split(" Trained from random weights")
+    assert effect in text and of_random not in text
     assert "\nrandom" not in text
 
 

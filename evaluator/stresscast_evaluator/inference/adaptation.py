@@ -75,7 +75,8 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
     replicates = Replicates(scope.mechanisms)
     sample, arm_weights = replicates.sample(scope.names), scope.arm_weights(is_change=False)
     mse, distance = METRICS["mse"], METRICS["oracle_distance"]
-    zero_shot, adapted = (scope.read_shares(scores, mse) for scores in (variants.zero_shot, variants.adapted))
+    read = {name: _read_mse(scores, scope) for name, scores in vars(variants).items() if scores is not None}
+    (zero_shot, _), (adapted, _) = read["zero_shot"], read["adapted"]
     before, after = (arm_weights @ replicates.estimate(shares) for shares in (zero_shot, adapted))
     distance_before, distance_after = (
         arm_weights @ replicates.estimate(scope.read_shares(scores, distance))
@@ -97,7 +98,7 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
         zero_shot=build_report(variants.zero_shot, layout, selection).summary,
         adapted=build_report(variants.adapted, layout, selection).summary,
         random=None if variants.random is None else build_report(variants.random, layout, selection).summary,
-        errors={name: _errors(scores, scope) for name, scores in vars(variants).items() if scores is not None},
+        errors={name: summary for name, (_, summary) in read.items()},
         delta_mse=float(change[0]),
         delta_oracle_distance=float(distance_change[0]),
         repair=float(-change[0] / before[0]) if before[0] > 0 else None,
@@ -107,12 +108,13 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
     )
 
 
-def _errors(scores: Scores, scope: Scope) -> RobustSummary:
+def _read_mse(scores: Scores, scope: Scope) -> tuple[dict[str, Floats], RobustSummary]:
+    """Each mechanism's shares of the mean, and a summary over tasks, from one load."""
     cells, errors = scores["mse"], []
     for part in scope.parts:
         by_task = cells[part.cell][..., part.leads[0] - 1 : part.leads[-1]].mean(axis=-1)
         errors.append(by_task[list(scope.arms)][..., part.origins].ravel())
-    return summarise_robustly(np.concatenate(errors))
+    return scope.shares(cells), summarise_robustly(np.concatenate(errors))
 
 
 def _by_seed(changes: Mapping[str, Floats], replicates: Replicates) -> Floats:
