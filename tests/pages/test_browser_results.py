@@ -37,6 +37,7 @@ def test_a_click_that_leaves_a_text_box_acts_on_what_was_typed(page, small_batch
     page.get_by_label("Leads").fill("4-6")
     page.get_by_role("link", name="naive").click()
     expect(page).to_have_url(re.compile(r"/reports/\w+\?leads=4-6$"))
+    await_charts(page)
     page.get_by_label("Leads").fill("7-8")
     saved = download(page, page.get_by_label("Save private_mechanism-change as SVG"))
     assert f"naive on {small_batch}; private_mechanism; leads 7–8." in " ".join(labels_of(saved))

@@ -183,7 +183,8 @@ def test_a_refused_selection_keeps_the_controls_that_mend_it(embedded, contest):
     for address in ("/batches/none", "/plans/none", "/reports/none", "/leaderboard?batch=none"):
         read(embedded.anonymous, address, 404)
     read(embedded.anonymous, "/batches/a%3Fb", 422)
-    assert "got 'msee'" in read(embedded.anonymous, f"/reports/{contest.submission}", 422, metric="msee").text
+    refusal = read(embedded.anonymous, f"/reports/{contest.submission}", 422, metric="msee").text
+    assert "Did you mean 'mse'?" in refusal and "Unprocessable" not in refusal
     read(embedded.client("wrong"), "/", 401)
 
 
