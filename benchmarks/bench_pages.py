@@ -73,7 +73,7 @@ def _large_reports(service: Embedded) -> Iterator[Result]:
         service.api.start()
         service.await_ready()
         load = partial(_load, entrant, f"/reports/{answer.raise_for_status().json()['id']}")
-        with peak_memory(service) as peak:
+        with peak_memory(service.api.popen.pid) as peak:
             (seconds,) = time_side_by_side(load, repeats=1, warm_up=False, clock=partial(_cpu_seconds, service))
         name = f"Report page, {PAIRS:,} sealed pairs, {sent}"
         yield Result(name, seconds, "s", at_most=2, detail="the API's CPU time")
