@@ -140,6 +140,12 @@ def test_models_are_chosen_without_stress_and_the_stresses_say_where_that_change
     assert [one.model for one in comparison.likeness.errors[:2]] == ["four", "one"]
 
 
+def test_a_note_on_some_of_the_series_names_them(capsys):
+    stores = pd.DataFrame({"north": SALES, "south": SALES.drop(DAYS[50:53]), "west": SALES.drop(DAYS[90:93])})
+    stresscast.twin(stores, stresses=[], context=28, horizon=7)
+    assert "\n'south' and 'west': Filled 3 missing values" in capsys.readouterr().err
+
+
 def test_the_command_line(cli):
     SALES.to_frame().assign(other=1.0).rename_axis("day").to_csv("sales.csv", sep=";", date_format="%d.%m.%Y")
     options = ["--column", "sales", "--horizon", 7, "--stresses", "spike,stuck"]

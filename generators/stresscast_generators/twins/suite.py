@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from stresscast_domain.errors import InvalidInputError, TooLargeError
 from stresscast_domain.layout import TWIN_STRESSES, UNSTRESSED
 from stresscast_domain.recording import Recording
 from stresscast_domain.validation import Between, Entries, read, refuse_repeats
-from stresscast_domain.wording import refuse_unknown, show
+from stresscast_domain.wording import refuse_unknown, show, some_of
 from stresscast_generators import limits
 from stresscast_generators.draw.open import draw_open
 from stresscast_generators.processes.centres import Period
@@ -157,7 +158,11 @@ def fit_twin(
 
 def reading_notes(recordings: Sequence[Recording]) -> list[str]:
     """How the series were read. Of many series' own notes, only the first few are kept."""
-    notes = list(dict.fromkeys(note for one in recordings for note in one.notes))
+    whose = defaultdict(list)
+    for one in recordings:
+        for note in one.notes:
+            whose[note].append(show(one.names[0]))
+    notes = [f"{some_of(names, 3)}: " * (len(names) < len(recordings)) + note for note, names in whose.items()]
     more = [f"There are {len(notes) - _MOST_NOTES:,} more notes; `stresscast inspect` shows how a file is read."]
     opening = [recordings[0].reading().summary] if len(recordings) == 1 else [f"Read {len(recordings):,} series."]
     return opening + notes[:_MOST_NOTES] + more * (len(notes) > _MOST_NOTES)
