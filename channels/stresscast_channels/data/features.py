@@ -52,17 +52,19 @@ def fit_ridge(
         weights = np.linalg.solve(gram, centred @ labels)
         return weights, labels.mean(axis=0) - means @ weights
 
-    counts = np.maximum((~filled).sum(axis=0), 1)
-    levels = labels.sum(axis=0, where=~filled) / counts
-    products = centred @ np.where(filled, 0, labels - levels)
+    observed = np.where(filled, 0, labels)
+    levels, products = observed.mean(axis=0), centred @ observed
     # In these coordinates the Gram matrix of all rows is the identity.
     whitening = np.linalg.inv(np.linalg.cholesky(gram))
     rows, weights, shifts = centred.T @ whitening.T, whitening @ products, np.zeros(products.shape)
     for output in np.flatnonzero(filled.any(axis=0)):
         # Take the filled rows out of that matrix. One more row centres it on those that remain.
-        gone = rows[filled[:, output]]
-        shifts[:, output] = shift = -gone.sum(axis=0) / counts[output]
-        weights[:, output] = _solve_without(np.vstack([gone, np.sqrt(counts[output]) * shift]), weights[:, output])
+        gone = rows[np.flatnonzero(filled[:, output])]
+        count = max(len(rows) - len(gone), 1)
+        levels[output] *= len(rows) / count
+        shifts[:, output] = shift = -gone.sum(axis=0) / count
+        side = weights[:, output] - count * levels[output] * shift
+        weights[:, output] = _solve_without(np.vstack([gone, np.sqrt(count) * shift]), side)
     return whitening.T @ weights, levels - (shifts * weights).sum(axis=0) - means @ whitening.T @ weights
 
 

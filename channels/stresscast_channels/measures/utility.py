@@ -216,7 +216,8 @@ class ResidualisedRidge:
         between = np.concatenate([gram[:, :, position], sums[None]])[None].repeat(len(filled), axis=0)
         sources = spreads[None].repeat(len(filled), axis=0)
         for label in np.flatnonzero(filled.any(axis=1)):
-            gone, own_gone = (part.compress(filled[label], axis=-1) for part in (features, history))
+            at = np.flatnonzero(filled[label])
+            gone, own_gone = features[..., at], history[:, at]
             own[label] -= own_gone @ own_gone.T
             between[label] -= (gone @ own_gone.T).transpose(2, 0, 1)
             sources[label] -= np.einsum("csn,dsn->cds", gone, gone)
