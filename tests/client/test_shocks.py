@@ -98,6 +98,18 @@ def test_chance_breaks_no_model():
     assert sweep.breaking_point is None
 
 
+def test_a_noisy_figure_is_not_given_as_a_break_or_as_holding():
+    def verdicts(**scope):
+        report = stresscast.evaluate(mean_of_last(5), only("stuck"), seeds=range(1, 7))
+        return report.select(**scope).sweeps["stuck"].sentence, report.findings.unchanged
+
+    assert verdicts() == (
+        "It breaks at 2.6 steps. That may be chance, since the rise in its error is not clear.",
+        ("stuck",),
+    )
+    assert verdicts(strength=24)[0] == "It does not clearly break up to 24 steps, the severest tried."
+
+
 def test_the_command_takes_a_context_a_horizon_and_a_sweep(cli):
     words = "evaluate naive --suite shocks --seeds 1,2 --context 16 --horizon 3 --sweep spike --strength 2,4"
     [spike] = cli.json(*words.split())["sweeps"].values()

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from stresscast_evaluator.reports.sweeps import Sweep
+    from stresscast_evaluator.reports.sweeps import Sweep, SweepPoint
 
 _NUMBERS = ("One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _LASTING = {
@@ -22,9 +22,12 @@ def describe_sweep(sweep: "Sweep") -> str:
         where = "every gap" if sweep.failed == sweep.strengths else f"a gap of {strength_words(sweep, sweep.failed[0])}"
         earlier = f" {_describe_breaking(sweep)}" if sweep.breaking_point != sweep.failed[0] else ""
         return f"It fails {where}: it raises an error or gives no finite forecast.{earlier}"
-    if sweep.is_recovery:
-        return _describe_recovery(sweep)
-    return f"{_describe_response(sweep)} {_describe_breaking(sweep)}".strip()
+    sentence = _describe_recovery(sweep) if sweep.is_recovery else _describe_breaking(sweep)
+    broken = [one for one in sweep.points if one.replicates > 1 and _reaches_risk(one, one.delta_oracle_distance)]
+    is_claimed = broken and (sweep.is_recovery or sweep.breaking_point is not None)
+    if is_claimed and all(one.directions.get("delta_oracle_distance") != 1 for one in broken):
+        sentence += " That may be chance, since the rise in its error is not clear."
+    return sentence if sweep.is_recovery else f"{_describe_response(sweep)} {sentence}".strip()
 
 
 def strength_words(sweep: "Sweep", strength: float) -> str:
@@ -49,7 +52,13 @@ def number(value: float) -> str:
 
 
 def _is_close(sweep: "Sweep") -> bool:
-    return any(one.delta_oracle_distance >= (one.base.environmental_risk or 0) for one in sweep.points)
+    """Whether the figures leave room for a break at some strength."""
+    intervals = ((one, one.intervals.get("delta_oracle_distance")) for one in sweep.points)
+    return any(_reaches_risk(one, found.high if found else one.delta_oracle_distance) for one, found in intervals)
+
+
+def _reaches_risk(point: "SweepPoint", added_distance: float) -> bool:
+    return added_distance >= (point.base.environmental_risk or 0)
 
 
 def _describe_response(sweep: "Sweep") -> str:
