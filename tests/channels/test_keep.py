@@ -8,6 +8,7 @@ from stresscast_channels.keep.ridge import JointRidge, Task, judged_leads
 from stresscast_channels.keep.scoring import gain_between, score
 from stresscast_channels.keep.seasons import without_seasons
 from stresscast_channels.keep.windows import Source, WindowMeans, own_windows
+from stresscast_domain.study_settings import StudySettings
 from tests.channels.samples import QUICK, coupled, last_value
 
 LIGHT = QUICK | {"models": [], "gates": False}
@@ -181,3 +182,11 @@ def test_a_driver_is_kept_rather_than_its_delayed_copies():
     for keeps in planted.kept_sources(values, (1, 10)):
         assert [(source.name, source.lag) for source in keeps["0"].sources] == [("2", 10)]
         assert keeps["0"].gain.value == pytest.approx(80, abs=6)
+
+
+def test_the_summary_says_where_the_test_rows_do_not_confirm_the_choice():
+    values = np.random.default_rng(0).standard_normal((1000, 3))
+    values[1:, 1] += values[:-1, 0]
+    values[1:700, 2] += values[:699, 0]  # only in the training rows
+    study = run_study(values, ["driver", "lasting", "passing"], StudySettings(horizons=(1,), models=(), gates=False))
+    assert "targets: lasting, passing. The test rows do not confirm it for passing." in " ".join(str(study).split())

@@ -67,7 +67,9 @@ def keep_summary(horizons: Sequence[HorizonStudy]) -> Finding:
     if not helped:
         return Finding("keep", "No other channel is worth keeping, for any target or horizon.")
     share = f"{len(helped):,} of {len(targets):,} targets: " * (len(targets) > 1)
-    return Finding("keep", f"Other channels are worth keeping for {share}{list_names(helped)}.")
+    doubted = [target for target in helped if all(study.keep[target].gain.low <= 0 for study in horizons)]
+    doubt = f" The test rows do not confirm it for {list_names(doubted)}." if doubted else ""
+    return Finding("keep", f"Other channels are worth keeping for {share}{list_names(helped)}.{doubt}")
 
 
 def _kept(target: str, keep: Keep) -> str:
