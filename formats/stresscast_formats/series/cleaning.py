@@ -81,7 +81,7 @@ def _regularise(series: Observations, grid: Grid, first: int, slots: Integers, m
             values = np.add.reduceat(np.where(present, values, 0), starts) / counts
         series.notes.append(f"Averaged {counted(len(slots) - len(starts), 'row')} with earlier rows of the same time.")
     if len(starts) < size:
-        series.notes.append(f"Added {counted(size - len(starts), 'row')} for steps that the file skips.")
+        series.notes.append(f"Added {counted(size - len(starts), 'row')} for steps without a value.")
     times = grid.times(first, slots[0] + np.arange(size))
     times[rows], series.values = series.times[starts], np.full((size, values.shape[1]), np.nan)
     series.values[rows], series.times = values, times
