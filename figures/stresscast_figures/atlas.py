@@ -35,8 +35,10 @@ def lead_maps(atlas: Atlas) -> list[Chart]:
     charts = []
     for panel in atlas.mechanisms:
         sizes = np.abs(panel.profiles)
+        sizes[list(panel.failed)] = 0
+        blank = [None] * len(panel.leads)
         spec = heatmap(
-            [[None] * len(panel.leads) if member is None else panel.profiles[member] for _, member in rows],
+            [blank if member is None or member in panel.failed else panel.profiles[member] for _, member in rows],
             [label for label, _ in rows],
             Axis("Lead", domain=(panel.leads[0] - 0.5, panel.leads[-1] + 0.5), whole=True),
             colours=TEAL_TO_BROWN,
@@ -44,9 +46,8 @@ def lead_maps(atlas: Atlas) -> list[Chart]:
             row_height=max(13, min(26, 420 / len(rows))),
             limit=float(np.quantile(sizes[within_reach(sizes.max(axis=1).tolist())], _COLOUR_QUANTILE)),
         )
-        charts.append(
-            Chart(f"{panel.name}-{panel.horizon}-leads", panel_title(atlas, panel), spec, subject=_subject(panel))
-        )
+        name, caption = f"{panel.name}-{panel.horizon}-leads", _not_drawn(atlas, panel).strip()
+        charts.append(Chart(name, panel_title(atlas, panel), spec, caption, _subject(panel)))
     return charts
 
 
@@ -64,7 +65,7 @@ def _subject(panel: AtlasPanel) -> str:
 def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
     """The change in raw error against that in distance, and against that in SMSE, with rings if it has `signs`."""
     charts = []
-    shown, left_out = _on_scale(atlas, panel.overall)
+    shown, left_out = _on_scale(atlas, panel, panel.overall)
     names, protocols = [atlas.models[row].model for row in shown], [atlas.models[row].protocol for row in shown]
     for field, label in (("delta_oracle_distance", panel.distance_name), ("delta_smse", "SMSE")):
         pairs = [(changes.delta_mse, getattr(changes, field)) for changes in panel.overall]
@@ -80,8 +81,9 @@ def disagreements(atlas: Atlas, panel: AtlasPanel) -> list[Chart]:
             for name, x, y in zip(names, raw, other, strict=True)
         ]
         _scatter(plot, names, protocols, raw, other, tips)
-        count = sum(x > NEGLIGIBLE and y < -NEGLIGIBLE for x, y in pairs)
-        caption = f"Shaded: higher MSE but lower {label}, for {count} of {len(pairs)} models"
+        answered = [pair for row, pair in enumerate(pairs) if row not in panel.failed]
+        count = sum(x > NEGLIGIBLE and y < -NEGLIGIBLE for x, y in answered)
+        caption = f"Shaded: higher MSE but lower {label}, for {count} of {len(answered)} models"
         caption += f"; clearly so for {list(clear.values()).count((1, -1))}." if panel.signs else "."
         caption += " The noise has no fourth moment, so rings are unreliable here." * (not panel.reliable)
         name, title = f"{panel.name}-{panel.horizon}-{field}", f"Raw error against {label}"
@@ -102,7 +104,7 @@ def rank_change(reordering: Reordering) -> Chart:
     ranks = [row.short_rank for row in rows], [row.long_rank for row in rows]
     _scatter(plot, [row.model for row in rows], [row.protocol for row in rows], *ranks, tips)
     correlation = "" if reordering.spearman is None else f" Spearman's ρ is {reordering.spearman:.3f}."
-    caption = f"{_RANK_ONE} On the diagonal, a model keeps its rank.{correlation}"
+    caption = f"{_RANK_ONE} On the diagonal, a model keeps its rank.{correlation}{_ranked_last(reordering.failed)}"
     return Chart("rank-change", "Rank from short to long leads", plot.spec(), caption, reordering.formula)
 
 
@@ -117,7 +119,7 @@ def weightings_chart(found: Weightings) -> Chart:
         row_height=max(15, min(26, 480 / len(found.models))),
         whole=True,
     )
-    return Chart("weightings", "Rank under each weighting", spec, _RANK_ONE, found.formula)
+    return Chart("weightings", "Rank under each weighting", spec, _RANK_ONE + _ranked_last(found.failed), found.formula)
 
 
 def portraits(atlas: Atlas) -> list[Chart]:
@@ -125,7 +127,7 @@ def portraits(atlas: Atlas) -> list[Chart]:
     charts = []
     for panel in atlas.mechanisms:
         plot = _change_plane(panel.distance_name)
-        shown, left_out = _on_scale(atlas, panel.early, panel.late)
+        shown, left_out = _on_scale(atlas, panel, panel.early, panel.late)
         for protocol, members in _by_protocol([model.protocol for model in atlas.models]).items():
             pen, rows = protocol_pen(protocol), sorted(set(members).intersection(shown))
             early, late = (_coordinates(changes, rows) for changes in (panel.early, panel.late))
@@ -200,15 +202,28 @@ def _change_plane(label: str) -> Plot:
     return plot
 
 
-def _on_scale(atlas: Atlas, *blocks: Sequence[Changes]) -> tuple[list[int], str]:
-    """The models that one plot can hold, and a sentence that names the rest."""
-    fits = within_reach([max(abs(one.delta_mse) for one in changes) for changes in zip(*blocks, strict=True)])
-    return [row for row, fit in enumerate(fits) if fit], _left_out([one.model for one in atlas.models], fits)
+def _on_scale(atlas: Atlas, panel: AtlasPanel, *blocks: Sequence[Changes]) -> tuple[list[int], str]:
+    """The models that answered and that one plot can hold, and sentences that name the rest."""
+    rows = [row for row in range(len(atlas.models)) if row not in panel.failed]
+    fits = within_reach([max(abs(block[row].delta_mse) for block in blocks) for row in rows]) if rows else []
+    beyond = _left_out([atlas.models[row].model for row in rows], fits)
+    return list(compress(rows, fits)), beyond + _not_drawn(atlas, panel)
+
+
+def _not_drawn(atlas: Atlas, panel: AtlasPanel) -> str:
+    return _naming("Failed this gap, so not drawn", [atlas.models[row].model for row in panel.failed])
+
+
+def _ranked_last(models: Sequence[str]) -> str:
+    return _naming("Failed a gap, so ranked below the rest", models)
 
 
 def _left_out(models: Sequence[str], fits: Sequence[bool]) -> str:
-    beyond = ", ".join(model for model, fit in zip(models, fits, strict=True) if not fit)
-    return f" Far beyond the scale: {beyond}." if beyond else ""
+    return _naming("Far beyond the scale", [model for model, fit in zip(models, fits, strict=True) if not fit])
+
+
+def _naming(reason: str, models: Sequence[str]) -> str:
+    return f" {reason}: {', '.join(models)}." if models else ""
 
 
 def _coordinates(changes: Sequence[Changes], rows: list[int]) -> tuple[list[float], list[float]]:

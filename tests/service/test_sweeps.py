@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 import stresscast
 from stresscast.cli import main
+from tests.pages.test_pages import read
 from tests.service.forecasting import leaderboard, submit, tasks_of
 
 SUITE = """
@@ -62,6 +63,22 @@ def test_a_worker_scores_responses_and_failures(embedded, tmp_path):
     assert "It fails a gap of 8 steps" in entrant.get(f"/reports/{submission}").text
     assert "Where each model breaks" in entrant.get("/atlas", params={"batch": batch}).text
     assert "failed a gap" in entrant.get("/leaderboard", params={"batch": batch, "sweep": "gap"}).text
+
+    def atlas(view, strength):
+        return read(entrant, "/atlas", batch=batch, view=view, sweep="gap", strength=strength)
+
+    for view in ("leads", "disagreement", "portraits"):
+        some, none = atlas(view, 2), atlas(view, 8)
+        assert "so not drawn: naive." in some.text and "so not drawn: naive, mine." in none.text
+        assert "naive" not in str(next(iter(some.specs.values()))["data"])
+    assert atlas("leads", 2).specs["gap_2-4-leads"]["usermeta"]["grid"]["cells"][1].strip() == ""
+    assert "for 0 of 0 models; clearly so for 0" in atlas("disagreement", 8).text
+    for view in ("disagreement", "weightings"):
+        assert "ranked below the rest: naive." in atlas(view, 2).text
+    panels = entrant.get(f"/v1/batches/{batch}/atlas", params={"sweep": "gap", "signs": True}).json()["mechanisms"]
+    assert [one["failed"] for one in panels] == [[0], [0, 1]] and panels[1]["signs"]["delta_oracle_distance"] == [0, 0]
+    submit(entrant, batch, tasks, known.repeat(4, axis=1), "mine-adapted")
+    assert "failed gap_8" in entrant.get(f"/v1/batches/{batch}/adaptation").json()["detail"]
 
 
 def test_a_sealed_board_of_discovery_says_that_its_best_forecaster_is_public(embedded):

@@ -75,7 +75,10 @@ def _repair(model: str, variants: AdaptationScores, layout: Layout, selection: S
     replicates = Replicates(scope.mechanisms)
     sample, arm_weights = replicates.sample(scope.names), scope.arm_weights(is_change=False)
     mse, distance = METRICS["mse"], METRICS["oracle_distance"]
-    read = {name: _read_mse(scores, scope) for name, scores in vars(variants).items() if scores is not None}
+    present = {name: scores for name, scores in vars(variants).items() if scores is not None}
+    for name, scores in present.items():
+        scope.require(mse, scores, f"The {name.replace('_', '-')} variant of {model!r}")
+    read = {name: _read_mse(scores, scope) for name, scores in present.items()}
     (zero_shot, _), (adapted, _) = read["zero_shot"], read["adapted"]
     before, after = (arm_weights @ replicates.estimate(shares) for shares in (zero_shot, adapted))
     distance_before, distance_after = (

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stresscast_domain.arrays import Floats, Integers
 from stresscast_domain.errors import InvalidInputError
 from stresscast_domain.selection import Selection
-from stresscast_evaluator.ranking.leaderboard import Ranking
+from stresscast_evaluator.ranking.leaderboard import FAILURE_WORDS, Ranking
 from stresscast_evaluator.scope import EVERYTHING, Part, Scope, normalised, resolve
 from stresscast_evaluator.scoring.metrics import CHANGE_PREFIX, Measure, distance_name, find_measure
 from stresscast_evaluator.stats.significance import spearman
@@ -43,6 +44,8 @@ class AtlasPanel:
     # The intervals are not corrected for one another.
     signs: dict[str, tuple[int, ...]] = field(default_factory=dict)
     reliable: bool = True  # whether they are
+    # The places of the models that failed this gap. Their figures only stand in for forecasts.
+    failed: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Reordering:
     long_leads: tuple[int, int]
     spearman: float | None
     rows: tuple[Move, ...]  # best at short leads first
+    failed: tuple[str, ...] = ()  # the models that rank last because they failed a gap
 
 
 def build_atlas(
@@ -102,7 +106,8 @@ def build_atlas(
                 profiles[number] += map(tuple, changes.tolist())
     entries = (ranking.entries[position] for position in positions)
     models = tuple(AtlasModel(one.id, one.model, one.protocol, one.unranked is None, one.levels) for one in entries)
-    panels = list(map(_panel, parts, profiles, means))
+    failed = (ranking.failed(replace(scope, parts=(part,)))[positions] for part in parts)
+    panels = list(map(_panel, parts, profiles, means, failed))
     if signs:
         panels = _with_signs(panels, ranking, scope, positions)
     return Atlas(models, tuple(panels))
@@ -139,7 +144,9 @@ def reordering(
         Move(entry.id, entry.model, entry.protocol, *figures) for entry, *figures in zip(entries, *columns, strict=True)
     ]
     correlation = spearman(short_ranks.astype(np.float64), long_ranks.astype(np.float64))
-    return Reordering(metric, formula, *blocks, correlation, tuple(sorted(rows, key=lambda row: row.short_rank)))
+    rows.sort(key=lambda row: row.short_rank)
+    failed = ranking.names_of_failed(long, positions)
+    return Reordering(metric, formula + FAILURE_WORDS * bool(failed), *blocks, correlation, tuple(rows), failed)
 
 
 def _with_signs(panels: list[AtlasPanel], ranking: Ranking, scope: Scope, positions: Integers) -> list[AtlasPanel]:
@@ -173,7 +180,7 @@ def _changes_by_lead(
         start += len(chunk.ids)
 
 
-def _panel(part: Part, profiles: list[tuple[float, ...]], means: Floats) -> AtlasPanel:
+def _panel(part: Part, profiles: list[tuple[float, ...]], means: Floats, failed: NDArray[np.bool_]) -> AtlasPanel:
     """`means` are `[metric, span, entry]`."""
     overall, early, late = (tuple(map(Changes, *span.tolist())) for span in means.swapaxes(0, 1))
     leads = part.leads
@@ -189,4 +196,5 @@ def _panel(part: Part, profiles: list[tuple[float, ...]], means: Floats) -> Atla
         overall=overall,
         early=early,
         late=late,
+        failed=tuple(np.flatnonzero(failed).tolist()),
     )

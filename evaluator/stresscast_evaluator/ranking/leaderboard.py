@@ -153,7 +153,6 @@ class Ranking:
         self._source = source
         self._is_papers_suite = is_papers_suite
         self._is_ranked = np.array([entry.unranked is None for entry in self.entries], dtype=np.bool_)
-        self._with_failures = [position for position, entry in enumerate(self.entries) if entry.has_failures]
         self._protocols = np.array([entry.protocol for entry in self.entries], dtype=np.str_)
 
     @cached_property
@@ -181,7 +180,10 @@ class Ranking:
         return Order(values, *self._values(scope, measure.ranked_by, positions), failed)
 
     def signs(self, scopes: Sequence[Scope], measure: Measure, positions: Integers) -> Integers:
-        """`[scope, entry]`: 1 or -1 where the measure's 95% interval lies above or below zero, and else 0."""
+        """`[scope, entry]`: 1 or -1 where the measure's 95% interval lies above or below zero, and else 0.
+
+        An entry has no sign where it failed, since its scores there only stand in for forecasts.
+        """
         samples = [self._replicates.sample(scope.names) for scope in scopes]
         signs = np.zeros((len(scopes), len(positions)), np.int64)
         # An entry's scores are read once for all the scopes.
@@ -191,14 +193,17 @@ class Ranking:
                 by_arm = self._replicates.estimate(scope.read_shares(scores, measure.metric))
                 if interval := sample.interval(scope.arm_weights(measure.is_change) @ by_arm):
                     signs[row, column] = interval.sign(rounding_error(float(by_arm[:, 0].max())))
-        return signs
+        return np.where([self.failed(scope)[positions] for scope in scopes], 0, signs)
+
+    def names_of_failed(self, order: Order, positions: Integers) -> tuple[str, ...]:
+        """The models that come last in an order of the entries at `positions`, because they failed."""
+        return tuple(self.entries[position].model for position in positions[order.failed])
 
     def failed(self, scope: Scope) -> NDArray[np.bool_]:
         """`[entry]`: whether it gave no answer to some task of the scope's mechanisms."""
         failed = np.zeros(len(self.entries), np.bool_)
-        for position in self._with_failures:
-            cells = self._source.scores(self.entries[position].id, FAILED)
-            failed[position] = any(cell.mechanism in scope.parts_by_mechanism for cell in cells)
+        for position, mechanisms in self._failures.items():
+            failed[position] = not mechanisms.isdisjoint(scope.parts_by_mechanism)
         return failed
 
     def leaderboard(
@@ -311,6 +316,15 @@ class Ranking:
                 )
                 rows.append(_row(entry, 1 + int((own[is_ranked] < value).sum()), value, None, None, None, False))
         return rows
+
+    @cached_property
+    def _failures(self) -> dict[int, set[str]]:
+        """The mechanisms that each entry failed, by its position."""
+        return {
+            position: {cell.mechanism for cell in self._source.scores(entry.id, FAILED)}
+            for position, entry in enumerate(self.entries)
+            if entry.has_failures
+        }
 
     @cached_property
     def _reference_stems(self) -> set[str]:

@@ -45,6 +45,7 @@ class Weightings:
     models: tuple[str, ...]
     weightings: tuple[Weighting, ...]
     agreements: tuple[RankCorrelation, ...]
+    failed: tuple[str, ...] = ()  # the models that rank last because they failed a gap
 
 
 def compare_weightings(
@@ -65,7 +66,8 @@ def compare_weightings(
     positions, presets = ranking.positions(protocols), preset_choices(layout)
     scopes = [weighted_scope(layout, selection, parse_weights(name, layout)) for name in presets]
     orders = [ranking.order(scope, measure, positions) for scope in scopes]
-    formula += FAILURE_WORDS * bool(orders[0].failed.any())
+    failed = ranking.names_of_failed(orders[0], positions)
+    formula += FAILURE_WORDS * bool(failed)
     best_first = np.argsort(orders[0].places(), kind="stable")
     weightings = []
     for (name, description), order in zip(presets.items(), orders, strict=True):
@@ -78,7 +80,7 @@ def compare_weightings(
         for one, other in combinations(weightings, 2)
     )
     models = tuple(ranking.entries[position].model for position in positions[best_first])
-    return Weightings(metric, formula, _sentence(agreements), models, tuple(weightings), agreements)
+    return Weightings(metric, formula, _sentence(agreements), models, tuple(weightings), agreements, failed)
 
 
 def _sentence(agreements: tuple[RankCorrelation, ...]) -> str:
