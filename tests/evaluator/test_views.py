@@ -113,6 +113,8 @@ def test_a_plans_profiles_add_up_to_its_effects():
                 for leads in one.locked
             ]
             assert sum(parts) == pytest.approx(test.effect)
+    # A curve that stands for one run of leads has the sign and the size of the effect beside it.
+    assert found.contrasts["mixed"][0].formula.startswith("− Δ(m; trend) + 3 Δ(n;")
     (profile,) = found.contrasts["late-less-early"]
     base, shift = np.mean([one["oracle_distance"][Cell("trend", 16)] for one in scores["b"].values()], axis=0)
     assert profile.batches["b"].values == pytest.approx((shift - base).mean(axis=(0, 1)))

@@ -69,7 +69,10 @@ def build_plan_profiles(
 def _by_leads(
     contrast: Contrast, layouts: Mapping[str, Layout]
 ) -> dict[tuple[Term, ...], dict[tuple[int, int] | None, float]]:
-    """The terms that share their leads and horizons, scaled so that the first has weight 1, with leads and scale."""
+    """The terms that share their leads and horizons, with those leads and a scale.
+
+    Terms that recur at other leads are scaled so that the first has weight 1. Any others keep the contrast's sign.
+    """
     if not layouts:
         return {}
     groups = defaultdict(list)
@@ -80,7 +83,12 @@ def _by_leads(
     for (leads, _), terms in groups.items():
         scale = terms[0].weight
         found[tuple(replace(term, leads=None, weight=term.weight / scale) for term in terms)][leads] = scale
-    return found
+    merged = {}
+    for shape, scales in found.items():
+        own = 1.0 if len(scales) > 1 else next(iter(scales.values()))
+        weighted = tuple(replace(term, weight=term.weight * own) for term in shape)
+        merged[weighted] = {leads: scale / own for leads, scale in scales.items()}
+    return merged
 
 
 def _change(contrast: Contrast, terms: tuple[Term, ...], layout: Layout, models: Mapping[str, Scores]) -> Floats:
