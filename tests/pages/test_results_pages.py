@@ -11,7 +11,7 @@ from stresscast.cli import main
 from stresscast_figures.numerals import figure, percent
 from tests.pages.reading import Document, labels_of, line_of
 from tests.pages.test_pages import read
-from tests.service.forecasting import constant, leaderboard, post, submit, tasks_of
+from tests.service.forecasting import constant, finish, leaderboard, post, submit, tasks_of
 
 
 def test_downloads_hold_the_boards_figures_marks_and_selection(embedded, small_batch):
@@ -64,6 +64,10 @@ def test_a_link_opens_its_two_models_with_their_difference_and_nothing_else(embe
 
     owner.delete(f"/v1/submissions/{earlier}/share").raise_for_status()
     assert [anyone.get(route, params={"share": one}).status_code for one in (both["share"], alone)] == [404, 200]
+    owner.post(f"{route}/share", params={"against": earlier}).raise_for_status()
+    finish(owner, owner.delete(f"/v1/submissions/{earlier}", params={"confirm": earlier}))
+    page = read(owner, f"/reports/{later}")
+    assert "has its share link" in page.text and "also opens" not in page.text
 
 
 def test_a_link_cannot_take_in_another_accounts_model(embedded, small_batch, versions):

@@ -6,12 +6,12 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Connection, select
 
 from stresscast_api.queries.accounts import digest_of
-from stresscast_store.tables import shares
+from stresscast_store.tables import shares, submissions
 
 
 @dataclass(frozen=True)
 class ShareLink:
-    """A link that opens the report of `submission`, and that of `against` if it was made with a second model."""
+    """A link that opens the report of `submission`, and that of `against` if it has a second model."""
 
     submission: str
     against: str | None
@@ -25,7 +25,10 @@ def opening(submission: str) -> ColumnElement[bool]:
 
 def find_links(connection: Connection, submission: str, secret: str | None = None) -> list[ShareLink]:
     """The links that open a submission, oldest first, or only the one with this secret."""
-    query = select(*shares.c["submission", "against", "created_at"]).where(opening(submission))
+    # The second model may have been deleted since.
+    with_second = shares.outerjoin(submissions, submissions.c.id == shares.c.against)
+    query = select(shares.c.submission, submissions.c.id, shares.c.created_at).select_from(with_second)
+    query = query.where(opening(submission))
     if secret is not None:
         query = query.where(shares.c.digest == digest_of(secret))
     return [ShareLink(*row) for row in connection.execute(query.order_by(shares.c.created_at))]
