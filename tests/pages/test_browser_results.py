@@ -43,6 +43,30 @@ def test_a_click_that_leaves_a_text_box_acts_on_what_was_typed(page, small_batch
     assert f"naive on {small_batch}; private_mechanism; leads 7–8." in " ".join(labels_of(saved))
 
 
+def test_an_open_board_follows_its_batch_and_leaves_the_filters_alone(page, embedded, small_suite):
+    def look_again():
+        script = page.locator("script[type=module]").get_attribute("src").replace("site.js", "navigation.js")
+        page.evaluate("async (script) => (await import(script)).refresh()", script)
+
+    batch = embedded.create_batch(suite=small_suite, pairs=2, forecasters=["naive"])
+    page.goto(f"/leaderboard?batch={batch}")
+    naive = next(run for run in embedded.close_batch(batch)["forecasters"] if run["name"] == "naive")
+    look_again()
+    expect(page.locator(".heading")).to_contain_text("has closed")
+    page.get_by_label("Leads").fill("9-1")
+    page.keyboard.press("Enter")
+    expect(page.locator(".notice.failed")).to_be_visible()
+    page.get_by_label("Leads").fill("1-")
+    look_again()
+    page.keyboard.type("9\n")
+    expect(page.locator(".formula")).to_contain_text("leads 1–9")
+
+    follow(page, f"/reports/{naive['submission']}?leads=99")
+    page.get_by_label("Leads").fill("2-3")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Base beside Shift", exact=True)).to_contain_text("SMSE")
+
+
 def test_on_a_phone_charts_name_24_models_and_a_tap_gives_one_in_full(phone, crowd):
     sign_in(phone, crowd.token, "/sign-in")
     follow(phone, f"/atlas?batch={crowd.batch}&view=portraits")

@@ -31,8 +31,12 @@ export function swapAround(filters, page) {
   let twin = page.querySelector(".filters");
   if (!twin || !filters.isConnected) return false;
   if (!live) return swapLiveParts(page);
-  // A refused page may lack the chips that would mend it.
-  if (!page.querySelector(".notice.failed")) updateChips(filters, twin);
+  const whole = twin.closest(LIVE).outerHTML;
+  // A refused page may lack the choices that would mend it.
+  if (!page.querySelector(".notice.failed")) {
+    updateChips(filters, twin);
+    updateLists(filters, twin);
+  }
   for (let kept = filters; kept !== live; kept = kept.parentElement) {
     const [parent, fresh] = [twin.parentElement, [...twin.parentElement.children]];
     for (const sibling of [...kept.parentElement.children]) if (sibling !== kept) sibling.remove();
@@ -41,7 +45,17 @@ export function swapAround(filters, page) {
     twin = parent;
   }
   adopt(live);
+  // The filters that stayed are no news, or the next look at the page would replace them in mid-word.
+  sent.set(live, whole);
   return true;
+}
+
+function updateLists(filters, fresh) {
+  const look = (list) => [...list.options].map(({ value }) => value).join();
+  for (const list of fresh.querySelectorAll("select")) {
+    const old = filters.elements[list.id];
+    if (old && look(old) !== look(list)) replace(old, list);
+  }
 }
 
 /** Chips follow the page: the models that the server chose, and the strengths of the sweeps that are ticked. */
