@@ -114,7 +114,7 @@ def channels(
         end: The last date to keep.
         as_is: Keep the rows' order, repeats, gaps and codes.
         horizons: Up to eight, each at most 2,048 (96, 192, 336 and 720, or less for a short series or a system).
-        split: Training, validation and test, as rows or as shares (0.7, 0.1 and 0.2).
+        split: Training, validation and test, as rows, percentages or shares (0.7, 0.1 and 0.2).
         lookback: Rows of context, from 16 to 2,048 (96, or less for a short series).
         block: Rows in a block of the two halves that measure drift's noise (seven days, or 168 without dates).
         seed: Of every random choice (2026).

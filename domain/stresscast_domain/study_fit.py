@@ -113,8 +113,8 @@ def choose_block(asked: int | None, step_seconds: float | None, pairs: int) -> t
 
 
 def split_ends(rows: int, split: tuple[float, ...]) -> tuple[int, int, int]:
-    """The end of the training rows, and the start and end of the test rows."""
-    training, validation, test = split
+    """The end of the training rows, and the start and end of the test rows. Parts that sum to 100 are percentages."""
+    training, validation, test = (part / 100 for part in split) if sum(split) == 100 else split
     if training >= 1:
         return int(training), int(training + validation), int(training + validation + test)
     # As fractions, since 0.7 + 0.1 falls just short of 0.8 in floating point.

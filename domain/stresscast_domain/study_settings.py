@@ -79,7 +79,7 @@ class StudySettings:
     """docs/channels.md explains each. Build one with `from_mapping`, which checks every value."""
 
     horizons: _Horizons = (96, 192, 336, 720)
-    split: _Split = (0.7, 0.1, 0.2)  # rows, or shares that sum to 1
+    split: _Split = (0.7, 0.1, 0.2)  # rows, or shares that sum to 1 or 100
     lookback: Annotated[int, Between(MIN_LOOKBACK, MAX_STEPS)] = 96
     block: Annotated[int, Between(1, 10_000_000)] | None = None
     seed: Annotated[int, Between(0, 2**31 - 1)] = 2026

@@ -50,6 +50,7 @@ def lags(study):
 def test_holidays_are_known_ahead_and_other_categories_only_if_named():
     study = stresscast.channels(shop(), **LIGHT)
     assert lags(study) == {"price": 2, "holiday": 0} and study.channels == ("sales", "price", "other")
+    assert stresscast.channels(shop(), split=(70, 10, 20), **LIGHT).horizons == study.horizons
     named = stresscast.channels(shop(), known_ahead=["offer"], **LIGHT)
     assert lags(named) == {"price": 2, "offer=large": 0}
     assert lags(stresscast.channels(shop()[["date", "sales", "holiday"]], **LIGHT)) == {"holiday": 0}
