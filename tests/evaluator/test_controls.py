@@ -9,6 +9,7 @@ from stresscast_domain.arrays import Forecasts
 from stresscast_domain.errors import InvalidInputError
 from stresscast_evaluator.inference.controls import OFFSETS, check_controls
 from stresscast_evaluator.scoring.scorer import score
+from stresscast_generators import builtin_suite, draw_open
 from tests.evaluator.batches import LAYOUT, oracle_forecasts
 from tests.evaluator.real import drawn, forecast, scored
 from tests.evaluator.results import assert_round_trips
@@ -56,6 +57,11 @@ def test_every_control_passes(draw):
     assert result.rows[3].observed.startswith("ΔB = 0.000000")
     assert result.rows[3].observed.endswith("f = 100.00%")
     assert_round_trips(result)
+
+
+def test_a_gap_that_few_seeds_cannot_show_asks_for_more():
+    gap = run_controls(draw_open(builtin_suite("controls"), seeds=range(1, 11))).rows[3]
+    assert not gap.passed and gap.observed.endswith("more seeds may settle it")
 
 
 def test_mispaired_replicates_fail_the_null_control_although_they_change_no_mean(draw):

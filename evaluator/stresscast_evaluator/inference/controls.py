@@ -84,6 +84,8 @@ def _information_gap(scores: Scores, layout: Layout) -> ControlRow:
     )
     same_risk = _largest_effect(scores, "information_gap", ("environmental_risk",)) <= ZERO
     passed = same_risk and interval is not None and interval.sign(ZERO) > 0
+    if same_risk and not passed and found.delta_oracle_distance > ZERO:
+        observed += "; more seeds may settle it"
     return ControlRow("information_gap", CONTROL_FORECASTER, "ΔB = 0 and ΔD's interval > 0", observed, passed)
 
 
