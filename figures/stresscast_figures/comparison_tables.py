@@ -4,12 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from stresscast_evaluator.inference.choice import Choice, StressChoice, interval_words, signed
 from stresscast_evaluator.inference.pairing import ErrorDifference, Pairing
+from stresscast_evaluator.reports.printing import UNRELIABLE
 from stresscast_figures.numerals import MISSING
 
 Row = Sequence[str | float | None]
 Table = tuple[list[str], list[Row]]
-
-UNRELIABLE = "* Unreliable, since the noise has no fourth moment."
 
 
 def standings(choice: Choice) -> Table:

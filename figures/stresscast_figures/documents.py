@@ -12,6 +12,7 @@ from stresscast_domain.study import KEEP_EXPLAINED, MEASURES_EXPLAINED, Study
 from stresscast_domain.wording import capitalised
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.reports.calibration import relative_width
+from stresscast_evaluator.reports.printing import UNRELIABLE
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import DEFAULT_METRIC
 from stresscast_figures import comparison_tables, numerals, report, study
@@ -61,6 +62,7 @@ def environment(*packages: str, live: bool) -> Environment:
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     made.filters |= {"figure": numerals.figure, "percent": numerals.percent, "capitalised": capitalised}
     made.globals |= {
+        "UNRELIABLE": UNRELIABLE,
         "live": live,
         "interval": numerals.interval,
         "image_of": _image_of,

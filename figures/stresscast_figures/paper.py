@@ -6,11 +6,11 @@ from stresscast_domain.selection import DEFAULT_LOSS
 from stresscast_domain.wording import capitalised
 from stresscast_evaluator.inference.choice import Choice
 from stresscast_evaluator.ranking.leaderboard import TIED, Leaderboard
+from stresscast_evaluator.reports.printing import UNRELIABLE
 from stresscast_evaluator.reports.report import Attribution
 from stresscast_evaluator.reports.sweep_wording import breaking_words, number
 from stresscast_evaluator.reports.sweeps import Sweep
 from stresscast_figures import comparison_tables
-from stresscast_figures.comparison_tables import UNRELIABLE
 from stresscast_figures.numerals import MISSING, NEGLIGIBLE, figure, interval
 from stresscast_figures.report import Diagnosed, findings_of
 from stresscast_formats.latex import Bracket, LatexCell, write_latex

@@ -10,6 +10,7 @@ from stresscast.terminal.text import as_text, escaped, heading, remark, table
 from stresscast_domain.wording import some_of
 from stresscast_evaluator.inference.choice import Choice, StressChoice
 from stresscast_evaluator.inference.pairing import BASE
+from stresscast_evaluator.reports.printing import UNRELIABLE
 from stresscast_figures import comparison_tables as tables
 
 # What a screen of 24 lines has left beside the prompt.
@@ -39,7 +40,7 @@ def render_choice(
         shown = [stress for stress in wanted if stress in kept]
         headers, rows = tables.stresses(choice, shown)
         rest = [stress.stress for stress in wanted if stress not in kept]
-        closing = [f"Not shown: {some_of(rest)}." if rest else "", tables.UNRELIABLE * tables.has_star(rows)]
+        closing = [f"Not shown: {some_of(rest)}." if rest else "", UNRELIABLE * tables.has_star(rows)]
         closing = [*notes, *filter(None, closing), "For all figures: --details, or comparison.details()."]
         return [*top, *([table(headers, rows)] if rows else []), remark(" ".join(closing))]
 

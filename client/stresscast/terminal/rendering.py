@@ -16,6 +16,7 @@ from stresscast_domain.wording import capitalised
 from stresscast_evaluator.ranking.leaderboard import TIED, Leaderboard, Row
 from stresscast_evaluator.reports.calibration import relative_width
 from stresscast_evaluator.reports.findings import Findings
+from stresscast_evaluator.reports.printing import UNRELIABLE
 from stresscast_evaluator.reports.report import ReportData
 from stresscast_evaluator.scoring.losses import LOSSES
 from stresscast_evaluator.scoring.metrics import METRICS
@@ -29,7 +30,6 @@ QUANTILE_RATES = {
     "crossing_path": "Paths\ncrossed",
 }
 
-_UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
 _FIGURE_WIDTH = 10
 # What a screen of 80 by 24 has left beside a report's title, its last remark and the prompt.
 SCREEN_WIDTH, _FINDINGS_LINES = 80, 20
@@ -93,7 +93,7 @@ def render_details(figures: ReportData) -> Iterator[RenderableType]:
     yield ""
     yield remark(figures.formula)
     if not all(span.reliable for span in figures.summary.intervals.values()):
-        yield remark(_UNRELIABLE)
+        yield remark(UNRELIABLE)
 
 
 def render_leaderboard(board: Leaderboard) -> Iterator[RenderableType]:
@@ -133,7 +133,7 @@ def leaderboard_remarks(board: Leaderboard) -> Iterator[str]:
         yield board.published_note
     yield board.formula
     if not board.reliable:
-        yield _UNRELIABLE
+        yield UNRELIABLE
 
 
 def show_interval(span: Interval | None) -> str:

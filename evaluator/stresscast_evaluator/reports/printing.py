@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from stresscast_evaluator.reports.sweeps import Sweep
     from stresscast_evaluator.stats.replicates import Interval
 
+UNRELIABLE = "* The noise has no fourth moment, so this interval is unreliable."
+
 _WIDTH = 80
 
 
@@ -69,4 +71,4 @@ def _interval(span: "Interval | None") -> str:
 
 def _columns(rows: Sequence[Sequence[str]]) -> str:
     starred = any(cell.endswith("*") for row in rows for cell in row)
-    return "\n".join(aligned(rows) + ["* Unreliable, since the noise has no fourth moment."] * starred)
+    return "\n".join(aligned(rows) + [UNRELIABLE] * starred)
