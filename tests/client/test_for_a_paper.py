@@ -38,7 +38,7 @@ def tables(report):
 
 def test_latex_keeps_marks_selection_and_text(tables):
     for text in tables.values():
-        assert text.isascii() and r"\input{" not in text and r"50\%" in text and "Unreliable" in text
+        assert text.isascii() and r"\input{" not in text and r"50\%" in text and "unreliable" in text
         assert re.sub(r"\\[{}]", "", text).count("{") == re.sub(r"\\[{}]", "", text).count("}")
     assert "heavy" in tables["board"] and "leads 3--8" in tables["board"] and "Tied:" in tables["board"]
 
